@@ -1,0 +1,2 @@
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line: the file, if there is one, the cause and the fix."""

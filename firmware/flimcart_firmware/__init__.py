@@ -1,0 +1,1 @@
+"""Firmware of the cart's embedded Linux box."""

@@ -1,0 +1,1 @@
+"""Host SDK for a FLIm cart."""

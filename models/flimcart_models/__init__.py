@@ -1,0 +1,1 @@
+"""Float64 reference, novelty models and their evaluation."""

@@ -1,0 +1,1 @@
+"""The `flimcart` command: emulator, lab file readers, viewer, reports and benchmarks."""

@@ -1,0 +1,1 @@
+"""Stand-ins for the cart's hardware, the tissue and the robot's video."""
