@@ -1,0 +1,104 @@
+"""Which tissue each pixel of one frame shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Points = NDArray[np.float64]
+
+TISSUE_UNITS_PER_HEIGHT = 720  # so a tissue unit is a pixel of the first frame, at 720p
+KNOWN_MARGIN = 0.15  # how far outside the frame a position is still given, in frame heights
+NODE_STEP_PX = 16
+
+
+@dataclass(frozen=True)
+class TissueView:
+    """A smooth map between a frame's pixels and tissue coordinates, which stay with the tissue.
+
+    `nodes` (rows, columns, 2) holds the tissue coordinates at a regular grid that spans the frame from edge
+    to edge. `size` is the frame's width and height.
+    """
+
+    nodes: Points
+    size: tuple[int, int]
+
+    @classmethod
+    def still(cls, size: tuple[int, int]) -> "TissueView":
+        """The view of tissue that does not move."""
+        corners = np.array([[(0, 0), (1, 0)], [(0, 1), (1, 1)]]) * size
+        return cls(corners * (TISSUE_UNITS_PER_HEIGHT / size[1]) - 0.5, size)
+
+    def tissue_at(self, xy_px: ArrayLike) -> Points:
+        """Tissue coordinates of pixels, (..., 2)."""
+        return sample_grid(self.nodes, (np.asarray(xy_px, np.float64) + 0.5) / self.size)
+
+    def pixels_of(self, tissue_xy: ArrayLike) -> Points:
+        """Pixels of tissue coordinates, (n, 2). NaN for tissue that is far out of view."""
+        target = np.asarray(tissue_xy, np.float64).reshape(-1, 2)
+        origin, axes = fit_plane(self.nodes)
+        to_frame = np.linalg.pinv(axes)
+        position = (target - origin) @ to_frame
+        error = np.full(len(target), np.inf)
+        active = np.flatnonzero((np.abs(position - 0.5) < 1.5).all(axis=1))
+        # Short steps follow the plane's slope, not the local one, so they cross folds without diverging.
+        for gain in (1.0,) * 4 + (0.6,) * 12 + (0.3,) * 24:
+            miss = target[active] - sample_grid(self.nodes, position[active])
+            position[active] += gain * miss @ to_frame
+            error[active] = np.hypot(*miss.T)
+            active = active[error[active] > 0.01]
+            if not active.size:
+                break
+        pixels = position * self.size - 0.5
+        margin = KNOWN_MARGIN * self.size[1]
+        known = (error < 3) & ((pixels > -margin) & (pixels < np.add(self.size, margin))).all(axis=1)
+        return np.where(known[:, None], pixels, np.nan)
+
+
+def grid_positions(rows: int, columns: int) -> Points:
+    """Each node's place in the frame, from 0 to 1, (rows, columns, 2)."""
+    return np.stack(np.meshgrid(np.linspace(0, 1, columns), np.linspace(0, 1, rows)), axis=-1)
+
+
+def fit_plane(nodes: Points) -> tuple[Points, Points]:
+    """The least-squares `origin, axes` for which nodes ≈ origin + grid_positions @ axes."""
+    rows, columns = nodes.shape[:2]
+    x, y = np.linspace(-0.5, 0.5, columns), np.linspace(-0.5, 0.5, rows)
+    axes = np.array([x @ nodes.mean(axis=0) / (x @ x), y @ nodes.mean(axis=1) / (y @ y)])
+    return nodes.mean(axis=(0, 1)) - axes.sum(axis=0) / 2, axes
+
+
+def sample_grid(nodes: Points, positions: Points) -> Points:
+    """Interpolate `nodes` at positions from 0 to 1. Beyond the edge, carry on at the grid's mean slope."""
+    rows, columns = nodes.shape[:2]
+    inside = np.fmin(np.fmax(positions, 0), 1)  # these also turn NaN into a valid index
+    x, y = inside[..., 0] * (columns - 1), inside[..., 1] * (rows - 1)
+    left, top = np.minimum(x.astype(int), columns - 2), np.minimum(y.astype(int), rows - 2)
+    flat = np.ascontiguousarray(nodes).view(np.complex128).ravel()  # one look-up fetches x and y
+    corner = top * columns + left
+    x, y = x - left, y - top
+    upper = flat[corner] * (1 - x) + flat[corner + 1] * x
+    lower = flat[corner + columns] * (1 - x) + flat[corner + columns + 1] * x
+    value = upper * (1 - y) + lower * y
+    result = np.stack([value.real, value.imag], axis=-1)
+    beyond = positions - inside
+    return result + beyond @ fit_plane(nodes)[1] if beyond.any() else result
+
+
+class PixelMap:
+    """A smooth function of pixel position, evaluated on a coarse grid and enlarged for `cv2.remap`."""
+
+    def __init__(self, function: Callable[[Points], Points], size: tuple[int, int]) -> None:
+        # One node beyond each edge, because cv2.resize does not extrapolate.
+        x, y = ((np.arange(-1, extent // NODE_STEP_PX + 2) + 0.5) * NODE_STEP_PX - 0.5 for extent in size)
+        self.nodes = function(np.stack(np.meshgrid(x, y), axis=-1)).astype(np.float32)
+
+    def window(self, left: int, top: int, width: int, height: int) -> NDArray[np.float32]:
+        """The function at each pixel of a window whose corner is a multiple of NODE_STEP_PX."""
+        step = NODE_STEP_PX
+        rows = slice(top // step, (top + height - 1) // step + 3)
+        columns = slice(left // step, (left + width - 1) // step + 3)
+        dense = np.asarray(cv2.resize(self.nodes[rows, columns], None, fx=step, fy=step), np.float32)
+        return dense[step : step + height, step : step + width]

@@ -1,0 +1,49 @@
+"""How late a video is, from when the aiming laser blinked and which frames showed it.
+
+The box and the host both use this, each on its own clock.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+MAX_DELAY_NS = 500_000_000
+MIN_AGREEMENT = 0.85
+STEP_NS = 1_000_000
+
+
+def estimate_delay_ns(
+    edges: Sequence[tuple[int, bool]], frames: Sequence[tuple[int, bool]], max_delay_ns: int = MAX_DELAY_NS
+) -> int | None:
+    """Return the time from light to frame stamp, or None if the frames do not show the blinks.
+
+    `edges` has (time_ns, lit afterwards) for each switch of the laser, in order; before the first, the
+    laser was in the other state. `frames` has (time_ns, beam seen), on the same clock, and should run to
+    `max_delay_ns` past the last edge. One edge gives the delay to within a frame. Several, at uneven
+    intervals, narrow that down and outvote frames in which the beam was hidden.
+    """
+    if not edges or not frames:
+        return None
+    edge_ns = np.array([time_ns - edges[0][0] for time_ns, _ in edges])
+    lit = np.array([not edges[0][1], *(state for _, state in edges)])
+    frame_ns = np.array([time_ns - edges[0][0] for time_ns, _ in frames])
+    near = (frame_ns > -max_delay_ns) & (frame_ns < edge_ns[-1] + 2 * max_delay_ns)
+    frame_ns, seen = frame_ns[near], np.array([state for _, state in frames], bool)[near]
+    if seen.all() or not seen.any():
+        return None
+
+    # Search past both limits, so that the range of best fits is not cut short and its middle is unbiased.
+    delays_ns = np.arange(-max_delay_ns // 5, max_delay_ns * 6 // 5, STEP_NS)
+    expected = lit[np.searchsorted(edge_ns, frame_ns - delays_ns[:, None], side="right")]
+    agree = expected == seen
+    votes = agree.sum(axis=1)
+    best = np.flatnonzero(votes == votes.max())
+    middle = best[len(best) // 2]
+    # Judge the lit and the dark frames apart: most frames are one or the other.
+    groups = (seen, ~seen, expected[middle], ~expected[middle])
+    fits = all(group.any() and agree[middle, group].mean() >= MIN_AGREEMENT for group in groups)
+    bounded = best[0] > 0 and best[-1] < len(delays_ns) - 1
+    if not fits or not bounded or (best[-1] - best[0]) * STEP_NS > 2 * np.median(np.diff(frame_ns)):
+        return None
+    delay_ns = int(delays_ns[middle])
+    return max(delay_ns, 0) if delay_ns <= max_delay_ns else None

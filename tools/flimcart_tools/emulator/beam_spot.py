@@ -1,0 +1,74 @@
+"""The aiming beam and the probe, as the robot's camera sees them."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+# Blue light leaks into the green and red pixels. That turns a bright beam cyan, then white.
+BEAM_BGR = (1.0, 0.15, 0.06)
+
+
+def draw_beam(
+    frame: NDArray[np.uint8],
+    xy_px: tuple[float, float],
+    radius_px: float = 8.0,
+    peak: float = 17_000.0,
+    colour_bgr: tuple[float, float, float] = BEAM_BGR,
+) -> None:
+    """Add the beam's light to a BGR frame, in place.
+
+    The profile is peak / (1 + (r / radius_px)²)², in grey levels. With a radius of 14 px, the default peak
+    gives a photographed beam's white core, cyan ring and blue halo. A peak near 150 and a radius near 40 px
+    give the dim patch of a probe held further away.
+    """
+    reach = radius_px * float(np.sqrt(max(np.sqrt(peak / 2) - 1, 0)))  # where it falls to 2 levels
+    rows, columns = _window(frame, np.subtract(xy_px, reach), np.add(xy_px, reach))
+    patch = frame[rows, columns]
+    if not patch.size:
+        return
+    x = (np.arange(columns.start, columns.stop, dtype=np.float32) - float(xy_px[0])) / radius_px
+    y = (np.arange(rows.start, rows.stop, dtype=np.float32) - float(xy_px[1])) / radius_px
+    light = peak / (1 + x**2 + y[:, None] ** 2) ** 2
+    patch[:] = cv2.add(patch, cv2.merge([cv2.convertScaleAbs(light, alpha=share) for share in colour_bgr]))
+
+
+def draw_probe(
+    frame: NDArray[np.uint8],
+    xy_px: tuple[float, float],
+    gap_px: float = 34.0,
+    width_px: float = 22.0,
+    from_px: tuple[float, float] | None = None,
+) -> None:
+    """Draw a steel probe that points at `xy_px` and stops `gap_px` short of it, in place.
+
+    It pivots about `from_px`, by default a port above the frame's top right. To let it cover part of
+    the beam, draw it after the beam with a small gap.
+    """
+    height, width = frame.shape[:2]
+    port = np.array((0.85 * width, -0.9 * height) if from_px is None else from_px)
+    along = (port - xy_px) / np.linalg.norm(port - xy_px)
+    across = np.array([-along[1], along[0]])
+    tip = np.add(xy_px, gap_px * along)
+    collar = tip + 2.5 * width_px * along
+    # Nested strips, each narrower and brighter, shade the tubes as cylinders.
+    for start, end, near, far in ((tip, collar, 0.22, 0.27), (collar, port, 0.5, 1.0)):
+        for low, high, grey in ((-1, 1, 38), (-0.85, 0.7, 72), (-0.7, 0.3, 118), (-0.5, -0.15, 196)):
+            corners = [
+                point + side * half_width * width_px * across
+                for point, half_width, side in (
+                    (start, near, low),
+                    (start, near, high),
+                    (end, far, high),
+                    (end, far, low),
+                )
+            ]
+            sixteenths = np.rint(np.array(corners) * 16).astype(np.int32)
+            cv2.fillConvexPoly(frame, sixteenths, (grey + 4, grey, grey), cv2.LINE_AA, 4)
+
+
+def _window(
+    frame: NDArray[np.uint8], low: NDArray[np.float64], high: NDArray[np.float64]
+) -> tuple[slice, slice]:
+    left, top = np.clip(np.floor(low), 0, frame.shape[1::-1]).astype(int)
+    right, bottom = np.clip(np.ceil(high) + 1, 0, frame.shape[1::-1]).astype(int)
+    return slice(top, bottom), slice(left, right)

@@ -1,0 +1,43 @@
+"""Frames from a video file or a still picture."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.errors import InputError
+
+DEFAULT_FPS = 30.0
+
+
+class VideoFile:
+    """Iterates once over a file's BGR frames. A picture is a video of one frame."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the video: {error.strerror}") from None
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # the error below says it in one line
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        self._capture = cv2.VideoCapture()
+        if cv2.haveImageReader(str(path)) and cv2.imcount(str(path)) == 1:
+            first = cv2.imread(str(path))
+        else:
+            self._capture.open(str(path.resolve()), cv2.CAP_FFMPEG)
+            first = self._capture.read()[1]
+        if first is None:
+            raise InputError(f"{path}: not a video or picture that OpenCV can decode, or it is damaged")
+        self._first = np.asarray(first, np.uint8)
+        fps = self._capture.get(cv2.CAP_PROP_FPS)
+        self.fps = fps if 1 <= fps <= 240 else DEFAULT_FPS
+        self.stated_frames = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+
+    def __iter__(self) -> Iterator[NDArray[np.uint8]]:
+        yield self._first
+        while (frame := self._capture.read()[1]) is not None:
+            yield np.asarray(frame, np.uint8)
+        self._capture.release()
