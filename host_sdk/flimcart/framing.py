@@ -1,0 +1,81 @@
+"""Frames on the byte stream: 0x00, COBS(version, session, sequence, payload, CRC-32), 0x00.
+
+This envelope is the same in every protocol version, so that either side can name the other's version.
+"""
+
+import struct
+import zlib
+from typing import NamedTuple
+
+from cobs import cobs
+
+VERSION = 1
+MAX_PAYLOAD_BYTES = 60_000
+SEQUENCE_MODULUS = 1 << 32
+
+_HEADER = struct.Struct("<BII")
+_CRC = struct.Struct("<I")
+_MAX_ENCODED_BYTES = cobs.max_encoded_length(_HEADER.size + MAX_PAYLOAD_BYTES + _CRC.size)
+_SMALLEST_USB_PACKET_BYTES = 64
+
+
+class Frame(NamedTuple):
+    session: int
+    sequence: int
+    payload: bytes
+    version: int = VERSION
+
+    def encode(self) -> bytes:
+        if len(self.payload) > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"a payload of {len(self.payload)} bytes exceeds {MAX_PAYLOAD_BYTES}")
+        body = _HEADER.pack(self.version, self.session, self.sequence % SEQUENCE_MODULUS) + self.payload
+        # The leading zero ends whatever junk came before, so that junk never costs a good frame.
+        return b"".join((b"\0", cobs.encode(body + _CRC.pack(zlib.crc32(body))), b"\0"))
+
+
+def end_usb_transfer(data: bytes) -> bytes:
+    """Make `data` end in a short packet, which is what completes the reader's transfer.
+
+    A zero between frames means nothing, so one does the job of a zero-length packet at any bus speed.
+    """
+    return data if len(data) % _SMALLEST_USB_PACKET_BYTES else data + b"\0"
+
+
+class Deframer:
+    """Finds the whole, intact frames in a byte stream, and counts the rest in `damaged`."""
+
+    def __init__(self) -> None:
+        self.damaged = 0
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        *ended, rest = data.split(b"\0")
+        frames = []
+        for piece in ended:
+            self._extend(piece)
+            if self._partial:
+                if (frame := _decode(self._partial)) is None:
+                    self.damaged += 1
+                else:
+                    frames.append(frame)
+                self._partial.clear()
+        self._extend(rest)
+        return frames
+
+    def _extend(self, piece: bytes) -> None:
+        # One byte past the cap is enough to know that the frame is too long.
+        self._partial += piece[: _MAX_ENCODED_BYTES + 1 - len(self._partial)]
+
+
+def _decode(encoded: bytearray) -> Frame | None:
+    if len(encoded) > _MAX_ENCODED_BYTES:
+        return None
+    try:
+        checked = cobs.decode(encoded)
+    except cobs.DecodeError:
+        return None
+    body, crc = checked[: -_CRC.size], checked[-_CRC.size :]
+    if len(body) < _HEADER.size or _CRC.pack(zlib.crc32(body)) != crc:
+        return None
+    version, session, sequence = _HEADER.unpack_from(body)
+    return Frame(session, sequence, body[_HEADER.size :], version)
