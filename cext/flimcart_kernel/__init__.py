@@ -1,7 +1,37 @@
 """The integer chain from raw shots to a score, its tables and its file formats."""
 
+from flimcart_kernel._chain import SIMD
 from flimcart_kernel.calibration import Calibration, Detector
 from flimcart_kernel.errors import InputError, ProbeError
+from flimcart_kernel.kernel import Kernel
+from flimcart_kernel.model import Model
+from flimcart_kernel.probe import Probe, measure_probe, probe_from_tissue
+from flimcart_kernel.reflection import REFLECTION_POINTS, fit_reflection
+from flimcart_kernel.results import PointResult, Points, Status
 from flimcart_kernel.sampling import SHOTS_PER_POINT, Sampling
+from flimcart_kernel.settings import Settings
+from flimcart_kernel.table_builder import build_tables
+from flimcart_kernel.tables import Tables
 
-__all__ = ["SHOTS_PER_POINT", "Calibration", "Detector", "InputError", "ProbeError", "Sampling"]
+__all__ = [
+    "REFLECTION_POINTS",
+    "SHOTS_PER_POINT",
+    "SIMD",
+    "Calibration",
+    "Detector",
+    "InputError",
+    "Kernel",
+    "Model",
+    "PointResult",
+    "Points",
+    "Probe",
+    "ProbeError",
+    "Sampling",
+    "Settings",
+    "Status",
+    "Tables",
+    "build_tables",
+    "fit_reflection",
+    "measure_probe",
+    "probe_from_tissue",
+]

@@ -13,7 +13,7 @@ MAX_CHANNELS = 4
 MAX_IRFS = 128
 MAX_IRF_SAMPLES = 20_000
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 _CURVES = ("irf", "irf_control_v", "gain", "gain_control_v")
 
@@ -99,7 +99,7 @@ class Calibration(Stored):
     @classmethod
     def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
         detectors = (
-            Detector(**detector, **{name: arrays[f"{name}{channel}"] for name in _CURVES})
+            Detector(**detector | {name: arrays[f"{name}{channel}"] for name in _CURVES})
             for channel, detector in enumerate(fields["detectors"], 1)
         )
         return cls(tuple(detectors), bool(fields["simulated"]))

@@ -80,7 +80,7 @@ class Cavity:
 
     def brightness(self, xy: ArrayLike) -> Floats:
         """Light relative to the working distance, as (..., 3)."""
-        return np.exp(0.3 * self._at(self._shading, xy))
+        return np.asarray(np.exp(0.3 * self._at(self._shading, xy)))
 
     def _at(self, fields: "_Fields", xy: ArrayLike) -> NDArray[Any]:
         return fields(np.asarray(xy) * self._scale)

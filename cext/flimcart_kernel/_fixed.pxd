@@ -1,0 +1,56 @@
+# Fixed-point helpers and the vector primitives. Qn means n fractional bits.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
+
+
+cdef extern from "simd.h" nogil:
+    enum:
+        FIR_TAPS
+        BLOCK_ROWS
+
+    ctypedef struct Simd:
+        const char *name
+        void (*extent16)(const int16_t *, int, int32_t *, int32_t *) noexcept nogil
+        int32_t (*dot16)(const int16_t *, const int16_t *, int) noexcept nogil
+        void (*fir16)(const int16_t *, const int16_t *, int, int32_t *) noexcept nogil
+        int64_t (*dot32)(const int32_t *, const int32_t *, int) noexcept nogil
+        void (*fir32)(const int32_t *, const int32_t *, int, int32_t *) noexcept nogil
+        void (*scale_add32)(const int32_t *, int32_t, int, int32_t *) noexcept nogil
+        int (*matvec32)(const int32_t *, const int32_t *, int, int, int, int32_t *) noexcept nogil
+
+    const Simd simd_scalar
+    const Simd *simd_vector()
+
+
+cdef extern from * nogil:
+    int __builtin_clzll(uint64_t)
+
+
+cdef inline int bit_length(int64_t value) noexcept nogil:
+    """For a value of at least 0. Zero counts as one bit."""
+    return 64 - __builtin_clzll(<uint64_t>value | 1)
+
+
+cdef inline int64_t rounded(int64_t value, int shift) noexcept nogil:
+    """value / 2^shift, half up, for a shift of 1 to 62."""
+    return (value + (<int64_t>1 << (shift - 1))) >> shift
+
+
+cdef inline int64_t scaled(int64_t value, int exponent) noexcept nogil:
+    """value × 2^exponent. It multiplies, because C leaves the left shift of a negative value undefined."""
+    if exponent >= 0:
+        return value * (<int64_t>1 << exponent)
+    return rounded(value, min(-exponent, 62))
+
+
+cdef inline int64_t clamped(int64_t value, int64_t limit) noexcept nogil:
+    return max(-limit, min(value, limit))
+
+
+cdef inline int headroom(int64_t energy, int bits) noexcept nogil:
+    """The exponent that brings a vector with this sum of squares to a norm in [2^(bits-1), 2^bits)."""
+    return bits - (bit_length(energy) + 1) // 2
+
+
+cdef inline int32_t magnitude(int32_t value) noexcept nogil:
+    return -value if value < 0 else value

@@ -1,0 +1,101 @@
+"""What the kernel says of a point."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.calibration import MAX_CHANNELS, Floats
+from flimcart_kernel.settings import QUANTILES
+
+
+class Status(IntEnum):
+    """Why a point has no call, if it has none. A point takes the highest status among its channels."""
+
+    OK = 0
+    ITERATION_LIMIT = 1  # the solver reached its bound
+    BAD_FIT = 2  # no falling decay at the expected time explains the pulse
+    UNSTABLE = 3  # the shots disagree in height or timing
+    WEAK = 4
+    SATURATED = 5
+
+
+class PointResult(NamedTuple):
+    """Tuples have a value for each channel, NaN where that channel has none."""
+
+    status: Status
+    score: float | None  # above zero is cancer; None is no call
+    channel_status: tuple[Status, ...]
+    lifetimes_ns: tuple[float, ...]
+    snr_db: tuple[float, ...]
+    peaks_v: tuple[float, ...]  # the highest raw sample, above the offset
+    intensities: tuple[float, ...]  # the decay's area in V·ns, over the APD's gain
+    residuals: tuple[float, ...]  # the fit's RMS residual, over the peak
+    phasors_g: tuple[float, ...]  # at the first harmonic of the decay window
+    phasors_s: tuple[float, ...]
+
+    @property
+    def label(self) -> Literal["healthy", "cancer"] | None:
+        return None if self.score is None else "cancer" if self.score > 0 else "healthy"
+
+
+# The structs of _layout.pxd.
+MEASUREMENT_FIELDS = (
+    *("status", "irf", "shots", "steps", "raw_peak_q8", "peak_q8", "noise_variance_q16"),
+    *(
+        "residual_variance_q16",
+        "area_q8",
+        "window_q8",
+        "onset_ns_q16",
+        "lifetime_ns_q16",
+        "cos_q30",
+        "sin_q30",
+    ),
+)
+RAW_POINT = np.dtype(
+    [
+        ("status", np.int64),
+        ("score_q16", np.int64),
+        ("channels", [(name, np.int64) for name in MEASUREMENT_FIELDS], MAX_CHANNELS),
+        ("features_ns_q16", np.int32, MAX_CHANNELS * QUANTILES),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """PointResult's fields as arrays, a row for each point. `score` is NaN where there is no call."""
+
+    raw: NDArray[np.void]  # the kernel's integers, which are the same on every CPU
+    score: Floats
+    lifetimes_ns: Floats
+    snr_db: Floats
+    peaks_v: Floats
+    intensities: Floats
+    residuals: Floats
+    phasors_g: Floats
+    phasors_s: Floats
+
+    @property
+    def status(self) -> NDArray[np.int64]:
+        return self.raw["status"]
+
+    @property
+    def measurements(self) -> NDArray[np.void]:
+        return self.raw["channels"][:, : self.snr_db.shape[1]]
+
+    @property
+    def features_ns(self) -> Floats:
+        """The CDT; NaN unless the point is OK."""
+        features = self.raw["features_ns_q16"][:, : self.snr_db.shape[1] * QUANTILES] / 2**16
+        return np.where(self.status[:, None] == Status.OK, features, np.nan)
+
+
+class Trace(NamedTuple):
+    """One channel's fit, for plots. Samples that the fit left out are NaN."""
+
+    times_ns: Floats  # from the start of the record
+    waveform_v: Floats  # averaged, less offset, background and reflection
+    fit_v: Floats

@@ -1,0 +1,100 @@
+/* Every 64-bit Arm CPU has NEON, so there is nothing to detect. */
+#ifdef __aarch64__
+#include <arm_neon.h>
+
+#include "simd.h"
+
+typedef struct {
+    int64x2_t low, high;
+} Wide;
+
+static inline Wide zero(void) { return (Wide){vdupq_n_s64(0), vdupq_n_s64(0)}; }
+
+static inline Wide multiply_add(Wide sum, int32x4_t a, int32x4_t b) {
+    return (Wide){vmlal_s32(sum.low, vget_low_s32(a), vget_low_s32(b)), vmlal_high_s32(sum.high, a, b)};
+}
+
+static inline int32x4_t narrow(Wide sum, int shift) {
+    int64x2_t right = vdupq_n_s64(-shift);
+    return vmovn_high_s64(vmovn_s64(vrshlq_s64(sum.low, right)), vrshlq_s64(sum.high, right));
+}
+
+static void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
+    int16x8_t least = vld1q_s16(x + n - 8), greatest = least;
+    for (int i = 0; i < n - 8; i += 8) {
+        least = vminq_s16(least, vld1q_s16(x + i));
+        greatest = vmaxq_s16(greatest, vld1q_s16(x + i));
+    }
+    *low = vminvq_s16(least);
+    *high = vmaxvq_s16(greatest);
+}
+
+static int32_t dot16(const int16_t *a, const int16_t *b, int n) {
+    int32x4_t low = vdupq_n_s32(0), high = low;
+    for (int i = 0; i < n; i += 8) {
+        int16x8_t left = vld1q_s16(a + i), right = vld1q_s16(b + i);
+        low = vmlal_s16(low, vget_low_s16(left), vget_low_s16(right));
+        high = vmlal_high_s16(high, left, right);
+    }
+    return vaddvq_s32(vaddq_s32(low, high));
+}
+
+static void fir16(const int16_t *restrict x, const int16_t *restrict taps, int n, int32_t *restrict sum) {
+    for (int i = 0; i < n; i += 8) {
+        int32x4_t low = vld1q_s32(sum + i), high = vld1q_s32(sum + i + 4);
+        for (int k = 0; k < FIR_TAPS; k++) {
+            int16x8_t samples = vld1q_s16(x + i + k);
+            low = vmlal_n_s16(low, vget_low_s16(samples), taps[k]);
+            high = vmlal_high_n_s16(high, samples, taps[k]);
+        }
+        vst1q_s32(sum + i, low);
+        vst1q_s32(sum + i + 4, high);
+    }
+}
+
+static int64_t dot32(const int32_t *a, const int32_t *b, int n) {
+    Wide sum = zero();
+    for (int i = 0; i < n; i += 4) sum = multiply_add(sum, vld1q_s32(a + i), vld1q_s32(b + i));
+    return vaddvq_s64(vaddq_s64(sum.low, sum.high));
+}
+
+static void fir32(const int32_t *restrict x, const int32_t *restrict taps, int n, int32_t *restrict out) {
+    for (int i = 0; i < n; i += 4) {
+        Wide sum = zero();
+        for (int k = 0; k < FIR_TAPS; k++) sum = multiply_add(sum, vld1q_s32(x + i + k), vdupq_n_s32(taps[k]));
+        vst1q_s32(out + i, narrow(sum, 30));
+    }
+}
+
+static void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
+    for (int i = 0; i < n; i += 4) {
+        int32x4_t scaled = narrow(multiply_add(zero(), vld1q_s32(x + i), vdupq_n_s32(factor)), 30);
+        vst1q_s32(y + i, vaddq_s32(vld1q_s32(y + i), scaled));
+    }
+}
+
+static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
+    int32x4_t greatest = vdupq_n_s32(INT32_MIN);
+    for (int row = 0; row < rows; row += BLOCK_ROWS) {
+        Wide upper = zero(), lower = zero();
+        for (int column = 0; column < columns; column++, matrix += BLOCK_ROWS) {
+            int32x4_t factor = vld1q_dup_s32(x + column);
+            upper = multiply_add(upper, vld1q_s32(matrix), factor);
+            lower = multiply_add(lower, vld1q_s32(matrix + 4), factor);
+        }
+        int32x4_t first = narrow(upper, shift), second = narrow(lower, shift);
+        vst1q_s32(out + row, first);
+        vst1q_s32(out + row + 4, second);
+        greatest = vmaxq_s32(greatest, vmaxq_s32(first, second));
+    }
+    int32_t top = vmaxvq_s32(greatest);
+    int best = 0;
+    while (out[best] != top) best++;
+    return best;
+}
+
+const Simd *simd_vector(void) {
+    static const Simd neon = {"neon", extent16, dot16, fir16, dot32, fir32, scale_add32, matvec32};
+    return &neon;
+}
+#endif

@@ -1,0 +1,197 @@
+"""The kernel's chain in float64, written to be read: every constraint row, a library solver, no tables."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+from flimcart_kernel import Calibration, Model, Probe, Sampling, Settings, Status
+from flimcart_kernel.calibration import Floats
+from flimcart_kernel.design import DECAY_TIMES_NS, ChannelDesign, design_channels
+from flimcart_kernel.laguerre import end_conditions, third_differences
+from flimcart_kernel.settings import DECAY_STEP_NS, DECAY_WINDOW_NS, QUANTILES
+from flimcart_kernel.table_builder import interpolation_taps
+
+_MAX_LAG = 3
+_MIN_SOLVES, _MAX_SOLVES = 2, 6
+_SETTLED_NS = 0.0625
+
+
+@dataclass(frozen=True)
+class Decay:
+    """h on the decay grid, after an impulse that stands for a start `onset_ns` late."""
+
+    h: Floats
+    impulse: float = 0.0
+    onset_ns: float = 0.0
+
+    @property
+    def area(self) -> float:
+        return float(self.h.sum() + self.impulse)
+
+    @property
+    def lifetime_ns(self) -> float:
+        return float(DECAY_TIMES_NS @ self.h / self.area - self.onset_ns)
+
+    @property
+    def phasor(self) -> complex:
+        turns = np.exp(2j * np.pi * (np.r_[0, DECAY_TIMES_NS] - self.onset_ns) / DECAY_WINDOW_NS)
+        return complex(turns @ np.r_[self.impulse, self.h] / self.area)
+
+    def quantiles_ns(self, levels: Floats) -> Floats:
+        """The inverse of the normalised cumulative decay."""
+        cumulative = np.cumsum(np.r_[self.impulse, self.h]) / self.area
+        samples = np.interp(levels, cumulative, np.arange(len(cumulative)))
+        return np.asarray(samples * DECAY_STEP_NS - self.onset_ns)
+
+
+@dataclass(frozen=True)
+class ChannelResult:
+    status: Status
+    snr_db: float
+    decay: Decay | None = None
+
+
+@dataclass(frozen=True)
+class ReferencePoint:
+    status: Status
+    channels: list[ChannelResult]
+    features_ns: Floats | None = None
+    score: float | None = None
+
+
+def per_channel_cdt(decays: list[Decay]) -> Floats:
+    return np.concatenate([decay.quantiles_ns(_levels(QUANTILES)) for decay in decays])
+
+
+def concatenated_cdt(decays: list[Decay]) -> Floats:
+    """The paper's: each decay is scaled to start at 1, and they are laid end to end."""
+    joins = np.cumsum([0, *(decay.area / decay.h[0] for decay in decays)])
+    position = np.interp(_levels(QUANTILES * len(decays)), joins / joins[-1], np.arange(len(joins)))
+    return np.array([int(at) * DECAY_WINDOW_NS + decays[int(at)].quantiles_ns(at % 1) for at in position])
+
+
+class Reference:
+    """Takes what build_tables and Kernel take, and gives what the kernel should."""
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        sampling: Sampling,
+        probe: Probe,
+        settings: Settings,
+        model: Model | None = None,
+    ) -> None:
+        self._designs = design_channels(calibration, sampling, probe, settings)
+        self._settings = settings
+        self._model = model
+        self._subtracts_reflection = settings.reflection == "subtract" and probe.plateau_seen
+        self._problem = cache(_whitened_problem)
+        self._templates = cache(ChannelDesign.background_templates)
+
+    def process(self, shots: NDArray[np.int16], control_v: Floats) -> ReferencePoint:
+        channels = [self._channel(*each) for each in zip(self._designs, shots, control_v, strict=True)]
+        status = max(channel.status for channel in channels)
+        if status != Status.OK:
+            return ReferencePoint(status, channels)
+        cdt = concatenated_cdt if self._settings.cdt == "concatenated" else per_channel_cdt
+        features = cdt([channel.decay for channel in channels if channel.decay])
+        score = float((self._model.weights @ features + self._model.offsets).max()) if self._model else None
+        return ReferencePoint(status, channels, features, score)
+
+    def _channel(self, design: ChannelDesign, counts: NDArray[np.int16], control_v: float) -> ChannelResult:
+        geometry, sampling, settings = design.geometry, design.sampling, self._settings
+        irf = design.nearest_irf(control_v)
+        shots = counts * sampling.volts_per_count
+        heights = np.ptp(shots, axis=1)
+        outliers = np.abs(heights - np.median(heights)) > np.median(heights) / 4
+        kept = shots if outliers.sum() > 1 else shots[~outliers]
+        baseline = kept[:, : geometry.baseline_samples].mean(axis=0)
+        noise_v = max(baseline.std(ddof=1), sampling.volts_per_count / 8)
+
+        lags = _lags(kept, geometry.baseline_samples, geometry.align_samples)
+        starts = geometry.baseline_samples + lags.clip(-_MAX_LAG - 0.5, _MAX_LAG + 0.5)
+        wave = np.mean(
+            [_cut(*each, geometry.span_samples) for each in zip(kept, starts, strict=True)], axis=0
+        )
+        wave -= baseline.mean()
+        templates = self._templates(design, irf)
+        wave -= templates[:, : geometry.plateau_samples] @ wave[: geometry.plateau_samples] @ templates
+        peak_v = max(wave[geometry.search_start : geometry.search_end].max(), sampling.volts_per_count / 256)
+        snr_db = 20 * np.log10(peak_v / noise_v)
+
+        clipped = counts.max() >= sampling.clip_high_count or counts.min() <= sampling.clip_low_count
+        if clipped or shots.max() - baseline.mean() > settings.max_peak_v:
+            return ChannelResult(Status.SATURATED, snr_db)
+        if peak_v < settings.min_peak_v or snr_db < settings.min_snr_db:
+            return ChannelResult(Status.WEAK, snr_db)
+        if outliers.sum() > 1 or np.abs(lags).max() > _MAX_LAG + 0.5:
+            return ChannelResult(Status.UNSTABLE, snr_db)
+
+        if self._subtracts_reflection:
+            delay = design.probe.plateau_ns / sampling.sample_ns
+            after = geometry.plateau_samples + int(np.ceil(delay))
+            wave[after:] -= design.probe.reflection * _cut(wave, after - delay, len(wave[after:]))
+        decay, residual_v = self._deconvolve(design, irf, wave, peak_v)
+        if decay is None or residual_v > np.hypot(settings.max_residual * peak_v, 2 * noise_v):
+            return ChannelResult(Status.BAD_FIT, snr_db)
+        return ChannelResult(Status.OK, snr_db, decay)
+
+    def _deconvolve(
+        self, design: ChannelDesign, irf: int, wave: Floats, peak_v: float
+    ) -> tuple[Decay | None, float]:
+        """Minimise |y − (irf ∗ B) c − impulse · irf|² with A c ≤ 0, moving y until the impulse is gone."""
+        geometry = design.geometry
+        q, inverse_r, cone = self._problem(design, irf)
+        fitted = np.arange(geometry.fit_samples) < geometry.valid_samples
+        fitted[geometry.gap_start : geometry.gap_end] = False
+        above = geometry.search_start + int(np.argmax(wave[geometry.search_start :] > peak_v / 2))
+        edge = np.interp(peak_v / 2, wave[above - 1 : above + 1], [above - 1, above])
+        for solve in range(1, _MAX_SOLVES + 1):
+            if not geometry.search_start <= edge < geometry.search_end:
+                break
+            y = fitted * _cut(wave, float(edge) - geometry.lead_samples, geometry.fit_samples)
+            # Moreau: a point is its projection onto a cone plus its projection onto the polar cone.
+            x = q.T @ y - cone.T @ nnls(cone.T, q.T @ y, maxiter=10_000)[0]
+            *coefficients, impulse = inverse_r @ x
+            h = design.basis @ np.array(coefficients)
+            if h[0] <= 0:
+                break
+            decay = Decay(h, impulse, np.clip(-impulse / h[0] * DECAY_STEP_NS, -0.5, 0.5))
+            if solve >= _MIN_SOLVES and abs(decay.onset_ns) <= _SETTLED_NS:
+                return decay, float(np.linalg.norm(y - q @ x) / np.sqrt(fitted.sum()))
+            edge += decay.onset_ns / design.sampling.sample_ns
+        return None, np.inf
+
+
+def _whitened_problem(design: ChannelDesign, irf: int) -> tuple[Floats, Floats, Floats]:
+    q, r = np.linalg.qr(design.matrix(irf))
+    inverse_r = np.linalg.inv(r)
+    cone = np.vstack([third_differences(design.basis), end_conditions(design.basis)]) @ inverse_r[:-1]
+    return q, inverse_r, cone / np.linalg.norm(cone, axis=1, keepdims=True)
+
+
+def _levels(count: int) -> Floats:
+    return (np.arange(count) + 0.5) / count
+
+
+def _cut(record: Floats, start: float, samples: int) -> Floats:
+    """`samples` values of a record from a fractional position on, with zeros past its end."""
+    whole = int(np.floor(start))
+    padded = np.r_[record, np.zeros(samples + 8)][whole - 3 : whole + samples + 4]
+    return np.correlate(padded, interpolation_taps(np.asarray(start - whole)))[:samples]
+
+
+def _lags(shots: Floats, start: int, samples: int) -> Floats:
+    """Each shot's delay: where its slope best matches the slope of their sum."""
+    slope = np.diff(shots.sum(axis=0)[start : start + samples])
+    reach = _MAX_LAG + 2
+    lags = []
+    for shot in shots:
+        match = np.correlate(np.diff(shot[start - reach : start + samples + reach]), slope)
+        best = 1 + int(match[1:-1].argmax())
+        before, here, after = match[best - 1 : best + 2]
+        lags.append(best - reach + (after - before) / max(2 * (2 * here - before - after), 1e-30))
+    return np.array(lags)
