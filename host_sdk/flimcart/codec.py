@@ -26,7 +26,7 @@ def type_name(kind: type) -> str:
 
 
 _KINDS = {type_name(kind): kind for kind in (*COMMANDS, Heartbeat, Ping, *REPORTS)}
-_NAMES = {kind: name for name, kind in _KINDS.items()}
+_NAMES: dict[type, str] = {kind: name for name, kind in _KINDS.items()}
 
 
 def pack(message: Message) -> bytes:

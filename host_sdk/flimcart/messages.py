@@ -217,6 +217,7 @@ class Measurement(Message):
     intensities: tuple[float, ...]
     snr_db: tuple[float, ...]
     control_v: tuple[float, ...]
+    reflection_measured: bool  # False for a case's first points, which assume the usual reflection
 
 
 class Waveforms(Message):

@@ -1,0 +1,125 @@
+"""What the firmware relies on from each kind of driver. Call these from your own driver's tests.
+
+Each takes an open driver and raises NonConformant at the first broken promise.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from flimcart_firmware.drivers import Camera, Digitizer, GainDac, Gate, Laser, Now
+
+_QUICK_S = 0.005  # the loop makes these calls on every pass
+_TRIES = 21
+
+
+class NonConformant(AssertionError):
+    pass
+
+
+def check_digitizer(digitizer: Digitizer, now: Now, set_triggers: Callable[[bool], None]) -> None:
+    """`set_triggers` starts and stops a pulse train at the digitizer's rate. It is stopped to begin with."""
+    _require(digitizer.read(0.01) is None, "it gave shots with no triggers")
+    _require(_typical_s(lambda: digitizer.read(0.002)) < 0.002 + _QUICK_S, "read() overstays its time-out")
+    began_ns, period_ns = now(), 1e9 / digitizer.shot_rate_hz
+    deadline, times_ns = time.monotonic() + 2 + 96 / digitizer.shot_rate_hz, list[int]()
+    set_triggers(True)
+    try:
+        while len(times_ns) < 96 and time.monotonic() < deadline:
+            if shots := digitizer.read(0.01):
+                shape = (digitizer.channels, len(shots.device_ns), digitizer.sampling.record_samples)
+                _require(shots.counts.shape == shape, f"counts are {shots.counts.shape}, not {shape}")
+                _require(shots.counts.dtype == np.int16, "counts are not int16")
+                _require(
+                    began_ns <= shots.device_ns[0] and shots.device_ns[-1] <= now(),
+                    "stamps are not device_ns",
+                )
+                _require(shots.overruns == 0, "it reported overruns while being read promptly")
+                times_ns += shots.device_ns.tolist()
+    finally:
+        set_triggers(False)
+    _require(len(times_ns) >= 96, f"only {len(times_ns)} of 96 shots came")
+    _require(bool((np.diff(times_ns) > 0).all()), "stamps do not rise")
+    _require(
+        abs(float(np.median(np.diff(times_ns))) / period_ns - 1) < 0.1, "shots do not come at shot_rate_hz"
+    )
+    digitizer.restart()
+
+
+def check_gain(dac: GainDac) -> None:
+    """Takes the control voltages to 2 V and back."""
+    wanted = [1.0 + channel / 3 for channel in range(dac.channels)]
+    applied = dac.set(wanted)
+    _require(len(applied) == dac.channels, "set() does not return a voltage for each channel")
+    _require(bool(np.allclose(applied, wanted, atol=0.005)), f"asked for {wanted} V and got {applied}")
+    _require(dac.set(applied) == applied, "setting the voltages that it returned changes them")
+    _require(0 <= dac.settle_s <= 0.02, "settle_s is not between 0 and 20 ms")
+    _require(_typical_s(lambda: dac.set([0.0] * dac.channels)) < _QUICK_S, "set() is slow")
+
+
+def check_gate(gate: Gate, lit: Callable[[], tuple[bool, bool]]) -> None:
+    """Checks the circuit too. `lit` says whether UV and aiming light would pass now. Close the interlock."""
+
+    def hold(seconds: float, toggling: bool) -> tuple[bool, bool]:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(0.005)
+            if toggling:
+                gate.toggle()
+        return lit()
+
+    _require(gate.switches().interlock_closed, "the interlock reads as open")
+    _require(_typical_s(gate.switches) < _QUICK_S, "switches() is slow")
+    try:
+        _require(hold(0.03, True) == (False, False), "light passes without an enable")
+        for uv, aiming in ((True, False), (False, True), (True, True)):
+            gate.enable(uv=uv, aiming=aiming, lamp=True)
+            _require(
+                hold(0.03, True) == (uv, aiming), f"the enables uv={uv}, aiming={aiming} are not followed"
+            )
+        _require(hold(0.15, False) == (False, False), "light passes 150 ms after the last toggle")
+        _require(hold(0.03, True) == (False, False), "the gate reopens by itself when toggles resume")
+    finally:
+        gate.enable(uv=False, aiming=False, lamp=False)
+
+
+def check_laser(laser: Laser, warm_up_s: float = 120.0) -> None:
+    """Turns the laser on. Shut the gate or block the beam first."""
+    _require(0 < laser.poll_period_s <= 2, "poll_period_s is not between 0 and 2 s")
+    laser.switch(False)
+    laser.clear_fault()
+    _require(not laser.is_on(), "it is on after switch(False) and clear_fault()")
+    try:
+        laser.switch(True)
+        deadline = time.monotonic() + warm_up_s
+        while not laser.is_on():
+            _require(time.monotonic() < deadline, f"it did not come on in {warm_up_s:g} s")
+            time.sleep(laser.poll_period_s)
+    finally:
+        laser.switch(False)
+    _require(not laser.is_on(), "it stays on after switch(False)")
+
+
+def check_camera(camera: Camera, now: Now) -> None:
+    previous_ns = None
+    for _ in range(5):
+        frame = camera.read()
+        _require(frame.bgr.dtype == np.uint8 and frame.bgr.shape[2:] == (3,), "frames are not 8-bit BGR")
+        _require(-1_000_000 <= now() - frame.device_ns < 2_000_000_000, "stamps are not recent device_ns")
+        _require(previous_ns is None or frame.device_ns > previous_ns, "stamps do not rise")
+        previous_ns = frame.device_ns
+
+
+def _typical_s(call: Callable[[], object]) -> float:
+    def timed() -> float:
+        began = time.perf_counter()
+        call()
+        return time.perf_counter() - began
+
+    return float(np.median([timed() for _ in range(_TRIES)]))
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise NonConformant(otherwise)

@@ -1,0 +1,127 @@
+"""The interfaces between the firmware and its hardware. docs/integrator.md says how to add a driver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from flimcart_kernel import Sampling
+
+Now = Callable[[], int]  # returns device_ns
+
+
+class DriverError(OSError):
+    """The hardware failed or is missing. The firmware treats any OSError from a driver the same way."""
+
+
+class Section(BaseModel):
+    """A table of the config file. Unknown keys and values of the wrong type are refused."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Driver:
+    """Made with its table of the config file, checked against `Config`, and the device clock.
+
+    One that stands in for hardware sets `simulated`, which marks the whole stream.
+    """
+
+    Config: ClassVar[type[Section]] = Section
+    simulated: bool = False
+
+    def __init__(self, config: Any, now: Now) -> None:
+        pass
+
+    def close(self) -> None:
+        """Leave the hardware safe and release it."""
+
+
+class Clock(Driver, ABC):
+    """Defines `device_ns`. Without one, that is the system's monotonic clock."""
+
+    @abstractmethod
+    def now_ns(self) -> int: ...
+
+
+class Shots(NamedTuple):
+    device_ns: NDArray[np.int64]  # of each trigger, rising
+    counts: NDArray[np.int16]  # [channel, shot, sample]
+    overruns: int = 0  # shots just before these that were digitised, but overwritten before being read
+
+
+class Digitizer(Driver, ABC):
+    """Waits for triggers from the moment it is made."""
+
+    sampling: Sampling
+    channels: int
+    shot_rate_hz: float
+
+    @abstractmethod
+    def read(self, timeout_s: float) -> Shots | None:
+        """The shots since the last call, as soon as there are any. None after `timeout_s`, on time."""
+
+    def restart(self) -> None:
+        """Recover after an error. Called when the host resets a fault."""
+
+
+class GainDac(Driver, ABC):
+    """Sets each APD's control voltage. It starts at 0 V, and closes at 0 V."""
+
+    channels: int
+    settle_s: float  # until the voltage is within 1% of a step
+
+    @abstractmethod
+    def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
+        """Returns the voltages that the converter really gives."""
+
+
+class Switches(NamedTuple):
+    interlock_closed: bool
+    footswitch_down: bool  # True on a cart that has none
+
+
+class Gate(Driver, ABC):
+    """The lines to the gate circuit of docs/safety.md. All start low. No call may block."""
+
+    @abstractmethod
+    def toggle(self) -> None:
+        """Invert the keep-alive line, once, now. Never from a timer or a thread."""
+
+    @abstractmethod
+    def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None: ...
+
+    @abstractmethod
+    def switches(self) -> Switches: ...
+
+
+class Laser(Driver, ABC):
+    """A laser's controller. Calls may be slow, because each laser has its own thread."""
+
+    poll_period_s: float
+
+    @abstractmethod
+    def switch(self, on: bool) -> None: ...
+
+    @abstractmethod
+    def is_on(self) -> bool:
+        """Whether light is leaving the head. Raises DriverError as soon as an answer shows a fault."""
+
+    def clear_fault(self) -> None:
+        """Called, with the laser off, when the host resets a fault."""
+
+
+class VideoFrame(NamedTuple):
+    device_ns: int  # of its arrival at the box
+    bgr: NDArray[np.uint8]
+    dropped: int = 0  # frames missed just before this one
+
+
+class Camera(Driver, ABC):
+    """The tap on the robot's video. It has its own thread."""
+
+    @abstractmethod
+    def read(self) -> VideoFrame:
+        """Wait for the next frame. After a DriverError it is called again, so reopen the device then."""

@@ -1,0 +1,63 @@
+"""The gate circuit's lines on a GPIO chip, through gpiod. It has not met its hardware."""
+
+from contextlib import suppress
+
+import gpiod
+from gpiod.line import Bias, Direction, Value
+
+from flimcart_firmware.drivers import DriverError, Gate, Now, Section, Switches
+
+
+class GpioGateConfig(Section):
+    """Each line is its offset on the chip, or its name."""
+
+    chip: str
+    keep_alive: int | str
+    uv_enable: int | str
+    aiming_enable: int | str
+    interlock: int | str
+    footswitch: int | str | None = None
+    lamp: int | str | None = None
+
+
+class GpioGate(Gate):
+    """A switch that is closed drives its input high. So a broken wire reads as open, which is safe."""
+
+    Config = GpioGateConfig
+
+    def __init__(self, config: GpioGateConfig, now: Now) -> None:
+        self._config, self._high = config, False
+        self._inputs = [line for line in (config.interlock, config.footswitch) if line is not None]
+        lines = (config.keep_alive, config.uv_enable, config.aiming_enable, config.lamp)
+        outputs = [line for line in lines if line is not None]
+        if len({*self._inputs, *outputs}) != len(self._inputs) + len(outputs):
+            raise DriverError("one line is given two jobs")
+        settings = {
+            tuple(outputs): gpiod.LineSettings(direction=Direction.OUTPUT, output_value=Value.INACTIVE),
+            tuple(self._inputs): gpiod.LineSettings(direction=Direction.INPUT, bias=Bias.PULL_DOWN),
+        }
+        try:
+            self._lines = gpiod.request_lines(config.chip, dict(settings.items()), consumer="flimcartd")
+        except (OSError, ValueError, OverflowError) as error:
+            raise DriverError(f"{config.chip} would not give these lines ({error})") from error
+
+    def toggle(self) -> None:
+        self._high = not self._high
+        self._lines.set_value(self._config.keep_alive, Value(self._high))
+
+    def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None:
+        levels = (
+            (self._config.uv_enable, uv),
+            (self._config.aiming_enable, aiming),
+            (self._config.lamp, lamp),
+        )
+        self._lines.set_values({line: Value(high) for line, high in levels if line is not None})
+
+    def switches(self) -> Switches:
+        interlock, *footswitch = (value == Value.ACTIVE for value in self._lines.get_values(self._inputs))
+        return Switches(interlock, all(footswitch))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.enable(uv=False, aiming=False, lamp=False)
+        self._lines.release()

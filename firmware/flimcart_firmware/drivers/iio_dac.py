@@ -1,0 +1,75 @@
+"""APD control voltages from a Linux IIO DAC. It has not met its hardware."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from flimcart_firmware.drivers import DriverError, GainDac, Now, Section
+
+
+class IioDacConfig(Section):
+    device: str
+    outputs: list[int] = Field(min_length=1, max_length=4)
+    amplification: float = Field(default=1.0, gt=0)
+    max_control_v: float = Field(default=4.6, gt=0, le=10)
+    settle_ms: float = Field(default=1.4, ge=0, le=20)
+
+
+class _Output:
+    """The ABI gives millivolts as (raw + offset) × scale. Both may be shared between outputs."""
+
+    def __init__(self, device: Path, number: int, amplification: float) -> None:
+        def attribute(name: str) -> Path | None:
+            paths = (device / f"out_voltage{number}_{name}", device / f"out_voltage_{name}")
+            return next((path for path in paths if path.exists()), None)
+
+        raw, scale, offset = attribute("raw"), attribute("scale"), attribute("offset")
+        if raw is None or scale is None:
+            raise DriverError(f"{device} has no output {number} with a scale")
+        self.volts_per_step = float(scale.read_text()) / 1000 * amplification
+        self.offset = float(offset.read_text()) if offset else 0.0
+        self.descriptor = os.open(raw, os.O_WRONLY)
+        self._step: int | None = None
+        self.set(0.0)
+        if powerdown := attribute("powerdown"):
+            powerdown.write_text("0")
+
+    def set(self, volts: float) -> float:
+        # Rounded down: at the top of its range an APD is close to breakdown.
+        step = max(0, math.floor(volts / self.volts_per_step - self.offset + 1e-6))
+        if step != self._step:
+            self._step = None
+            os.pwrite(self.descriptor, b"%d\n" % step, 0)
+            self._step = step
+        return (step + self.offset) * self.volts_per_step
+
+
+class IioDac(GainDac):
+    Config = IioDacConfig
+
+    def __init__(self, config: IioDacConfig, now: Now) -> None:
+        if len(set(config.outputs)) != len(config.outputs):
+            raise DriverError("outputs names one output twice")
+        self.channels, self.settle_s = len(config.outputs), config.settle_ms / 1000
+        self._max_v = config.max_control_v
+        self._outputs = [
+            _Output(Path(config.device), number, config.amplification) for number in config.outputs
+        ]
+
+    def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
+        try:
+            return tuple(
+                out.set(min(volts, self._max_v)) for out, volts in zip(self._outputs, control_v, strict=True)
+            )
+        except OSError as error:
+            raise DriverError(f"the gain DAC refused a write ({error.strerror})") from error
+
+    def close(self) -> None:
+        for output in self._outputs:
+            with suppress(OSError):
+                output.set(0.0)
+            os.close(output.descriptor)

@@ -1,0 +1,146 @@
+"""NI PXIe-5162 through NI-SCOPE. Written from the `niscope` package's source. It has not met its hardware."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import niscope
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from flimcart_firmware.drivers import Digitizer, DriverError, Now, Section, Shots
+from flimcart_kernel import SHOTS_PER_POINT, Sampling
+
+_RECORDS = 100_000_000  # 58 hours of emission
+_MAX_BACKLOG = 240  # far fewer than the card holds, so no record is fetched while being overwritten
+_POLL_S = 0.0003
+_MAX_DRIFT = 200e-6  # between the card's clock and the box's
+_CLIP_COUNTS = (-32768, 32704)  # ten bits, left-justified
+
+
+class NiScopeConfig(Section):
+    resources: list[str] = Field(min_length=1, max_length=4)
+    channels: list[str] = Field(min_length=1, max_length=4)
+    trigger_source: str = "VAL_EXTERNAL"
+    trigger_level_v: float = 0.5
+    trigger_delay_ns: float = Field(default=0.0, ge=0)
+    pretrigger_percent: float = Field(default=0.0, ge=0, le=100)
+    shot_rate_hz: float = Field(default=480.0, ge=20, le=2000)
+    sample_rate_hz: float = Field(default=2.5e9, ge=1.25e9, le=5e9)
+    record_samples: int = Field(default=500, ge=64, le=1800)  # so that a point's raw shots fit one frame
+    range_v: float = Field(default=2.0, gt=0, le=5)
+    offset_v: float = 0.8
+
+
+@contextmanager
+def _as_driver_error() -> Iterator[None]:
+    try:
+        yield
+    except niscope.Error as error:
+        raise DriverError(f"NI-SCOPE: {' '.join(str(error).split())}") from error
+
+
+class NiScope(Digitizer):
+    """Several cards of one model in one chassis make one session, which NI-SCOPE keeps in step."""
+
+    Config = NiScopeConfig
+
+    def __init__(self, config: NiScopeConfig, now: Now) -> None:
+        self.channels, self.shot_rate_hz = len(config.channels), config.shot_rate_hz
+        self._now = now
+        with _as_driver_error(), ExitStack() as on_failure:
+            self._session = niscope.Session(",".join(config.resources), reset_device=True)
+            on_failure.callback(self._session.close)
+            self._inputs = self._session.channels[",".join(config.channels)]
+            self._configure(config)
+            self.restart()
+            on_failure.pop_all()
+
+    def restart(self) -> None:
+        self._next_record = self._done = 0
+        self._offset: tuple[int, int] | None = None  # device_ns minus card time, and when that was seen
+        with _as_driver_error():
+            self._session.abort()
+            self._session.initiate()
+
+    def read(self, timeout_s: float) -> Shots | None:
+        deadline = time.monotonic() + timeout_s
+        with _as_driver_error():
+            if self._next_record >= _RECORDS:
+                self.restart()
+            while True:
+                done, seen_ns = self._session.records_done, self._now()
+                # A fetch costs far more than a poll, so wait for a whole point while shots keep coming.
+                waiting, remaining_s = done - self._next_record, deadline - time.monotonic()
+                if waiting >= SHOTS_PER_POINT or (waiting and remaining_s <= 0 and done == self._done):
+                    break
+                if remaining_s <= 0:
+                    self._done = done
+                    return None
+                time.sleep(min(_POLL_S, remaining_s))
+            overruns = max(0, waiting - _MAX_BACKLOG)
+            counts, records = self._fetch(done - (waiting - overruns), waiting - overruns)
+        self._next_record = done
+        card_s = [each.absolute_initial_x for each in records[:: self.channels]]
+        card_ns = np.rint(np.array(card_s) * 1e9).astype(np.int64)
+        return Shots(card_ns + self._offset_ns(int(card_ns[-1]), seen_ns), counts, overruns)
+
+    def close(self) -> None:
+        with suppress(niscope.Error):
+            self._session.close()
+
+    def _configure(self, config: NiScopeConfig) -> None:
+        session = self._session
+        self._inputs.configure_vertical(config.range_v, niscope.VerticalCoupling.DC, config.offset_v)
+        self._inputs.configure_chan_characteristics(50.0, -1.0)  # ohms, and the full bandwidth
+
+        def set_timing(records: int) -> None:
+            session.configure_horizontal_timing(
+                config.sample_rate_hz, config.record_samples, config.pretrigger_percent, records, True
+            )
+
+        # The card gives its scaling only with a record, so take one without waiting for the laser.
+        self._record_samples = config.record_samples
+        set_timing(1)
+        session.configure_trigger_immediate()
+        with session.initiate():
+            _, records = self._fetch(0, 1, timeout_s=2.0)
+        if (
+            abs(records[0].x_increment * config.sample_rate_hz - 1) > 0.01
+            or not records[0].absolute_initial_x
+        ):
+            raise DriverError(
+                f"the card samples at {1e-9 / records[0].x_increment:.3g} GS/s or gives no time stamps: "
+                "put fewer channels on each card, or change sample_rate_hz"
+            )
+        volts_per_count = float(np.mean([each.gain for each in records]))
+        self.sampling = Sampling(
+            records[0].x_increment * 1e9, config.record_samples, volts_per_count, *_CLIP_COUNTS
+        )
+
+        session.allow_more_records_than_memory = True
+        set_timing(_RECORDS)
+        session.configure_trigger_edge(
+            config.trigger_source,
+            config.trigger_level_v,
+            niscope.TriggerCoupling.DC,
+            delay=config.trigger_delay_ns * 1e-9,
+        )
+
+    def _fetch(
+        self, first: int, count: int, timeout_s: float = 0.05
+    ) -> tuple[NDArray[np.int16], list[niscope.WaveformInfo]]:
+        counts = np.empty((count, self.channels, self._record_samples), np.int16)
+        records = self._inputs.fetch_into(
+            counts.ravel(), record_number=first, num_records=count, timeout=timeout_s
+        )
+        return counts.swapaxes(0, 1), records
+
+    def _offset_ns(self, newest_card_ns: int, seen_ns: int) -> int:
+        """A record is never seen before its trigger, so the least delay seen is the truest offset."""
+        offset_ns = seen_ns - newest_card_ns
+        if self._offset:
+            offset_ns = min(offset_ns, self._offset[0] + round(_MAX_DRIFT * (seen_ns - self._offset[1])))
+        self._offset = offset_ns, seen_ns
+        return offset_ns

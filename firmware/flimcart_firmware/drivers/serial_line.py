@@ -1,0 +1,46 @@
+"""The question-and-answer line to a laser's controller."""
+
+import re
+import termios
+import time
+
+import serial
+
+from flimcart_firmware.drivers import DriverError
+
+_ANSWER_TIMEOUT_S = 1.0
+
+
+class SerialLine:
+    """Keeps the controller's pause between commands, and reopens the port after its adapter was pulled."""
+
+    def __init__(self, port: str, baud: int, gap_s: float) -> None:
+        self._port = serial.Serial(port, baud, timeout=0.02, write_timeout=_ANSWER_TIMEOUT_S, exclusive=True)
+        self._gap_s = gap_s
+        # The process before this one may have sent a command just now.
+        self._free_at = time.monotonic() + gap_s
+
+    def ask(self, command: str, answer: str) -> re.Match[str]:
+        """Send `command`, and wait for text that matches the pattern `answer`."""
+        time.sleep(max(0.0, self._free_at - time.monotonic()))
+        heard = ""
+        try:
+            if not self._port.is_open:
+                self._port.open()
+            self._port.reset_input_buffer()  # a late answer must not pass for this one
+            self._port.write(f"{command}\r".encode())
+            deadline = time.monotonic() + _ANSWER_TIMEOUT_S
+            while time.monotonic() < deadline:
+                heard += self._port.read(self._port.in_waiting or 1).decode("ascii", "replace")
+                if found := re.search(answer, heard):
+                    return found
+        except (OSError, termios.error) as error:
+            self._port.close()
+            raise DriverError(f"{self._port.port} failed ({error})") from error
+        finally:
+            self._free_at = time.monotonic() + self._gap_s
+        said = f"answered {heard.strip()[:40]!r}" if heard.strip() else "gave no answer"
+        raise DriverError(f"{self._port.port} {said} to {command}")
+
+    def close(self) -> None:
+        self._port.close()

@@ -1,0 +1,86 @@
+"""Closed-loop APD gain, changed only in the pause between one point's last shot and the next one's first."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from flimcart_firmware.drivers import GainDac, Now
+from flimcart_kernel import SHOTS_PER_POINT, Detector
+
+_DEAD_BAND = 1.15  # the peak may stray this far from its target, either way
+_MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
+_SATURATED_CUT = 8.0  # a clipped peak says nothing: this brings a tenfold step back in one move
+_GUARD_NS = 40_000  # after a point's last shot, for the error in predicting it
+_WRITE_NS = 150_000  # kept in hand for the write itself
+
+
+class _Change(NamedTuple):
+    began_ns: int
+    settled_ns: int
+    control_v: tuple[float, ...]
+
+
+class GainControl:
+    """Pauses are predicted from the shot times, so a write does not wait for the digitizer's latency."""
+
+    def __init__(self, dac: GainDac, target_peak_v: float, now: Now) -> None:
+        self.settle_ns = round(dac.settle_s * 1e9)
+        self._dac, self._target_v, self._now = dac, target_peak_v, now
+        self._changes = deque([_Change(now(), now(), (0.0,) * dac.channels)], maxlen=64)
+        self._wanted_v: list[float] | None = None
+        self._last_shot_ns, self._period_ns = 0, 1
+
+    @property
+    def control_v(self) -> tuple[float, ...]:
+        return self._changes[-1].control_v
+
+    def set(self, control_v: Sequence[float]) -> None:
+        """At once. For when no shots are being fired."""
+        began_ns, self._wanted_v = self._now(), None
+        applied_v = self._dac.set(control_v)
+        self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
+
+    def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
+        """The voltages of a point's shots, or None if they were not steady. Call it for every point."""
+        self._last_shot_ns = shot_ns[-1]
+        self._period_ns = max(1, min(late - early for early, late in pairwise(shot_ns)))
+        for change in reversed(self._changes):
+            if change.began_ns <= shot_ns[-1]:
+                return change.control_v if change.settled_ns <= shot_ns[0] else None
+        return None
+
+    def observe(
+        self,
+        detectors: Sequence[Detector],
+        control_v: Sequence[float],
+        peaks_v: Sequence[float],
+        saturated: Sequence[bool],
+    ) -> None:
+        """Plan the next change from one point. Plans start from its own gain, so they never add up."""
+        wanted_v = list(self.control_v)
+        for channel, detector in enumerate(detectors):
+            factor = min(self._target_v / max(peaks_v[channel], 1e-6), _MAX_RISE)
+            if saturated[channel]:
+                factor = 1 / _SATURATED_CUT
+            gain = detector.gain_at(control_v[channel]) * factor
+            if not 1 / _DEAD_BAND < gain / detector.gain_at(wanted_v[channel]) < _DEAD_BAND:
+                planned_v = detector.control_v_for(gain)
+                # At either end of the curve there is nowhere further to go.
+                if abs(planned_v - wanted_v[channel]) > 1e-3:
+                    wanted_v[channel] = planned_v
+        self._wanted_v = None if wanted_v == list(self.control_v) else wanted_v
+
+    def wait_ns(self) -> int | None:
+        """Until a planned change can be made: 0 inside a pause, and None with nothing planned."""
+        if self._wanted_v is None:
+            return None
+        point_ns = SHOTS_PER_POINT * self._period_ns
+        phase_ns = (self._now() - self._last_shot_ns - _GUARD_NS) % point_ns
+        # Where the voltage settles more slowly than shots come, start early and let `during` mark the point.
+        pause_ns = max(self._period_ns - self.settle_ns - _WRITE_NS - _GUARD_NS, self._period_ns // 8)
+        return 0 if phase_ns <= pause_ns else point_ns - phase_ns
+
+    def apply_if_between_points(self) -> None:
+        if self._wanted_v is not None and self.wait_ns() == 0:
+            self.set(self._wanted_v)

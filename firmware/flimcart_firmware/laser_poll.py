@@ -1,0 +1,88 @@
+"""Keeps one laser's slow controller in the state that the safety machine wants, on a thread of its own."""
+
+import logging
+import threading
+from typing import Literal
+
+from flimcart_firmware.drivers import Laser, Now
+
+_HUNG_NS = 8_000_000_000  # longer than any exchange with its time-outs
+
+log = logging.getLogger(__name__)
+
+
+class LaserPoll:
+    """`state` is "on" or "off" only once a poll that began after the latest request has confirmed it."""
+
+    def __init__(self, name: str, laser: Laser, now: Now) -> None:
+        self.name = name
+        self.state: Literal["off", "on", "changing"] = "changing"
+        self._laser, self._now = laser, now
+        self._lock = threading.Lock()
+        self._wanted = False
+        self._requests = 0
+        self._to_do = ["switch"]  # a laser may have been left on
+        self._error: str | None = None
+        self._polled_ns = now()
+
+    @property
+    def error(self) -> str | None:
+        if self._now() - self._polled_ns > _HUNG_NS:
+            return f"{self.name}: its driver has hung"
+        return self._error
+
+    def want(self, on: bool) -> None:
+        if on != self._wanted:
+            self._request(on, ["switch"])
+
+    def recheck(self) -> None:
+        self._request(False, ["switch", "clear_fault"])
+
+    def run(self, stop: threading.Event) -> None:
+        try:
+            self.exchange()
+            while not stop.wait(self._laser.poll_period_s):
+                self.exchange()
+        except Exception as error:
+            log.exception("%s: its driver crashed", self.name)
+            self._error = f"{self.name}: its driver crashed ({error!r}), so restart flimcartd"
+        try:
+            self._laser.switch(False)
+        except OSError as error:
+            log.error("%s: could not be turned off, so only the gate holds it: %s", self.name, error)
+
+    def exchange(self) -> None:
+        """One command if one is due, and otherwise one poll."""
+        with self._lock:
+            request, wanted, job = self._requests, self._wanted, self._to_do[0] if self._to_do else "poll"
+        on, error = None, None
+        try:
+            if job == "switch":
+                self._laser.switch(wanted)
+            elif job == "clear_fault":
+                self._laser.clear_fault()
+            else:
+                on = self._laser.is_on()
+        except OSError as failure:
+            error = f"{self.name}: {failure}"
+        with self._lock:
+            self._polled_ns = self._now()
+            if request != self._requests:
+                return
+            if error:
+                self._error, self.state = error, "changing"
+            elif on is None:
+                self._to_do.pop(0)
+            elif on and not wanted:
+                if self.state == "off":
+                    self._error = f"{self.name}: it came on unasked"
+                self.state, self._to_do = "changing", ["switch"]
+            else:
+                self.state = "on" if on else "changing" if wanted else "off"
+
+    def _request(self, on: bool, to_do: list[str]) -> None:
+        with self._lock:
+            self._requests += 1
+            self._wanted, self._to_do, self.state = on, to_do, "changing"
+            if "clear_fault" in to_do:
+                self._error = None

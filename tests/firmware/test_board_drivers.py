@@ -1,0 +1,141 @@
+"""The IIO driver on a folder laid out like sysfs, and the GPIO driver through gpiod with its C part faked."""
+
+import time
+from contextlib import closing
+
+import gpiod
+import pytest
+from gpiod.line import Value
+
+from flimcart_firmware import conformance
+from flimcart_firmware.drivers import DriverError
+from flimcart_firmware.drivers.gpio_gate import GpioGate, GpioGateConfig
+from flimcart_firmware.drivers.iio_dac import IioDac, IioDacConfig
+from flimcart_tools.emulator.gate_circuit import GateCircuit
+
+LINES = {"keep_alive": 0, "uv_enable": 1, "aiming_enable": 2, "interlock": "DOOR"}
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    (tmp_path / "out_voltage_scale").write_text("0.038146972\n")  # 16 bits over 2.5 V
+    for number in range(4):
+        (tmp_path / f"out_voltage{number}_raw").write_text("777\n")
+        (tmp_path / f"out_voltage{number}_powerdown").write_text("1\n")
+    return tmp_path
+
+
+def open_dac(sysfs, outputs=(2, 0, 1)):
+    return closing(
+        IioDac(IioDacConfig(device=str(sysfs), outputs=list(outputs), amplification=2), time.monotonic_ns)
+    )
+
+
+def raw(sysfs):
+    return [int((sysfs / f"out_voltage{number}_raw").read_text().split()[0]) for number in range(4)]
+
+
+def test_the_dac_conforms_scales_limits_and_ends_at_zero(sysfs):
+    with open_dac(sysfs) as dac:
+        assert raw(sysfs) == [0, 0, 0, 777]
+        assert (sysfs / "out_voltage2_powerdown").read_text() == "0"
+        conformance.check_gain(dac)
+        assert dac.set([2.5, 9.0, -1.0]) == pytest.approx((2.5, 4.6, 0), abs=1e-4)
+        assert raw(sysfs) == [60293, 0, 32768, 777]
+    assert raw(sysfs) == [0, 0, 0, 777]
+
+
+def test_an_output_that_the_dac_lacks_is_named(sysfs):
+    with pytest.raises(DriverError, match="no output 7"):
+        open_dac(sysfs, [7])
+
+
+class Chip:
+    """Stands for both gpiod's native chip and its line request, wired to the emulated gate circuit."""
+
+    chip_name, offsets, num_lines = "fake", tuple(range(6)), 6
+
+    def __init__(self):
+        self.levels = dict.fromkeys(range(6), False) | {3: True}
+        self.circuit, self.released = GateCircuit(lambda *_: None), False
+        for laser in ("uv", "aiming"):
+            self.circuit.set_head(0, laser, True)
+
+    def line_offset_from_id(self, name):
+        return {"DOOR": 3}[name]
+
+    def get_line_name(self, offset):
+        return None
+
+    def request_lines(self, *_):
+        return self
+
+    get_info = request_lines
+
+    def set_values(self, values):
+        before = self.levels[0]
+        self.levels |= {offset: value == Value.ACTIVE for offset, value in values.items()}
+        self.circuit.drive(
+            time.monotonic_ns(), self.levels[0] != before, self.levels[1], self.levels[2], False
+        )
+
+    def get_values(self, offsets, values):
+        values[:] = [Value(self.levels[offset]) for offset in offsets]
+
+    def lit(self):
+        self.circuit.advance(now_ns := time.monotonic_ns())
+        return self.circuit.lit("uv", now_ns), self.circuit.lit("aiming", now_ns)
+
+    def close(self):
+        pass
+
+    def release(self):
+        self.released = True
+
+
+@pytest.fixture
+def chip(monkeypatch):
+    chip = Chip()
+    monkeypatch.setattr(gpiod._ext, "Chip", lambda path: chip)
+    return chip
+
+
+@pytest.fixture
+def fake_time(monkeypatch):
+    now_ns = [1]
+    monkeypatch.setattr(time, "monotonic_ns", lambda: now_ns[0])
+    monkeypatch.setattr(time, "monotonic", lambda: now_ns[0] / 1e9)
+    monkeypatch.setattr(
+        time, "sleep", lambda seconds: now_ns.__setitem__(0, now_ns[0] + round(seconds * 1e9))
+    )
+
+
+def open_gate(**lines):
+    return closing(GpioGate(GpioGateConfig(chip="/dev/gpiochip0", **LINES | lines), time.monotonic_ns))
+
+
+def test_the_gate_conforms_and_closes_with_its_lines_low(chip, fake_time):
+    with open_gate(lamp=5) as gate:
+        conformance.check_gate(gate, chip.lit)
+        gate.enable(uv=True, aiming=False, lamp=True)
+        assert [chip.levels[line] for line in (1, 2, 5)] == [True, False, True]
+    assert chip.released
+    assert not any(chip.levels[line] for line in (1, 2, 5))
+
+
+def test_a_circuit_that_only_follows_its_enables_fails_conformance(chip, fake_time):
+    with open_gate() as gate, pytest.raises(conformance.NonConformant, match="after the last toggle"):
+        conformance.check_gate(gate, lambda: (chip.levels[1], chip.levels[2]))
+
+
+def test_the_switches_are_read_and_an_absent_footswitch_counts_as_down(chip):
+    with open_gate() as gate:
+        assert gate.switches() == (True, True)
+    with open_gate(footswitch=4) as gate:
+        chip.levels[3] = False
+        assert gate.switches() == (False, False)
+
+
+def test_a_line_with_two_jobs_is_refused(chip):
+    with pytest.raises(DriverError, match="two jobs"):
+        open_gate(lamp=1)

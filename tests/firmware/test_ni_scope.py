@@ -1,0 +1,194 @@
+"""The driver through the real `niscope` package. Only NI's native library is faked."""
+
+import ctypes
+import time
+from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
+
+import niscope
+import nitclk
+import numpy as np
+import pytest
+
+from flimcart_firmware import conformance
+from flimcart_firmware.acquisition import Acquisition
+from flimcart_firmware.drivers import DriverError
+from flimcart_firmware.drivers.ni_scope import NiScope, NiScopeConfig
+
+CHANNELS = ["Slot2/0", "Slot3/0", "Slot2/2"]
+ALL_CHANNELS = [f"Slot{slot}/{number}" for slot in (2, 3) for number in range(4)]
+MEMORY_RECORDS = 2000
+CARD_CLOCK_S = 5000.0
+
+
+def attribute(name):
+    return vars(niscope.session._SessionBase)[name]._attribute_id
+
+
+class NativeLibrary:
+    """Two cards. Sample 0 of a record holds its number, and sample 1 its channel's place in ALL_CHANNELS."""
+
+    def __init__(self):
+        self.calls, self.attributes = [], {attribute("channel_count"): len(ALL_CHANNELS)}
+        self.triggers_s, self.firing_from_s, self.immediate = [], None, False
+        self.top_rate_hz, self.error = 2.5e9, 0
+
+    def __getattr__(self, name):
+        """Like a ctypes function, the result takes `argtypes`, and ctypes checks each call against them."""
+
+        def call(*arguments):
+            values = [getattr(each, "value", each) for each in arguments]
+            for kind, argument in zip(call.argtypes, arguments, strict=True):
+                kind.from_param(argument)
+            short = name.removeprefix("niScope_")
+            self.calls.append((short, *values[1:]))
+            handler = getattr(type(self), short, None)
+            return (handler(self, arguments, *values[1:]) or 0) if handler else 0
+
+        return call
+
+    def set_triggers(self, on):
+        self.catch_up()
+        self.firing_from_s = time.monotonic() + 0.001 if on else None
+
+    def catch_up(self):
+        while self.firing_from_s and self.firing_from_s <= time.monotonic():
+            self.triggers_s.append(self.firing_from_s)
+            self.firing_from_s += 1 / 480
+
+    def GetChannelNameFromString(self, raw, indices, size, _):
+        return self._text(",".join(ALL_CHANNELS), size, raw[-1])
+
+    def GetError(self, raw, code, size, _):
+        code[0] = self.error
+        return self._text("The device\nwas removed.", size, raw[-1])
+
+    def SetAttributeViInt32(self, raw, channels, number, value):
+        self.attributes[number] = value
+
+    SetAttributeViBoolean = SetAttributeViInt32
+
+    def GetAttributeViInt32(self, raw, channels, number, result):
+        self.catch_up()
+        result[0] = len(self.triggers_s) if number == attribute("records_done") else self.attributes[number]
+        return self.error
+
+    def ConfigureHorizontalTiming(self, raw, rate_hz, samples, position, records, realtime):
+        self.rate_hz = min(rate_hz, self.top_rate_hz)
+        return (
+            -1
+            if records > MEMORY_RECORDS and not self.attributes[attribute("allow_more_records_than_memory")]
+            else 0
+        )
+
+    def ConfigureTriggerImmediate(self, raw):
+        self.immediate = True
+
+    def ConfigureTriggerEdge(self, raw, *_):
+        self.immediate = False
+
+    def InitiateAcquisition(self, raw):
+        self.triggers_s = [time.monotonic()] if self.immediate else []
+
+    def ActualNumWfms(self, raw, channels, result):
+        result[0] = len(channels.split(b",")) * self.attributes[attribute("_fetch_num_records")]
+
+    def FetchBinary16(self, raw, channels, timeout_s, samples, waveform, info):
+        first, count = (
+            self.attributes[attribute(name)] for name in ("_fetch_record_number", "_fetch_num_records")
+        )
+        if not len(self.triggers_s) - MEMORY_RECORDS <= first <= len(self.triggers_s) - count:
+            return -2
+        names = channels.decode().split(",")
+        out = np.ctypeslib.as_array(
+            ctypes.cast(waveform, ctypes.POINTER(ctypes.c_int16)), (count * len(names), samples)
+        )
+        for row, (record, name) in enumerate((r, n) for r in range(first, first + count) for n in names):
+            out[row, :2] = record, ALL_CHANNELS.index(name)
+            info[row].absolute_initial_x = self.triggers_s[record] + CARD_CLOCK_S
+            info[row].x_increment, info[row].gain, info[row].actual_samples = (
+                1 / self.rate_hz,
+                3.2e-5,
+                samples,
+            )
+        return 0
+
+    @staticmethod
+    def _text(text, size, buffer):
+        if not size:
+            return len(text) + 1
+        buffer.value = text.encode()
+        return 0
+
+
+@pytest.fixture
+def native(monkeypatch):
+    library = NativeLibrary()
+    for package in (niscope, nitclk):
+        monkeypatch.setattr(package._library_singleton, "_instance", package._library.Library(library))
+    return library
+
+
+def open_scope():
+    config = NiScopeConfig(
+        resources=["Slot2", "Slot3"], channels=CHANNELS, trigger_source="Slot2/VAL_EXTERNAL"
+    )
+    return closing(NiScope(config, time.monotonic_ns))
+
+
+def test_it_conforms_and_sets_the_cards_up_for_the_cart(native):
+    with open_scope() as scope:
+        conformance.check_digitizer(scope, time.monotonic_ns, native.set_triggers)
+        assert (scope.sampling.sample_ns, scope.sampling.volts_per_count) == pytest.approx((0.4, 3.2e-5))
+    assert ("ConfigureVertical", ",".join(CHANNELS).encode(), 2.0, 0.8, 1, 1.0, 1) in native.calls
+    assert ("ConfigureChanCharacteristics", ",".join(CHANNELS).encode(), 50.0, -1.0) in native.calls
+    assert ("ConfigureTriggerEdge", b"Slot2/VAL_EXTERNAL", 0.5, 1, 1, 0.0, 0.0) in native.calls
+    assert ("close",) in native.calls
+
+
+def test_channels_and_records_keep_their_order_and_the_last_few_shots_arrive(native):
+    with open_scope() as scope:
+        native.triggers_s = list(time.monotonic() + np.arange(-6, 0) / 480)
+        shots = scope.read(0.01)
+        assert shots.counts[0, :, 0].tolist() == list(range(6))
+        assert shots.counts[:, 0, 1].tolist() == [0, 4, 2]
+        native.triggers_s.append(time.monotonic())
+        assert (scope.read(0.001) or scope.read(0.001)).counts[0, :, 0].tolist() == [6]
+
+
+def test_overruns_and_missed_triggers_are_counted_apart(native):
+    counters = Counter()
+    gain = SimpleNamespace(
+        apply_if_between_points=lambda: None, wait_ns=lambda: None, during=lambda times: None
+    )
+    times_s = time.monotonic() - 10 + np.arange(3000) / 480
+    now_s = [times_s[7]]
+    config = NiScopeConfig(resources=["Slot2", "Slot3"], channels=CHANNELS)
+    with closing(NiScope(config, lambda: round(now_s[0] * 1e9))) as scope:
+        acquisition = Acquisition(scope, gain, counters)
+        acquisition.begin(0)
+        native.triggers_s = list(times_s[:8])
+        acquisition.read(0.01)
+        native.triggers_s, now_s[0] = list(np.delete(times_s, [2900, 2950, 2951])), times_s[-1]
+        acquisition.read(0.01)
+    assert (counters["missed_triggers"], counters["shots"], counters["overruns"]) == (3, 248, 3000 - 3 - 248)
+
+
+def test_a_card_that_cannot_reach_the_sample_rate_is_refused(native):
+    native.top_rate_hz = 1.25e9
+    with pytest.raises(DriverError, match=r"1\.25 GS/s.*fewer channels"):
+        open_scope()
+    assert ("close",) in native.calls
+
+
+def test_a_native_error_becomes_one_line(native):
+    with open_scope() as scope, pytest.raises(DriverError, match="NI-SCOPE: -5: The device was removed"):
+        native.error = -5
+        scope.read(0.01)
+
+
+def test_a_missing_native_driver_says_so(monkeypatch):
+    monkeypatch.setattr(ctypes.util, "find_library", lambda name: None)
+    with pytest.raises(DriverError, match="runtime could not be loaded"):
+        open_scope()
