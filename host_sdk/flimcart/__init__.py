@@ -21,7 +21,16 @@ from flimcart.messages import Background, Beam, Blinks, Scan, Status, Waveforms
 from flimcart.placement import Point
 
 if TYPE_CHECKING:
+    from flimcart.async_cart import AsyncCart as AsyncCart
+    from flimcart.async_cart import connect_async as connect_async
+    from flimcart.live_overlay import LiveOverlay as LiveOverlay
+    from flimcart.overlay import MapType as MapType
     from flimcart.overlay import Overlay as Overlay
+    from flimcart.overlay import Palette as Palette
+    from flimcart.overlay import Style as Style
+    from flimcart.regions import Region as Region
+    from flimcart.tracking.tracker import TissueTracker as TissueTracker
+    from flimcart.video_source import VideoSource as VideoSource
 
 __all__ = [
     "AccessDenied",
@@ -52,7 +61,18 @@ __all__ = [
 ]
 
 # Loaded on first use, so that a program that only takes points never loads OpenCV.
-_LAZY = {"Overlay": "overlay"}
+_LAZY = {
+    "AsyncCart": "async_cart",
+    "connect_async": "async_cart",
+    "LiveOverlay": "live_overlay",
+    "MapType": "overlay",
+    "Overlay": "overlay",
+    "Palette": "overlay",
+    "Style": "overlay",
+    "Region": "regions",
+    "TissueTracker": "tracking.tracker",
+    "VideoSource": "video_source",
+}
 
 
 def __getattr__(name: str) -> Any:

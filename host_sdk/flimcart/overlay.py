@@ -7,10 +7,25 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flimcart.captions import Colour, Frame, draw_colour_bar
-from flimcart.tissue_map import CALLED, CANCER, LIFETIME, MEASURED, SCORE, TILE, Tile, TileKey, TissueMap
+from flimcart.captions import BLACK, WHITE, Colour, Frame, draw_colour_bar, draw_label
+from flimcart.regions import Region, find_regions
+from flimcart.tissue_map import (
+    CALLED,
+    CANCER,
+    LIFETIME,
+    MAX_CHANNELS,
+    MEASURED,
+    SCORE,
+    TILE,
+    Tile,
+    TileKey,
+    TissueMap,
+)
 from flimcart.tissue_view import NODE_STEP_PX, PixelMap, TissueView
 
+LEVELS = 255
+REGION_INTERVAL_FRAMES = 8
+MAX_OUTLINES = 9
 BAND_PX = 6 * NODE_STEP_PX  # bands stay in the CPU's cache, and skip the parts with no map
 
 
@@ -43,19 +58,28 @@ class Style:
     channel: int = 1  # of the lifetime map, from 1
     lifetime_range_ns: tuple[float, float] = (2.0, 6.0)
     score_limit: float = 1.0  # the score map runs from minus this to plus this
+    outlines: bool = True
+
+    def __post_init__(self) -> None:
+        low, high = self.lifetime_range_ns
+        if not (
+            0 <= self.opacity <= 1
+            and 1 <= self.channel <= MAX_CHANNELS
+            and low < high
+            and self.score_limit > 0
+        ):
+            raise ValueError(f"opacity is 0 to 1, channel 1 to {MAX_CHANNELS}, and ranges must rise: {self}")
 
     def colours(self) -> NDArray[np.uint8]:
-        """The scale's 256 BGR colours, from low to high."""
+        """The scale's BGR colours, from low to high."""
         if self.map_type == MapType.LIFETIME:
             scale = cv2.COLORMAP_TURBO if self.palette == Palette.STANDARD else cv2.COLORMAP_CIVIDIS
-            return np.asarray(cv2.applyColorMap(np.arange(256, dtype=np.uint8), scale), np.uint8).reshape(
-                256, 3
-            )
+            return np.asarray(cv2.applyColorMap(np.arange(LEVELS, dtype=np.uint8), scale), np.uint8)[:, 0]
         healthy, cancer = CALL_COLOURS[self.palette]
         if self.map_type == MapType.SCORE:  # white at the threshold
-            ramp = np.vstack([np.linspace(healthy, 255, 128), np.linspace(255, cancer, 128)])
+            ramp = np.vstack([np.linspace(healthy, 255, 128), np.linspace(255, cancer, 128)[1:]])
         else:
-            ramp = np.linspace(healthy, cancer, 256)
+            ramp = np.linspace(healthy, cancer, LEVELS)
         return np.rint(ramp).astype(np.uint8)
 
 
@@ -72,12 +96,15 @@ class Overlay:
         self.map = TissueMap(radius_px)
         self._painted: dict[TileKey, tuple[int, NDArray[np.uint8]]] = {}
         self._painted_style = self.style
-        self._table = _blend_table(self.style)
+        self._table = _colour_table(self.style)
+        self._regions: list[Region] = []
+        self._regions_at = self._drawn_points = self._draws = 0
 
     def clear(self) -> None:
         """Start the map of a new scan."""
         self.map = TissueMap(self.map.radius)
         self._painted.clear()
+        self._regions, self._regions_at = [], 0
 
     def add(self, xy: ArrayLike, score: float | None, lifetimes_ns: ArrayLike = ()) -> None:
         """Add one point. A score above 0 is cancer. With no score it has no call; at NaN it is not drawn."""
@@ -88,10 +115,13 @@ class Overlay:
     def draw(self, frame: Frame, view: TissueView | None) -> None:
         """Blend the map into a BGR frame, in place. With no view, as when tracking is lost, draw no map."""
         if self.style != self._painted_style:
-            self._painted_style, self._table = self.style, _blend_table(self.style)
+            self._painted_style, self._table = self.style, _colour_table(self.style)
             self._painted.clear()
         if view is not None:
-            self._draw_map(frame, TissueView(view.nodes, (frame.shape[1], frame.shape[0])))
+            view = TissueView(view.nodes, (frame.shape[1], frame.shape[0]))
+            self._draw_map(frame, view)
+            if self.style.outlines:
+                self._draw_outlines(frame, view)
         style = self.style
         if style.map_type == MapType.SCORE:
             limit = style.score_limit
@@ -100,52 +130,78 @@ class Overlay:
             low, high = (f"{value:g} ns" for value in style.lifetime_range_ns)
             draw_colour_bar(frame, style.colours(), f"lifetime {style.channel}", low, high)
 
+    def regions(self) -> list[Region]:
+        """The connected suspicious regions, most suspicious first. They are in tissue coordinates."""
+        if self._regions_at != self.map.points:
+            self._regions, self._regions_at = find_regions(self.map), self.map.points
+        return self._regions
+
+    @property
+    def shown_regions(self) -> list[Region]:
+        """The regions as last outlined. While points arrive, they may be a few frames old."""
+        return self._regions
+
     def _draw_map(self, frame: Frame, view: TissueView) -> None:
-        low, high = view.nodes.min(axis=(0, 1)) // TILE, view.nodes.max(axis=(0, 1)) // TILE
-        keys = [(i, j) for i, j in self.map.tiles if low[0] <= i <= high[0] and low[1] <= j <= high[1]]
-        if not keys:
+        if not (keys := self.map.tiles_in(view)):
             return
         first = np.min(keys, axis=0)
         columns, rows = np.max(keys, axis=0) - first + 1
-        canvas = np.zeros((rows * TILE, columns * TILE, 4), np.uint8)
+        canvas = np.zeros((rows * TILE, columns * TILE), np.uint8)
         for key in keys:
             left, top = (key - first) * TILE
             canvas[top : top + TILE, left : left + TILE] = self._paint(key)
 
-        source = PixelMap(lambda xy_px: view.tissue_at(xy_px) - first * TILE, view.size)
-        on_canvas = ((source.nodes > -1) & (source.nodes < canvas.shape[1::-1])).all(axis=-1)
-        for top in range(0, frame.shape[0], BAND_PX):
+        # The map has about 720 rows, so in a taller frame neighbouring rows share one look-up.
+        stride = max((frame.shape[0] + 360) // 720, 1)
+        stretch, shift = np.array([1, stride]), np.array([0, (stride - 1) / 2])
+        size = (frame.shape[1], -(-frame.shape[0] // stride))
+        source = PixelMap(lambda xy: view.tissue_at(xy * stretch + shift) - first * TILE, size)
+        on_canvas = ((source.nodes > -1) & (source.nodes < canvas.shape[::-1])).all(axis=-1)
+        opacity = 1.0 if self.style.map_type == MapType.POINTS else self.style.opacity
+        for top in range(0, size[1], BAND_PX):
             used = np.flatnonzero(on_canvas[top // NODE_STEP_PX : (top + BAND_PX) // NODE_STEP_PX + 2].any(0))
             if not used.size:
                 continue
             left = max(used[0] - 2, 0) * NODE_STEP_PX
-            band = frame[top : top + BAND_PX, left : (used[-1] + 1) * NODE_STEP_PX]
-            if band.size:
-                paint = cv2.remap(
-                    canvas, source.window(left, top, *band.shape[1::-1]), None, cv2.INTER_LINEAR
-                )
-                alpha = cv2.extractChannel(paint, 3)
-                covered = cv2.multiply(band, cv2.cvtColor(alpha, cv2.COLOR_GRAY2BGR), scale=1 / 255)
-                band[:] = cv2.add(cv2.subtract(band, covered), cv2.cvtColor(paint, cv2.COLOR_BGRA2BGR))
+            band = frame[top * stride : (top + BAND_PX) * stride, left : (used[-1] + 1) * NODE_STEP_PX]
+            window = source.window(left, top, *band[::stride].shape[1::-1])
+            levels = cv2.remap(canvas, window, None, cv2.INTER_NEAREST)
+            colours = cv2.applyColorMap(levels, self._table)
+            for phase in range(min(stride, len(band))):
+                video = band[phase::stride]
+                blend = cv2.addWeighted(video, 1 - opacity, colours[: len(video)], opacity, 0)
+                cv2.copyTo(blend, levels[: len(video)], video)
+
+    def _draw_outlines(self, frame: Frame, view: TissueView) -> None:
+        if self._draws % REGION_INTERVAL_FRAMES == 0 or self._drawn_points == self.map.points:
+            self.regions()
+        self._draws, self._drawn_points = self._draws + 1, self.map.points
+        weight = max(round(frame.shape[0] / 360), 1)
+        for number, region in enumerate(self._regions[:MAX_OUTLINES], 1):
+            outline = view.pixels_of(region.outline)
+            known = np.isfinite(outline[:, 0])
+            if known.any():
+                line = [np.rint(outline[known] * 16).astype(np.int32)]
+                cv2.polylines(frame, line, bool(known.all()), BLACK, 2 * weight, cv2.LINE_AA, 4)
+                cv2.polylines(frame, line, bool(known.all()), WHITE, weight, cv2.LINE_AA, 4)
+                x, y = outline[np.nanargmin(outline[:, 1])]
+                draw_label(frame, str(number), (x, y - 2 * weight), (0.5, 1), BLACK, WHITE, 0.8)
 
     def _paint(self, key: TileKey) -> NDArray[np.uint8]:
         tile = self.map.tiles[key]
         if key not in self._painted or self._painted[key][0] != tile.revision:
-            self._painted[key] = tile.revision, self._table.take(_levels(tile, self.style), axis=0)
+            self._painted[key] = tile.revision, _levels(tile, self.style)
         return self._painted[key][1]
 
 
-def _blend_table(style: Style) -> NDArray[np.uint8]:
-    """BGRA for each level, with the colour already multiplied by the opacity. Level 256 is clear."""
-    opacity = 1.0 if style.map_type == MapType.POINTS else min(max(style.opacity, 0), 1)
-    table = np.zeros((257, 4), np.uint8)
-    table[:256] = np.rint(np.column_stack([style.colours(), np.full(256, 255)]) * opacity)
-    return table
+def _colour_table(style: Style) -> NDArray[np.uint8]:
+    return np.insert(style.colours(), 0, 0, axis=0).reshape(LEVELS + 1, 1, 3)
 
 
-def _levels(tile: Tile, style: Style) -> NDArray[np.intp]:
+def _levels(tile: Tile, style: Style) -> NDArray[np.uint8]:
+    """Each pixel's place on the colour scale, from 1, or 0 where there is nothing to show."""
     if style.map_type == MapType.POINTS:
-        return np.array([256, 0, 255]).take(tile.dots)
+        return np.array([0, 1, LEVELS], np.uint8).take(tile.dots)
     count, total, low, high = {
         MapType.CALLS: (CALLED, CANCER, 0.0, 1.0),
         MapType.SCORE: (CALLED, SCORE, -style.score_limit, style.score_limit),
@@ -153,4 +209,6 @@ def _levels(tile: Tile, style: Style) -> NDArray[np.intp]:
     }[style.map_type]
     mean = tile.disks[total] / np.maximum(tile.disks[count], 1)
     covered = tile.disks[total if style.map_type == MapType.LIFETIME else count] > 0
-    return np.where(covered, np.clip((mean - low) * (255 / (high - low)) + 0.5, 0, 255), 256).astype(np.intp)
+    return np.asarray(
+        np.clip((mean - low) * ((LEVELS - 1) / (high - low)) + 1.5, 1, LEVELS) * covered, np.uint8
+    )

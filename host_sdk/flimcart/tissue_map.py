@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from flimcart.tissue_view import TissueView
+
 TILE = 128
 CELL = 4  # the region search counts points in cells of this size
 DOT_RADIUS = 2.5
@@ -72,6 +74,10 @@ class TissueMap:
             tile.revision = self.points
         (i, column), (j, row) = divmod(round(x), TILE), divmod(round(y), TILE)
         self.tiles[i, j].cells[:, row // CELL, column // CELL] += values[:MEASURED]
+
+    def tiles_in(self, view: TissueView) -> list[TileKey]:
+        low, high = view.nodes.min(axis=(0, 1)) // TILE, view.nodes.max(axis=(0, 1)) // TILE
+        return [(i, j) for i, j in self.tiles if low[0] <= i <= high[0] and low[1] <= j <= high[1]]
 
 
 def _spans(low: float, high: float) -> Iterator[tuple[int, slice]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -37,6 +38,13 @@ class TissueView:
 
     def pixels_of(self, tissue_xy: ArrayLike) -> Points:
         """Pixels of tissue coordinates, (n, 2). NaN for tissue that is far out of view."""
+        pixels, error = self.solve(tissue_xy)
+        margin = KNOWN_MARGIN * self.size[1]
+        known = (error < 3) & ((pixels > -margin) & (pixels < np.add(self.size, margin))).all(axis=1)
+        return np.where(known[:, None], pixels, np.nan)
+
+    def solve(self, tissue_xy: ArrayLike) -> tuple[Points, Points]:
+        """The best pixel for each tissue coordinate, however far out of view, and by how much it misses."""
         target = np.asarray(tissue_xy, np.float64).reshape(-1, 2)
         origin, axes = fit_plane(self.nodes)
         to_frame = np.linalg.pinv(axes)
@@ -51,10 +59,7 @@ class TissueView:
             active = active[error[active] > 0.01]
             if not active.size:
                 break
-        pixels = position * self.size - 0.5
-        margin = KNOWN_MARGIN * self.size[1]
-        known = (error < 3) & ((pixels > -margin) & (pixels < np.add(self.size, margin))).all(axis=1)
-        return np.where(known[:, None], pixels, np.nan)
+        return position * self.size - 0.5, error
 
 
 def grid_positions(rows: int, columns: int) -> Points:
@@ -65,9 +70,14 @@ def grid_positions(rows: int, columns: int) -> Points:
 def fit_plane(nodes: Points) -> tuple[Points, Points]:
     """The least-squares `origin, axes` for which nodes ≈ origin + grid_positions @ axes."""
     rows, columns = nodes.shape[:2]
-    x, y = np.linspace(-0.5, 0.5, columns), np.linspace(-0.5, 0.5, rows)
-    axes = np.array([x @ nodes.mean(axis=0) / (x @ x), y @ nodes.mean(axis=1) / (y @ y)])
-    return nodes.mean(axis=(0, 1)) - axes.sum(axis=0) / 2, axes
+    plane = _plane_fitter(rows, columns) @ nodes.reshape(-1, 2)
+    return plane[0], plane[1:]
+
+
+@cache
+def _plane_fitter(rows: int, columns: int) -> Points:
+    terms = np.insert(grid_positions(rows, columns).reshape(-1, 2), 0, 1, axis=1)
+    return np.asarray(np.linalg.pinv(terms), np.float64)
 
 
 def sample_grid(nodes: Points, positions: Points) -> Points:

@@ -21,8 +21,7 @@ class VideoFile:
             path.open("rb").close()
         except OSError as error:
             raise InputError(f"{path}: cannot read the video: {error.strerror}") from None
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # the error below says it in one line
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        quieten_opencv()
         self._capture = cv2.VideoCapture()
         if cv2.haveImageReader(str(path)) and cv2.imcount(str(path)) == 1:
             first = cv2.imread(str(path))
@@ -41,3 +40,15 @@ class VideoFile:
         while (frame := self._capture.read()[1]) is not None:
             yield np.asarray(frame, np.uint8)
         self._capture.release()
+
+
+def at_720p(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A copy 720 px high, with an even width."""
+    width = 2 * max(round(frame.shape[1] * 360 / frame.shape[0]), 1)
+    return np.asarray(cv2.resize(frame, (width, 720)), np.uint8)
+
+
+def quieten_opencv() -> None:
+    """Our own errors say in one line what OpenCV and FFmpeg would say in many."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)

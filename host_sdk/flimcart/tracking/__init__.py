@@ -1,0 +1,1 @@
+"""Motion correction. `tracker.TissueTracker` is the way in."""

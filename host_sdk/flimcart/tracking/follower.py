@@ -1,0 +1,176 @@
+"""Follows the tissue from frame to frame, notices when it is lost, and finds it again."""
+
+from collections import Counter
+from itertools import count
+
+import numpy as np
+
+from flimcart.tissue_view import TISSUE_UNITS_PER_HEIGHT, Points, TissueView
+from flimcart.tracking.keyframes import Keyframe, Keyframes, lookalikes
+from flimcart.tracking.registration import AGREED, Match, Registration
+from flimcart.tracking.texture import Texture
+
+# Shares of a frame's textured nodes that must agree.
+FOLLOW_SUPPORT = 0.2
+RECOGNISE_SUPPORT = 0.3
+STEADY_SUPPORT = 0.5
+RENEW_SUPPORT = (
+    0.6,
+    0.4,
+)  # for a blurred and a crisp match, relative to the support for the step from the previous frame
+OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
+
+RENEW_FRAMES = 3
+TRIAL_INTERVAL_FRAMES = 3
+CONFIRM_FRAMES = 2
+NEW_SITE_FRAMES = 30
+LOOK_BACK_INTERVAL_FRAMES = 15
+SITE_SPACING = 2.0**20  # in tissue units: far enough apart that sites never share a view
+
+
+class Follower:
+    """Turns each frame's texture into the tissue coordinates of its nodes.
+
+    A steady view that matches nothing known becomes a new site, with coordinates of its own.
+    """
+
+    def __init__(self, first: Texture, aspect: float, site_numbers: "count[int]") -> None:
+        self.anchors_by_site: Counter[int] = Counter()
+        self._site_numbers = site_numbers
+        self._extent = np.array([aspect, 1]) * TISSUE_UNITS_PER_HEIGHT
+        self._registration = Registration(first.size)
+        self._keyframes = Keyframes()
+        self._previous = first
+        self._key: Keyframe | None = None
+        self._warp = self._registration.identity  # from the latest followed frame to `_key`
+        self._lost = True
+        self._frame = self._weak_frames = self._steady_frames = self._unconfirmed_frames = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._registration.size
+
+    def advance(self, texture: Texture) -> Points | None:
+        """The tissue at the next frame's nodes, or None if it is lost."""
+        self._frame += 1
+        step = self._registration.step(texture, self._previous if self._key else texture)
+        self._previous = texture
+        self._unconfirmed_frames -= 1
+        if self._lost or self._key is None:
+            self._recover(texture, step)
+        else:
+            self._follow(texture, step, self._key)
+        if self._lost or self._key is None or self._unconfirmed_frames > 0:
+            return None
+        return self._registration.compose(self._key.tissue, self._warp)
+
+    def _follow(self, texture: Texture, step: Match, key: Keyframe) -> None:
+        stepped = step.holds(FOLLOW_SUPPORT)
+        guess = self._registration.compose(self._warp, step.warp) if stepped else self._warp
+        match = self._registration.refine(texture, key.texture, guess, step.trust)
+        # A step that only part of the view supports may be following an instrument.
+        if not match.holds(FOLLOW_SUPPORT) and not step.holds(STEADY_SUPPORT):
+            self._lost, self._steady_frames = True, 0
+            return
+        self._warp, key.used = match.warp, self._frame
+        self._weak_frames = self._weak_frames + 1 if match.support < _enough(match, step) else 0
+        tissue = self._registration.compose(key.tissue, match.warp)
+        if not self._weak_frames and self._frame % LOOK_BACK_INTERVAL_FRAMES == 0:
+            self._look_back(texture, step, key)
+        elif self._weak_frames or self._frame % TRIAL_INTERVAL_FRAMES == 0:
+            self._try_a_neighbour(texture, step, key, match, tissue)
+        if self._weak_frames >= RENEW_FRAMES:
+            self._remember(texture, tissue, key.site)
+
+    def _look_back(self, texture: Texture, step: Match, key: Keyframe) -> None:
+        """Search for an older keyframe with no guess, which undoes drift however large it has grown.
+
+        What hid another site may also have slid away with no break in tracking. The larger map wins.
+        """
+        anchors, turn = self.anchors_by_site, self._frame // LOOK_BACK_INTERVAL_FRAMES
+        older = [other for other in self._keyframes.all if other.site == key.site and other.born < key.born]
+        larger = [other for other in self._keyframes.all if anchors[other.site] > anchors[key.site]]
+        if larger:
+            self._recognise(texture, lookalikes(texture, larger, turn))
+        elif older:
+            other = (
+                older[0]
+                if turn % 2
+                else lookalikes(texture, older, turn // 6)[turn // 2 % min(len(older), 3)]
+            )
+            match = self._settle(texture, other, self._registration.search(texture, other.texture))
+            if match and match.holds(_enough(match, step)):
+                self._key, self._warp = other, match.warp
+
+    def _try_a_neighbour(
+        self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Points
+    ) -> None:
+        others = self._keyframes.neighbours(key, tissue)
+        turn = self._weak_frames - 1
+        if not self._weak_frames:
+            distance, turn = key.distance(tissue), self._frame // TRIAL_INTERVAL_FRAMES
+            others = [
+                other
+                for other in others
+                if other.distance(tissue) < (1.5 * distance + 10 if other.born < key.born else 0.7 * distance)
+            ]
+        if not others:
+            return
+        other = others[turn % len(others)]
+        guess = TissueView(other.tissue, self.size).solve(tissue)[0].reshape(tissue.shape) + 0.5
+        trial = self._registration.refine(texture, other.texture, guess, match.trust)
+        handicap = -OLDER_BONUS if other.born < key.born else 1.5 * OLDER_BONUS
+        if trial.holds(max(match.support + handicap, _enough(trial, step), FOLLOW_SUPPORT)):
+            self._key, self._warp, self._weak_frames = other, trial.warp, 0
+
+    def _recover(self, texture: Texture, step: Match) -> None:
+        if self._key is not None:
+            candidates = lookalikes(texture, self._keyframes.all, self._frame)
+            if self._resume(texture, self._key, self._warp) or self._recognise(texture, candidates):
+                return
+        self._steady_frames = self._steady_frames + 1 if step.holds(STEADY_SUPPORT) else 0
+        if self._steady_frames > (0 if self._key is None else NEW_SITE_FRAMES):
+            site = next(self._site_numbers)
+            tissue = self._registration.identity / self.size * self._extent - 0.5
+            self._remember(texture, tissue + np.array([site * SITE_SPACING, 0]), site)
+
+    def _recognise(self, texture: Texture, candidates: list[Keyframe]) -> bool:
+        return any(
+            self._resume(texture, key, self._registration.search(texture, key.texture)) for key in candidates
+        )
+
+    def _resume(self, texture: Texture, key: Keyframe, guess: Points | None) -> bool:
+        if match := self._settle(texture, key, guess):
+            self._key, self._warp, self._lost, self._weak_frames = key, match.warp, False, 0
+            self._unconfirmed_frames = CONFIRM_FRAMES
+        return match is not None
+
+    def _settle(self, texture: Texture, key: Keyframe, guess: Points | None) -> Match | None:
+        """Refine a rough guess twice. None if the keyframe is not in view."""
+        if guess is None:
+            return None
+        for support in (RECOGNISE_SUPPORT / 2, RECOGNISE_SUPPORT):
+            match = self._registration.refine(texture, key.texture, guess, np.zeros(guess.shape[:2]))
+            if not match.holds(support):
+                return None
+            guess = match.warp
+        return match
+
+    def _remember(self, texture: Texture, tissue: Points, site: int) -> None:
+        self._key = Keyframe(texture, tissue, site, self._frame, self._frame)
+        self._keyframes.add(self._key)
+        self._warp, self._lost, self._weak_frames = self._registration.identity, False, 0
+
+
+def _enough(match: Match, step: Match) -> float:
+    """The support below which a keyframe has served its time.
+
+    One that matches crisply wherever it matches at all is partly hidden, not stale. Renewing it then would
+    record the instrument as tissue.
+    """
+    crispness = match.trust[match.trust > AGREED].mean() if match.cover else 0
+    return float(np.interp(crispness, (0.77, 0.89), RENEW_SUPPORT)) * step.support
+
+
+def site_of(tissue: Points) -> int:
+    return round(float(tissue.flat[0]) / SITE_SPACING)

@@ -1,0 +1,151 @@
+"""Non-rigid registration of one frame's texture to another's, on a grid of nodes.
+
+A `warp` gives, for each node of the newer frame, the place of the same tissue in the older one, in
+texture pixels from its corner.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from cv2.typing import MatLike
+
+from flimcart.tissue_view import PixelMap, Points, grid_positions, sample_grid
+from flimcart.tracking.texture import FLAT, Texture
+from flimcart.tracking.thin_plate import ThinPlate
+
+ROWS, STEP_ROWS = 16, 9  # of nodes, for a keyframe and for the previous frame
+WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
+MIN_CONTRAST = 7.0  # mean departure from FLAT in a node's window
+MIN_COVER = 0.05
+AGREED = 0.3  # the trust at which a node counts
+STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
+
+SLACK = 1e-4  # the pull of the guess, which settles nodes that nothing else does
+UNSEEN_PULL, SEEN_PULL = 0.5, 0.03  # of a trusted guess, where the keyframe shows nothing and elsewhere
+KEPT_BENDING = 0.4  # the share of the guess's bending that is free; the rest relaxes unless measured again
+
+
+@dataclass(frozen=True)
+class Match:
+    warp: Points
+    trust: Points  # of each node, from 0 to 1
+    support: float  # the share of the frame's textured nodes that agree
+    cover: float  # and of all its nodes
+
+    def holds(self, support: float) -> bool:
+        return self.cover >= MIN_COVER and self.support >= support
+
+
+class Registration:
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size = size
+        fine, coarse = ((rows, 2 * round(rows * size[0] / size[1] / 2)) for rows in (ROWS, STEP_ROWS))
+        self.identity, self._plate = grid_positions(*fine) * size, ThinPlate(*fine)
+        self._step_nodes, self._step_plate = grid_positions(*coarse) * size, ThinPlate(*coarse)
+
+    def compose(self, values: Points, warp: Points) -> Points:
+        """`values`, known at the nodes of the older frame, at the nodes of the newer."""
+        return sample_grid(values, warp / self.size)
+
+    def step(self, texture: Texture, previous: Texture) -> Match:
+        """Register to the previous frame, roughly and from no guess."""
+        nodes = self._step_nodes
+        shift, quality, textured = _flow(texture.coarse, previous.coarse, nodes / 2, 3)
+        measured, fit, good = nodes + 2 * shift, nodes, quality > AGREED
+        if good.sum() >= 6:
+            affine = cv2.estimateAffinePartial2D(
+                nodes[good], measured[good], None, cv2.RANSAC, 3, 60, 0.99, 0
+            )[0]
+            if affine is not None:
+                fit = nodes @ affine[:, :2].T + affine[:, 2]
+        for tolerance, stiffness in ((4.0, 1.5), (2.0, 0.5)):
+            trust = quality * _agreement(measured - fit, tolerance)
+            fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness)
+        trust = quality * _agreement(measured - fit, 2.0)
+        dense_trust = self.compose(np.dstack([trust, trust]), self.identity)[..., 0]
+        return Match(self.compose(fit, self.identity), dense_trust, *_support(trust, textured))
+
+    def refine(self, texture: Texture, keyframe: Texture, guess: Points, guess_trust: Points) -> Match:
+        """Register to a keyframe exactly, from a guess that is right to within several pixels."""
+        source = PixelMap(lambda xy: self.compose(guess, xy + 0.5) - 0.5, self.size).window(0, 0, *self.size)
+        warped = cv2.remap(keyframe.fine, source, None, cv2.INTER_LINEAR, borderValue=(FLAT,))
+        shift, quality, textured = _flow(texture.fine, warped, self.identity, 2)
+        measured = self.compose(guess, self.identity + shift)
+        # A node must agree with its neighbours, or it is following something other than the tissue.
+        correction, trust = measured - guess, quality
+        for tolerance in (5.0, 2.5, 1.2):
+            weighted = cv2.GaussianBlur(np.dstack([correction * trust[..., None], trust]), (7, 7), 1.4)
+            local = weighted[..., :2] / (weighted[..., 2:] + 0.01)
+            trust = quality * _agreement(correction - local, tolerance)
+        # Where the keyframe shows nothing, only the guess knows how the tissue has moved.
+        unseen = _contrast(warped, self.identity) < MIN_CONTRAST
+        held = SLACK + guess_trust * np.where(unseen, UNSEEN_PULL, SEEN_PULL)
+        target, weight = _blend(measured, trust, guess + local, held)
+        kept = KEPT_BENDING * guess
+        fit = kept + self._plate.fit(target - kept, weight, stiffness=1.0)
+        trust = quality * _agreement(measured - fit, 2.0)
+        return Match(fit, trust, *_support(trust, textured))
+
+    def search(self, texture: Texture, keyframe: Texture) -> Points | None:
+        """A rough warp to a keyframe from no guess at all, or None if they share too few features."""
+        (here, descriptors), (there, known) = texture.features, keyframe.features
+        if descriptors is None or known is None or len(known) < 2:
+            return None
+        pairs = [
+            (best.queryIdx, best.trainIdx)
+            for best, second in cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(descriptors, known, 2)
+            if best.distance < 0.85 * second.distance
+        ]
+        if len(pairs) < 8:
+            return None
+        ours, theirs = np.transpose(pairs)
+        affine, inliers = cv2.estimateAffinePartial2D(here[ours], there[theirs], None, cv2.RANSAC, 6, 500)
+        if affine is None or inliers.sum() < 7 or not 0.25 < np.linalg.det(affine[:, :2]) < 4:
+            return None
+        return np.asarray(self.identity @ affine[:, :2].T + affine[:, 2])
+
+
+def _flow(image: MatLike, target: MatLike, nodes: Points, levels: int) -> tuple[Points, Points, int]:
+    """Lucas-Kanade at each textured node: its shift, how alike the windows are, and the nodes tried."""
+    contrast = _contrast(image, nodes)
+    textured = contrast > MIN_CONTRAST
+    shift, quality = np.zeros_like(nodes), np.zeros(nodes.shape[:2])
+    if textured.any():
+        start = (nodes[textured] - 0.5).astype(np.float32)
+        end, status, error = cv2.calcOpticalFlowPyrLK(
+            image, target, start, start.copy(), winSize=(WINDOW, WINDOW), maxLevel=levels, criteria=STOP
+        )
+        found = status.ravel() > 0
+        end = np.where(found[:, None], end.reshape(-1, 2), start)
+        # The mean difference, over what two unrelated windows of these contrasts would give.
+        unlike = np.where(found, error.ravel(), 255) / np.hypot(contrast[textured], _contrast(target, end))
+        shift[textured] = end - start
+        quality[textured] = np.clip((0.8 - unlike) / 0.4, 0, 1)
+    return shift, quality, int(textured.sum())
+
+
+def _contrast(image: MatLike, xy: MatLike) -> Points:
+    """The mean departure from FLAT in a window at each position."""
+    departure = cv2.convertScaleAbs(image[::2, ::2], beta=-FLAT)
+    x, y = np.moveaxis(np.asarray(xy / 2, np.float32), -1, 0)
+    means = cv2.blur(departure, (WINDOW // 2, WINDOW // 2))
+    return np.asarray(
+        cv2.remap(means, x, y, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE), np.float64
+    ).reshape(x.shape)
+
+
+def _agreement(miss: Points, tolerance: float) -> Points:
+    return 1 / (1 + (miss[..., 0] ** 2 + miss[..., 1] ** 2) / tolerance**2) ** 2
+
+
+def _blend(
+    first: Points, first_weight: Points, second: Points, second_weight: Points | float
+) -> tuple[Points, Points]:
+    weight = first_weight + second_weight
+    return second + (first - second) * (first_weight / weight)[..., None], weight
+
+
+def _support(trust: Points, textured: int) -> tuple[float, float]:
+    agreed = int((trust > AGREED).sum())
+    return agreed / max(textured, 1), agreed / trust.size

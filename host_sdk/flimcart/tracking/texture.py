@@ -1,0 +1,85 @@
+"""A frame reduced to what can be tracked: the tissue's texture, with the lighting taken out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from cv2.typing import MatLike
+
+HEIGHT = 360
+FLAT = 128  # the value of a pixel with no texture, or no tissue
+DARK = 24
+GLARE = 215
+INSTRUMENT_REDNESS = 0.18  # of the tissue's
+MIN_REDNESS = 30  # of 255; below this the video has no colour to go by
+CONTRAST = 36
+NOISE = 1.2  # grey levels; fainter texture is not amplified to full contrast
+
+
+@dataclass(frozen=True)
+class Texture:
+    fine: MatLike  # HEIGHT rows
+    coarse: MatLike  # half that, and wider detail
+    thumbnail: MatLike  # zero mean and unit length, to rank keyframes by
+    redness: float
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.fine.shape[1], self.fine.shape[0]
+
+    @cached_property
+    def features(self) -> tuple[MatLike, MatLike | None]:
+        """ORB positions and descriptors, for finding a view again."""
+        points, descriptors = cv2.ORB.create(500, 1.3, 3, edgeThreshold=19).detectAndCompute(self.fine, None)
+        return np.array([point.pt for point in points], np.float32), descriptors
+
+
+def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
+    """Blank out whatever does not move with the tissue: instruments, glare, the beam, borders and menus.
+
+    All but the dark ones are much less red than `tissue_redness`, the redness of recent frames.
+    `image` is BGR, HEIGHT high and a multiple of 8 wide.
+    """
+    blue, green, red = cv2.split(_halve(image))
+    lit = cv2.max(cv2.max(red, green), blue) > DARK
+    redness = cv2.divide(cv2.subtract(red, blue), red, scale=255)
+    sample = np.sort(redness[::6, ::6][lit[::6, ::6]])
+    typical = float(sample[len(sample) * 3 // 4]) if sample.size else 0.0
+    reference = max(typical, tissue_redness)
+    tissue = lit & (cv2.min(blue, green) < GLARE)
+    if reference > MIN_REDNESS:
+        tissue &= redness > int(INSTRUMENT_REDNESS * reference)
+    mask = cv2.erode(tissue.view(np.uint8), np.ones((3, 3), np.uint8))
+
+    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3), 0.7)
+    half = _halve(grey)
+    quarter = _halve(half)
+    # The lighting varies slowly, so it is measured at a quarter size, on the tissue alone.
+    weight = (_halve(mask * 4) == 4).astype(np.float32)
+    fine = _even_out(grey, mask, quarter, weight, 5)
+    coarse = _even_out(half, mask, quarter, weight, 11)
+    thumbnail = (
+        cv2.resize(quarter[::2, ::2], (16, 9), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
+    )
+    thumbnail -= thumbnail.mean()
+    return Texture(fine, coarse, thumbnail / (np.linalg.norm(thumbnail) + 1), typical)
+
+
+def _even_out(image: MatLike, mask: MatLike, small: MatLike, weight: MatLike, window: int) -> MatLike:
+    """Take the local mean from `image` and give it even contrast, around FLAT."""
+    box, size = (window, window), image.shape[::-1]
+    share = cv2.blur(weight, box) + 1e-4
+    mean = cv2.blur(small * weight, box) / share
+    spread = cv2.blur(np.abs(small - mean) * weight, box) / share
+    gain = cv2.convertScaleAbs(8 * CONTRAST / (spread + NOISE) * (share > 0.1))  # in eighths
+    gain = cv2.resize(cv2.resize(gain, mask.shape[::-1]) * mask, size)
+    level = cv2.resize(cv2.convertScaleAbs(mean), size)
+    above, below = (
+        cv2.multiply(cv2.subtract(*pair), gain, scale=1 / 8) for pair in ((image, level), (level, image))
+    )
+    return cv2.addWeighted(above, 1, below, -1, FLAT)
+
+
+def _halve(image: MatLike) -> MatLike:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,43 @@
+"""`flimcart videobench`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def videobench(
+    part: Annotated[Literal["beam", "tracking", "cost", "regions"], typer.Argument(help="What to measure.")],
+    clips: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Surgical footage with no beam. By default, a generated cavity."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure the beam finder, the tracker, a frame's cost or the region search, on one core."""
+    import json
+
+    import cv2
+
+    from flimcart_tools.emulator.footage import Footage
+    from flimcart_tools.video_bench import beams, tracking
+
+    cv2.setNumThreads(1)
+
+    def measure(clip: Path | None) -> dict[str, float]:
+        footage = Footage(clip, motion=1)
+        if part == "beam":
+            return beams.measure_beams(footage)
+        if part == "cost":
+            return tracking.measure_cost(footage)
+        returning = tracking.measure_forward_and_back(footage) if footage.clip_frames > 1 else {}
+        return tracking.measure_known_warp(footage.frame(0)) | returning
+
+    results = {}
+    for clip in [*clips] if clips else (None,):
+        name = str(clip or "simulated")
+        results[name] = measure(clip)
+        if not as_json:
+            print(name, *(f"  {key:34}{value:8.3f}" for key, value in results[name].items()), sep="\n")
+    if as_json:
+        print(json.dumps(results, indent=2))

@@ -1,0 +1,53 @@
+"""How often and how exactly the beam finder finds beams drawn on footage, and how often it invents one."""
+
+import time
+
+import numpy as np
+
+from flimcart_firmware.aiming_beam import BeamFinder
+from flimcart_tools.emulator.footage import Footage
+from flimcart_tools.video_bench.drawn_beams import (
+    BEAM_KINDS,
+    Frame,
+    compress,
+    draw_blue_clutter,
+    draw_random_beam,
+)
+
+FOUND_WITHIN_PX = 10
+
+
+def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[str, float]:
+    """Each drawn beam meets a new finder, so none is helped by the frame before."""
+    rng = np.random.default_rng(seed)
+    frames = footage.clip_frames or trials
+
+    def find(finder: BeamFinder, frame: Frame, times_s: list[float]) -> tuple[float, float] | None:
+        started_s = time.thread_time()
+        xy = finder.find(frame)
+        times_s.append(time.thread_time() - started_s)
+        return xy
+
+    errors_px, with_beam_s, without_s, in_clutter = [], list[float](), list[float](), []
+    for trial in range(trials):
+        frame = footage.frame(int(rng.integers(frames)))
+        cluttered = frame.copy()
+        drawn = draw_random_beam(frame, BEAM_KINDS[trial % len(BEAM_KINDS)], rng)
+        xy = find(BeamFinder(), compress(frame), with_beam_s)
+        errors_px.append(np.inf if xy is None else float(np.hypot(*np.subtract(xy, drawn))))
+        draw_blue_clutter(cluttered, rng)
+        in_clutter.append(BeamFinder().find(compress(cluttered)) is not None)
+    finder = BeamFinder()
+    false = [find(finder, footage.frame(index), without_s) is not None for index in range(frames)]
+    found = np.array(errors_px) < FOUND_WITHIN_PX
+    dim = np.resize([kind == "dim patch" for kind in BEAM_KINDS], trials)
+    return {
+        "beams_found": float(found.mean()),
+        "bright_beams_found": float(found[~dim].mean()),
+        "dim_patches_found": float(found[dim].mean()),
+        "beam_error_px_median": float(np.median(errors_px)),
+        "false_finds": float(np.mean(false)),
+        "false_finds_in_blue_clutter": float(np.mean(in_clutter)),
+        "find_ms_with_beam": 1e3 * float(np.mean(with_beam_s)),
+        "find_ms_without": 1e3 * float(np.mean(without_s)),
+    }

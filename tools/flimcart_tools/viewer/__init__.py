@@ -1,0 +1,1 @@
+"""The live window of `flimcart view`."""

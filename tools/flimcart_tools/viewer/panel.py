@@ -1,0 +1,82 @@
+"""The viewer's side panel: each channel's waveform, gain and SNR, the regions, and the keys."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+
+from flimcart.captions import AMBER, FONT, WHITE, Colour, Frame
+from flimcart.cart import Cart, Event
+from flimcart.messages import Waveforms
+from flimcart.placement import Point
+from flimcart.regions import Region
+
+WIDTH, HEIGHT = 320, 720
+MARGIN, LINE = 12, 19
+PLOTS_HEIGHT = 330
+PAPER, PLOT_PAPER, GREY = (34, 30, 28), (18, 16, 15), (170, 165, 160)
+TRACES = ((255, 140, 190), (255, 200, 90), (110, 230, 130), (90, 170, 255))
+FULL_SCALE_V = 1.5
+
+
+class Panel:
+    def __init__(self, cart: Cart, keys: Sequence[tuple[str, str]]) -> None:
+        self._cart, self._keys = cart, keys
+        self._waveforms: Waveforms | None = None
+        self._point: Point | None = None
+
+    def follow(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, Waveforms):
+                self._waveforms = event
+            elif isinstance(event, Point):
+                self._point = event
+        if not (self._cart.connected and self._cart.status.state == "scanning"):
+            self._waveforms = self._point = None  # an old trace would pass for a live one
+
+    def draw(self, regions: Sequence[Region], facts: Sequence[str], notice: str) -> Frame:
+        panel = np.full((HEIGHT, WIDTH, 3), PAPER, np.uint8)
+        height = PLOTS_HEIGHT // self._cart.info.channels
+        for channel in range(self._cart.info.channels):
+            self._draw_channel(panel[channel * height : (channel + 1) * height], channel)
+        point = self._point
+        lines = [(f"point: {point.label or 'no call, ' + point.status}" if point else "point: none", WHITE)]
+        lines += [(fact, GREY) for fact in facts]
+        lines += [
+            (
+                f"region {n}: {region.diameter:.0f} px, {region.cancer_points} of {region.points} cancer",
+                WHITE,
+            )
+            for n, region in enumerate(regions[:3], 1)
+        ]
+        lines += [(line, AMBER) for line in textwrap.wrap(notice, 40, max_lines=12 - len(lines))]
+        for row, (text, ink) in enumerate(lines, 1):
+            _write(panel, text, MARGIN, PLOTS_HEIGHT + 4 + row * LINE, ink)
+        rows = -(-len(self._keys) // 2)
+        for index, (key, action) in enumerate(self._keys):
+            x, y = MARGIN + index // rows * WIDTH // 2, HEIGHT - MARGIN - (rows - 1 - index % rows) * LINE
+            _write(panel, key, x, y, WHITE)
+            _write(panel, action, x + 46, y, GREY)
+        return panel
+
+    def _draw_channel(self, strip: Frame, channel: int) -> None:
+        colour, gains = TRACES[channel % len(TRACES)], self._cart.status.gains
+        text = f"{channel + 1}" + (f"   gain {gains[channel]:.0f}" if channel < len(gains) else "")
+        if self._point:
+            snr_db, lifetime_ns = self._point.snr_db[channel], self._point.lifetimes_ns[channel]
+            text += f"   SNR {snr_db:.0f} dB" + (
+                f"   {lifetime_ns:.2f} ns" if np.isfinite(lifetime_ns) else ""
+            )
+        _write(strip, text, MARGIN, LINE + 2, colour)
+        plot = strip[LINE + 9 :, MARGIN:-MARGIN]
+        plot[:] = PLOT_PAPER
+        if self._waveforms:
+            volts = self._waveforms.shots[channel].mean(axis=0) * self._cart.info.volts_per_count
+            share = 0.12 + 0.88 * (volts - np.median(volts)) / FULL_SCALE_V
+            trace = np.column_stack([np.linspace(0, plot.shape[1], len(volts)), (1 - share) * len(plot)])
+            cv2.polylines(plot, [np.rint(trace * 16).astype(np.int32)], False, colour, 1, cv2.LINE_AA, 4)
+
+
+def _write(image: Frame, text: str, x: int, y: int, ink: Colour) -> None:
+    cv2.putText(image, text, (x, y), FONT, 0.45, ink, 1, cv2.LINE_AA)

@@ -1,0 +1,72 @@
+"""The viewer's window and main loop."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import cv2
+
+import flimcart
+from flimcart.captions import Frame
+from flimcart.live_overlay import LiveOverlay
+from flimcart.overlay import Overlay, Style
+from flimcart.video_source import VideoSource
+from flimcart_kernel.errors import InputError
+from flimcart_tools.video_file import quieten_opencv
+from flimcart_tools.viewer.console import Console
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+class Window:
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._full_screen: bool | None = None
+        cv2.namedWindow(title, cv2.WINDOW_GUI_NORMAL | cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
+
+    def show(self, picture: Frame, *, full_screen: bool = False) -> str:
+        """Returns the key pressed, if any. Closing the window counts as q."""
+        cv2.imshow(self._title, picture)
+        if full_screen != self._full_screen:
+            self._full_screen = full_screen
+            mode = cv2.WINDOW_FULLSCREEN if full_screen else cv2.WINDOW_NORMAL
+            cv2.setWindowProperty(self._title, cv2.WND_PROP_FULLSCREEN, mode)
+            if not full_screen:
+                cv2.resizeWindow(self._title, picture.shape[1], picture.shape[0])
+        key = cv2.waitKeyEx(1)
+        with suppress(cv2.error):  # which some back ends raise once the window has gone
+            if cv2.getWindowProperty(self._title, cv2.WND_PROP_VISIBLE) >= 1:
+                return chr(key) if 0 < key < 128 else ""  # arrows and the like must not pass for letters
+        return "q"
+
+    def close(self) -> None:
+        cv2.destroyAllWindows()
+
+
+def run_viewer(
+    url: str | None,
+    source: str,
+    crop: tuple[float, float, float, float],
+    style: Style,
+    snapshots: Path,
+    *,
+    full_screen: bool,
+) -> None:
+    if not has_display():
+        raise InputError("there is no display for the window: set DISPLAY, or use ssh -X")
+    quieten_opencv()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        video = stack.enter_context(VideoSource(source))
+        window = stack.enter_context(closing(Window("flimcart")))
+        cart = stack.enter_context(flimcart.connect(url))  # last in, so the lasers go off first
+        console = stack.enter_context(
+            closing(Console(cart, video, LiveOverlay(cart, Overlay(style), crop), snapshots))
+        )
+        console.full_screen = full_screen
+        while not console.finished:
+            console.press(window.show(console.next_picture(), full_screen=console.full_screen))
