@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from flimcart_kernel.model import Planes
 from flimcart_kernel.tables import Tables
 
@@ -6,3 +9,7 @@ SIZES: dict[str, int]
 
 class Chain:
     def __init__(self, tables: Tables, planes: Planes | None, vectorized: bool) -> None: ...
+
+def score_features(
+    planes: Planes, features_ns_q16: NDArray[np.int32], scores_q16: NDArray[np.int64]
+) -> None: ...

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from flimcart_kernel._deconvolution cimport deconvolve
 from flimcart_kernel._fixed cimport simd_scalar, simd_vector
 from flimcart_kernel._layout cimport *
-from flimcart_kernel._novelty cimport concatenated_cdt, per_channel_cdt, score
+from flimcart_kernel._novelty cimport Planes, concatenated_cdt, per_channel_cdt, score
 from flimcart_kernel._waveform cimport prepare
 
 SIMD = (simd_vector() if simd_vector() else &simd_scalar).name.decode()
@@ -32,7 +32,6 @@ cdef class Chain:
 
     def __cinit__(self, tables, planes, bint vectorized):
         cdef const int16_t[::1] taps_q13 = tables.taps_q13.reshape(-1)
-        cdef const int64_t[::1] offsets
         cdef Channel *channel
         self.pinned = [taps_q13]
         self.count = len(tables.channels)
@@ -56,12 +55,8 @@ cdef class Chain:
             channel.coefficients = self.pin(source.coefficients)
             channel.decay = self.pin(source.decay)
         if planes is not None:
-            offsets = planes.offsets_q16
-            self.pinned.append(offsets)
-            self.planes.count, self.planes.features = planes.weights.shape
-            self.planes.exponent = planes.exponent
-            self.planes.weights = self.pin(planes.weights)
-            self.planes.offsets = &offsets[0]
+            self.pinned.append(planes)
+            self.planes = view_planes(planes)
 
     cdef const int32_t *pin(self, array) except NULL:
         cdef const int32_t[::1] view = array.reshape(-1)
@@ -93,6 +88,24 @@ cdef class Chain:
             per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
         if self.planes.count:
             point.score_q16 = score(&self.planes, point.features_ns_q16)
+
+
+def score_features(planes, const int32_t[:, ::1] features_ns_q16, int64_t[::1] scores_q16):
+    """The chain's last stage alone, on features below 2^25."""
+    cdef Planes view = view_planes(planes)
+    cdef Py_ssize_t i
+    if features_ns_q16.shape[1] != view.features or features_ns_q16.shape[0] != scores_q16.shape[0]:
+        raise ValueError(f"the model takes rows of {view.features} features, and gives a score for each")
+    with nogil:
+        for i in range(scores_q16.shape[0]):
+            scores_q16[i] = score(&view, &features_ns_q16[i, 0])
+
+
+cdef Planes view_planes(planes) except *:
+    """Valid while `planes` lives."""
+    cdef const int32_t[:, ::1] weights = planes.weights
+    cdef const int64_t[::1] offsets = planes.offsets_q16
+    return Planes(weights.shape[0], weights.shape[1], planes.exponent, &weights[0, 0], &offsets[0], planes.threshold_q16)
 
 
 cdef int nearest_irf(const Channel *channel, int32_t control_uv) noexcept nogil:

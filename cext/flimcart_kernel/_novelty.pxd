@@ -15,5 +15,6 @@ cdef struct Planes:
     int count, features, exponent
     const int32_t *weights  # [count][features], × 2^exponent
     const int64_t *offsets  # [count], Q16
+    int64_t threshold  # Q16
 
 cdef int64_t score(const Planes *planes, const int32_t *features) noexcept nogil

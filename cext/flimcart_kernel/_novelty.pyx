@@ -60,15 +60,27 @@ cdef inline int32_t time_of(
 
 
 cdef int64_t score(const Planes *planes, const int32_t *features) noexcept nogil:
-    """The farthest that a point lies outside any of the model's planes, in Q16.
+    """A point's distance outside the model's planes (negative inside them), less the threshold, in Q16.
 
-    Features are below 2^25 and weights below 2^30, so 64 products fit 62 bits.
+    Features are below 2^25 and weights below 2^30, so 64 products fit 62 bits. The distance beyond each
+    plane saturates at 2^28, so that 64 squares do too.
     """
-    cdef int64_t total, farthest = -(<int64_t>1 << 62)
+    cdef int64_t beyond, farthest = -(1 << 28), squares = 0
     cdef int plane, i
     for plane in range(planes.count):
-        total = 0
+        beyond = 0
         for i in range(planes.features):
-            total += <int64_t>planes.weights[plane * planes.features + i] * features[i]
-        farthest = max(farthest, rounded(total, planes.exponent) + planes.offsets[plane])
-    return farthest
+            beyond += <int64_t>planes.weights[plane * planes.features + i] * features[i]
+        beyond = min(rounded(beyond, planes.exponent) + planes.offsets[plane], 1 << 28)
+        farthest = max(farthest, beyond)
+        if beyond > 0:
+            squares += beyond * beyond
+    return (square_root(squares) if squares else farthest) - planes.threshold
+
+
+cdef int64_t square_root(int64_t value) noexcept nogil:
+    """Rounded down, by Newton's method from above."""
+    cdef int64_t root = <int64_t>1 << (bit_length(value) + 1) // 2
+    while root * root > value:
+        root = (root + value // root) >> 1
+    return root

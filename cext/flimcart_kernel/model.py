@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart_kernel._chain import score_features
 from flimcart_kernel.calibration import MAX_CHANNELS, Floats
 from flimcart_kernel.container import Arrays, Stored
 from flimcart_kernel.errors import InputError
 from flimcart_kernel.settings import QUANTILES, Settings
 
-MAX_PLANES = 128
+MAX_PLANES = 64
 
 _MAX_WEIGHT = 2.0**20
 _MAX_OFFSET = 2.0**36
@@ -22,13 +23,15 @@ class Planes(NamedTuple):
     weights: NDArray[np.int32]  # × 2^exponent
     offsets_q16: NDArray[np.int64]
     exponent: int
+    threshold_q16: int
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
-    """score = max(weights · features + offsets), with features in ns. A score above zero is cancer.
+    """Planes around healthy tissue; whitening and both GODS frames fold into them.
 
-    Whitening, both GODS frames and the threshold all fold into these planes.
+    With v = weights · features + offsets, a point's distance is |max(v, 0)|, or max(v) if that is negative.
+    Its score is that distance less the threshold, and above zero is cancer.
     """
 
     KIND = "model"
@@ -36,6 +39,7 @@ class Model(Stored):
 
     weights: Floats
     offsets: Floats
+    threshold: float
     settings: Settings  # only its feature settings are stored
     simulated: bool
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -48,7 +52,8 @@ class Model(Stored):
             or self.weights.shape[1] not in range(QUANTILES, MAX_CHANNELS * QUANTILES + 1, QUANTILES)
         ):
             raise InputError(f"a model has 1 to {MAX_PLANES} planes over {QUANTILES} features a channel")
-        if not (0 < np.abs(self.weights).max() < _MAX_WEIGHT and np.abs(self.offsets).max() < _MAX_OFFSET):
+        largest_offset = np.abs(np.r_[self.offsets, self.threshold]).max()
+        if not (0 < np.abs(self.weights).max() < _MAX_WEIGHT and largest_offset < _MAX_OFFSET):
             raise InputError("the model's planes are zero, not finite or too large for the kernel")
 
     @property
@@ -70,11 +75,22 @@ class Model(Stored):
     def quantized(self) -> Planes:
         exponent = min(30 - math.frexp(np.abs(self.weights).max())[1], 60)
         weights = np.ascontiguousarray(np.rint(np.ldexp(self.weights, exponent)), dtype=np.int32)
-        return Planes(weights, np.rint(self.offsets * 2**16).astype(np.int64), exponent)
+        offsets = np.rint(self.offsets * 2**16).astype(np.int64)
+        return Planes(weights, offsets, exponent, round(self.threshold * 2**16))
+
+    def score(self, features_ns: Floats) -> Floats:
+        """The scores that the kernel gives for these rows of features, bit for bit."""
+        if not (np.abs(features_ns) < 2**9).all():
+            raise InputError("features must be finite, and below 512 ns")
+        scores_q16 = np.empty(len(features_ns), np.int64)
+        features_q16 = np.ascontiguousarray(np.rint(features_ns * 2**16), dtype=np.int32)
+        score_features(self.quantized(), features_q16, scores_q16)
+        return scores_q16 / 2**16
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         fields = {
             "features": self.settings.features(),
+            "threshold": self.threshold,
             "simulated": self.simulated,
             "provenance": self.provenance,
         }
@@ -87,5 +103,10 @@ class Model(Stored):
     def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
         settings = Settings(**fields["features"])
         return cls(
-            arrays["weights"], arrays["offsets"], settings, bool(fields["simulated"]), fields["provenance"]
+            arrays["weights"],
+            arrays["offsets"],
+            float(fields["threshold"]),
+            settings,
+            bool(fields["simulated"]),
+            fields["provenance"],
         )

@@ -13,6 +13,7 @@ from flimcart_kernel.design import DECAY_TIMES_NS, ChannelDesign, design_channel
 from flimcart_kernel.laguerre import end_conditions, third_differences
 from flimcart_kernel.settings import DECAY_STEP_NS, DECAY_WINDOW_NS, QUANTILES
 from flimcart_kernel.table_builder import interpolation_taps
+from flimcart_models.gods import distance_outside
 
 _MAX_LAG = 3
 _MIN_SOLVES, _MAX_SOLVES = 2, 6
@@ -73,6 +74,10 @@ def concatenated_cdt(decays: list[Decay]) -> Floats:
     return np.array([int(at) * DECAY_WINDOW_NS + decays[int(at)].quantiles_ns(at % 1) for at in position])
 
 
+def score(model: Model, features_ns: Floats) -> float:
+    return float(distance_outside(model.weights @ features_ns + model.offsets) - model.threshold)
+
+
 class Reference:
     """Takes what build_tables and Kernel take, and gives what the kernel should."""
 
@@ -98,8 +103,9 @@ class Reference:
             return ReferencePoint(status, channels)
         cdt = concatenated_cdt if self._settings.cdt == "concatenated" else per_channel_cdt
         features = cdt([channel.decay for channel in channels if channel.decay])
-        score = float((self._model.weights @ features + self._model.offsets).max()) if self._model else None
-        return ReferencePoint(status, channels, features, score)
+        return ReferencePoint(
+            status, channels, features, score(self._model, features) if self._model else None
+        )
 
     def _channel(self, design: ChannelDesign, counts: NDArray[np.int16], control_v: float) -> ChannelResult:
         geometry, sampling, settings = design.geometry, design.sampling, self._settings

@@ -1,6 +1,7 @@
 """Simulated digitizer records: decays convolved with each APD's response on a fine time grid."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -55,6 +56,7 @@ class PulseSimulator:
         # The grid runs on past the record, so that the response can be advanced to the fibre's start.
         self._fine_ns = np.arange(-2, self._sample_times_ns[-1] + optics.plateau_ns + 4, _FINE_NS)
         self._detectors = [self._on_fine_grid(detector) for detector in calibration.detectors]
+        self._in_air = lru_cache(maxsize=16)(self._response)
 
     def fire(
         self,
@@ -72,6 +74,9 @@ class PulseSimulator:
         optics, channels = self.optics, len(self._detectors)
         # One laser pulse feeds every channel, so they share its timing and energy.
         times_ns = self._sample_times_ns + self._rng.uniform(-0.5, 0.5, (shots, 1)) * optics.jitter_ns
+        positions = (times_ns - self._fine_ns[0]) / _FINE_NS
+        below = positions.astype(int)
+        share = positions - below
         energy = self._rng.normal(1, optics.energy_jitter, (shots, 1))
         noise = self._rng.standard_normal((channels, shots, optics.record_samples), dtype=np.float32)
         settings = np.empty((4, channels))
@@ -82,14 +87,14 @@ class PulseSimulator:
             fast_fraction,
         )
         volts = np.empty(noise.shape)
-        for channel, (lifetime_ns, level, bias_v, fast) in enumerate(settings.T):
-            detector = self._detectors[channel]
-            gain = detector.gain_at(bias_v) / _NOMINAL_GAIN
-            irf = detector.irf_at(bias_v)
-            light = optics.plateau_v[channel] * self._plateau(irf)
+        for channel, (lifetime_ns, level, bias_v, fast) in enumerate(settings.T.tolist()):
+            gain, irf, light = self._in_air(channel, bias_v)
             if level > 0:
-                light += level * _NOMINAL_AREA_V_NS / _FINE_NS * self._pulse(irf, lifetime_ns, fast)
-            signal_v = gain * energy * np.interp(times_ns, self._fine_ns, light)
+                light = light.copy()
+                light[-len(irf) :] += (
+                    level * _NOMINAL_AREA_V_NS / _FINE_NS * self._pulse(irf, lifetime_ns, fast)
+                )
+            signal_v = gain * energy * (light[below] * (1 - share) + light[below + 1] * share)
             noise_v = np.sqrt(optics.noise_v**2 + optics.shot_noise_v**2 * gain * np.abs(signal_v))
             volts[channel] = optics.offset_v[channel] + signal_v + noise_v * noise[channel]
         levels = np.rint((volts - _ADC_FLOOR_V) * (_ADC_LEVELS / _ADC_SPAN_V)).clip(0, _ADC_LEVELS - 1)
@@ -102,24 +107,31 @@ class PulseSimulator:
     def _on_fine_grid(self, detector: Detector) -> Detector:
         irf_times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
         irf_times_ns += self.optics.pulse_ns - irf_times_ns[detector.irf[-1].argmax()]
-        irf = np.nan_to_num(CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)(self._fine_ns))
-        # A measured record also holds the fibre of the probe that measured it.
-        irf[:, self._fine_ns < self.optics.pulse_ns - 6] = 0
+        # Earlier than this, a measured record holds only the fibre of the probe that measured it.
+        lit_ns = self._fine_ns[self._fine_ns >= self.optics.pulse_ns - 6]
+        irf = np.nan_to_num(CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)(lit_ns))
         return Detector(
             detector.serial, irf, _FINE_NS, detector.irf_control_v, detector.gain, detector.gain_control_v
         )
 
-    def _plateau(self, irf: Floats) -> Floats:
-        """The fibre glows evenly from when the pulse enters it until the pulse leaves."""
-        step = np.cumsum(irf) - irf / 2
-        return np.asarray(np.interp(self._fine_ns + self.optics.plateau_ns, self._fine_ns, step) - step)
+    def _response(self, channel: int, control_v: float) -> tuple[float, Floats, Floats]:
+        """The relative gain, the IRF, and the fibre's glow from when the pulse enters until it leaves."""
+        detector = self._detectors[channel]
+        irf = detector.irf_at(control_v)
+        step = np.zeros(len(self._fine_ns))
+        step[-len(irf) :] = np.cumsum(irf) - irf / 2
+        plateau = -step
+        early = round(self.optics.plateau_ns / _FINE_NS)
+        plateau[: len(step) - early] += step[early:]
+        return detector.gain_at(control_v) / _NOMINAL_GAIN, irf, self.optics.plateau_v[channel] * plateau
 
     def _pulse(self, irf: Floats, lifetime_ns: float, fast_fraction: float) -> Floats:
         fast_ns = _FAST_RATIO * lifetime_ns
         slow_ns = (lifetime_ns - fast_fraction * fast_ns) / (1 - fast_fraction)
         pulse = fast_fraction * _decayed(irf, fast_ns) + (1 - fast_fraction) * _decayed(irf, slow_ns)
-        delay_ns = self.optics.plateau_ns + self.optics.reflection_after_plateau_ns
-        return pulse + self.optics.reflection * np.interp(self._fine_ns - delay_ns, self._fine_ns, pulse)
+        late = round((self.optics.plateau_ns + self.optics.reflection_after_plateau_ns) / _FINE_NS)
+        pulse[late:] += self.optics.reflection * pulse[: max(len(pulse) - late, 0)]
+        return pulse
 
 
 def _decayed(irf: Floats, lifetime_ns: float) -> Floats:

@@ -1,0 +1,77 @@
+"""The models that are compared, each behind the same two calls: fit on whitened points, give a novelty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.covariance import MinCovDet
+from sklearn.svm import SVC, OneClassSVM
+
+from flimcart_kernel.calibration import Floats
+from flimcart_models.gods import GODS
+
+
+@dataclass(frozen=True)
+class Method:
+    key: str
+    title: str
+    build: Callable[..., Any]
+    grid: tuple[dict[str, Any], ...]  # the first is the default
+    novelty: Callable[[Any, Floats], Floats]
+    max_points: int | None = None  # of each class, where a fit's cost grows faster than its data
+    supervised: bool = False
+
+    def fit(self, parameters: dict[str, Any], healthy: Floats, cancer: Floats) -> Any:
+        healthy = spread_sample(healthy, self.max_points)
+        if not self.supervised:
+            return self.build(**parameters).fit(healthy)
+        cancer = spread_sample(cancer, self.max_points)
+        labels = np.repeat([0, 1], [len(healthy), len(cancer)])
+        return self.build(**parameters).fit(np.vstack([healthy, cancer]), labels)
+
+
+def spread_sample(rows: NDArray[Any], most: int | None) -> NDArray[Any]:
+    """At most `most` rows, evenly spaced, so that every stretch of every scan is represented."""
+    if most is None or len(rows) <= most:
+        return rows
+    return np.take(rows, np.linspace(0, len(rows) - 1, most).round().astype(int), axis=0)
+
+
+def gods_method(eta: float = 0.4) -> Method:
+    return Method(
+        "gods",
+        "GODS",
+        lambda nu: GODS(eta=eta, nu=nu, whiten=False),
+        ({"nu": 1.0}, {"nu": 10.0}),
+        lambda gods, x: -gods.score_samples(x),
+    )
+
+
+OCSVM = Method(
+    "ocsvm",
+    "One-class SVM",
+    OneClassSVM,
+    ({"gamma": 0.1, "nu": 0.2}, {"gamma": 0.4, "nu": 0.5}),
+    # Its weights sum to ν n, which differs between the fits that set a threshold and the one that uses it.
+    lambda svm, x: -svm.decision_function(x) / svm.dual_coef_.sum(),
+    max_points=2000,
+)
+ROBUST_COVARIANCE = Method(
+    "robust_covariance",
+    "Robust covariance",
+    lambda support_fraction: MinCovDet(support_fraction=support_fraction, random_state=0),
+    ({"support_fraction": 0.9}, {"support_fraction": 0.6}),
+    lambda covariance, x: np.sqrt(covariance.mahalanobis(x)),
+    max_points=2000,
+)
+SUPERVISED_SVM = Method(
+    "svm",
+    "Supervised SVM",
+    lambda gamma: SVC(gamma=gamma, class_weight="balanced"),
+    ({"gamma": 0.1}, {"gamma": 0.4}),
+    lambda svm, x: svm.decision_function(x),
+    max_points=1000,
+    supervised=True,
+)
