@@ -1,0 +1,43 @@
+"""Helpers for tests that run the emulator, the firmware and a host as real processes."""
+
+import json
+import time
+
+from flimcart_firmware.config import AcquisitionConfig
+from flimcart_tools.emulator.scenario import Scenario
+
+# Quick controllers and no video. The tests of `flimcart emulate` and the demo keep the real timings.
+QUICK = Scenario(camera=False, controller_speed=25, acquisition=AcquisitionConfig(background_shots=120))
+
+
+def wait_for(condition, limit_s=20):
+    deadline = time.monotonic() + limit_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+class Events:
+    """The emulator's --events file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def all(self):
+        return [
+            json.loads(line) for line in self.path.read_text().splitlines(keepends=True) if line[-1] == "\n"
+        ]
+
+    @property
+    def firmware_pid(self):
+        return [event["pid"] for event in self.all() if event["event"] == "firmware_started"][-1]
+
+    def dark_at_s(self):
+        """When both lasers were last out, or None while one is lit."""
+        last = {event["laser"]: event for event in self.all() if "laser" in event}.values()
+        dark = {event["event"] for event in last} == {"emission_off"}
+        return max(event["monotonic_s"] for event in last) if dark else None
+
+    def dark_after_ms(self, since_s):
+        return 1000 * (wait_for(self.dark_at_s) - since_s)

@@ -1,0 +1,42 @@
+"""`flimcart demo`"""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    headless: Annotated[bool, typer.Option("--headless", help="Only write the files.")] = False,
+    seconds: Annotated[float, typer.Option(min=1, max=3600, help="Length of the scan.")] = 30.0,
+    video: Annotated[
+        Path | None, typer.Option(help="Footage to scan, in place of a generated cavity.")
+    ] = None,
+    detectors: Annotated[
+        tuple[Path, Path, Path] | None, typer.Option(help="The lab's .mat file for each channel.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="A model in place of the demo's.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the tissue and the noise.")] = 0,
+    out: Annotated[Path, typer.Option(help="Folder for the video, picture, points and summary.")] = Path(
+        "out"
+    ),
+) -> None:
+    """Scan a simulated cavity through the real firmware and SDK, and paint the calls on its video."""
+    from flimcart_firmware.config import LimitsConfig
+    from flimcart_tools.demo import has_display, run_demo
+    from flimcart_tools.emulator.scenario import Scenario
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    scenario = Scenario(
+        seed=seed,
+        video=video,
+        detectors=detectors or (),
+        model=model,
+        sweep_s=seconds,
+        limits=LimitsConfig(scan_s=seconds),
+    )
+    summary = run_demo(scenario, out, window=not headless and has_display())
+    for name, value in summary.items():
+        print(f"{name:22}{value}")
+    print(f"All simulated. overlay.mp4, overlay.png, points.csv and summary.json are in {out.resolve()}")

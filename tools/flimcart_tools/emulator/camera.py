@@ -1,0 +1,84 @@
+"""The robot's camera: renders the scene in real time, and feeds each viewer after that viewer's delay."""
+
+import queue
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
+from flimcart_tools.emulator import wiring
+from flimcart_tools.emulator.scene import Scene
+
+_SETTLE_NS = 12_000_000  # a frame is drawn this long after its moment, when the lasers' state then is known
+_QUEUE_FRAMES = 24  # more than the longest delay
+
+Feed = queue.Queue[tuple[int, int, NDArray[np.uint8]]]
+
+
+class Camera:
+    """`feeds` maps each socket to serve to its delay in seconds. Frames stop while `connected` is False."""
+
+    def __init__(self, scene: Scene, beam_lit: Callable[[int], bool], feeds: dict[Path, float]) -> None:
+        self.connected = True
+        self._scene, self._beam_lit = scene, beam_lit
+        self._feeds: list[Feed] = []
+        for path, delay_s in feeds.items():
+            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), round(delay_s * 1e9))
+        self._closing = False
+        self._renderer = _start(self._render)
+
+    def close(self) -> None:
+        """A thread that is inside OpenCV when Python exits aborts the process."""
+        self._closing = True
+        self._renderer.join()
+
+    def _render(self) -> None:
+        assert self._scene.footage is not None
+        started_ns, period_ns, index = time.monotonic_ns(), 1e9 / self._scene.footage.fps, 0
+        while not self._closing:
+            # A frame that is too late to matter is skipped, and its viewers count it.
+            index = max(index + 1, int((time.monotonic_ns() - started_ns) / period_ns) - 2)
+            moment_ns = started_ns + round(index * period_ns)
+            _sleep_until(moment_ns + _SETTLE_NS)
+            if self._feeds and self.connected:
+                frame = self._scene.picture(index, moment_ns, beam_lit=self._beam_lit(moment_ns))
+                for feed in tuple(self._feeds):
+                    with suppress(queue.Full):
+                        feed.put_nowait((index, moment_ns, frame))
+
+    def _accept(self, listener: socket.socket, delay_ns: int) -> None:
+        while True:
+            _start(self._feed, listener.accept()[0], delay_ns)
+
+    def _feed(self, wire: socket.socket, delay_ns: int) -> None:
+        feed: Feed = queue.Queue(_QUEUE_FRAMES)
+        self._feeds.append(feed)
+        previous = None
+        with wire, suppress(OSError):
+            while True:
+                index, moment_ns, frame = feed.get()
+                dropped, previous = 0 if previous is None else index - previous - 1, index
+                _sleep_until(moment_ns + delay_ns)
+                wire.sendall(wiring.FRAME_HEADER.pack(moment_ns + delay_ns, *frame.shape[1::-1], dropped))
+                wire.sendall(frame.data)
+        self._feeds.remove(feed)
+
+
+def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:
+    def run() -> None:
+        set_priority(VIDEO_PRIORITY)
+        target(*arguments)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
+
+
+def _sleep_until(time_ns: int) -> None:
+    time.sleep(max(0, time_ns - time.monotonic_ns()) / 1e9)

@@ -1,0 +1,193 @@
+"""The emulated cart: wires its parts to the firmware, and moves them on in real time."""
+
+import dataclasses
+import json
+import select
+import shutil
+import socket
+import struct
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from flimcart.messages import CaptureBackground, Message, StartScan
+from flimcart_firmware.store import FILE_NAMES
+from flimcart_kernel import InputError, Model
+from flimcart_tools.demo_model import DEMO_MODEL_PATH
+from flimcart_tools.emulator import wiring
+from flimcart_tools.emulator.cable import Cable
+from flimcart_tools.emulator.camera import Camera
+from flimcart_tools.emulator.controllers import CoboltController, Controller, TeemController
+from flimcart_tools.emulator.detectors import parametric_calibration
+from flimcart_tools.emulator.firmware_process import FirmwareProcess, write_config
+from flimcart_tools.emulator.gate_circuit import GateCircuit
+from flimcart_tools.emulator.laser_shots import LaserShots
+from flimcart_tools.emulator.pulses import Optics, PulseSimulator
+from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.emulator.scene import Scene
+from flimcart_tools.lab_files.detector import read_calibration
+
+_IDLE_S = 0.005
+_BOX_UPTIME_NS = 1_000_000_000_000
+
+
+class EmulatedCart:
+    """All of it but the camera runs on the thread that calls `run_once`."""
+
+    def __init__(self, scenario: Scenario, folder: Path, events: TextIO | None) -> None:
+        calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
+        channels, model_path = len(calibration.detectors), scenario.model or DEMO_MODEL_PATH
+        model = Model.load(model_path)
+        try:
+            model.require_compatible(model.settings, channels)
+        except InputError as error:
+            raise InputError(f"{model_path}: {error}") from error
+        calibration.save(folder / FILE_NAMES["calibration"])
+        shutil.copyfile(model_path, folder / FILE_NAMES["model"])
+
+        self._events = events
+        self._switches = {"interlock_closed": True, "footswitch_down": True}
+        self._overruns = 0
+        self.clock = wiring.BoxClock(time.monotonic_ns() - _BOX_UPTIME_NS, scenario.clock_drift_ppm)
+        self.scene = Scene(scenario)
+        pulses = PulseSimulator(calibration, Optics(), scenario.seed)
+        self.shots = LaserShots(pulses, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
+        self.gate = GateCircuit(self._light_changed)
+        self.controllers: dict[str, Controller] = {
+            "uv": TeemController(scenario.controller_speed),
+            "aiming": CoboltController(scenario.controller_speed),
+        }
+        self.url = f"serial:{folder / 'port'}"
+        self.cable = Cable(folder / "port", scenario.seed, self._overhear)
+        self._listeners = {wiring.listen(folder / name): name for name in ("digitizer", "gain", "gate")}
+        self._wires: dict[str, socket.socket] = {}
+        self.host_video = folder / "host_video"
+        feeds = {folder / "camera": scenario.box_video_delay_s, self.host_video: scenario.host_video_delay_s}
+        self.camera = (
+            Camera(self.scene, lambda time_ns: self.gate.lit("aiming", time_ns), feeds)
+            if scenario.camera
+            else None
+        )
+
+        def emulated(name: str, **options: object) -> dict[str, object]:
+            return {"driver": "emulated", "socket": str(folder / name), **options}
+
+        def laser(driver: str, controller: Controller) -> dict[str, object]:
+            return {"driver": driver, "port": controller.path, "command_gap_s": controller.gap_s}
+
+        clock, sampling = dataclasses.asdict(self.clock), dataclasses.asdict(pulses.sampling)
+        config: dict[str, Any] = {
+            "serial": "EMULATOR",
+            "state_dir": str(folder),
+            "serial_port": self.cable.box.path,
+            **scenario.model_dump(include={"limits", "acquisition", "usb"}),
+            "kernel": model.settings.features(),
+            "clock": {"driver": "emulated", **clock},
+            "digitizer": emulated(
+                "digitizer", channels=channels, shot_rate_hz=scenario.shot_rate_hz, **sampling
+            ),
+            "gain": emulated("gain", channels=channels),
+            "gate": emulated("gate"),
+            "camera": emulated("camera", **clock) if self.camera else None,
+            "uv_laser": laser("teem-mlc", self.controllers["uv"]),
+            "aiming_laser": laser("cobolt-06-mld", self.controllers["aiming"]),
+        }
+        write_config(folder / "flimcart.toml", config)
+        self.firmware = FirmwareProcess(
+            scenario.firmware,
+            folder / "flimcart.toml",
+            lambda pid: self.log(time.monotonic_ns(), "firmware_started", pid=pid),
+        )
+
+    @property
+    def firmware_is_up(self) -> bool:
+        return "digitizer" in self._wires
+
+    def log(self, time_ns: int, event: str, **details: object) -> None:
+        if self._events:
+            print(
+                json.dumps({"monotonic_s": time_ns / 1e9, "event": event, **details}),
+                file=self._events,
+                flush=True,
+            )
+
+    def set_switch(self, name: str, value: bool) -> None:
+        self._switches[name] = value
+        self._send("gate", wiring.SWITCHES.pack(*self._switches.values()))
+        self.gate.set_interlock(time.monotonic_ns(), self._switches["interlock_closed"])
+        for controller in self.controllers.values():
+            controller.interlock_closed = self._switches["interlock_closed"]
+
+    def run_once(self, also: list[Any]) -> list[Any]:
+        """Wait for the next thing to do and do it. Returns those of `also` that can be read."""
+        due_ns = self.shots.prepare(time.monotonic_ns())
+        wait_s = _IDLE_S if due_ns is None else min(max(due_ns - time.monotonic_ns(), 0) / 1e9, _IDLE_S)
+        inputs = [self._wires[name] for name in ("gate", "gain") if name in self._wires]
+        readers = [*also, *self._listeners, *inputs, *self.controllers.values(), *self.cable.readers()]
+        ready = select.select(readers, self.cable.writers(), [], wait_s)[0]
+        self.cable.carry(ready)
+        # Read the clock first. All that the firmware did before that moment is then in the sockets.
+        now_ns = time.monotonic_ns()
+        for packet in self._drain("gain"):
+            time_ns, *control_v = struct.unpack(f"<q{len(packet) // 8 - 1}d", packet)
+            self.shots.set_control_v(time_ns, tuple(control_v))
+        for packet in self._drain("gate"):
+            self.gate.drive(*wiring.GATE_LINES.unpack(packet))
+        for laser, controller in self.controllers.items():
+            if controller in ready:
+                controller.serve()
+            self.gate.set_head(now_ns, laser, controller.head_on)
+        if taken := self.shots.take(now_ns):
+            times_ns, counts = taken
+            device_ns = np.array([self.clock.device_ns(time_ns) for time_ns in times_ns], np.int64)
+            packet = wiring.SHOTS_HEADER.pack(len(times_ns), self._overruns) + device_ns.tobytes()
+            sent = self._send("digitizer", packet + counts.tobytes())
+            self._overruns = 0 if sent else self._overruns + len(times_ns)
+        for listener, name in self._listeners.items():
+            if listener in ready:
+                self._connect(name, listener.accept()[0])
+        self.firmware.supervise()
+        return [each for each in also if each in ready]
+
+    def _connect(self, name: str, wire: socket.socket) -> None:
+        if name in self._wires:
+            self._wires[name].close()
+        self._wires[name] = wire
+        wire.setblocking(False)
+        if name == "digitizer":
+            self._overruns = 0
+        elif name == "gate":
+            # A dead firmware's lines stay as they were, which is the worse case, until a new one takes them.
+            self.gate.drive(time.monotonic_ns(), toggled=False, uv=False, aiming=False, lamp=False)
+            self._send("gate", wiring.SWITCHES.pack(*self._switches.values()))
+
+    def _drain(self, name: str) -> list[bytes]:
+        packets = []
+        if name in self._wires:
+            with suppress(BlockingIOError):
+                with suppress(ConnectionResetError):
+                    while packet := self._wires[name].recv(256):
+                        packets.append(packet)
+                self._wires.pop(name).close()
+        return packets
+
+    def _send(self, name: str, packet: bytes) -> bool:
+        with suppress(KeyError, OSError):
+            return bool(self._wires[name].send(packet))
+        return False
+
+    def _light_changed(self, time_ns: int, laser: str, lit: bool) -> None:
+        self.log(time_ns, "emission_on" if lit else "emission_off", laser=laser)
+        if laser == "uv":
+            self.shots.switch(time_ns, lit)
+            if lit and self.shots.on_tissue:
+                self.scene.begin_scan(time_ns)
+
+    def _overhear(self, message: Message) -> None:
+        if isinstance(message, CaptureBackground | StartScan) and not self.gate.lit(
+            "uv", time.monotonic_ns()
+        ):
+            self.shots.on_tissue = isinstance(message, StartScan)

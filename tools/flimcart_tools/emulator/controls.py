@@ -1,0 +1,68 @@
+"""What a test or the demo can do to a running emulator, and ask of it. `Emulator.call` reaches these."""
+
+import time
+from typing import Any
+
+from flimcart_tools.emulator.cart import EmulatedCart
+
+
+class Controls:
+    def __init__(self, cart: EmulatedCart) -> None:
+        self._cart = cart
+
+    def interlock(self, closed: bool) -> None:
+        self._cart.set_switch("interlock_closed", closed)
+
+    def footswitch(self, down: bool) -> None:
+        self._cart.set_switch("footswitch_down", down)
+
+    def stick_gate_open(self, stuck: bool) -> None:
+        self._cart.gate.set_stuck_open(time.monotonic_ns(), stuck)
+
+    def miss_triggers(self, fraction: float) -> None:
+        self._cart.shots.miss_fraction = fraction
+
+    def place_probe(self, on_tissue: bool) -> None:
+        """Until the next command that the operator overhears."""
+        self._cart.shots.on_tissue = on_tissue
+
+    def brightness(self, knots: list[tuple[float, float]]) -> None:
+        """Scale the tissue's light along (monotonic s, factor) pairs."""
+        self._cart.shots.brightness = knots
+
+    def laser_trouble(self, laser: str, error: int, silent: bool) -> None:
+        controller = self._cart.controllers[laser]
+        controller.error, controller.silent, controller.trouble_shown_s = error, silent, None
+
+    def cable(self, plugged: bool) -> None:
+        self._cart.cable.plug(plugged)
+
+    def corrupt(self, bit_flips_per_byte: float) -> None:
+        self._cart.cable.bit_flips_per_byte = bit_flips_per_byte
+
+    def video(self, connected: bool) -> None:
+        if self._cart.camera:
+            self._cart.camera.connected = connected
+
+    def state(self) -> dict[str, Any]:
+        cart = self._cart
+        return {
+            "firmware_pid": cart.firmware.pid,
+            "shots_fired": cart.shots.fired,
+            "lamp": cart.gate.lamp,
+            "controllers": {
+                laser: {"on": each.head_on, "rushed": each.rushed, "trouble_shown_s": each.trouble_shown_s}
+                for laser, each in cart.controllers.items()
+            },
+        }
+
+    def truth(self, device_ns: list[int]) -> dict[str, Any]:
+        """For points with these stamps: the true time, place and tissue. Slow, so ask after the scan."""
+        scene = self._cart.scene
+        times_ns = [self._cart.clock.monotonic_ns(stamp) for stamp in device_ns]
+        xy = [scene.probe_xy(time_ns).tolist() for time_ns in times_ns]
+        return {
+            "monotonic_ns": times_ns,
+            "xy": xy,
+            "is_cancer": scene.cavity.is_cancer(xy).tolist() if xy else [],
+        }

@@ -1,0 +1,116 @@
+"""The UV laser's pulse train, as the APDs and the digitizer record it."""
+
+from collections import deque
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel import SHOTS_PER_POINT
+from flimcart_tools.emulator.pulses import PulseSimulator
+from flimcart_tools.emulator.scene import Scene
+
+_SETTLING_NS = 300_000  # time constant of a control voltage: 99.9% in 2 ms
+_SETTLED_NS = 2_000_000
+
+
+class LaserShots:
+    """Shots fall on a fixed schedule, however late the emulator is in working them out."""
+
+    def __init__(
+        self, pulses: PulseSimulator, scene: Scene, channels: int, rate_hz: float, seed: int
+    ) -> None:
+        self.on_tissue = False
+        self.fired = 0  # since the light last came on
+        self.miss_fraction = 0.0  # of triggers
+        self.brightness: list[tuple[float, float]] = [
+            (0.0, 1.0)
+        ]  # (monotonic s, factor), joined on a log scale
+        self._pulses, self._scene, self._channels = pulses, scene, channels
+        self._period_ns = 1e9 / rate_hz
+        self._rng = np.random.default_rng(seed)
+        self._first_ns: int | None = None
+        self._triggered_ns: list[int] = []
+        self._prepared: tuple[list[int], list[tuple[float, ...]], NDArray[np.int16]] | None = None
+        self._steps = deque([(0, np.zeros(channels), np.zeros(channels))], 32)  # time, from, to
+
+    def set_control_v(self, time_ns: int, control_v: tuple[float, ...]) -> None:
+        self._steps.append((time_ns, np.array(self._control_v(time_ns)), np.array(control_v)))
+
+    def switch(self, time_ns: int, lit: bool) -> None:
+        self._fire_until(time_ns)
+        self._first_ns = time_ns + round(self._period_ns) if lit else None
+        if lit:
+            self.fired = 0
+
+    def next_due_ns(self) -> int | None:
+        """When the digitizer will have four shots to hand over."""
+        return None if self._first_ns is None else self._coming_ns()[-1]
+
+    def prepare(self, now_ns: int) -> int | None:
+        """Work the next four shots out ahead of time, as a digitizer has no such work to wait for.
+
+        Returns when to call again. They are worked out anew if the gain or a trigger turns out otherwise.
+        """
+        if self._first_ns is None:
+            return None
+        times_ns = self._coming_ns()
+        if now_ns < times_ns[1]:
+            return times_ns[1]
+        self._records(times_ns)
+        return times_ns[-1]
+
+    def take(self, now_ns: int) -> tuple[list[int], NDArray[np.int16]] | None:
+        """Times and counts of the next four shots, or of the last few after the light went off."""
+        self._fire_until(now_ns)
+        if len(self._triggered_ns) < (1 if self._first_ns is None else SHOTS_PER_POINT):
+            return None
+        times_ns = self._triggered_ns[:SHOTS_PER_POINT]
+        del self._triggered_ns[:SHOTS_PER_POINT]
+        return times_ns, self._records(times_ns)
+
+    def _coming_ns(self) -> list[int]:
+        unfired_ns = (self._shot_ns(self.fired + ahead) for ahead in range(SHOTS_PER_POINT))
+        return [*self._triggered_ns, *unfired_ns][:SHOTS_PER_POINT]
+
+    def _shot_ns(self, index: int) -> int:
+        return (self._first_ns or 0) + round(index * self._period_ns)
+
+    def _records(self, times_ns: list[int]) -> NDArray[np.int16]:
+        control_v = [self._control_v(time_ns) for time_ns in times_ns]
+        if self._prepared is None or self._prepared[:2] != (times_ns, control_v):
+            middle_ns = sum(times_ns) // len(times_ns)
+            xy, cavity = self._scene.probe_xy(middle_ns), self._scene.cavity
+            knots_s, factors = zip(*self.brightness, strict=True)
+            factor = np.exp(np.interp(middle_ns / 1e9, knots_s, np.log(factors))) * self.on_tissue
+            lifetimes_ns, brightness, fast_fraction = (
+                values.take(range(self._channels), mode="clip")
+                for values in (
+                    cavity.lifetimes_ns(xy),
+                    factor * cavity.brightness(xy),
+                    cavity.fast_fraction(xy),
+                )
+            )
+            counts = [
+                self._pulses.fire(lifetimes_ns, brightness, volts, len(list(shots)), fast_fraction)
+                for volts, shots in groupby(control_v)
+            ]
+            self._prepared = times_ns, control_v, np.concatenate(counts, axis=1)
+        return self._prepared[2]
+
+    def _fire_until(self, time_ns: int) -> None:
+        while self._first_ns is not None:
+            shot_ns = self._shot_ns(self.fired)
+            if shot_ns > time_ns:
+                break
+            self.fired += 1
+            if self._rng.random() >= self.miss_fraction:
+                self._triggered_ns.append(shot_ns)
+
+    def _control_v(self, time_ns: int) -> tuple[float, ...]:
+        step_ns, before_v, after_v = next(
+            (step for step in reversed(self._steps) if step[0] <= time_ns), self._steps[0]
+        )
+        if 0 <= time_ns - step_ns < _SETTLED_NS:
+            return tuple(after_v + (before_v - after_v) * np.exp((step_ns - time_ns) / _SETTLING_NS))
+        return tuple(after_v)
