@@ -17,7 +17,8 @@ MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the
 CLIPPED = 235
 FOUND = 0.65  # likeness that makes a find
 CERTAIN = 1.8  # and that ends the search
-FOLLOW_FRAMES = 10  # for this long after a clear find, a blob where the beam just was counts double
+FOLLOW_FRAMES = 45  # for this long after a clear find, a blob like the last one and near it is favoured
+FOLLOW_FAVOUR = 2.5
 
 _RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
 
@@ -45,10 +46,11 @@ class BeamFinder:
             likeness = profile.likeness()
             if likeness >= 2 * FOUND:
                 self._follow = FOLLOW_FRAMES
-            if last is not None and abs(ellipse.centre - last[0]) < last[1]:
-                likeness *= 2
+            size_now = max(0.65 * profile.radius + 1, 5)
+            if last and abs(ellipse.centre - last[0]) < 2 * last[1] and 0.7 < size_now / last[1] < 1.5:
+                likeness *= FOLLOW_FAVOUR
             if likeness >= best:
-                best, self._last = likeness, (ellipse.centre, max(0.65 * profile.radius + 1, 5))
+                best, self._last = likeness, (ellipse.centre, size_now)
             if profile.likeness() >= CERTAIN:
                 break
         if self._last is None:

@@ -58,7 +58,8 @@ class Profile:
         fringe = 1 - _ramp(self.blue, 170, 245) * _ramp(self.radius * (0.5 + self.symmetry), 5, 13)
         score *= 1 - 0.7 * fringe * _ramp(self.core_red, 30, 80) * _ramp(self.symmetry, 0.75, 0.5)
         # Paint has a hard edge, is flat inside, and hides the tissue's red. Light does none of these.
-        soft = max(_ramp(self.fall, 1.4, 2.4), _ramp(self.fall / self.radius, 0.2, 0.35))
+        fall = self.fall + 0.5 * _ramp(self.climb, 50, 100)
+        soft = max(_ramp(fall, 1.4, 2.4), _ramp(fall / self.radius, 0.2, 0.35))
         domed = max(_ramp(self.climb, 0, 14), _ramp(self.fall, 3.5, 6) * _ramp(self.symmetry, 0.2, 0.45))
         return score * soft * domed * _ramp(self.added_red, -100, -40)
 

@@ -21,7 +21,7 @@ from flimcart.tissue_map import (
     TileKey,
     TissueMap,
 )
-from flimcart.tissue_view import NODE_STEP_PX, PixelMap, TissueView
+from flimcart.tissue_view import NODE_STEP_PX, PixelMap, TissueView, resample_grid
 
 LEVELS = 255
 REGION_INTERVAL_FRAMES = 8
@@ -131,7 +131,7 @@ class Overlay:
             draw_colour_bar(frame, style.colours(), f"lifetime {style.channel}", low, high)
 
     def regions(self) -> list[Region]:
-        """The connected suspicious regions, most suspicious first. They are in tissue coordinates."""
+        """The connected suspicious regions, largest first. They are in tissue coordinates."""
         if self._regions_at != self.map.points:
             self._regions, self._regions_at = find_regions(self.map), self.map.points
         return self._regions
@@ -153,9 +153,11 @@ class Overlay:
 
         # The map has about 720 rows, so in a taller frame neighbouring rows share one look-up.
         stride = max((frame.shape[0] + 360) // 720, 1)
-        stretch, shift = np.array([1, stride]), np.array([0, (stride - 1) / 2])
-        size = (frame.shape[1], -(-frame.shape[0] // stride))
-        source = PixelMap(lambda xy: view.tissue_at(xy * stretch + shift) - first * TILE, size)
+        width, height = view.size
+        size, nodes = (width, -(-height // stride)), view.nodes - first * TILE
+        source = PixelMap(
+            lambda x, y: resample_grid(nodes, (x + 0.5) / width, (y + 0.5) * stride / height), size
+        )
         on_canvas = ((source.nodes > -1) & (source.nodes < canvas.shape[::-1])).all(axis=-1)
         opacity = 1.0 if self.style.map_type == MapType.POINTS else self.style.opacity
         for top in range(0, size[1], BAND_PX):

@@ -1,12 +1,16 @@
 """Joins each measurement to the place where the aiming beam was at that moment."""
 
+import math
 from collections import deque
 
 from flimcart.messages import Beam, Measurement
 
 Position = tuple[float, float]
 
-MAX_BEAM_AGE_NS = 70_000_000  # a point is placed only between two sightings that are each this near in time
+MAX_GAP_NS = 125_000_000  # a point is placed only between two sightings this close in time
+MAX_SPEED_PER_S = (
+    3.0  # in frames' widths or heights; a beam that seems faster has jumped, or was not the beam
+)
 MAX_WAIT_NS = 500_000_000  # for a frame that comes after the point
 
 
@@ -24,6 +28,10 @@ class Placement:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Measurement, int]] = deque()
         self._beams: deque[Beam] = deque(maxlen=64)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     def add_measurement(self, measurement: Measurement, received_host_ns: int) -> None:
         self._waiting.append((measurement, received_host_ns))
@@ -47,12 +55,16 @@ class Placement:
     def _position(self, device_ns: int) -> Position | None:
         after = None
         for beam in reversed(self._beams):
-            if beam.x is None or beam.y is None or abs(beam.device_ns - device_ns) > MAX_BEAM_AGE_NS:
+            if beam.x is None or beam.y is None:
                 continue
             if beam.device_ns >= device_ns:
                 after = beam.device_ns, beam.x, beam.y
-            elif after is not None:
-                after_ns, x, y = after
-                share = (device_ns - beam.device_ns) / (after_ns - beam.device_ns)
-                return beam.x + share * (x - beam.x), beam.y + share * (y - beam.y)
+                continue
+            if after is None:
+                break
+            gap_ns, across, down = after[0] - beam.device_ns, after[1] - beam.x, after[2] - beam.y
+            if gap_ns > MAX_GAP_NS or math.hypot(across, down) > MAX_SPEED_PER_S * max(gap_ns / 1e9, 0.03):
+                break
+            share = (device_ns - beam.device_ns) / gap_ns
+            return beam.x + share * across, beam.y + share * down
         return None

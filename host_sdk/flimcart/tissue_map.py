@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from flimcart.tissue_view import TissueView
 
 TILE = 128
-CELL = 4  # the region search counts points in cells of this size
+CELL = 8  # the region search counts points in cells of this size
 DOT_RADIUS = 2.5
 MAX_CHANNELS = 4
 MAX_TILES = 1024  # 18 full views, and 0.7 GB if all were painted
@@ -27,9 +27,9 @@ class Tile:
     )
     # The latest call at each pixel: 0 none, 1 healthy, 2 cancer.
     dots: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((TILE, TILE), np.uint8))
-    # CALLED, CANCER and SCORE again, of the points whose centre is in each cell.
+    # The same planes again, of the called points whose centre is in each cell.
     cells: NDArray[np.float32] = field(
-        default_factory=lambda: np.zeros((SCORE + 1, TILE // CELL, TILE // CELL), np.float32)
+        default_factory=lambda: np.zeros((LIFETIME + MAX_CHANNELS, TILE // CELL, TILE // CELL), np.float32)
     )
     revision: int = 0
 
@@ -73,7 +73,7 @@ class TissueMap:
                 tile.dots[rows, columns][squared <= DOT_RADIUS**2] = 1 + values[CANCER]
             tile.revision = self.points
         (i, column), (j, row) = divmod(round(x), TILE), divmod(round(y), TILE)
-        self.tiles[i, j].cells[:, row // CELL, column // CELL] += values[:MEASURED]
+        self.tiles[i, j].cells[:, row // CELL, column // CELL] += values * called
 
     def tiles_in(self, view: TissueView) -> list[TileKey]:
         low, high = view.nodes.min(axis=(0, 1)) // TILE, view.nodes.max(axis=(0, 1)) // TILE

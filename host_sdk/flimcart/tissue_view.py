@@ -97,13 +97,34 @@ def sample_grid(nodes: Points, positions: Points) -> Points:
     return result + beyond @ fit_plane(nodes)[1] if beyond.any() else result
 
 
-class PixelMap:
-    """A smooth function of pixel position, evaluated on a coarse grid and enlarged for `cv2.remap`."""
+def resample_grid(nodes: Points, x: Points, y: Points) -> Points:
+    """`sample_grid` at every pairing of these x and y, (len(y), len(x), 2), for a fraction of its cost.
 
-    def __init__(self, function: Callable[[Points], Points], size: tuple[int, int]) -> None:
+    Beyond the edge, it carries on at the slope of the last cell.
+    """
+    rows, columns = nodes.shape[:2]
+    down = (_interpolator(y, rows) @ nodes.reshape(rows, -1)).reshape(len(y), columns, 2)
+    return _interpolator(x, columns) @ down
+
+
+def _interpolator(positions: Points, count: int) -> Points:
+    scaled = positions * (count - 1)
+    before, each = np.clip(scaled.astype(int), 0, count - 2), np.arange(len(positions))
+    matrix = np.zeros((len(positions), count))
+    matrix[each, before], matrix[each, before + 1] = before + 1 - scaled, scaled - before
+    return matrix
+
+
+class PixelMap:
+    """A smooth function of pixel position, evaluated on a coarse grid and enlarged for `cv2.remap`.
+
+    The function takes the grid's x and y, and returns (len(y), len(x), 2).
+    """
+
+    def __init__(self, function: Callable[[Points, Points], Points], size: tuple[int, int]) -> None:
         # One node beyond each edge, because cv2.resize does not extrapolate.
         x, y = ((np.arange(-1, extent // NODE_STEP_PX + 2) + 0.5) * NODE_STEP_PX - 0.5 for extent in size)
-        self.nodes = function(np.stack(np.meshgrid(x, y), axis=-1)).astype(np.float32)
+        self.nodes = function(x, y).astype(np.float32)
 
     def window(self, left: int, top: int, width: int, height: int) -> NDArray[np.float32]:
         """The function at each pixel of a window whose corner is a multiple of NODE_STEP_PX."""

@@ -21,10 +21,10 @@ RENEW_SUPPORT = (
 OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
 
 RENEW_FRAMES = 3
-TRIAL_INTERVAL_FRAMES = 3
+TRIAL_INTERVAL_FRAMES = 4
 CONFIRM_FRAMES = 2
 NEW_SITE_FRAMES = 30
-LOOK_BACK_INTERVAL_FRAMES = 15
+LOOK_BACK_INTERVAL_FRAMES = 21
 SITE_SPACING = 2.0**20  # in tissue units: far enough apart that sites never share a view
 
 

@@ -5,16 +5,18 @@ texture pixels from its corner.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from cv2.typing import MatLike
+from numpy.typing import NDArray
 
-from flimcart.tissue_view import PixelMap, Points, grid_positions, sample_grid
+from flimcart.tissue_view import PixelMap, Points, grid_positions, resample_grid, sample_grid
 from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.thin_plate import ThinPlate
 
-ROWS, STEP_ROWS = 16, 9  # of nodes, for a keyframe and for the previous frame
+ROWS, STEP_ROWS = 14, 8  # of nodes, for a keyframe and for the previous frame
 WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
 MIN_CONTRAST = 7.0  # mean departure from FLAT in a node's window
 MIN_COVER = 0.05
@@ -51,41 +53,49 @@ class Registration:
     def step(self, texture: Texture, previous: Texture) -> Match:
         """Register to the previous frame, roughly and from no guess."""
         nodes = self._step_nodes
-        shift, quality, textured = _flow(texture.coarse, previous.coarse, nodes / 2, 3)
-        measured, fit, good = nodes + 2 * shift, nodes, quality > AGREED
+        flow = _flow(texture.coarse, previous.coarse, nodes / 2, 3)
+        quality = flow.quality
+        measured, fit, good = nodes + 2 * flow.shift, nodes, quality > AGREED
         if good.sum() >= 6:
             affine = cv2.estimateAffinePartial2D(
                 nodes[good], measured[good], None, cv2.RANSAC, 3, 60, 0.99, 0
             )[0]
             if affine is not None:
                 fit = nodes @ affine[:, :2].T + affine[:, 2]
-        for tolerance, stiffness in ((4.0, 1.5), (2.0, 0.5)):
+        for tolerance, stiffness in ((5.0, 0.8), (2.5, 0.25)):
             trust = quality * _agreement(measured - fit, tolerance)
             fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness)
         trust = quality * _agreement(measured - fit, 2.0)
-        dense_trust = self.compose(np.dstack([trust, trust]), self.identity)[..., 0]
-        return Match(self.compose(fit, self.identity), dense_trust, *_support(trust, textured))
+        x, y = self.identity[0, :, 0] / self.size[0], self.identity[:, 0, 1] / self.size[1]
+        dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
+        return Match(resample_grid(fit, x, y), dense_trust, *_support(trust, flow.tried))
 
     def refine(self, texture: Texture, keyframe: Texture, guess: Points, guess_trust: Points) -> Match:
         """Register to a keyframe exactly, from a guess that is right to within several pixels."""
-        source = PixelMap(lambda xy: self.compose(guess, xy + 0.5) - 0.5, self.size).window(0, 0, *self.size)
+        width, height = self.size
+        nodes = PixelMap(
+            lambda x, y: resample_grid(guess - 0.5, (x + 0.5) / width, (y + 0.5) / height), self.size
+        )
+        source = nodes.window(0, 0, width, height)
         warped = cv2.remap(keyframe.fine, source, None, cv2.INTER_LINEAR, borderValue=(FLAT,))
-        shift, quality, textured = _flow(texture.fine, warped, self.identity, 2)
-        measured = self.compose(guess, self.identity + shift)
+        flow = _flow(texture.fine, warped, self.identity, 1 if guess_trust.any() else 2)
+        quality = flow.quality
+        measured = self.compose(guess, self.identity + flow.shift)
         # A node must agree with its neighbours, or it is following something other than the tissue.
         correction, trust = measured - guess, quality
         for tolerance in (5.0, 2.5, 1.2):
-            weighted = cv2.GaussianBlur(np.dstack([correction * trust[..., None], trust]), (7, 7), 1.4)
+            weighted = cv2.GaussianBlur(np.dstack([correction * trust[..., None], trust]), (7, 7), 1.2)
             local = weighted[..., :2] / (weighted[..., 2:] + 0.01)
             trust = quality * _agreement(correction - local, tolerance)
         # Where the keyframe shows nothing, only the guess knows how the tissue has moved.
-        unseen = _contrast(warped, self.identity) < MIN_CONTRAST
-        held = SLACK + guess_trust * np.where(unseen, UNSEEN_PULL, SEEN_PULL)
-        target, weight = _blend(measured, trust, guess + local, held)
+        held = SLACK + guess_trust * np.where(flow.unseen, UNSEEN_PULL, SEEN_PULL)
+        # Windows that match closely are measured precisely, and may bend the plate further.
+        precision = np.clip(0.45 / (flow.unlike + 1e-3), 1, 3) ** 2
+        target, weight = _blend(measured, trust * precision, guess + local, held)
         kept = KEPT_BENDING * guess
-        fit = kept + self._plate.fit(target - kept, weight, stiffness=1.0)
+        fit = kept + self._plate.fit(target - kept, weight, stiffness=0.6)
         trust = quality * _agreement(measured - fit, 2.0)
-        return Match(fit, trust, *_support(trust, textured))
+        return Match(fit, trust, *_support(trust, flow.tried))
 
     def search(self, texture: Texture, keyframe: Texture) -> Points | None:
         """A rough warp to a keyframe from no guess at all, or None if they share too few features."""
@@ -106,11 +116,22 @@ class Registration:
         return np.asarray(self.identity @ affine[:, :2].T + affine[:, 2])
 
 
-def _flow(image: MatLike, target: MatLike, nodes: Points, levels: int) -> tuple[Points, Points, int]:
-    """Lucas-Kanade at each textured node: its shift, how alike the windows are, and the nodes tried."""
-    contrast = _contrast(image, nodes)
+class _Flow(NamedTuple):
+    shift: Points
+    unlike: Points  # the windows' mean difference, over what unrelated ones would give; 1 if not tried
+    tried: int
+    unseen: NDArray[np.bool_]  # where the target is blank
+
+    @property
+    def quality(self) -> Points:
+        return np.clip((0.8 - self.unlike) / 0.4, 0, 1)
+
+
+def _flow(image: MatLike, target: MatLike, nodes: Points, levels: int) -> _Flow:
+    """Lucas-Kanade at each node that has texture."""
+    contrast, target_contrast = _contrast(_contrast_map(image), nodes), _contrast_map(target)
     textured = contrast > MIN_CONTRAST
-    shift, quality = np.zeros_like(nodes), np.zeros(nodes.shape[:2])
+    shift, unlike = np.zeros_like(nodes), np.ones(nodes.shape[:2])
     if textured.any():
         start = (nodes[textured] - 0.5).astype(np.float32)
         end, status, error = cv2.calcOpticalFlowPyrLK(
@@ -118,21 +139,21 @@ def _flow(image: MatLike, target: MatLike, nodes: Points, levels: int) -> tuple[
         )
         found = status.ravel() > 0
         end = np.where(found[:, None], end.reshape(-1, 2), start)
-        # The mean difference, over what two unrelated windows of these contrasts would give.
-        unlike = np.where(found, error.ravel(), 255) / np.hypot(contrast[textured], _contrast(target, end))
         shift[textured] = end - start
-        quality[textured] = np.clip((0.8 - unlike) / 0.4, 0, 1)
-    return shift, quality, int(textured.sum())
+        unrelated = np.hypot(contrast[textured], _contrast(target_contrast, end))
+        unlike[textured] = np.where(found, error.ravel(), unrelated) / unrelated
+    return _Flow(shift, unlike, int(textured.sum()), _contrast(target_contrast, nodes) < MIN_CONTRAST)
 
 
-def _contrast(image: MatLike, xy: MatLike) -> Points:
-    """The mean departure from FLAT in a window at each position."""
-    departure = cv2.convertScaleAbs(image[::2, ::2], beta=-FLAT)
-    x, y = np.moveaxis(np.asarray(xy / 2, np.float32), -1, 0)
-    means = cv2.blur(departure, (WINDOW // 2, WINDOW // 2))
-    return np.asarray(
-        cv2.remap(means, x, y, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE), np.float64
-    ).reshape(x.shape)
+def _contrast_map(image: MatLike) -> MatLike:
+    """The mean departure from FLAT in the window around every second pixel."""
+    sparse = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST)
+    return cv2.blur(cv2.convertScaleAbs(sparse, beta=-FLAT), (WINDOW // 2, WINDOW // 2))
+
+
+def _contrast(contrast_map: MatLike, xy: MatLike) -> Points:
+    cells = np.clip(xy / 2, 0, np.subtract(contrast_map.shape[::-1], 1)).astype(int)
+    return np.asarray(contrast_map[cells[..., 1], cells[..., 0]], np.float64)
 
 
 def _agreement(miss: Points, tolerance: float) -> Points:

@@ -42,7 +42,8 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
     `image` is BGR, HEIGHT high and a multiple of 8 wide.
     """
     blue, green, red = cv2.split(_halve(image))
-    lit = cv2.max(cv2.max(red, green), blue) > DARK
+    # The bright rim of an endoscope's picture stands still, so keep well clear of the dark around it.
+    lit = cv2.erode(cv2.max(cv2.max(red, green), blue), np.ones((7, 7), np.uint8)) > DARK
     redness = cv2.divide(cv2.subtract(red, blue), red, scale=255)
     sample = np.sort(redness[::6, ::6][lit[::6, ::6]])
     typical = float(sample[len(sample) * 3 // 4]) if sample.size else 0.0

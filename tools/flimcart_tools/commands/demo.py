@@ -24,8 +24,9 @@ def demo(
 ) -> None:
     """Scan a simulated cavity through the real firmware and SDK, and paint the calls on its video."""
     from flimcart_firmware.config import LimitsConfig
-    from flimcart_tools.demo import has_display, run_demo
+    from flimcart_tools.demo import run_demo
     from flimcart_tools.emulator.scenario import Scenario
+    from flimcart_tools.viewer.window import has_display
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scenario = Scenario(
@@ -34,6 +35,7 @@ def demo(
         detectors=detectors or (),
         model=model,
         sweep_s=seconds,
+        clock_drift_ppm=100,
         limits=LimitsConfig(scan_s=seconds),
     )
     summary = run_demo(scenario, out, window=not headless and has_display())

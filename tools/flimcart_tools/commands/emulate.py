@@ -22,16 +22,17 @@ def emulate(
     model: Annotated[Path | None, typer.Option(help="A model in place of the demo's.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the tissue and the noise.")] = 0,
 ) -> None:
-    """Run the real firmware on an emulated cart until Ctrl-C. The first line printed is its URL."""
+    """Run the real firmware on an emulated cart until Ctrl-C. It prints its URL, then its video's."""
     from flimcart_tools.emulator.launcher import Emulator
     from flimcart_tools.emulator.scenario import Scenario
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scenario = Scenario(video=video, detectors=detectors or (), model=model, seed=seed)
     with suppress(KeyboardInterrupt), Emulator(scenario, events) as emulator:
-        print(emulator.url, flush=True)
+        print(emulator.url, emulator.video_url, sep="\n", flush=True)
         print(
-            "A simulated cart is running. Give that URL to flimcart.connect(). Ctrl-C stops it.",
+            "A simulated cart is running, until Ctrl-C. Those are its URL and its video. To look at it:\n"
+            f"  flimcart view {emulator.url} --video {emulator.video_url}",
             file=sys.stderr,
         )
         emulator.wait()

@@ -12,6 +12,7 @@ def videobench(
         list[Path] | None,
         typer.Argument(help="Surgical footage with no beam. By default, a generated cavity."),
     ] = None,
+    cavities: Annotated[int, typer.Option(min=1, help="Simulated patients, for regions.")] = 100,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Measure the beam finder, the tracker, a frame's cost or the region search, on one core."""
@@ -20,11 +21,13 @@ def videobench(
     import cv2
 
     from flimcart_tools.emulator.footage import Footage
-    from flimcart_tools.video_bench import beams, tracking
+    from flimcart_tools.video_bench import beams, regions, tracking
 
     cv2.setNumThreads(1)
 
     def measure(clip: Path | None) -> dict[str, float]:
+        if part == "regions":
+            return regions.measure_regions(cavities)
         footage = Footage(clip, motion=1)
         if part == "beam":
             return beams.measure_beams(footage)
@@ -34,10 +37,10 @@ def videobench(
         return tracking.measure_known_warp(footage.frame(0)) | returning
 
     results = {}
-    for clip in [*clips] if clips else (None,):
+    for clip in [*clips] if clips and part != "regions" else (None,):
         name = str(clip or "simulated")
         results[name] = measure(clip)
         if not as_json:
-            print(name, *(f"  {key:34}{value:8.3f}" for key, value in results[name].items()), sep="\n")
+            print(name, *(f"  {key:38}{value:8.3f}" for key, value in results[name].items()), sep="\n")
     if as_json:
         print(json.dumps(results, indent=2))

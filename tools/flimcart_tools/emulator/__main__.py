@@ -45,7 +45,8 @@ def _run(scenario: Scenario, events_path: str | None, stack: ExitStack) -> None:
         if cart.run_once([sys.stdin]):
             return
     fps = cart.scene.footage.fps if cart.scene.footage else None
-    _say({"url": cart.url, "video": str(cart.host_video), "fps": fps})
+    video_url = cart.camera.url if cart.camera else None
+    _say({"url": cart.url, "video": str(cart.host_video), "video_url": video_url, "fps": fps})
     _serve(cart)
     cart.firmware.stop()
     while cart.firmware.running:

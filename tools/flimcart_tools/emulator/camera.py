@@ -4,8 +4,8 @@ import queue
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,33 +14,44 @@ from numpy.typing import NDArray
 from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.scene import Scene
+from flimcart_tools.emulator.video_server import VideoServer
 
 _SETTLE_NS = 12_000_000  # a frame is drawn this long after its moment, when the lasers' state then is known
+_LATEST_NS = 150_000_000  # a viewer that falls further behind than this misses frames
 _QUEUE_FRAMES = 24  # more than the longest delay
 
 Feed = queue.Queue[tuple[int, int, NDArray[np.uint8]]]
 
 
 class Camera:
-    """`feeds` maps each socket to serve to its delay in seconds. Frames stop while `connected` is False."""
+    """Serves the box and the host raw frames on Unix sockets, and any other program Motion JPEG at `url`.
 
-    def __init__(self, scene: Scene, beam_lit: Callable[[int], bool], feeds: dict[Path, float]) -> None:
+    Frames stop while `connected` is False.
+    """
+
+    def __init__(
+        self, scene: Scene, beam_lit: Callable[[int], bool], box: tuple[Path, float], host: tuple[Path, float]
+    ) -> None:
+        """`box` and `host` are each a socket and its delay in seconds."""
         self.connected = True
         self._scene, self._beam_lit = scene, beam_lit
         self._feeds: list[Feed] = []
-        for path, delay_s in feeds.items():
-            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), round(delay_s * 1e9))
         self._closing = False
+        for path, delay_s in (box, host):
+            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), delay_s)
+        self._server = VideoServer(lambda: (frame for _, frame, _ in self._delayed(host[1])))
+        self.url = self._server.url
         self._renderer = _start(self._render)
 
     def close(self) -> None:
         """A thread that is inside OpenCV when Python exits aborts the process."""
         self._closing = True
         self._renderer.join()
+        self._server.close()
 
     def _render(self) -> None:
         assert self._scene.footage is not None
-        started_ns, period_ns, index = time.monotonic_ns(), 1e9 / self._scene.footage.fps, 0
+        started_ns, period_ns, index = self._scene.started_ns, 1e9 / self._scene.footage.fps, 0
         while not self._closing:
             # A frame that is too late to matter is skipped, and its viewers count it.
             index = max(index + 1, int((time.monotonic_ns() - started_ns) / period_ns) - 2)
@@ -52,22 +63,31 @@ class Camera:
                     with suppress(queue.Full):
                         feed.put_nowait((index, moment_ns, frame))
 
-    def _accept(self, listener: socket.socket, delay_ns: int) -> None:
+    def _accept(self, listener: socket.socket, delay_s: float) -> None:
         while True:
-            _start(self._feed, listener.accept()[0], delay_ns)
+            _start(self._feed, listener.accept()[0], delay_s)
 
-    def _feed(self, wire: socket.socket, delay_ns: int) -> None:
+    def _feed(self, wire: socket.socket, delay_s: float) -> None:
+        with wire, suppress(OSError), closing(self._delayed(delay_s)) as frames:
+            for arrival_ns, frame, dropped in frames:
+                wire.sendall(wiring.FRAME_HEADER.pack(arrival_ns, *frame.shape[1::-1], dropped))
+                wire.sendall(frame.data)
+
+    def _delayed(self, delay_s: float) -> Generator[tuple[int, NDArray[np.uint8], int], None, None]:
+        """Each frame once it is due, with that time before it and the frames dropped after it."""
         feed: Feed = queue.Queue(_QUEUE_FRAMES)
         self._feeds.append(feed)
         previous = None
-        with wire, suppress(OSError):
+        try:
             while True:
                 index, moment_ns, frame = feed.get()
-                dropped, previous = 0 if previous is None else index - previous - 1, index
-                _sleep_until(moment_ns + delay_ns)
-                wire.sendall(wiring.FRAME_HEADER.pack(moment_ns + delay_ns, *frame.shape[1::-1], dropped))
-                wire.sendall(frame.data)
-        self._feeds.remove(feed)
+                arrival_ns = moment_ns + round(delay_s * 1e9)
+                if time.monotonic_ns() - arrival_ns < _LATEST_NS:
+                    _sleep_until(arrival_ns)
+                    yield arrival_ns, frame, 0 if previous is None else index - previous - 1
+                    previous = index
+        finally:
+            self._feeds.remove(feed)
 
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:

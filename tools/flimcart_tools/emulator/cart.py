@@ -65,9 +65,12 @@ class EmulatedCart:
         self._listeners = {wiring.listen(folder / name): name for name in ("digitizer", "gain", "gate")}
         self._wires: dict[str, socket.socket] = {}
         self.host_video = folder / "host_video"
-        feeds = {folder / "camera": scenario.box_video_delay_s, self.host_video: scenario.host_video_delay_s}
+        feeds = (
+            (folder / "camera", scenario.box_video_delay_s),
+            (self.host_video, scenario.host_video_delay_s),
+        )
         self.camera = (
-            Camera(self.scene, lambda time_ns: self.gate.lit("aiming", time_ns), feeds)
+            Camera(self.scene, lambda time_ns: self.gate.lit("aiming", time_ns), *feeds)
             if scenario.camera
             else None
         )

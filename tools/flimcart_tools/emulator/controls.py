@@ -64,5 +64,20 @@ class Controls:
         return {
             "monotonic_ns": times_ns,
             "xy": xy,
+            "clip_s": [self._clip_s(time_ns) for time_ns in times_ns],
             "is_cancer": scene.cavity.is_cancer(xy).tolist() if xy else [],
         }
+
+    def truth_in_frame(self, xy: list[list[float]], moment_ns: int) -> dict[str, Any]:
+        """The pixels of this tissue in the frame of that moment."""
+        return {
+            "xy_px": self._cart.scene.pixels_of(xy, moment_ns).tolist(),
+            "clip_s": self._clip_s(moment_ns),
+        }
+
+    def _clip_s(self, time_ns: int) -> float:
+        """How far into its clip the footage then was; 0 for a generated cavity."""
+        scene = self._cart.scene
+        return (
+            scene.footage.clip_index(scene.frame_index(time_ns)) / scene.footage.fps if scene.footage else 0
+        )

@@ -36,6 +36,7 @@ class Emulator:
             self.close()
             raise
         self.url: str = ready["url"]
+        self.video_url: str = ready["video_url"]
         self.fps: float = ready["fps"]
         self._video = Path(ready["video"])
 

@@ -20,7 +20,8 @@ class Scenario(BaseModel):
     shot_rate_hz: float = Field(default=480.0, gt=0, le=2000)
     camera: bool = True
     box_video_delay_s: float = Field(default=0.1, ge=0, le=0.5)
-    host_video_delay_s: float = Field(default=0.0, ge=0, le=0.5)
+    motion: float = Field(default=1.0, ge=0, le=3)  # of the generated cavity; 0 holds it still
+    host_video_delay_s: float = Field(default=0.06, ge=0, le=0.5)
     clock_drift_ppm: float = 0.0
     controller_speed: float = Field(default=1.0, ge=1)  # 1 is as slow as the real laser controllers
     limits: LimitsConfig = LimitsConfig()

@@ -40,7 +40,7 @@ class TissueMotion:
         """Where this tissue is seen, (..., 2)."""
         target = np.asarray(tissue_xy, np.float64)
         xy_px = target
-        for _ in range(12):
+        for _ in range(7):
             xy_px = xy_px + target - self.tissue_at(xy_px, time_s)
         return xy_px
 
@@ -50,7 +50,9 @@ class TissueMotion:
         The picture has four channels because OpenCV warps those more than twice as fast as three.
         """
         margin = np.subtract(picture_bgra.shape[1::-1], self._size) / 2
-        source = PixelMap(lambda xy_px: self.tissue_at(xy_px, time_s) + margin, self._size)
+        source = PixelMap(
+            lambda x, y: self.tissue_at(np.dstack(np.meshgrid(x, y)), time_s) + margin, self._size
+        )
         frame = cv2.remap(
             picture_bgra, source.window(0, 0, *self._size), None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
         )

@@ -16,35 +16,46 @@ MAX_VIEWERS = 4
 Frames = Generator[NDArray[np.uint8], None, None]
 
 
-def serve_video(frames: Callable[[], Frames]) -> str:
-    """Start serving, until the process ends, and return the URL. Each viewer gets a `frames()` of its own."""
-    seats = threading.Semaphore(MAX_VIEWERS)
+class VideoServer:
+    """Each viewer of `url` gets a `frames()` of its own."""
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 30
+    def __init__(self, frames: Callable[[], Frames]) -> None:
+        seats = threading.Semaphore(MAX_VIEWERS)
+        encoding = self._encoding = threading.Lock()
 
-        def do_GET(self) -> None:
-            if self.path != PATH:
-                self.send_error(HTTPStatus.NOT_FOUND)
-            elif not seats.acquire(blocking=False):
-                self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, f"At most {MAX_VIEWERS} viewers")
-            else:
-                with suppress(OSError), closing(frames()) as feed:
-                    self._stream(feed)
-                seats.release()
+        class Handler(BaseHTTPRequestHandler):
+            timeout = 30
 
-        def _stream(self, feed: Frames) -> None:
-            self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
-            self.end_headers()
-            for frame in feed:
-                jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
-                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
-                self.wfile.write(head.encode() + jpeg + b"\r\n")
+            def do_GET(self) -> None:
+                with suppress(OSError):
+                    if self.path != PATH:
+                        self.send_error(HTTPStatus.NOT_FOUND)
+                    elif not seats.acquire(blocking=False):
+                        self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, f"At most {MAX_VIEWERS} viewers")
+                    else:
+                        try:
+                            self._stream()
+                        finally:
+                            seats.release()
 
-        def log_message(self, format: str, *args: object) -> None:
-            pass
+            def _stream(self) -> None:
+                self.send_response(HTTPStatus.OK)
+                self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+                self.end_headers()
+                with closing(frames()) as feed:
+                    for frame in feed:
+                        with encoding:
+                            jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+                        head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                        self.wfile.write(head.encode() + jpeg + b"\r\n")
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}{PATH}"
+            def log_message(self, format: str, *args: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.url = f"http://127.0.0.1:{server.server_port}{PATH}"
+
+    def close(self) -> None:
+        """Keep the server's threads out of OpenCV from now on. They end with the process."""
+        self._encoding.acquire()
