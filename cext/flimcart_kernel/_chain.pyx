@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
@@ -59,7 +61,11 @@ cdef class Chain:
             self.planes = view_planes(planes)
 
     cdef const int32_t *pin(self, array) except NULL:
-        cdef const int32_t[::1] view = array.reshape(-1)
+        """A private copy that starts on a cache line, so that no vector load straddles two."""
+        spare = np.empty(array.size + 16, np.int32)
+        copy = spare[-spare.ctypes.data % 64 // 4 :][: array.size]
+        copy[:] = array.reshape(-1)
+        cdef const int32_t[::1] view = copy
         self.pinned.append(view)
         return &view[0]
 

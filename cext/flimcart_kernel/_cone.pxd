@@ -4,15 +4,19 @@ from flimcart_kernel._fixed cimport Simd
 from flimcart_kernel._layout cimport UNKNOWNS
 
 
-cdef struct Cone:
+cdef struct Axis:  # one of an orthonormal basis of the active rows; Q30, and rotated as one array
+    int32_t unit[UNKNOWNS]
+    int32_t r[UNKNOWNS]  # by slot: each active row's part along this axis
+
+cdef struct Cone:  # a cold start has no active rows and no slots taken
     const Simd *simd
     const int32_t *rows
-    int active, steps_left
+    int steps_left, active, slots_taken
     int32_t x[UNKNOWNS]  # the target, less its part along the active rows
-    int32_t along[UNKNOWNS]  # that part, in the basis u
-    int32_t u[UNKNOWNS][UNKNOWNS]  # Q30, orthonormal: active row j is Σ r[j][i] u[i] over i ≤ j
-    int32_t r[UNKNOWNS][UNKNOWNS]  # Q30
+    int32_t along[UNKNOWNS]  # that part, on each axis
+    Axis axes[UNKNOWNS]  # active row j lies in the span of axes 0 to j
+    int slots[UNKNOWNS]  # a row keeps its slot when one before it leaves, so r never has to move
     int64_t multipliers[UNKNOWNS]
 
 
-cdef bint project(Cone *cone) noexcept nogil
+cdef bint project(Cone *cone, bint rough) noexcept nogil

@@ -33,7 +33,7 @@ cdef int deconvolve(
     cdef int solve, up, gain, i
     cdef bint converged
     cdef Cone cone
-    cone.simd, cone.active, cone.steps_left = simd, 0, channel.limits.max_steps
+    cone.simd, cone.steps_left, cone.active, cone.slots_taken = simd, channel.limits.max_steps, 0, 0
     cone.rows = channel.cone + wave.irf * CONE_ROWS * UNKNOWNS
 
     cdef int edge_q8 = find_edge(geometry, wave)
@@ -48,7 +48,7 @@ cdef int deconvolve(
             channel.projection + wave.irf * UNKNOWNS * geometry.fit_samples,
             samples, UNKNOWNS, geometry.fit_samples, 30 - up, cone.x,
         )
-        converged = project(&cone)
+        converged = project(&cone, solve == 1)
         out.steps = channel.limits.max_steps - cone.steps_left
         if not converged:
             return ITERATION_LIMIT

@@ -16,6 +16,7 @@ cdef extern from "simd.h" nogil:
         int64_t (*dot32)(const int32_t *, const int32_t *, int) noexcept nogil
         void (*fir32)(const int32_t *, const int32_t *, int, int32_t *) noexcept nogil
         void (*scale_add32)(const int32_t *, int32_t, int, int32_t *) noexcept nogil
+        void (*rotate32)(int32_t, int32_t, int, int32_t *, int32_t *) noexcept nogil
         int (*matvec32)(const int32_t *, const int32_t *, int, int, int, int32_t *) noexcept nogil
 
     const Simd simd_scalar

@@ -22,6 +22,8 @@ typedef struct {
     void (*fir32)(const int32_t *x, const int32_t *taps, int n, int32_t *out);
     /* y[i] += factor x[i] / 2^30. */
     void (*scale_add32)(const int32_t *x, int32_t factor, int n, int32_t *y);
+    /* (a[i], b[i]) = (cos a[i] + sin b[i], cos b[i] - sin a[i]), with Q30 cos and sin. */
+    void (*rotate32)(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b);
     /* out = matrix . x / 2^shift, for shift 1 to 32. Returns the first row with the greatest result.
      * The matrix is stored as [rows / 8][columns][8], and columns is a multiple of 8. */
     int (*matvec32)(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out);

@@ -98,6 +98,16 @@ AVX2 void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
     }
 }
 
+AVX2 void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
+    __m256i along = _mm256_set1_epi32(cos), across = _mm256_set1_epi32(sin), back = _mm256_set1_epi32(-sin);
+    for (int i = 0; i < n; i += 8) {
+        Wide first = multiply_add(multiply_add(half(30), a + i, along), b + i, across);
+        Wide second = multiply_add(multiply_add(half(30), b + i, along), a + i, back);
+        _mm256_storeu_si256((__m256i *)(a + i), narrow(first, 30));
+        _mm256_storeu_si256((__m256i *)(b + i), narrow(second, 30));
+    }
+}
+
 /* Inlined with a constant column count, so that the solver's 16 columns unroll. */
 AVX2 inline __attribute__((always_inline)) __m256i
 multiply_blocks(const int32_t *restrict matrix, const int32_t *restrict x, int rows, int columns, int shift,
@@ -128,7 +138,7 @@ AVX2 int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns
 }
 
 const Simd *simd_vector(void) {
-    static const Simd avx2 = {"avx2", extent16, dot16, fir16, dot32, fir32, scale_add32, matvec32};
+    static const Simd avx2 = {"avx2", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
     return __builtin_cpu_supports("avx2") ? &avx2 : 0;
 }
 #endif

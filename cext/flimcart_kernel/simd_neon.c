@@ -73,6 +73,15 @@ static void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
     }
 }
 
+static void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
+    int32x4_t along = vdupq_n_s32(cos), across = vdupq_n_s32(sin), back = vdupq_n_s32(-sin);
+    for (int i = 0; i < n; i += 4) {
+        int32x4_t first = vld1q_s32(a + i), second = vld1q_s32(b + i);
+        vst1q_s32(a + i, narrow(multiply_add(multiply_add(zero(), first, along), second, across), 30));
+        vst1q_s32(b + i, narrow(multiply_add(multiply_add(zero(), second, along), first, back), 30));
+    }
+}
+
 static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
     int32x4_t greatest = vdupq_n_s32(INT32_MIN);
     for (int row = 0; row < rows; row += BLOCK_ROWS) {
@@ -94,7 +103,7 @@ static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int colum
 }
 
 const Simd *simd_vector(void) {
-    static const Simd neon = {"neon", extent16, dot16, fir16, dot32, fir32, scale_add32, matvec32};
+    static const Simd neon = {"neon", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
     return &neon;
 }
 #endif

@@ -37,6 +37,14 @@ static void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
     for (int i = 0; i < n; i++) y[i] += rounded((int64_t)factor * x[i], 30);
 }
 
+static void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
+    for (int i = 0; i < n; i++) {
+        int64_t first = a[i], second = b[i];
+        a[i] = rounded(cos * first + sin * second, 30);
+        b[i] = rounded(cos * second - sin * first, 30);
+    }
+}
+
 static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
     int best = 0;
     for (int row = 0; row < rows; row++) {
@@ -49,7 +57,7 @@ static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int colum
     return best;
 }
 
-const Simd simd_scalar = {"scalar", extent16, dot16, fir16, dot32, fir32, scale_add32, matvec32};
+const Simd simd_scalar = {"scalar", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 const Simd *simd_vector(void) { return 0; }

@@ -175,5 +175,4 @@ def _require(condition: bool | np.bool_, what: str) -> None:
 def _require_array(array: NDArray[Any], shape: tuple[int, ...], name: str, dtype: type = np.int32) -> None:
     if array.dtype != dtype or array.shape != shape or not array.flags.c_contiguous:
         raise InputError(f"corrupt tables: {name} has the wrong shape or type; build them again")
-    # The kernel holds pointers into it, so it must stay as it was checked.
-    array.flags.writeable = False
+    array.flags.writeable = False  # it must stay as it was checked
