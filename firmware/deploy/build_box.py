@@ -22,14 +22,14 @@ MACHINES = {
     "arm64": "aarch64",
     "aarch64": "aarch64",
 }
-LIBRARIES = ("numpy", "msgpack", "cobs", "pyserial", "pyusb", "opencv-python", "pydantic", "gpiod")
+LIBRARIES = ("numpy", "msgpack", "pyserial", "pyusb", "opencv-python", "pydantic", "gpiod")
 SOURCES = ("cext", "firmware", "host_sdk")
 DEBIAN_12_GLIBC = 36
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 
-def build_wheel(machine: str, work: Path) -> Path:
-    """From a copy without the tools and the models, so that neither they nor their drivers come along."""
+def build_wheels(machine: str, work: Path) -> list[str]:
+    """Ours, from a copy without the tools and the models, and cobs, which has no compiled wheel."""
     source = work / "source"
     for folder in SOURCES:
         shutil.copytree(
@@ -44,9 +44,9 @@ def build_wheel(machine: str, work: Path) -> Path:
         re.sub(r'(?m)^.* = "flimcart_tools\..*\n', "", project), encoding="utf-8"
     )
     cross = {} if machine == platform.machine() else arm64.cross_environment()
-    command = [*PIP, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", str(work), str(source)]
-    subprocess.run(command, check=True, env={**os.environ, **cross})
-    return next(work.glob("*.whl"))
+    command = [*PIP, "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary=cobs"]
+    subprocess.run([*command, f"--wheel-dir={work}", source, "cobs"], check=True, env={**os.environ, **cross})
+    return [str(wheel) for wheel in work.glob("*.whl")]
 
 
 def build(machine: str) -> Path:
@@ -62,7 +62,7 @@ def build(machine: str) -> Path:
         install += ["--target", str(bundle / "lib"), *(f"--platform={tag}_{machine}" for tag in tags)]
         subprocess.run([*install, *wanted], check=True)
         shutil.rmtree(bundle / "lib" / "bin", ignore_errors=True)
-        subprocess.run([*install, "--no-deps", str(build_wheel(machine, Path(folder)))], check=True)
+        subprocess.run([*install, "--no-deps", *build_wheels(machine, Path(folder))], check=True)
         shutil.rmtree(bundle / "lib" / "bin")
         (bundle / "bin").mkdir()
         shutil.copy(DEPLOY / "flimcartd", bundle / "bin")

@@ -63,6 +63,8 @@ class GainControl:
             factor = min(self._target_v / max(peaks_v[channel], 1e-6), _MAX_RISE)
             if saturated[channel]:
                 factor = 1 / _SATURATED_CUT
+            if control_v[channel] == wanted_v[channel] and 1 / _DEAD_BAND < factor < _DEAD_BAND:
+                continue  # the usual case, without looking at the gain curve
             gain = detector.gain_at(control_v[channel]) * factor
             if not 1 / _DEAD_BAND < gain / detector.gain_at(wanted_v[channel]) < _DEAD_BAND:
                 planned_v = detector.control_v_for(gain)

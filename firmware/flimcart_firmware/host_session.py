@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from flimcart import codec
 from flimcart.framing import VERSION, Frame
 from flimcart.messages import (
+    MAX_PADDING_BYTES,
     Command,
     Goodbye,
     Heartbeat,
@@ -125,7 +126,10 @@ class HostSession:
         elif isinstance(message, Ping):
             self.send(
                 Pong(
-                    host_ns=message.host_ns, received_device_ns=arrival.device_ns, sent_device_ns=self._now()
+                    host_ns=message.host_ns,
+                    received_device_ns=arrival.device_ns,
+                    sent_device_ns=self._now(),
+                    padding=message.padding and message.padding[:MAX_PADDING_BYTES],
                 )
             )
         elif isinstance(message, Heartbeat):

@@ -15,7 +15,7 @@ SEQUENCE_MODULUS = 1 << 32
 
 _HEADER = struct.Struct("<BII")
 _CRC = struct.Struct("<I")
-_MAX_ENCODED_BYTES = cobs.max_encoded_length(_HEADER.size + MAX_PAYLOAD_BYTES + _CRC.size)
+_MAX_ENCODED_BYTES = (_HEADER.size + MAX_PAYLOAD_BYTES + _CRC.size) * 255 // 254 + 1
 _SMALLEST_USB_PACKET_BYTES = 64
 
 

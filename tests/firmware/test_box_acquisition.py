@@ -82,7 +82,8 @@ def test_gain_follows_a_thirtyfold_swing_and_changes_only_between_points(either_
     set_brightness(cart, (0, 0.2), (1, 6), (2, 0.2))
     cart.run(2000)
     points = cart.points[first:]
-    assert np.mean([point.status == "ok" for point in points]) >= 0.95
+    print(f"\nok in the swing: {(fraction := np.mean([point.status == 'ok' for point in points])):.3f}")
+    assert fraction >= 0.95
     after_middle_ms = (
         np.subtract.outer(cart.hardware.gain.writes_ns, [each.device_ns for each in points]) / MS
     )
@@ -100,6 +101,7 @@ def test_gain_recovers_from_a_tenfold_step_within_five_points(either_cart, befor
     cart.run(200)
     points = cart.points[first:]
     assert (points[0].status, points[0].label) == ("saturated" if after > before else "weak", None)
+    print(f"\nlost to the step: {sum(point.status != 'ok' for point in points)}")
     assert {point.status for point in points[4:]} == {"ok"}
 
 

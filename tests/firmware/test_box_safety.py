@@ -188,6 +188,14 @@ def test_one_host_controls_the_cart_until_it_falls_silent(cart):
     assert not cart.lit
 
 
+def test_a_ping_comes_back_with_the_boxs_time_and_bounded_padding(cart):
+    cart.host.send(messages.Ping(host_ns=7, padding=b"x" * 59_000))
+    sent_ns = cart.now_ns
+    cart.run(20)
+    (pong,) = cart.host.all(messages.Pong)
+    assert (pong.host_ns, pong.received_device_ns, pong.padding) == (7, sent_ns, b"x" * 4096)
+
+
 def test_another_protocol_version_is_told_both(cart):
     cart.other_host.write(Frame(0, 0, b"anything", VERSION + 1).encode())
     cart.run(20)

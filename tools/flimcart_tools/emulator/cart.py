@@ -128,8 +128,8 @@ class EmulatedCart:
         """Wait for the next thing to do and do it. Returns those of `also` that can be read."""
         due_ns = self.shots.prepare(time.monotonic_ns())
         wait_s = _IDLE_S if due_ns is None else min(max(due_ns - time.monotonic_ns(), 0) / 1e9, _IDLE_S)
-        inputs = [self._wires[name] for name in ("gate", "gain") if name in self._wires]
-        readers = [*also, *self._listeners, *inputs, *self.controllers.values(), *self.cable.readers()]
+        # What comes over the gate's and the gain's wires is dated, so it need not end the wait.
+        readers = [*also, *self._listeners, *self.controllers.values(), *self.cable.readers()]
         ready = select.select(readers, self.cable.writers(), [], wait_s)[0]
         self.cable.carry(ready)
         # Read the clock first. All that the firmware did before that moment is then in the sockets.
@@ -170,11 +170,14 @@ class EmulatedCart:
     def _drain(self, name: str) -> list[bytes]:
         packets = []
         if name in self._wires:
-            with suppress(BlockingIOError):
-                with suppress(ConnectionResetError):
-                    while packet := self._wires[name].recv(256):
-                        packets.append(packet)
-                self._wires.pop(name).close()
+            try:
+                while packet := self._wires[name].recv(256):
+                    packets.append(packet)
+            except BlockingIOError:
+                return packets
+            except ConnectionResetError:
+                pass
+            self._wires.pop(name).close()
         return packets
 
     def _send(self, name: str, packet: bytes) -> bool:

@@ -12,6 +12,7 @@ from flimcart_tools.emulator.scene import Scene
 
 _SETTLING_NS = 300_000  # time constant of a control voltage: 99.9% in 2 ms
 _SETTLED_NS = 2_000_000
+_LOOKAHEAD_NS = 45_000_000
 
 
 class LaserShots:
@@ -31,11 +32,14 @@ class LaserShots:
         self._rng = np.random.default_rng(seed)
         self._first_ns: int | None = None
         self._triggered_ns: list[int] = []
-        self._prepared: tuple[list[int], list[tuple[float, ...]], NDArray[np.int16]] | None = None
+        self._prepared: tuple[list[int], NDArray[np.int16]] | None = None
+        self._tissue: dict[int, NDArray[np.float64]] = {}  # by microsecond
         self._steps = deque([(0, np.zeros(channels), np.zeros(channels))], 32)  # time, from, to
 
     def set_control_v(self, time_ns: int, control_v: tuple[float, ...]) -> None:
         self._steps.append((time_ns, np.array(self._control_v(time_ns)), np.array(control_v)))
+        if self._prepared and time_ns <= self._prepared[0][-1]:
+            self._prepared = None
 
     def switch(self, time_ns: int, lit: bool) -> None:
         self._fire_until(time_ns)
@@ -77,26 +81,37 @@ class LaserShots:
         return (self._first_ns or 0) + round(index * self._period_ns)
 
     def _records(self, times_ns: list[int]) -> NDArray[np.int16]:
-        control_v = [self._control_v(time_ns) for time_ns in times_ns]
-        if self._prepared is None or self._prepared[:2] != (times_ns, control_v):
+        if self._prepared is None or self._prepared[0] != times_ns:
             middle_ns = sum(times_ns) // len(times_ns)
-            xy, cavity = self._scene.probe_xy(middle_ns), self._scene.cavity
+            lifetimes_ns, brightness, fast_fraction = self._tissue_at(middle_ns)
             knots_s, factors = zip(*self.brightness, strict=True)
-            factor = np.exp(np.interp(middle_ns / 1e9, knots_s, np.log(factors))) * self.on_tissue
-            lifetimes_ns, brightness, fast_fraction = (
-                values.take(range(self._channels), mode="clip")
-                for values in (
-                    cavity.lifetimes_ns(xy),
-                    factor * cavity.brightness(xy),
-                    cavity.fast_fraction(xy),
-                )
+            brightness = (
+                brightness * np.exp(np.interp(middle_ns / 1e9, knots_s, np.log(factors))) * self.on_tissue
             )
             counts = [
-                self._pulses.fire(lifetimes_ns, brightness, volts, len(list(shots)), fast_fraction)
-                for volts, shots in groupby(control_v)
+                self._pulses.fire(lifetimes_ns, brightness, control_v, len(list(shots)), fast_fraction)
+                for control_v, shots in groupby(times_ns, self._control_v)
             ]
-            self._prepared = times_ns, control_v, np.concatenate(counts, axis=1)
-        return self._prepared[2]
+            self._prepared = times_ns, np.concatenate(counts, axis=1)
+        return self._prepared[1]
+
+    def _tissue_at(self, time_ns: int) -> NDArray[np.float64]:
+        """Lifetimes, brightness and fast fraction, by channel.
+
+        Several points cost little more than one, and in that time the probe's path is straight to a pixel.
+        """
+        if time_ns // 1000 not in self._tissue:
+            times_ns = time_ns + np.rint(
+                np.arange(0, _LOOKAHEAD_NS, SHOTS_PER_POINT * self._period_ns)
+            ).astype(int)
+            ends = [self._scene.probe_xy(int(times_ns[end])) for end in (0, -1)]
+            xy, cavity = np.linspace(ends[0], ends[1], len(times_ns)), self._scene.cavity
+            values = np.stack(
+                [cavity.lifetimes_ns(xy), cavity.brightness(xy), cavity.fast_fraction(xy)], axis=1
+            )
+            values = values.take(range(self._channels), axis=-1, mode="clip")
+            self._tissue = dict(zip((times_ns // 1000).tolist(), values, strict=True))
+        return self._tissue[time_ns // 1000]
 
     def _fire_until(self, time_ns: int) -> None:
         while self._first_ns is not None:
