@@ -18,6 +18,7 @@ MIN_PLATEAU_NS = 5.0
 _ROUND_TRIP_NS_PER_M = 9.85  # in fused silica, group index 1.476
 _CLEAR = 10  # standard errors that make a plateau certain
 _FIRST_SAMPLES = 12
+_SAME_PROBE_NS = 2.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,19 @@ def probe_from_tissue(on_tissue_v: Floats, sampling: Sampling) -> Probe:
             plateau_ns = pulse_ns - (first[contrast.argmax()] - 0.5) * sampling.sample_ns
     probes = (ChannelProbe(pulse_ns - (plateau_ns or 2 * MIN_PLATEAU_NS), pulse_ns) for pulse_ns in pulses_ns)
     return Probe(tuple(probes), plateau_seen=plateau_ns > 0)
+
+
+def require_same_probe(probe: Probe, on_tissue_v: Floats, sampling: Sampling) -> None:
+    """Refuse a background whose plateau does not end where these records' pulse begins."""
+    for channel, mean_v in zip(probe.channels, on_tissue_v, strict=True):
+        edge_ns = _pulse_ns(mean_v, sampling)
+        # With no tissue under the probe, the only edge is the plateau's start.
+        edges_ns = (channel.pulse_ns, channel.plateau_start_ns)
+        if edge_ns is not None and min(abs(edge_ns - each) for each in edges_ns) > _SAME_PROBE_NS:
+            raise ProbeError(
+                f"the background's fibre ends at {channel.pulse_ns:.1f} ns, but the scan's pulse is at "
+                f"{edge_ns:.1f} ns; give the background of the same probe"
+            )
 
 
 def _noise(record: Floats) -> float:

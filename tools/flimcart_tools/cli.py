@@ -3,12 +3,31 @@
 import importlib
 import pkgutil
 import sys
+from typing import Any
 
 import typer
+from threadpoolctl import threadpool_limits
+from typer.core import TyperCommand
 
 from flimcart.errors import FlimcartError
 from flimcart_kernel.errors import InputError
 from flimcart_tools import commands
+
+
+class Command(TyperCommand):
+    """Lets an option that takes a list be followed by all of its values: `--detectors A B C`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {name for option in self.params if option.multiple for name in option.opts}
+        spread: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-"):
+                option = word
+            elif option in lists and spread[-1] != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def build_app() -> typer.Typer:
@@ -17,13 +36,17 @@ def build_app() -> typer.Typer:
         lambda: None
     )
     for module in pkgutil.iter_modules(commands.__path__):
-        app.command()(getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name))
+        app.command(cls=Command)(
+            getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
+        )
     return app
 
 
 def main() -> None:
     try:
-        build_app()()
+        # The matrices here are small, and BLAS threads only fight over them.
+        with threadpool_limits(1):
+            build_app()()
     except (InputError, FlimcartError) as error:
         sys.exit(f"flimcart: {error}")
     except OSError as error:

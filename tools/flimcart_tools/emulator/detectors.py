@@ -4,6 +4,7 @@ import numpy as np
 
 from flimcart_kernel import Calibration, Detector
 from flimcart_kernel.calibration import Floats
+from flimcart_tools.lab_files.detector import SIMULATED_SERIAL
 
 _STEP_NS = 0.1
 _TIME_NS = np.arange(0, 100, _STEP_NS)
@@ -13,7 +14,9 @@ _PULSE_AT_NS = 10.0
 def parametric_calibration(channels: int = 3, seed: int = 0) -> Calibration:
     """Detectors like the measured ones: 1.6 ns wide and ringing to -25%, but slow at the lowest gains."""
     rng = np.random.default_rng(seed)
-    return Calibration(tuple(_detector(f"SIM{n + 1}", rng) for n in range(channels)), simulated=True)
+    return Calibration(
+        tuple(_detector(f"{SIMULATED_SERIAL}{n + 1}", rng) for n in range(channels)), simulated=True
+    )
 
 
 def _detector(serial: str, rng: np.random.Generator) -> Detector:

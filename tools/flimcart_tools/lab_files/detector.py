@@ -9,14 +9,19 @@ import scipy.io
 
 from flimcart_kernel import Calibration, Detector, InputError
 from flimcart_kernel.container import MAX_FILE_BYTES
-from flimcart_tools.lab_files.names import by_plain_name, plain
+from flimcart_tools.names import by_plain_name, plain
+
+SIMULATED_SERIAL = "SIMULATED-"
 
 
 def read_calibration(paths: Sequence[Path]) -> Calibration:
     """A cart's calibration from its detector files, in channel order."""
     if len(paths) not in (3, 4):
         raise InputError(f"got {len(paths)} detector file(s); give one for each of the 3 or 4 channels")
-    return Calibration(tuple(read_detector(Path(path)) for path in paths), simulated=False)
+    detectors = tuple(read_detector(Path(path)) for path in paths)
+    return Calibration(
+        detectors, simulated=any(each.serial.startswith(SIMULATED_SERIAL) for each in detectors)
+    )
 
 
 def read_detector(path: Path) -> Detector:
@@ -27,6 +32,18 @@ def read_detector(path: Path) -> Detector:
         raise InputError(f"{path}: {error.strerror}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def write_detector(path: Path, detector: Detector) -> None:
+    variables = {
+        "irf": detector.irf.T,
+        "irfRawdt": detector.irf_step_ns,
+        "irfV": detector.irf_control_v,
+        "gain": detector.gain,
+        "gainV": detector.gain_control_v,
+        "serialNumber": detector.serial,
+    }
+    scipy.io.savemat(path, variables)
 
 
 def _parse(data: bytes, default_serial: str) -> Detector:
@@ -47,6 +64,8 @@ def _parse(data: bytes, default_serial: str) -> Detector:
         raise InputError(f"not a detector file: it has no {', '.join(missing)}")
     try:
         irf, step_ns, irf_v, gain, gain_v = (np.atleast_1d(variables[plain(n)]).astype(float) for n in names)
+        if irf.size != len(irf) * len(irf_v) or gain.shape != gain_v.shape:
+            raise ValueError
         # Sweeps may run downwards or repeat a voltage.
         irf_v, irf_order = np.unique(irf_v, return_index=True)
         gain_v, gain_order = np.unique(gain_v, return_index=True)

@@ -7,8 +7,8 @@ T = TypeVar("T")
 
 
 def plain(name: str) -> str:
-    """`name` without case, spaces or underscores."""
-    return "".join(name.split()).replace("_", "").casefold()
+    """`name` without case, spaces or punctuation."""
+    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def by_plain_name(items: Iterable[tuple[str, T]]) -> dict[str, T]:

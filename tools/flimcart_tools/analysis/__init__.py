@@ -1,0 +1,1 @@
+"""Running the kernel on files: lab scans, and single measured decays."""
