@@ -1,25 +1,40 @@
 PYTHON ?= python3
+ARCH ?= $(shell uname -m)
 BIN := .venv/bin
 KERNEL := $(wildcard cext/flimcart_kernel/*.pyx cext/flimcart_kernel/*.pxd cext/flimcart_kernel/*.[ch])
 
-.PHONY: demo test lint test-arm test-sanitizers
+.PHONY: demo test lint box test-arm test-sanitizers test-usb test-box test-installs
 
 demo: .venv/installed
 	$(BIN)/flimcart demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.safety --cov-branch --cov-fail-under=100
+	$(BIN)/pytest --ignore=tests/firmware/test_safety.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy firmware/deploy/*.py
 
 test-arm: .venv/installed
 	$(BIN)/python tests/kernel/builds/arm.py
 
 test-sanitizers: .venv/installed
 	$(BIN)/python tests/kernel/builds/sanitizers.py
+
+test-usb: .venv/installed
+	$(BIN)/python tests/usb/boot.py
+
+test-box: .venv/installed
+	$(BIN)/pytest -s tests/packaging/box.py
+
+test-installs: .venv/installed
+	$(BIN)/pytest tests/packaging/installs.py
+
+box: .venv/installed
+	$(BIN)/python firmware/deploy/build_box.py $(ARCH)
 
 .venv/installed: pyproject.toml setup.py $(KERNEL)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

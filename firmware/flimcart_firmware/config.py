@@ -2,6 +2,8 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -23,6 +25,7 @@ DRIVER_GROUPS = {
     "camera": "flimcart.camera",
 }
 _OPTIONAL_DRIVERS = ("clock", "camera")
+_OTHER_TABLES = (*DRIVER_GROUPS, "kernel")  # than those of BoxConfig
 
 S = TypeVar("S", bound=Section)
 
@@ -81,25 +84,37 @@ class Config:
 
 
 def load_config(path: Path) -> Config:
-    """Checks every key, the drivers' too, before any hardware is touched."""
+    """Checks every key, the drivers' too, before any hardware is touched, and names every mistake."""
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        chosen = {name: tables.pop(name) for name in DRIVER_GROUPS if name in tables}
-        kernel = _check(KernelConfig, tables.pop("kernel", {}), "kernel.")
-        box = _check(BoxConfig, tables, "")
-        if box.usb is None and box.serial_port is None:
-            raise InputError("no way to reach a host: add a [usb] table or a serial_port")
-        if missing := [name for name in DRIVER_GROUPS if name not in (*chosen, *_OPTIONAL_DRIVERS)]:
-            raise InputError(f"the table [{missing[0]}] is missing")
-        return Config(
-            box,
-            Settings(**kernel.model_dump()),
-            {name: _choose(name, table) for name, table in chosen.items()},
-        )
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text: save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
+    problems, drivers = [], {}
+
+    @contextmanager
+    def noting() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            problems.append(str(error))
+
+    with noting():
+        box = _check(BoxConfig, {key: tables[key] for key in tables if key not in _OTHER_TABLES}, "")
+        if box.usb is None and box.serial_port is None:
+            raise InputError("no way to reach a host: add a [usb] table or a serial_port")
+    with noting():
+        kernel = Settings(**_check(KernelConfig, tables.get("kernel", {}), "kernel.").model_dump())
+    for name in DRIVER_GROUPS:
+        with noting():
+            if name in tables:
+                drivers[name] = _choose(name, tables[name])
+            elif name not in _OPTIONAL_DRIVERS:
+                raise InputError(f"the table [{name}] is missing")
+    if problems:
+        raise InputError(f"{path}: {'; '.join(problems)}")
+    return Config(box, kernel, drivers)
 
 
 def _choose(name: str, table: object) -> DriverChoice:
@@ -120,19 +135,26 @@ def _check(section: type[S], table: dict[str, Any], prefix: str) -> S:
     try:
         return section.model_validate(table)
     except ValidationError as error:
+        problems: dict[str, str] = {}
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
-        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        # For a key that takes two types, the location ends with the type that was tried.
-        path = [str(part) for part in problem["loc"] if part not in ("int", "str")]
-        key = prefix + ".".join(path)
-        if problem["type"] == "missing":
-            raise InputError(f"{key} is missing") from None
-        if problem["type"] != "extra_forbidden":
-            raise InputError(f"{key} = {problem['input']!r}: {problem['msg']}") from None
-        schema = section.model_json_schema()
-        known = [name for part in (schema, *schema.get("$defs", {}).values()) for name in part["properties"]]
-        close = difflib.get_close_matches(
-            key.rpartition(".")[2].lower(), [*known, *DRIVER_GROUPS, "kernel"], n=1
-        )
-        hint = f": did you mean {close[0]}?" if close else ""
-        raise InputError(f"{key} is not a setting here{hint}") from None
+        for problem in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
+            # For a key that takes two types, the location ends with the type that was tried.
+            key = (
+                prefix + ".".join(str(part) for part in problem["loc"] if part not in ("int", "str"))
+            ).strip(".")
+            if problem["type"] == "missing":
+                problems[key] = "is missing"
+            elif problem["type"] == "extra_forbidden":
+                problems[key] = "is not a setting here" + _hint(section, key)
+            else:
+                problems.setdefault(key, f"= {problem['input']!r}: {problem['msg']}")
+        raise InputError("; ".join(f"{key} {problem}" for key, problem in problems.items())) from None
+
+
+def _hint(section: type[Section], key: str) -> str:
+    schema, name = section.model_json_schema(), key.rpartition(".")[2]
+    known = [each for part in (schema, *schema.get("$defs", {}).values()) for each in part["properties"]]
+    close = difflib.get_close_matches(name.lower(), [*known, *_OTHER_TABLES], n=1)
+    if close == [name]:
+        return ": it belongs in another table"
+    return f": did you mean {close[0]}?" if close else ""

@@ -28,6 +28,7 @@ NEVER_NS = -(1 << 62)
 
 _TOKEN_PERIOD_NS = 50_000_000
 _TAKEOVER_NS = 1_000_000_000  # of silence, after which another host may have the cart
+_EXPIRY_NS = 10_000_000_000  # of silence, after which nothing more is sent
 _REMEMBERED = 64  # tokens, and answers to repeat
 
 log = logging.getLogger(__name__)
@@ -91,6 +92,8 @@ class HostSession:
             for arrival in port.take():
                 if (command := self._receive(port, arrival)) and self._session:
                     yield command, self._answerer(self._session, command)
+        if self._now() - self.alive_ns > _EXPIRY_NS:
+            self._session = None
         self._issue_token()
 
     def _issue_token(self) -> None:

@@ -221,6 +221,18 @@ class Cart:
         self._connected.set()
 
     def _read(self) -> None:
+        try:
+            self._stay_connected()
+        except BaseException as error:  # or `points` would wait for ever on a thread that has died
+            self._scan_error = LinkLost(f"the SDK's reading thread failed ({error!r}): connect again")
+            raise
+        finally:
+            self._connected.clear()
+            self._scanning = False
+            with contextlib.suppress(OSError):
+                self._link.close()
+
+    def _stay_connected(self) -> None:
         while True:
             reason = self._serve()
             self._connected.clear()
@@ -228,7 +240,6 @@ class Cart:
                 self._link.close()
             self._release_points(flush=True)
             if self._closing.is_set():
-                self._scanning = False
                 return
             if self._scanning:
                 self._scan_error = LinkLost(

@@ -132,14 +132,28 @@ def test_raw_waveforms_come_on_request_and_reproduce_the_scores(cart):
 
 
 def test_a_host_that_does_not_read_stalls_nothing_and_its_losses_are_counted(cart):
-    cart.scanning().host.reading = False
-    cart.run(25_000)
+    host, session = cart.scanning().host, cart.box._host._session
+    host.ask(StreamWaveforms(every=1))
+    host.reading, sent = False, session.sent
+    for _ in range(25):
+        cart.run(100)
+        host.send(
+            messages.Heartbeat(token=list(session.tokens)[-1], idle_ms=0)
+        )  # alive, though it reads nothing
+    assert cart.lit
     assert cart.status.counters.points == cart.shots.fired // 4
-    dropped = cart.status.counters.messages_dropped
-    assert dropped > 0
-    cart.host.reading, cart.host.heard = True, []
-    cart.host.listen()
-    assert len(cart.host.heard) == 512
+    host.reading, host.heard = True, []
+    host.listen()
+    assert len(host.heard) == 512 == session.sent - sent - cart.status.counters.messages_dropped
+    assert cart.points[-1].index == cart.status.counters.points - 1
+
+
+def test_a_host_that_has_long_gone_is_sent_nothing_more(cart):
+    cart.host.alive = False
+    cart.run(10_100)
+    cart.host.heard = []
+    cart.run(1000)
+    assert not cart.host.heard
 
 
 def test_status_comes_several_times_a_second_with_gains_and_processing_time(cart):

@@ -76,6 +76,11 @@ def test_a_mistake_is_refused_by_name(load, old, new, message):
         load(EXAMPLE.replace(old, new))
 
 
+def test_several_mistakes_are_all_named(load):
+    with pytest.raises(InputError, match=r"scan_s is not .* another table; .*gain\.colour .*; camera\.zoom "):
+        load("scan_s = 1\n" + EXAMPLE.replace("[gain]", "[gain]\ncolour = 1") + "zoom = 2\n")
+
+
 def test_a_missing_part_is_named(load):
     with pytest.raises(InputError, match=r"\[gate\] is missing"):
         load(re.sub(r"(?s)\[gate\].*?\n\n", "", EXAMPLE))

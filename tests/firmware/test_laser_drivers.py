@@ -1,9 +1,13 @@
 """The real drivers, over pseudo-terminals, against the emulated controllers."""
 
+import re
 import select
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +17,7 @@ from flimcart_firmware.drivers.cobolt import Cobolt06Mld
 from flimcart_firmware.drivers.teem import TeemMlc
 from flimcart_firmware.laser_poll import LaserPoll
 from flimcart_tools.emulator.controllers import CoboltController, TeemController
+from live_cart import wait_for
 
 PAIRS = [(TeemMlc, TeemController), (Cobolt06Mld, CoboltController)]
 
@@ -115,3 +120,21 @@ def test_a_poll_that_began_before_a_request_does_not_confirm_it():
     assert (poll.state, poll.error) == ("changing", None)
     now_ns[0] = 9_000_000_000
     assert poll.error == "UV laser: its driver has hung"
+
+
+def test_lasers_off_reaches_each_laser_though_other_parts_are_missing(tmp_path):
+    example = (Path(__file__).parents[2] / "firmware/deploy/flimcart.toml").read_text()
+    example = example.replace("/dev/gpiochip0", f"{tmp_path}/chip").replace("/sys/bus", f"{tmp_path}/bus")
+    with connected(*PAIRS[0]) as (uv, teem), connected(*PAIRS[1]) as (aiming, cobolt):
+        for laser, controller, name in ((uv, teem, "RS232"), (aiming, cobolt, "COBOLT")):
+            laser.switch(True)
+            laser.close()
+            example = re.sub(f'port = ".*{name}.*"', f'port = "{controller.path}"', example)
+        wait_for(lambda: teem.head_on and cobolt.head_on)
+        (config := tmp_path / "box.toml").write_text(example)
+        command = [Path(sys.executable).with_name("flimcartd"), "--config", config, "--lasers-off"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert not teem.head_on and not cobolt.head_on
+    assert re.fullmatch(
+        r"flimcartd: \[gate\] could not be opened: .*; \[gain\] could not be opened: .*\n", result.stderr
+    )

@@ -5,6 +5,7 @@ Run with -s to see the times. The limits are the promised ones.
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -33,8 +34,19 @@ def events(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def emulator(events):
-    with Emulator(QUICK, events.path) as emulator:
+def systemd(events):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(str(events.path.with_name("notify")))
+        listener.settimeout(5)
+        yield listener
+
+
+@pytest.fixture(scope="module")
+def emulator(events, systemd):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NOTIFY_SOCKET", systemd.getsockname())
+        emulator = Emulator(QUICK, events.path)
+    with emulator:
         yield emulator
 
 
@@ -68,6 +80,10 @@ def take_points_until(cart, error):
     with pytest.raises(error) as caught:
         list(cart.points())
     return caught.value
+
+
+def test_systemd_hears_that_it_is_ready_and_then_that_its_loop_lives(emulator, systemd):
+    assert [systemd.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
 
 
 def test_closing_stops_the_light_and_leaves_no_fault(scanning, emulator, dark_within):
@@ -176,3 +192,12 @@ def test_a_killed_firmware_restarts_dark_and_turns_the_controllers_off(
     assert not any(each["on"] for each in emulator.call("state")["controllers"].values())
     with pytest.raises(flimcart.Refused, match="no background"):
         scanning.start_scan()
+
+
+def test_a_stop_signal_darkens_the_lasers_and_turns_the_controllers_off(
+    scanning, emulator, events, dark_within
+):
+    os.kill(pid := events.firmware_pid, signal.SIGTERM)
+    dark_within(150, time.monotonic())
+    wait_for(lambda: not Path(f"/proc/{pid}").exists())
+    assert not any(each["on"] for each in emulator.call("state")["controllers"].values())

@@ -151,10 +151,9 @@ def test_channels_and_records_keep_their_order_and_the_last_few_shots_arrive(nat
     with open_scope() as scope:
         native.triggers_s = list(time.monotonic() + np.arange(-6, 0) / 480)
         shots = scope.read(0.01)
-        assert shots.counts[0, :, 0].tolist() == list(range(6))
+        assert shots.counts[0, :, 0].tolist() == [0, 1, 2, 3]
         assert shots.counts[:, 0, 1].tolist() == [0, 4, 2]
-        native.triggers_s.append(time.monotonic())
-        assert (scope.read(0.001) or scope.read(0.001)).counts[0, :, 0].tolist() == [6]
+        assert scope.read(0.1).counts[0, :, 0].tolist() == [4, 5]
 
 
 def test_overruns_and_missed_triggers_are_counted_apart(native):
@@ -170,9 +169,9 @@ def test_overruns_and_missed_triggers_are_counted_apart(native):
         acquisition.begin(0)
         native.triggers_s = list(times_s[:8])
         acquisition.read(0.01)
-        native.triggers_s, now_s[0] = list(np.delete(times_s, [2900, 2950, 2951])), times_s[-1]
+        native.triggers_s, now_s[0] = list(np.delete(times_s, [2900, 2901, 2950, 2951])), times_s[-1]
         acquisition.read(0.01)
-    assert (counters["missed_triggers"], counters["shots"], counters["overruns"]) == (3, 248, 3000 - 3 - 248)
+    assert (counters["missed_triggers"], counters["shots"], counters["overruns"]) == (4, 248, 3000 - 4 - 248)
 
 
 def test_a_card_that_cannot_reach_the_sample_rate_is_refused(native):

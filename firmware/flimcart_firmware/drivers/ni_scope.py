@@ -58,7 +58,7 @@ class NiScope(Digitizer):
             on_failure.pop_all()
 
     def restart(self) -> None:
-        self._next_record = self._done = 0
+        self._next_record = self._done = self._done_ns = 0
         self._offset: tuple[int, int] | None = None  # device_ns minus card time, and when that was seen
         with _as_driver_error():
             self._session.abort()
@@ -69,26 +69,28 @@ class NiScope(Digitizer):
         with _as_driver_error():
             if self._next_record >= _RECORDS:
                 self.restart()
-            while True:
-                done, seen_ns = self._session.records_done, self._now()
-                # A fetch costs far more than a poll, so wait for a whole point while shots keep coming.
-                waiting, remaining_s = done - self._next_record, deadline - time.monotonic()
-                if waiting >= SHOTS_PER_POINT or (waiting and remaining_s <= 0 and done == self._done):
-                    break
-                if remaining_s <= 0:
-                    self._done = done
+            while (end := self._fetchable()) == self._next_record:
+                if (remaining_s := deadline - time.monotonic()) <= 0:
                     return None
                 time.sleep(min(_POLL_S, remaining_s))
-            overruns = max(0, waiting - _MAX_BACKLOG)
-            counts, records = self._fetch(done - (waiting - overruns), waiting - overruns)
-        self._next_record = done
+            overruns = max(0, end - self._next_record - _MAX_BACKLOG)
+            first, self._next_record = self._next_record + overruns, end
+            counts, records = self._fetch(first, end - first)
         card_s = [each.absolute_initial_x for each in records[:: self.channels]]
         card_ns = np.rint(np.array(card_s) * 1e9).astype(np.int64)
-        return Shots(card_ns + self._offset_ns(int(card_ns[-1]), seen_ns), counts, overruns)
+        return Shots(card_ns + self._offset_ns(int(card_ns[-1]), self._done_ns), counts, overruns)
 
     def close(self) -> None:
         with suppress(niscope.Error):
             self._session.close()
+
+    def _fetchable(self) -> int:
+        """A fetch costs far more than a poll, so it takes whole points, until the shots stop coming."""
+        if (done := int(self._session.records_done)) != self._done:
+            self._done, self._done_ns = done, self._now()
+        if self._now() - self._done_ns > SHOTS_PER_POINT * 1e9 / self.shot_rate_hz:
+            return done
+        return done - (done - self._next_record) % SHOTS_PER_POINT
 
     def _configure(self, config: NiScopeConfig) -> None:
         session = self._session

@@ -1,0 +1,84 @@
+import cv2
+import numpy as np
+import pytest
+
+from flimcart_firmware.aiming_beam import BeamFinder
+from flimcart_tools.emulator.beam_spot import draw_beam
+from flimcart_tools.video_bench.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
+from flimcart_tools.video_file import VideoFile, at_720p
+from scenes import cavity
+
+
+def miss_px(frame, xy):
+    found = BeamFinder().find(frame)
+    return np.inf if found is None else np.hypot(*np.subtract(found, xy))
+
+
+@pytest.mark.parametrize("kind", BEAM_KINDS)
+def test_each_kind_of_beam_is_found(kind):
+    rng, misses = np.random.default_rng(1), []
+    for _ in range(20):
+        frame = cavity()
+        xy = draw_random_beam(frame, kind, rng)
+        misses.append(miss_px(compress(frame), xy))
+    assert np.mean(np.less(misses, 10)) >= 0.95
+    assert np.median(misses) < 1.5
+
+
+@pytest.mark.parametrize("tissue", [(170, 165, 250), (30, 25, 70), (70, 160, 240), (200, 215, 250)])
+def test_pink_dark_yellow_and_pale_tissue(tissue):
+    frame = np.full((720, 1280, 3), tissue, np.uint8)
+    assert BeamFinder().find(frame) is None
+    draw_beam(frame, (500.3, 301.8), radius_px=12)
+    assert miss_px(frame, (500.3, 301.8)) < 0.5
+
+
+@pytest.mark.parametrize("size", [(640, 360), (720, 576), (1920, 1080), (3840, 2160)])
+def test_any_size_of_frame_gives_the_same_place(size):
+    frame = cavity()
+    draw_beam(frame, (799.5, 269.5))
+    x, y = BeamFinder().find(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
+    assert ((x + 0.5) / size[0], (y + 0.5) / size[1]) == pytest.approx((0.625, 0.375), abs=0.002)
+
+
+def test_blue_sutures_instruments_and_menus_are_not_beams_and_do_not_hide_one():
+    rng, false, misses = np.random.default_rng(2), 0, []
+    for _ in range(40):
+        frame = cavity()
+        draw_blue_clutter(frame, rng)
+        false += BeamFinder().find(frame) is not None
+        draw_beam(frame, (400, 300))
+        misses.append(miss_px(frame, (400, 300)))
+    assert false <= 1
+    assert np.mean(np.less(misses, 3)) >= 0.9
+
+
+def test_a_beam_that_goes_out_is_not_reported_where_it_was():
+    finder, lit = BeamFinder(), cavity()
+    draw_beam(lit, (400, 300))
+    assert [finder.find(frame) is not None for frame in (lit, cavity(), lit)] == [True, False, True]
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 900, 3), (900, 2, 3), (720, 1280, 3)])
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (255, 0, 0)])
+def test_blank_frames_of_any_shape(shape, colour):
+    assert BeamFinder().find(np.full(shape, colour, np.uint8)) is None
+
+
+def test_the_photographed_beam(shared_data):
+    assert miss_px(cv2.imread(str(shared_data / "video/beam.png")), (823.6, 329.3)) < 2
+
+
+def test_real_footage_has_no_beam_until_one_is_drawn(shared_data):
+    rng, false, misses = np.random.default_rng(3), [], []
+    for name in ("laparoscopy.mp4", "davinci_cutting.mp4", "davinci_suture.mp4", "blue_instrument.png"):
+        finder = BeamFinder()
+        for index, frame in enumerate(VideoFile(shared_data / "video" / name)):
+            false.append(finder.find(frame) is not None)
+            if index % 4 == 0:
+                frame = at_720p(frame)
+                xy = draw_random_beam(frame, BEAM_KINDS[index // 4 % 3], rng)
+                misses.append(miss_px(frame, xy))
+    assert np.mean(false) <= 0.005
+    assert np.mean(np.less(misses, 10)) >= 0.97
+    assert np.median(misses) <= 1.5
