@@ -57,5 +57,5 @@ def draw_colour_bar(frame: Frame, colours: NDArray[np.uint8], title: str, low: s
     bar = frame[top:bottom, max(right - height // 36 - 1, 0) : right]
     bar[:] = colours[np.linspace(len(colours) - 1, 0, len(bar)).round().astype(int), None]
     draw_label(frame, title, (right, top - height / 24), (1, 1), size=0.8)
-    draw_label(frame, high, (right, top), (1, 1), size=0.8)
-    draw_label(frame, low, (right, bottom), (1, 0), size=0.8)
+    draw_label(frame, high, (right, top - 2), (1, 1), size=0.8)
+    draw_label(frame, low, (right, bottom + 2), (1, 0), size=0.8)

@@ -72,7 +72,7 @@ class HostDelay:
         beams = beams[beams[:, 0] > -KEEP_NS]
         if len(beams) < 8:
             return None
-        delays_ns = np.arange(-MAX_DELAY_NS // 5, MAX_DELAY_NS * 6 // 5, SWEEP_STEP_NS)
+        delays_ns = np.arange(-MAX_DELAY_NS // 2, MAX_DELAY_NS * 3 // 2, SWEEP_STEP_NS)
         first_ns, last_ns = beams[0, 0] + delays_ns[-1], beams[-1, 0] + delays_ns[0]
         frames = [(t - now_ns, image) for t, image in self._frames if first_ns <= t - now_ns <= last_ns]
         if len(frames) < 8 or frames[-1][0] - frames[0][0] < SWEEP_NS // 2:

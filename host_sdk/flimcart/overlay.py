@@ -74,7 +74,8 @@ class Style:
         """The scale's BGR colours, from low to high."""
         if self.map_type == MapType.LIFETIME:
             scale = cv2.COLORMAP_TURBO if self.palette == Palette.STANDARD else cv2.COLORMAP_CIVIDIS
-            return np.asarray(cv2.applyColorMap(np.arange(LEVELS, dtype=np.uint8), scale), np.uint8)[:, 0]
+            column = np.arange(LEVELS, dtype=np.uint8)[:, None]
+            return np.asarray(cv2.applyColorMap(column, scale), np.uint8)[:, 0]
         healthy, cancer = CALL_COLOURS[self.palette]
         if self.map_type == MapType.SCORE:  # white at the threshold
             ramp = np.vstack([np.linspace(healthy, 255, 128), np.linspace(255, cancer, 128)[1:]])

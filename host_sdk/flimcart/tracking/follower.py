@@ -14,10 +14,9 @@ from flimcart.tracking.texture import Texture
 FOLLOW_SUPPORT = 0.2
 RECOGNISE_SUPPORT = 0.3
 STEADY_SUPPORT = 0.5
-RENEW_SUPPORT = (
-    0.6,
-    0.4,
-)  # for a blurred and a crisp match, relative to the support for the step from the previous frame
+# For a blurred and a crisp match, relative to the support for the step from the previous frame.
+RENEW_SUPPORT = (0.7, 0.45)
+DRIFT = 5.0  # in tissue units
 OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
 
 RENEW_FRAMES = 3
@@ -76,13 +75,23 @@ class Follower:
         self._weak_frames = self._weak_frames + 1 if match.support < _enough(match, step) else 0
         tissue = self._registration.compose(key.tissue, match.warp)
         if not self._weak_frames and self._frame % LOOK_BACK_INTERVAL_FRAMES == 0:
-            self._look_back(texture, step, key)
+            self._look_back(texture, step, key, tissue)
         elif self._weak_frames or self._frame % TRIAL_INTERVAL_FRAMES == 0:
             self._try_a_neighbour(texture, step, key, match, tissue)
         if self._weak_frames >= RENEW_FRAMES:
-            self._remember(texture, tissue, key.site)
+            self._renew(texture, step, key, tissue)
 
-    def _look_back(self, texture: Texture, step: Match, key: Keyframe) -> None:
+    def _renew(self, texture: Texture, step: Match, key: Keyframe, tissue: Points) -> None:
+        """Make a keyframe, unless the view has one: two of the same view would drift apart."""
+        others = [other for other in self._keyframes.all if other.site == key.site and other is not key]
+        for other in lookalikes(texture, others, 0)[:1]:
+            match = self._settle(texture, other, self._registration.search(texture, other.texture))
+            if match and match.holds(_enough(match, step)):
+                self._key, self._warp, self._weak_frames = other, match.warp, 0
+                return
+        self._remember(texture, tissue, key.site)
+
+    def _look_back(self, texture: Texture, step: Match, key: Keyframe, tissue: Points) -> None:
         """Search for an older keyframe with no guess, which undoes drift however large it has grown.
 
         What hid another site may also have slid away with no break in tracking. The larger map wins.
@@ -100,7 +109,9 @@ class Follower:
             )
             match = self._settle(texture, other, self._registration.search(texture, other.texture))
             if match and match.holds(_enough(match, step)):
-                self._key, self._warp = other, match.warp
+                drift = self._registration.compose(other.tissue, match.warp) - tissue
+                if np.percentile(np.linalg.norm(drift[match.trust > AGREED], axis=1), 75) > DRIFT:
+                    self._key, self._warp = other, match.warp
 
     def _try_a_neighbour(
         self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Points

@@ -16,7 +16,7 @@ from flimcart.tissue_view import PixelMap, Points, grid_positions, resample_grid
 from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.thin_plate import ThinPlate
 
-ROWS, STEP_ROWS = 14, 8  # of nodes, for a keyframe and for the previous frame
+ROWS, STEP_ROWS = 16, 9  # of nodes, for a keyframe and for the previous frame
 WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
 MIN_CONTRAST = 7.0  # mean departure from FLAT in a node's window
 MIN_COVER = 0.05
@@ -90,7 +90,7 @@ class Registration:
         # Where the keyframe shows nothing, only the guess knows how the tissue has moved.
         held = SLACK + guess_trust * np.where(flow.unseen, UNSEEN_PULL, SEEN_PULL)
         # Windows that match closely are measured precisely, and may bend the plate further.
-        precision = np.clip(0.45 / (flow.unlike + 1e-3), 1, 3) ** 2
+        precision = np.clip(0.33 / (flow.unlike + 1e-3), 1, 2) ** 4
         target, weight = _blend(measured, trust * precision, guess + local, held)
         kept = KEPT_BENDING * guess
         fit = kept + self._plate.fit(target - kept, weight, stiffness=0.6)

@@ -21,9 +21,9 @@ POINTS = 5400  # 45 s, in rows 24 px apart
 FIRST_SEED = 5000  # clear of the patients that the model was trained on and the search was tuned on
 
 
-def measure_regions(cavities: int) -> dict[str, float]:
+def measure_regions(cavities: int, points: int = POINTS) -> dict[str, float]:
     """Simulated patients through the kernel and the demo's model, each with and without patch and cautery."""
-    cart, xy = SimulatedCart(parametric_calibration(), Optics(), FIRST_SEED), sweep(POINTS)
+    cart, xy = SimulatedCart(parametric_calibration(), Optics(), FIRST_SEED), sweep(points)
     block = next(cart.scan(Cavity(FIRST_SEED), xy))
     tables = fit_reflection(cart.tables(Settings()), block.shots, block.control_v)
     kernel = Kernel(tables, Model.load(DEMO_MODEL_PATH), simulated_input=True)
@@ -46,10 +46,10 @@ def measure_regions(cavities: int) -> dict[str, float]:
     for seed in range(FIRST_SEED, FIRST_SEED + cavities):
         x, y = np.random.default_rng(seed).uniform(0.2, 0.8, 2)
         patch = Patch(x, y, PATCH_PX / 2 / SIZE[0])
-        clear: Floats = np.zeros((POINTS, 4))
+        clear: Floats = np.zeros((points, 4))
         for name, cautery in (("without_cautery", 0.0), ("with_cautery", CAUTERY_FRACTION)):
             cavity, with_patch = Cavity(seed, None, cautery), Cavity(seed, patch, cautery)
-            clear = rescan(clear, cavity, cavity.is_cautery(xy) if cautery else np.ones(POINTS, bool))
+            clear = rescan(clear, cavity, cavity.is_cautery(xy) if cautery else np.ones(points, bool))
             found = regions(rescan(clear, with_patch, with_patch.is_cancer(xy)))
             misses_px = [np.hypot(*np.subtract(each.centre, np.multiply((x, y), SIZE))) for each in found]
             outcomes[f"patch_found_{name}"].append(min(misses_px, default=np.inf) < PATCH_PX / 2)

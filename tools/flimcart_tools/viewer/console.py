@@ -12,7 +12,6 @@ import numpy as np
 
 from flimcart.captions import Frame, draw_status
 from flimcart.cart import Cart, Reconnected
-from flimcart.errors import FlimcartError
 from flimcart.live_overlay import LiveOverlay
 from flimcart.messages import Context
 from flimcart.overlay import MapType, Palette
@@ -34,7 +33,7 @@ class Console:
         self.full_screen = self.finished = False
         self._cart, self._video, self._live, self._snapshots = cart, video, live, snapshots
         self._workers = ThreadPoolExecutor(4)
-        self._running: Future[None] | None = None
+        self._running: Future[object] | None = None
         self._context = CONTEXTS[0]
         self._notice = ("", 0.0)
         self._picture: Frame = np.zeros((720, 1280, 3), np.uint8)
@@ -89,9 +88,7 @@ class Console:
                 )
         self._panel.follow(live.events)
         if any(isinstance(event, Reconnected) for event in live.events):
-            self._workers.submit(
-                self._attempt, lambda: cart.stream_waveforms(WAVEFORMS_EVERY), "Reconnected."
-            )
+            self._submit(lambda: cart.stream_waveforms(WAVEFORMS_EVERY), "Reconnected.")
         notice = self._notice[0] if time.monotonic() - self._notice[1] < NOTICE_S else ""
         if self.full_screen:
             return self._picture
@@ -116,7 +113,7 @@ class Console:
             self._say("Still busy with the last command. Space stops it.")
         else:
             self._say("")
-            self._running = self._workers.submit(self._attempt, action, done)
+            self._running = self._submit(action, done)
 
     def _stop(self) -> None:
         running = self._running
@@ -127,14 +124,16 @@ class Console:
                 wait([running], 0.05)
             self._cart.stop_scan()
 
-        self._workers.submit(self._attempt, stop, "Stopped.")
+        self._submit(stop, "Stopped.")
 
-    def _attempt(self, action: Callable[[], object], done: str) -> None:
-        try:
-            action()
-            self._say(done)
-        except FlimcartError as error:
-            self._say(str(error))
+    def _submit(self, action: Callable[[], object], done: str) -> Future[object]:
+        def report(future: Future[object]) -> None:
+            if not future.cancelled():
+                self._say(str(future.exception() or done))
+
+        future = self._workers.submit(action)
+        future.add_done_callback(report)
+        return future
 
     def _say(self, notice: str) -> None:
         self._notice = notice, time.monotonic()

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import flimcart
 from flimcart.captions import Frame
@@ -26,11 +27,11 @@ class Window:
     def __init__(self, title: str) -> None:
         self._title = title
         self._full_screen: bool | None = None
-        cv2.namedWindow(title, cv2.WINDOW_GUI_NORMAL | cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
+        cv2.namedWindow(title, cv2.WINDOW_GUI_NORMAL | cv2.WINDOW_NORMAL | cv2.WINDOW_FREERATIO)
 
     def show(self, picture: Frame, *, full_screen: bool = False) -> str:
         """Returns the key pressed, if any. Closing the window counts as q."""
-        cv2.imshow(self._title, picture)
+        cv2.imshow(self._title, picture if self._full_screen is None else self._letterbox(picture))
         if full_screen != self._full_screen:
             self._full_screen = full_screen
             mode = cv2.WINDOW_FULLSCREEN if full_screen else cv2.WINDOW_NORMAL
@@ -42,6 +43,21 @@ class Window:
             if cv2.getWindowProperty(self._title, cv2.WND_PROP_VISIBLE) >= 1:
                 return chr(key) if 0 < key < 128 else ""  # arrows and the like must not pass for letters
         return "q"
+
+    def _letterbox(self, picture: Frame) -> Frame:
+        """OpenCV stretches a picture to its window, so give the picture the window's shape."""
+        height, width = picture.shape[:2]
+        window_width, window_height = cv2.getWindowImageRect(self._title)[2:]
+        aspect = min(max(window_width / max(window_height, 1), 0.5), 5)
+        across, down = (
+            max(round(height * aspect) - width, 0) // 2,
+            max(round(width / aspect) - height, 0) // 2,
+        )
+        if max(across, down) < 3:
+            return picture
+        return np.asarray(
+            cv2.copyMakeBorder(picture, down, down, across, across, cv2.BORDER_CONSTANT), np.uint8
+        )
 
     def close(self) -> None:
         cv2.destroyAllWindows()
@@ -59,6 +75,7 @@ def run_viewer(
     if not has_display():
         raise InputError("there is no display for the window: set DISPLAY, or use ssh -X")
     quieten_opencv()
+    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         video = stack.enter_context(VideoSource(source))

@@ -1,0 +1,166 @@
+import cv2
+import numpy as np
+import pytest
+
+import flimcart
+from flimcart.tracking.thin_plate import ThinPlate
+from flimcart_tools.emulator.footage import Footage
+from flimcart_tools.video_bench.tracking import errors_px, measure_forward_and_back, measure_known_warp
+from scenes import FRAME_NS, cavity
+
+POINTS = np.array([(200.0, 120), (320, 180), (430, 250)])
+
+
+class Camera:
+    """A 640 × 360 window on a cavity, which feeds a tracker."""
+
+    def __init__(self):
+        self.tracker, self.now_ns = flimcart.TissueTracker(), 0
+
+    def show(self, frame, times=1):
+        for _ in range(times):
+            self.now_ns += FRAME_NS
+            self.tracker.update(frame, self.now_ns)
+
+    def look(self, left=300, top=180, seed=0, times=1):
+        self.show(cavity(seed)[top : top + 360, left : left + 640], times)
+
+    def anchor(self):
+        return self.tracker.anchor(POINTS, self.now_ns)
+
+    def miss_px(self, anchors, shift=(0, 0)):
+        return errors_px(self.tracker.locate(anchors), POINTS + np.array(shift)).max()
+
+
+@pytest.fixture
+def camera():
+    camera = Camera()
+    camera.look()
+    return camera
+
+
+def test_points_hold_under_a_known_warp_with_a_probe_crossing():
+    result = measure_known_warp(cavity(), frames=70)
+    assert result["warp_uncorrected_px_median"] > 30
+    assert result["warp_px_median"] < 1
+    assert result["warp_px_p95"] < 4
+
+
+def test_a_real_clip_played_forward_and_back(shared_data):
+    result = measure_forward_and_back(Footage(shared_data / "video/davinci_cutting.mp4"))
+    assert result["return_worst_frame_px_median"] < 3
+    assert result["return_worst_frame_px_p95"] < 15
+
+
+def test_a_point_is_anchored_at_its_own_moment_between_frames(camera):
+    began_ns = camera.now_ns
+    for step in range(1, 6):
+        camera.look(left=300 + 8 * step)
+    anchors = camera.tracker.anchor(POINTS, began_ns + 3 * FRAME_NS // 2)
+    assert camera.miss_px(anchors, (12 - 40, 0)) < 0.5
+    for host_ns in (began_ns - 10 * FRAME_NS, camera.now_ns + 10 * FRAME_NS):
+        assert np.isnan(camera.tracker.anchor(POINTS, host_ns)).all()
+
+
+def test_tissue_that_comes_into_view_is_taken_on_and_the_old_is_kept(camera):
+    path = [*range(300, 0, -15), *range(0, 631, 15)]
+    for left in path[:21]:
+        camera.look(left)
+    old = camera.anchor()
+    for left in path[21:]:
+        camera.look(left)
+    new = camera.anchor()
+    assert np.isnan(camera.tracker.locate(old)).all()
+    for left in range(615, -1, -15):
+        camera.look(left)
+        if left == 480:
+            assert camera.miss_px(new, (150, 0)) < 2
+    assert camera.miss_px(old) < 2
+
+
+@pytest.mark.parametrize("trouble", ["cut", "black", "white", "noise", "steel"])
+def test_loss_is_reported_at_once_and_the_map_returns_with_the_view(camera, trouble):
+    anchors, rng = camera.anchor(), np.random.default_rng(0)
+    other = cavity(1)[180:540, 300:940]
+    frame = {
+        "cut": other,
+        "black": np.zeros_like(other),
+        "white": np.full_like(other, 255),
+        "noise": rng.integers(0, 256, other.shape, np.uint8),
+        "steel": cv2.cvtColor(other[..., 1], cv2.COLOR_GRAY2BGR),
+    }[trouble]
+    for _ in range(4):
+        camera.show(frame)
+        assert camera.tracker.lost
+        assert np.isnan(camera.tracker.locate(anchors)).all()
+    assert np.isnan(camera.anchor()).all()
+    camera.look(left=380, top=150, times=4)
+    assert camera.miss_px(anchors, (-80, 30)) < 1
+
+
+def test_a_jump_hides_the_map_until_the_view_is_confirmed(camera):
+    anchors = camera.anchor()
+    camera.look(left=470, top=260)
+    assert camera.tracker.lost
+    camera.look(left=470, top=260, times=4)
+    assert camera.miss_px(anchors, (-170, -80)) < 1
+
+
+def test_a_view_that_returns_turned_and_closer_is_recognised(camera):
+    anchors, turn = camera.anchor(), cv2.getRotationMatrix2D((320, 180), 25, 1.25)
+    camera.show(np.zeros((360, 640, 3), np.uint8))
+    camera.show(cv2.warpAffine(cavity()[180:540, 300:940], turn, (640, 360)), times=4)
+    assert errors_px(camera.tracker.locate(anchors), POINTS @ turn[:, :2].T + turn[:, 2]).max() < 1
+
+
+def test_another_site_gets_its_own_map_and_never_shows_the_first(camera):
+    first = camera.anchor()
+    camera.look(seed=1, times=34)
+    second = camera.anchor()
+    assert camera.miss_px(second) < 0.1
+    assert np.isnan(camera.tracker.locate(first)).all()
+    camera.look(times=5)
+    assert camera.miss_px(first) < 0.5
+    assert np.isnan(camera.tracker.locate(second)).all()
+
+
+def test_anchors_from_before_a_reset_are_not_located(camera):
+    anchors = camera.anchor()
+    camera.tracker.reset()
+    camera.look()
+    assert np.isnan(camera.tracker.locate(anchors)).all()
+    assert camera.miss_px(camera.anchor()) < 0.1
+
+
+def test_a_video_that_starts_dark_or_has_no_colour():
+    camera = Camera()
+    camera.show(np.zeros((360, 640, 3), np.uint8), times=2)
+    assert camera.tracker.lost
+    grey = cv2.cvtColor(cavity()[..., 1], cv2.COLOR_GRAY2BGR)
+    camera.show(grey[:360, :640])
+    anchors = camera.anchor()
+    camera.show(grey[5:365, 9:649])
+    assert camera.miss_px(anchors, (-9, -5)) < 0.5
+
+
+def test_odd_input(camera):
+    assert camera.tracker.locate(camera.tracker.anchor([], camera.now_ns)).shape == (0, 2)
+    located = camera.tracker.locate(camera.tracker.anchor([(np.nan, 1), (np.inf, 1), (5, 6)], camera.now_ns))
+    assert np.isnan(located[:2]).all()
+    assert located[2] == pytest.approx((5, 6), abs=0.05)
+    with pytest.raises(ValueError, match="BGR"):
+        camera.show(np.zeros((360, 640), np.uint8))
+    camera.show(np.zeros((1, 1, 3), np.uint8))
+    assert camera.tracker.lost
+
+
+def test_the_thin_plate_is_the_least_squares_solution():
+    rng, shape = np.random.default_rng(0), (5, 6)
+    measured, weight = rng.normal(size=(*shape, 2)), rng.uniform(0.01, 1, shape)
+    basis = np.eye(30).reshape(30, *shape)
+    bends = (np.diff(basis, 2, 1), np.diff(basis, 2, 2), np.sqrt(2) * np.diff(np.diff(basis, 1, 1), 1, 2))
+    bending = sum(bend.reshape(30, -1) @ bend.reshape(30, -1).T for bend in bends)
+    expected = np.linalg.solve(
+        np.diag(weight.ravel()) + 0.7 * bending, (weight[..., None] * measured).reshape(30, 2)
+    )
+    assert ThinPlate(*shape).fit(measured, weight, 0.7).reshape(30, 2) == pytest.approx(expected)

@@ -1,0 +1,54 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import pytest
+
+from flimcart_kernel import InputError
+from flimcart_tools.commands.beam import beam
+from flimcart_tools.emulator.beam_spot import draw_beam
+from scenes import cavity, write_video
+
+
+def lit(xy):
+    frame = cavity()
+    draw_beam(frame, xy)
+    return frame
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_video_gets_a_row_for_every_frame(tmp_path):
+    beam(write_video(tmp_path / "a.mp4", [lit((300, 200)), cavity(), lit((900, 500))]), tmp_path / "a.csv")
+    first, second, third = rows(tmp_path / "a.csv")
+    assert second == {"frame": "1", "x_px": "", "y_px": ""}
+    assert [float(value) for value in (*first.values(), *third.values())] == pytest.approx(
+        [0, 300, 200, 2, 900, 500], abs=1
+    )
+
+
+def test_a_picture_gets_one_row_and_is_never_overwritten(tmp_path):
+    picture = tmp_path / "bé am %d.png"
+    cv2.imwrite(str(picture), cv2.cvtColor(lit((300, 200)), cv2.COLOR_BGR2BGRA))
+    beam(picture, tmp_path / "a.csv")
+    (row,) = rows(tmp_path / "a.csv")
+    assert float(row["x_px"]) == pytest.approx(300, abs=1)
+    with pytest.raises(InputError, match="itself"):
+        beam(picture, picture)
+
+
+def test_a_damaged_file_gets_one_line(tmp_path):
+    whole = write_video(tmp_path / "a.mp4", [cavity()] * 3).read_bytes()
+    (tmp_path / "a.mp4").write_bytes(whole[: len(whole) // 2])
+    command = [Path(sys.executable).with_name("flimcart"), "beam", "a.mp4", "--csv", "a.csv"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert (
+        result.stderr == "flimcart: a.mp4: not a video or picture that OpenCV can decode, or it is damaged\n"
+    )
+    assert not (tmp_path / "a.csv").exists()

@@ -1,0 +1,86 @@
+"""`flimcart view` in a real window, driven by its keys."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from flimcart_tools.emulator.launcher import Emulator
+from live_cart import QUICK, Events, wait_for
+
+VIEW = [str(Path(sys.executable).with_name("flimcart")), "view"]
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1600x900x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield {**os.environ, "DISPLAY": f":{server.stdout.readline().strip()}"}
+        finally:
+            server.terminate()
+
+
+def test_a_case_from_the_keyboard(display, tmp_path):
+    events = Events(tmp_path / "events")
+
+    def xdotool(*arguments):
+        return subprocess.run(["xdotool", *arguments], env=display, capture_output=True, text=True).stdout
+
+    def press(key):
+        """Returns what the viewer then says."""
+        xdotool("key", key)
+        return viewer.stdout.readline()
+
+    def snapshot():
+        picture = cv2.imread(press("p").removeprefix("Saved ").strip()).astype(int)
+        return picture, np.sum(picture[..., 1] > picture[..., 2] + 20)
+
+    with Emulator(QUICK.model_copy(update={"camera": True}), events.path) as emulator:
+        command = [*VIEW, emulator.url, "--video", emulator.video_url, "--snapshots", tmp_path]
+        with subprocess.Popen(
+            ["timeout", "60", *command], env=display, stdout=subprocess.PIPE, text=True
+        ) as viewer:
+            try:
+                window = wait_for(lambda: xdotool("search", "--onlyvisible", "--name", "^flimcart$")).split()[
+                    0
+                ]
+                xdotool("windowfocus", "--sync", window)
+                assert "background" in press("s")
+                assert "Background taken" in press("b")
+                xdotool("key", "s")
+                wait_for(lambda: snapshot()[1] > 1000)
+                assert events.dark_at_s() is None
+
+                emulator.call("interlock", closed=False)
+                wait_for(events.dark_at_s)
+                assert "interlock" in press("r")
+                emulator.call("interlock", closed=True)
+                assert "Ready" in press("r")
+                assert "Stopped" in press("space")
+                xdotool("key", "m", "m", "m")
+                wait_for(lambda: snapshot()[0][360, 1260, 1] > 200)  # the middle of the lifetime bar
+                xdotool("key", "m", "m", "m", "f")
+                assert "New case" in press("n")
+                wait_for(lambda: snapshot()[1] < 10)
+                emulator.call("video", connected=False)
+                wait_for(lambda: not snapshot()[0][200:600].any())
+                emulator.call("video", connected=True)
+                xdotool("key", "q")
+                assert viewer.wait(20) == 0
+            finally:
+                viewer.terminate()
+
+
+def test_no_display_gets_one_line():
+    environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    result = subprocess.run([*VIEW, "--video", "a.mp4"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("flimcart: there is no display")
