@@ -24,8 +24,8 @@ for step in range(128, 512):
 cdef bint project(Cone *cone, bint rough) noexcept nogil:
     """Replace cone.x, whose norm is below 2^29, by its projection. Returns false if the steps ran out.
 
-    A `rough` projection heeds only the coarse rows. The rows that were active after the last call are the warm start. Rows and basis are Q30 unit vectors
-    and products are summed in 64 bits, so no vector outgrows x.
+    A `rough` projection heeds only the coarse rows. The rows that were active after the last call are the
+    warm start. Rows and basis are Q30 unit vectors and products are summed in 64 bits, so no vector outgrows x.
     """
     cdef int32_t violations[CONE_ROWS]
     cdef int row, j

@@ -37,7 +37,7 @@ def prepare_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """A text file that takes the place of `path` only once it is whole. A pipe or device is written directly."""
+    """A text file that replaces `path` only once it is whole. A pipe or device is written directly."""
     direct = path.exists() and not path.is_file()
     path = path if direct else path.resolve()
     partial = path if direct else path.with_name(path.name + ".partial")

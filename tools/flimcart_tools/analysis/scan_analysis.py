@@ -75,7 +75,7 @@ class ScanAnalysis:
                 "declares were lost, with any that it never recorded"
             )
         if self.scan.rate_assumed:
-            yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; set --rate if that is wrong"
+            yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; --rate sets another"
 
     def _analyze(self, block: ScanBlock) -> AnalyzedBlock:
         points = self.kernel.process_many(block.shots, block.control_v)
@@ -90,7 +90,8 @@ def matching_background(scan: LabScan, path: Path | None, calibration: Calibrati
     """Read the background, and refuse it or the detectors if they do not go with the scan."""
     if len(calibration.detectors) != scan.channels:
         raise InputError(
-            f"{scan.path}: it has {scan.channels} channels, but {len(calibration.detectors)} detectors were given"
+            f"{scan.path}: it has {scan.channels} channels, "
+            f"but {len(calibration.detectors)} detectors were given"
         )
     if path is None:
         return None

@@ -57,7 +57,7 @@ class _Pulse:
     width_ns: float
 
     def noise(self, window_ns: float) -> float:
-        """One sample's RMS noise after the peak. Fourth differences of white noise have 70 times its variance."""
+        """A sample's RMS noise after the peak. Fourth differences of white noise have 70× its variance."""
         falling = self.values[self.values.argmax() : np.searchsorted(self.times_ns, window_ns)]
         return float(np.sqrt(np.sum(np.diff(falling, 4) ** 2) / 70 / max(len(falling), 1)))
 
@@ -133,7 +133,7 @@ def _pulse(times_ns: Floats, values: Floats, name: str) -> _Pulse:
         raise InputError(f"the {name} column has no pulse that rises within the record")
     rise = slice(below[-1], below[-1] + 2)
     times_ns = times_ns - np.interp(half, values[rise], times_ns[rise])
-    # Photon counters pad a record's ends with zeros, so only the later half of what precedes the pulse counts.
+    # Photon counters pad a record's ends with zeros, so only the later half of the lead-in counts.
     before = values[times_ns < -3 * times_ns[peak]]
     baseline = before[len(before) // 2 :].mean() if len(before) >= 8 else 0
     width_ns = np.gradient(times_ns) @ ((values - half) / (values[peak] - half) * 4 + 0.5).clip(0, 1)

@@ -83,9 +83,7 @@ def analyze(
     for caveat in analysis.caveats():
         note(f"{scan}: {caveat}.")
     if novelty and not analysis.kernel.gives_calls:
-        note(
-            f"{model}: trained on simulated data, so it gives no calls on a scan that is not marked simulated."
-        )
+        note(f"{model}: trained on simulated data, so it gives calls only on a scan marked simulated.")
     if statuses[NAN_SAMPLES]:
         raise InputError(
             f"{scan}: {statuses[NAN_SAMPLES]} point(s) hold NaN or infinite samples; "

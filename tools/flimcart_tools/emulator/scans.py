@@ -74,4 +74,4 @@ def sweep(points: int) -> Floats:
     """A zigzag over the cavity, in tissue coordinates."""
     progress = (np.arange(points) + 0.5) / points
     across = np.abs(progress * _SWEEP_ROWS % 2 - 1)
-    return 0.1 + 0.8 * np.column_stack([across, progress])
+    return np.asarray(0.1 + 0.8 * np.column_stack([across, progress]))

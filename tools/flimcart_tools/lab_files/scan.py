@@ -96,7 +96,7 @@ class LabScan:
             bad = ~(np.isfinite(volts).all(axis=(1, 2)) & (np.abs(voltages) < 100).all(axis=1))
             not_finite[:whole] |= bad
             # A digitizer has an offset and noise: a record of zeros was never written.
-            incomplete[:whole] |= ~volts.any(axis=2).all(axis=1)
+            incomplete[:whole] |= np.logical_not(volts.any(axis=2)).any(axis=1)
             volts[bad], voltages[bad] = 0, 0
             counts = to_counts(volts)
             mark_clipping(counts)
