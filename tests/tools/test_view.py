@@ -65,9 +65,9 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 emulator.call("interlock", closed=True)
                 assert "Ready" in press("r")
                 assert "Stopped" in press("space")
-                xdotool("key", "m", "m", "m")
+                assert [press("m") for _ in range(3)][-1] == "Map: lifetime 1.\n"
                 wait_for(lambda: snapshot()[0][360, 1260, 1] > 200)  # the middle of the lifetime bar
-                xdotool("key", "m", "m", "m", "f")
+                assert [press("m") for _ in range(3)][-1] == "Map: calls.\n"
                 assert "New case" in press("n")
                 wait_for(lambda: snapshot()[1] < 10)
                 emulator.call("video", connected=False)

@@ -142,6 +142,7 @@ class Console:
 
     def _next_context(self) -> None:
         self._context = CONTEXTS[(CONTEXTS.index(self._context) + 1) % len(CONTEXTS)]
+        self._say(f"Next scan: {self._context}.")
 
     def _next_map(self) -> None:
         overlay = self._live.overlay
@@ -149,10 +150,12 @@ class Console:
         maps += [(MapType.LIFETIME, channel) for channel in range(2, self._cart.info.channels + 1)]
         kind, channel = maps[(maps.index((overlay.style.map_type, overlay.style.channel)) + 1) % len(maps)]
         overlay.style = replace(overlay.style, map_type=kind, channel=channel)
+        self._say(f"Map: {kind}{f' {channel}' * (kind == MapType.LIFETIME)}.")
 
     def _next_palette(self) -> None:
         overlay = self._live.overlay
         overlay.style = replace(overlay.style, palette=next(p for p in Palette if p != overlay.style.palette))
+        self._say(f"Colours: {overlay.style.palette}.")
 
     def _snapshot(self) -> None:
         path = self._snapshots / f"flimcart-{datetime.now():%Y%m%d-%H%M%S-%f}.png"
