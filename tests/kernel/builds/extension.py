@@ -1,0 +1,27 @@
+"""Builds a second copy of the kernel, with another compiler or other flags."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[3]
+
+
+def build_kernel(name, environment):
+    """Returns the folder to put on PYTHONPATH."""
+    folder = PROJECT / "build" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(
+        PROJECT / "cext/flimcart_kernel",
+        folder / "flimcart_kernel",
+        ignore=shutil.ignore_patterns("*.so", "__pycache__"),
+    )
+    subprocess.run(
+        [sys.executable, "setup.py", "-q", "build_ext", "-b", folder, "-t", folder / "objects"],
+        cwd=PROJECT,
+        env=os.environ | environment,
+        check=True,
+    )
+    return folder
