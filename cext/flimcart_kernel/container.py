@@ -80,6 +80,13 @@ class Stored:
             raise OSError(error.errno, error.strerror, str(path)) from error
 
     @classmethod
+    def is_kind_of(cls, path: Path) -> bool:
+        """Whether the file claims to be of this kind. Only `load` checks it."""
+        claim = _MAGIC + cls.KIND.encode()
+        with path.open("rb") as file:
+            return file.read(len(claim)) == claim
+
+    @classmethod
     def load(cls, path: Path | str) -> Self:
         try:
             with Path(path).open("rb") as file:

@@ -21,6 +21,7 @@ METRICS = ("sensitivity", "specificity", "accuracy", "auc")
 ROC_FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
 
 # A patient is flagged by a stretch of the scan, about a quarter of a second, that is nearly all cancer calls.
+# In a small cohort the stretch is a hundredth of the patient's points.
 STRETCH_POINTS = 30
 STRETCH_SHARE = 0.9
 
@@ -42,14 +43,15 @@ class Fold:
     flagged: bool
 
 
-def require_enough(patients: Sequence[Patient], methods: Sequence[Method]) -> None:
-    healthy = sum(len(patient.healthy) >= MIN_HEALTHY_POINTS for patient in patients)
+def require_enough(is_cancer: Sequence[NDArray[np.bool_]], methods: Sequence[Method]) -> None:
+    """Takes each patient's labels, so that it can refuse before there are features."""
+    healthy = sum(int((~labels).sum()) >= MIN_HEALTHY_POINTS for labels in is_cancer)
     if healthy < MIN_PATIENTS:
         raise InputError(
             f"too few patients: {healthy} have {MIN_HEALTHY_POINTS} or more usable healthy points, "
             f"and {MIN_PATIENTS} are needed"
         )
-    with_cancer = sum(bool(patient.is_cancer.any()) for patient in patients)
+    with_cancer = sum(bool(labels.any()) for labels in is_cancer)
     if with_cancer < MIN_PATIENTS and any(method.supervised for method in methods):
         raise InputError(f"the supervised SVM needs cancer in {MIN_PATIENTS} patients, not {with_cancer}")
 
@@ -62,7 +64,7 @@ def evaluate(
     on_fold: Callable[[], None] = lambda: None,
 ) -> dict[str, list[Fold]]:
     """Each method's folds, by its key. Nothing that is fitted or chosen sees the patient under test."""
-    require_enough(patients, methods)
+    require_enough([patient.is_cancer for patient in patients], methods)
     tasks = (
         delayed(_fold)([other for other in patients if other is not patient], patient, methods, specificity)
         for patient in patients
@@ -120,7 +122,7 @@ def _fold(
 
 
 def _has_suspicious_stretch(calls: NDArray[np.bool_]) -> bool:
-    length = min(STRETCH_POINTS, len(calls))
+    length = min(STRETCH_POINTS, max(len(calls) // 100, 5), len(calls))
     return bool(np.convolve(calls, np.ones(length), "valid").max() >= STRETCH_SHARE * length)
 
 

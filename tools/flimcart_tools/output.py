@@ -1,19 +1,29 @@
 """Progress, notes and result files of the commands."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from rich import box
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
 
 from flimcart_kernel import InputError
 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
+    table = Table(*rows[0], title=title or None, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows[1:]:
+        table.add_row(*row)
+    Console(markup=False).print(table)
 
 
 @contextmanager

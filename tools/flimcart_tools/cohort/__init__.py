@@ -1,0 +1,1 @@
+"""Labelled scans of many patients: reading them, simulating them, and reporting on them."""

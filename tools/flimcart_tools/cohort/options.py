@@ -1,0 +1,41 @@
+"""What `flimcart train` and `flimcart evaluate` share on the command line."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from flimcart_kernel import Settings
+
+
+class Cdt(StrEnum):
+    PER_CHANNEL = "per_channel"
+    CONCATENATED = "concatenated"
+
+
+def _share(value: float) -> float:
+    if not 0 < value < 1:
+        raise BadParameter("give a share between 0 and 1, such as 0.8")
+    return value
+
+
+def _margin(value: float) -> float:
+    if not 0 < value <= 10:
+        raise BadParameter("give a margin above 0, and at most 10")
+    return value
+
+
+CohortFile = Annotated[Path, Argument(metavar="COHORT.csv", help="A row for each scan; see docs/lab.md.")]
+Specificity = Annotated[
+    float, Option(callback=_share, help="The share of a new patient's healthy points to call healthy.")
+]
+CdtChoice = Annotated[Cdt, Option(help="The features: a CDT for each channel, or the paper's single one.")]
+Eta = Annotated[float, Option(callback=_margin, help="GODS's margin η.")]
+LabSettings = Annotated[bool, Option("--lab-settings", help="Deconvolve as the lab's MATLAB tool does.")]
+Jobs = Annotated[int | None, Option(min=1, max=256, help="Worker processes. By default, one for each core.")]
+
+
+def kernel_settings(cdt: Cdt, lab_settings: bool) -> Settings:
+    return replace(Settings.lab() if lab_settings else Settings(), cdt=cdt.value)

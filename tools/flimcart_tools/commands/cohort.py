@@ -1,0 +1,43 @@
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flimcart_kernel import InputError
+
+_BYTES_PER_POINT = 19_400
+
+
+def cohort(
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    patients: Annotated[int, Option(min=1, max=500)] = 22,
+    with_cancer: Annotated[int, Option(min=0, help="How many of them have residual cancer.")] = 3,
+    points: Annotated[
+        int,
+        Option(min=50, max=110_000, help="For each patient, at 19 kB a point. The paper has about 7,864."),
+    ] = 1000,
+    seed: Annotated[int, Option(min=0)] = 0,
+    detectors: Annotated[
+        list[Path] | None, Option(metavar="A B C", help="Detector files (.mat), in place of simulated ones.")
+    ] = None,
+) -> None:
+    """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
+    from flimcart_tools.cohort.simulation import simulate_cohort
+    from flimcart_tools.emulator.detectors import parametric_calibration
+    from flimcart_tools.lab_files.detector import read_calibration
+    from flimcart_tools.output import progress
+
+    if with_cancer > patients:
+        raise InputError(f"--with-cancer {with_cancer} is more than the {patients} patients")
+    if detectors and len(detectors) != 3:
+        raise InputError(f"simulated tissue has 3 channels, but {len(detectors)} detector files were given")
+    calibration = read_calibration(detectors) if detectors else parametric_calibration()
+    out.mkdir(parents=True, exist_ok=True)
+    if any(out.iterdir()):
+        raise InputError(f"{out}: it is not empty; give a new folder")
+    if (needed := patients * points * _BYTES_PER_POINT) > shutil.disk_usage(out).free:
+        raise InputError(f"{out}: the cohort needs {needed / 1e9:.1f} GB, which is more than is free")
+    with progress("Patients", patients) as advance:
+        path = simulate_cohort(out, calibration, patients, with_cancer, points, seed, lambda: advance(1))
+    print(f"Wrote {path}: {patients} simulated patients, {with_cancer} with cancer")
