@@ -16,6 +16,7 @@ cdef enum:
     MIN_SOLVES = 2
     MAX_SOLVES = 6
     SETTLED_NS_Q16 = 4096  # 62.5 ps; the first-order correction covers what is left
+    PROMPT_NODE = 10  # 0.8 ns into the decay
 
 
 cdef int deconvolve(
@@ -85,6 +86,9 @@ cdef int deconvolve(
 
     cdef int64_t allowed_q8 = out.peak_q8 * channel.limits.max_residual_q16 >> 16
     if out.residual_variance_q16 > allowed_q8 * allowed_q8 + 4 * out.noise_variance_q16:
+        return BAD_FIT
+    # Nearly all of its light at once, as from a lifetime under 0.3 ns: a glint off steel, and no tissue.
+    if decay.rows[SUMMARY_ROWS + PROMPT_NODE] > decay.rows[ROW_AREA] - (decay.rows[ROW_AREA] >> 4):
         return BAD_FIT
     return OK if out.lifetime_ns_q16 > 0 else BAD_FIT
 

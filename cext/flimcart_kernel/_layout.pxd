@@ -15,7 +15,7 @@ cdef enum:
     FIR_LEAD = 3  # taps before the interpolated position
     MAX_LAG = 3
     TEMPLATES = 3
-    UNKNOWNS = 16  # up to 15 Laguerre coefficients, and the impulse that stands for a timing error
+    UNKNOWNS = 16  # up to 15 coefficients, and the impulse that stands for a timing error
     CONE_ROWS = 256
     COARSE_ROWS = 64
     CDF_NODES = 248

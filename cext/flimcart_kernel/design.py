@@ -8,7 +8,7 @@ from flimcart_kernel._chain import SIZES
 from flimcart_kernel.calibration import Calibration, Detector, Floats
 from flimcart_kernel.errors import InputError
 from flimcart_kernel.geometry import Geometry, plan_geometry
-from flimcart_kernel.laguerre import laguerre_basis
+from flimcart_kernel.laguerre import decay_basis
 from flimcart_kernel.probe import ChannelProbe, Probe
 from flimcart_kernel.sampling import Sampling
 from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS, Settings
@@ -64,7 +64,7 @@ class ChannelDesign:
         return int(np.abs(self.control_v - control_v).argmin())
 
     def matrix(self, irf: int) -> Floats:
-        """The fitted samples' response to each Laguerre function and, last, to an impulse at time zero."""
+        """The fitted samples' response to each basis function and, last, to an impulse at time zero."""
         geometry, response = self.geometry, self.responses[irf]
         times_ns = (np.arange(geometry.fit_samples) - geometry.lead_samples) * self.sampling.sample_ns
         weights = np.ones(geometry.fit_samples)
@@ -111,12 +111,13 @@ def design_channels(
         responses = [Response(irf, detector.irf_step_ns) for irf in detector.irf]
         used = _irfs_in_use(detector, settings)
         recorded_at = np.abs(detector.irf_control_v[:used] - seen.background_control_v).argmin()
+        alpha = settings.fourth_alpha if channel == 3 else settings.alpha
         designs.append(
             ChannelDesign(
                 sampling,
                 seen,
                 plan_geometry(seen, sampling, max(each.rise_ns for each in responses), settings),
-                laguerre_basis(settings.order, settings.fourth_alpha if channel == 3 else settings.alpha),
+                decay_basis(settings.order, alpha, settings.fast_ns),
                 detector.irf_control_v[:used],
                 tuple(responses[:used]),
                 responses[recorded_at],

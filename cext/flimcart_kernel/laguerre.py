@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from flimcart_kernel.calibration import Floats
-from flimcart_kernel.settings import DECAY_SAMPLES
+from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS
 
 
 @cache
@@ -20,6 +20,15 @@ def laguerre_basis(order: int, alpha: float, samples: int = DECAY_SAMPLES) -> Fl
     basis = np.array(columns).T
     basis.flags.writeable = False
     return basis
+
+
+def decay_basis(order: int, alpha: float, fast_ns: float) -> Floats:
+    """The Laguerre functions and, unless `fast_ns` is 0, that exponential made orthonormal to them."""
+    basis = laguerre_basis(order, alpha)
+    if not fast_ns:
+        return basis
+    fast = np.exp(-np.arange(DECAY_SAMPLES) * DECAY_STEP_NS / fast_ns)
+    return np.c_[basis, np.linalg.qr(np.c_[basis, fast]).Q[:, -1]]
 
 
 def third_differences(basis: Floats) -> Floats:

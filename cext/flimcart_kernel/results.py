@@ -16,7 +16,7 @@ class Status(IntEnum):
 
     OK = 0
     ITERATION_LIMIT = 1  # the solver reached its bound
-    BAD_FIT = 2  # no falling decay at the expected time explains the pulse
+    BAD_FIT = 2  # no falling decay of 0.3 ns or more, at the expected time, explains the pulse
     UNSTABLE = 3  # the shots disagree in height or timing
     WEAK = 4
     SATURATED = 5

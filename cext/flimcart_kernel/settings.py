@@ -16,16 +16,25 @@ QUANTILES = SIZES["quantiles"]
 
 Cdt = Literal["per_channel", "concatenated"]
 
-_FEATURE_SETTINGS = ("order", "alpha", "fourth_alpha", "reflection", "irf_frozen_above_gain", "cdt")
+_FEATURE_SETTINGS = (
+    "order",
+    "alpha",
+    "fourth_alpha",
+    "fast_ns",
+    "reflection",
+    "irf_frozen_above_gain",
+    "cdt",
+)
 
 
 @dataclass(frozen=True)
 class Settings:
     """docs/method.md gives the reason for each default."""
 
-    order: int = 15
+    order: int = 14
     alpha: float = 0.93
     fourth_alpha: float = 0.93
+    fast_ns: float = 0.2  # an exponential that joins the basis, for decays too fast for it; 0 for none
     reflection: Literal["subtract", "leave_out"] = "subtract"
     irf_frozen_above_gain: float | None = None
     cdt: Cdt = "per_channel"
@@ -37,7 +46,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         ranges = {
-            "order": (4, MAX_ORDER),
+            "order": (4, MAX_ORDER - bool(self.fast_ns)),
+            "fast_ns": (0.1 if self.fast_ns else 0, 0.4),
             "alpha": (0.85, 0.98),
             "fourth_alpha": (0.85, 0.98),
             "irf_frozen_above_gain": (1, 10_000),
@@ -59,7 +69,7 @@ class Settings:
     @classmethod
     def lab(cls) -> "Settings":
         """The settings of the Marcu lab's MATLAB tool, for comparison with its results."""
-        return cls(12, 0.916, 0.965, "leave_out", irf_frozen_above_gain=10, max_residual=0.03)
+        return cls(12, 0.916, 0.965, 0, "leave_out", irf_frozen_above_gain=10, max_residual=0.03)
 
     def features(self) -> dict[str, Any]:
         """The settings that change a point's features, and so must match a model's."""

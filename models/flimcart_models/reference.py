@@ -18,6 +18,7 @@ from flimcart_models.gods import distance_outside
 _MAX_LAG = 3
 _MIN_SOLVES, _MAX_SOLVES = 2, 6
 _SETTLED_NS = 0.0625
+_PROMPT_NS, _MAX_PROMPT_SHARE = 0.8, 15 / 16
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,8 @@ class Reference:
             wave[after:] -= design.probe.reflection * _cut(wave, after - delay, len(wave[after:]))
         decay, residual_v = self._deconvolve(design, irf, wave, peak_v)
         if decay is None or residual_v > np.hypot(settings.max_residual * peak_v, 2 * noise_v):
+            return ChannelResult(Status.BAD_FIT, snr_db)
+        if decay.impulse + decay.h[DECAY_TIMES_NS < _PROMPT_NS].sum() > _MAX_PROMPT_SHARE * decay.area:
             return ChannelResult(Status.BAD_FIT, snr_db)
         return ChannelResult(Status.OK, snr_db, decay)
 

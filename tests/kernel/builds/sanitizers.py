@@ -1,4 +1,4 @@
-"""`make test-sanitizers`: the kernel's tests, on a build with the address and undefined-behaviour sanitizers."""
+"""`make test-sanitizers`: the kernel's tests, built with the address and undefined-behaviour sanitizers."""
 
 import os
 import subprocess

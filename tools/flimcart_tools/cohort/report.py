@@ -67,8 +67,9 @@ def page(study: Study, name: str) -> str:
     parts += [
         _tag(
             "p",
-            f"{len(study.patients)} patients, {np.count_nonzero(cancer)} with cancer. {healthy:,} healthy and "
-            f"{sum(cancer):,} cancer points were scored; {sum(study.no_call.values()):,} more were labelled, "
+            f"{len(study.patients)} patients, {np.count_nonzero(cancer)} with cancer. "
+            f"{healthy:,} healthy and {sum(cancer):,} cancer points were scored; "
+            f"{sum(study.no_call.values()):,} more were labelled, "
             "but got no call from the kernel. Cells are the mean (sd) over patients.",
         ),
         *(_tag("p", f"{caveat}.") for caveat in study.caveats),
@@ -109,8 +110,8 @@ def _method(study: Study) -> Iterable[str]:
             )
     yield "Accuracy and AUC are of the patients with cancer; the paper gives accuracy the same way."
     yield (
-        f"A patient is flagged if {STRETCH_SHARE:.0%} of any {STRETCH_POINTS} points in a row are called cancer "
-        "(of a hundredth of the patient's points, at least 5, if that is fewer). "
+        f"A patient is flagged if {STRETCH_SHARE:.0%} of any {STRETCH_POINTS} points in a row are called "
+        "cancer (of a hundredth of the patient's points, at least 5, if that is fewer). "
         "Patient sensitivity and specificity compare that with whether the patient has cancer anywhere."
     )
     yield f"Features: {_listed(study.settings.features())}."

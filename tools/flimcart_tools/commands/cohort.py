@@ -15,7 +15,7 @@ def cohort(
     with_cancer: Annotated[int, Option(min=0, help="How many of them have residual cancer.")] = 3,
     points: Annotated[
         int,
-        Option(min=50, max=110_000, help="For each patient, at 19 kB a point. The paper has about 7,864."),
+        Option(min=50, max=110_000, help="For each patient, at 19 kB a point. The paper has 7,864."),
     ] = 1000,
     seed: Annotated[int, Option(min=0)] = 0,
     detectors: Annotated[

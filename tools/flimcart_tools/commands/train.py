@@ -14,7 +14,7 @@ def train(
     eta: options.Eta = 0.4,
     simulated: Annotated[
         bool,
-        Option("--simulated", help="Mark the model as simulated, though the cohort's files do not say so."),
+        Option("--simulated", help="Mark the model as simulated, though its files do not say so."),
     ] = False,
     lab_settings: options.LabSettings = False,
     jobs: options.Jobs = None,
@@ -45,6 +45,4 @@ def train(
     model = trained.to_model(study.settings, simulated or study.simulated, provenance)
     model.save(out)
     print_summary(study, model.simulated)
-    print(
-        f"Wrote {out}{', which calls simulated input only' * model.simulated}. To use it: flimcart upload {out}"
-    )
+    print(f"Wrote {out}{', which calls simulated input only' * model.simulated}; `flimcart upload` takes it")
