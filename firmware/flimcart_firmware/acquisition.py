@@ -26,6 +26,7 @@ class Acquisition:
         self._period_ns = 1e9 / digitizer.shot_rate_hz
         self._since_ns: int | None = None
         self._previous_ns: int | None = None
+        self._first_control_v: tuple[float, ...] | None = None
         self._times_ns: list[int] = []
         self._shots: list[NDArray[np.int16]] = []
 
@@ -61,13 +62,16 @@ class Acquisition:
                 if absent > _MAX_MISSED_WITHIN_POINT:
                     self._discard()
             self._previous_ns, overruns = shot_ns, 0
+            if not self._shots:
+                self._first_control_v = shots.control_v
             self._times_ns.append(shot_ns)
             self._shots.append(shots.counts[:, index])
             if len(self._shots) == SHOTS_PER_POINT:
                 middle_ns = sum(self._times_ns) // SHOTS_PER_POINT
-                points.append(
-                    RawPoint(middle_ns, np.stack(self._shots, 1), self._gain.during(self._times_ns))
-                )
+                control_v = self._gain.during(self._times_ns)
+                if shots.control_v:
+                    control_v = shots.control_v if self._first_control_v == shots.control_v else None
+                points.append(RawPoint(middle_ns, np.stack(self._shots, 1), control_v))
                 self._times_ns, self._shots = [], []
         return points
 

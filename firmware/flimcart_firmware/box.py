@@ -66,7 +66,7 @@ class Box:
         self._gain = GainControl(hardware.gain, config.acquisition.target_peak_v, now)
         self._acquisition = Acquisition(hardware.digitizer, self._gain, self._counters)
         self._timing = BeamTiming()
-        self._host = HostSession(ports, now, self.status, self._welcome)
+        self._host = HostSession(ports, now, self.status, self._welcome, self._file)
         self._procedures = Procedures(
             hardware=hardware,
             config=config.acquisition,
@@ -134,7 +134,9 @@ class Box:
 
     def _report(self) -> None:
         now_ns, safety = self._now(), self._safety
-        news = (self._procedures.state, safety.emitting, safety.fault, self._procedures.case.scan)
+        case = self._procedures.case
+        background = case.background and case.background.report
+        news = (self._procedures.state, safety.emitting, safety.fault, case.scan, background)
         due = now_ns - self._reported_ns >= _STATUS_PERIOD_NS
         if due:
             times_ns = self._procedures.processing_ns or [0]
@@ -162,6 +164,7 @@ class Box:
             emitting=self._safety.emitting,
             fault=self._safety.fault,
             simulated=procedures.simulated,
+            simulated_input=self._hardware.digitizer.simulated,
             case=procedures.case.identifier,
             background=procedures.case.background.report if procedures.case.background else None,
             scan=procedures.scan,
@@ -174,12 +177,21 @@ class Box:
             video_delay_ns=self._timing.delay_ns,
             processing_us_mean=self._processing_us[0],
             processing_us_max=self._processing_us[1],
+            last_shot_device_ns=self._acquisition.last_shot_ns,
             counters=Counters(
                 **self._counters,
                 messages_dropped=sum(port.dropped for port in self._ports),
                 damaged_input=sum(port.damaged for port in self._ports) + self._host.bad_messages,
             ),
         )
+
+    def _file(self, sha256: str) -> bytes:
+        """Empty for a file that is not in use."""
+        for kind, content in tuple(self._store.contents.items()):  # an upload may change it meanwhile
+            if self._store.sha256.get(kind) == sha256:
+                return content
+        background = self._procedures.case.background
+        return background.files.get(sha256, b"") if background else b""
 
     def _welcome(self, request: int) -> Welcome:
         digitizer = self._hardware.digitizer
@@ -188,6 +200,7 @@ class Box:
             serial=self._serial,
             firmware_version=self._version,
             simd=SIMD,
+            real_laser=self._hardware.real_laser,
             channels=digitizer.channels,
             shot_rate_hz=digitizer.shot_rate_hz,
             sample_ns=digitizer.sampling.sample_ns,

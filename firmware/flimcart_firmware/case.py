@@ -1,15 +1,16 @@
 """One patient: the background, the kernel built on it, and the scans."""
 
+import hashlib
 import math
 import secrets
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.messages import Background, Measurement, Scan
+from flimcart.messages import Background, Measurement, Reflection, Scan
 from flimcart_firmware.acquisition import RawPoint
 from flimcart_firmware.gain_control import GainControl
 from flimcart_kernel import (
@@ -32,7 +33,18 @@ class CaseBackground:
     report: Background
     calibration: Calibration
     tables: Tables
-    reflection_measured: bool = False
+    files: dict[str, bytes]  # by SHA-256, for a host that records
+
+    @property
+    def reflection_measured(self) -> bool:
+        return self.report.reflection is not None
+
+    def use_measured(self, tables: Tables) -> None:
+        reflection = Reflection(
+            delay_q8=tuple(channel.echo_delay_q8 for channel in tables.channels),
+            gain_q30=tuple(channel.echo_gain_q30 for channel in tables.channels),
+        )
+        self.tables, self.report = tables, replace(self.report, reflection=reflection)
 
 
 @dataclass
@@ -53,10 +65,18 @@ def learn_background(
 ) -> CaseBackground:
     """Takes about a second. Raises ProbeError for a probe that is on tissue, or gives no light."""
     probe = measure_probe(shots, control_v, sampling, calibration)
+    tables = build_tables(calibration, sampling, probe, settings)
+    contents = shots.astype("<i2", copy=False).tobytes(), tables.to_bytes()
+    files = {hashlib.sha256(content).hexdigest(): content for content in contents}
+    shots_sha256, tables_sha256 = files
     report = Background(
-        pulse_ns=float(probe.pulse_ns), fibre_length_m=float(probe.fibre_length_m), control_v=control_v
+        pulse_ns=float(probe.pulse_ns),
+        fibre_length_m=float(probe.fibre_length_m),
+        control_v=control_v,
+        shots_sha256=shots_sha256,
+        tables_sha256=tables_sha256,
     )
-    return CaseBackground(report, calibration, build_tables(calibration, sampling, probe, settings))
+    return CaseBackground(report, calibration, tables, files)
 
 
 class PointReader:
@@ -89,7 +109,7 @@ class PointReader:
         self.points += 1
         if self._better_kernel and self._better_kernel.done():
             self._kernel, self._better_kernel = self._better_kernel.result(), None
-            self._background.tables, self._background.reflection_measured = self._kernel.tables, True
+            self._background.use_measured(self._kernel.tables)
         if point.control_v is None:
             status, label, score = "gain_settling", None, None
             lifetimes_ns = intensities = snr_db = (math.nan,) * len(self._detectors)

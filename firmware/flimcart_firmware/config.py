@@ -1,17 +1,16 @@
 """The box's one TOML file. deploy/flimcart.toml is an annotated example."""
 
-import difflib
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, create_model
+from pydantic import Field, create_model
 
 from flimcart_firmware.drivers import Driver, Now, Section
+from flimcart_firmware.toml_file import check_table, read_toml
 from flimcart_kernel import InputError, Settings
 
 # Each table that chooses a driver, and the entry-point group that it chooses from.
@@ -25,9 +24,8 @@ DRIVER_GROUPS = {
     "camera": "flimcart.camera",
 }
 _OPTIONAL_DRIVERS = ("clock", "camera")
+OPTICS = ("gate", "uv_laser", "aiming_laser", "gain")  # bench mode does without these
 _OTHER_TABLES = (*DRIVER_GROUPS, "kernel")  # than those of BoxConfig
-
-S = TypeVar("S", bound=Section)
 
 
 class UsbConfig(Section):
@@ -49,11 +47,16 @@ class AcquisitionConfig(Section):
     background_shots: int = Field(default=480, ge=32, le=1920)
 
 
+class BenchConfig(Section):
+    control_v: list[Annotated[float, Field(ge=0, le=10)]] = Field(min_length=1, max_length=4)
+
+
 class BoxConfig(Section):
     serial: str = Field(pattern=r"^[A-Za-z0-9._-]{1,32}$")
     state_dir: str = "/var/lib/flimcart"
     serial_port: str | None = None
     usb: UsbConfig | None = None
+    bench: BenchConfig | None = None
     limits: LimitsConfig = LimitsConfig()
     acquisition: AcquisitionConfig = AcquisitionConfig()
 
@@ -85,12 +88,7 @@ class Config:
 
 def load_config(path: Path) -> Config:
     """Checks every key, the drivers' too, before any hardware is touched, and names every mistake."""
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text: save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from error
+    tables = read_toml(path)
     problems, drivers = [], {}
 
     @contextmanager
@@ -101,16 +99,17 @@ def load_config(path: Path) -> Config:
             problems.append(str(error))
 
     with noting():
-        box = _check(BoxConfig, {key: tables[key] for key in tables if key not in _OTHER_TABLES}, "")
+        own = {key: tables[key] for key in tables if key not in _OTHER_TABLES}
+        box = check_table(BoxConfig, own, other_keys=_OTHER_TABLES)
         if box.usb is None and box.serial_port is None:
             raise InputError("no way to reach a host: add a [usb] table or a serial_port")
     with noting():
-        kernel = Settings(**_check(KernelConfig, tables.get("kernel", {}), "kernel.").model_dump())
+        kernel = Settings(**check_table(KernelConfig, tables.get("kernel", {}), "kernel.").model_dump())
     for name in DRIVER_GROUPS:
         with noting():
             if name in tables:
                 drivers[name] = _choose(name, tables[name])
-            elif name not in _OPTIONAL_DRIVERS:
+            elif name not in _OPTIONAL_DRIVERS and not ("bench" in tables and name in OPTICS):
                 raise InputError(f"the table [{name}] is missing")
     if problems:
         raise InputError(f"{path}: {'; '.join(problems)}")
@@ -128,33 +127,4 @@ def _choose(name: str, table: object) -> DriverChoice:
         kind: type[Driver] = installed[driver].load()
     except ImportError as error:
         raise InputError(f"{name}.driver = {driver!r} needs the package {error.name}: install it") from error
-    return DriverChoice(name, kind, _check(kind.Config, options, f"{name}."))
-
-
-def _check(section: type[S], table: dict[str, Any], prefix: str) -> S:
-    try:
-        return section.model_validate(table)
-    except ValidationError as error:
-        problems: dict[str, str] = {}
-        # A misspelt key also shows as a missing one, and the misspelling is the cause.
-        for problem in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
-            # For a key that takes two types, the location ends with the type that was tried.
-            key = (
-                prefix + ".".join(str(part) for part in problem["loc"] if part not in ("int", "str"))
-            ).strip(".")
-            if problem["type"] == "missing":
-                problems[key] = "is missing"
-            elif problem["type"] == "extra_forbidden":
-                problems[key] = "is not a setting here" + _hint(section, key)
-            else:
-                problems.setdefault(key, f"= {problem['input']!r}: {problem['msg']}")
-        raise InputError("; ".join(f"{key} {problem}" for key, problem in problems.items())) from None
-
-
-def _hint(section: type[Section], key: str) -> str:
-    schema, name = section.model_json_schema(), key.rpartition(".")[2]
-    known = [each for part in (schema, *schema.get("$defs", {}).values()) for each in part["properties"]]
-    close = difflib.get_close_matches(name.lower(), [*known, *_OTHER_TABLES], n=1)
-    if close == [name]:
-        return ": it belongs in another table"
-    return f": did you mean {close[0]}?" if close else ""
+    return DriverChoice(name, kind, check_table(kind.Config, options, f"{name}."))

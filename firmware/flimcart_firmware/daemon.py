@@ -15,7 +15,7 @@ import cv2
 
 from flimcart_firmware import usb_gadget
 from flimcart_firmware.box import Box
-from flimcart_firmware.config import Config
+from flimcart_firmware.config import OPTICS, Config
 from flimcart_firmware.hardware import open_hardware
 from flimcart_firmware.host_port import HostPort
 from flimcart_firmware.scheduling import POINTS_PRIORITY, set_priority
@@ -67,7 +67,7 @@ def run(config: Config) -> None:
 def turn_lasers_off(config: Config) -> None:
     """For after a crash. One part that fails does not keep the others from being tried."""
     problems = []
-    for table in ("gate", "uv_laser", "aiming_laser", "gain"):
+    for table in filter(config.drivers.__contains__, OPTICS):
         try:
             with closing(config.drivers[table].open(time.monotonic_ns)) as driver:
                 if table.endswith("laser"):

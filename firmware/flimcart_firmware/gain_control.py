@@ -39,7 +39,8 @@ class GainControl:
         """At once. For when no shots are being fired."""
         began_ns, self._wanted_v = self._now(), None
         applied_v = self._dac.set(control_v)
-        self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
+        if applied_v != self.control_v:
+            self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
 
     def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
         """The voltages of a point's shots, or None if they were not steady. Call it for every point."""

@@ -5,9 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from flimcart_firmware.config import Config
+from flimcart.framing import MAX_PAYLOAD_BYTES
+from flimcart_firmware import bench
+from flimcart_firmware.config import OPTICS, BenchConfig, Config
 from flimcart_firmware.drivers import Camera, Digitizer, GainDac, Gate, Laser, Now
-from flimcart_kernel import InputError
+from flimcart_kernel import SHOTS_PER_POINT, InputError
+
+_WAVEFORMS_HEADER_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -21,24 +25,41 @@ class Hardware:
     camera: Camera | None = None
 
     def __post_init__(self) -> None:
-        if self.gain.channels != self.digitizer.channels:
+        channels = self.digitizer.channels
+        if self.gain.channels != channels:
             raise InputError(
-                f"[gain] has {self.gain.channels} channels and [digitizer] has {self.digitizer.channels}"
+                f"[gain] or [bench] has {self.gain.channels} channels and [digitizer] has {channels}"
             )
+        most = (MAX_PAYLOAD_BYTES - _WAVEFORMS_HEADER_BYTES) // (2 * SHOTS_PER_POINT * channels)
+        if self.digitizer.sampling.record_samples > most:
+            raise InputError(f"[digitizer] records over {most} samples, so a point's shots fit no frame")
 
     @property
     def simulated(self) -> bool:
         return any(getattr(part, "simulated", False) for part in vars(self).values())
+
+    @property
+    def real_laser(self) -> bool:
+        return not (self.uv_laser.simulated and self.aiming_laser.simulated)
 
 
 def open_hardware(config: Config, closing: ExitStack) -> Hardware:
     """The gate comes first, so that its lines are held low before a laser is spoken to."""
     now: Now = time.monotonic_ns
     opened: dict[str, Any] = {}
-    for table in ("clock", "gate", "uv_laser", "aiming_laser", "gain", "digitizer", "camera"):
+    for table in ("clock", *(() if config.box.bench else OPTICS), "digitizer", "camera"):
         if table in config.drivers:
             opened[table] = config.drivers[table].open(now)
             closing.callback(opened[table].close)
             if table == "clock":
                 now = opened.pop(table).now_ns
-    return Hardware(now, **opened)
+    return bench_hardware(config.box.bench, now, **opened) if config.box.bench else Hardware(now, **opened)
+
+
+def bench_hardware(
+    config: BenchConfig, now: Now, digitizer: Digitizer, camera: Camera | None = None
+) -> Hardware:
+    gate, gain = bench.SoftGate(now), bench.FixedGain(config.control_v)
+    return Hardware(
+        now, gate, bench.NoLaser(), bench.NoLaser(), gain, bench.GatedDigitizer(digitizer, gate), camera
+    )

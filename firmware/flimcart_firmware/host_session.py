@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from flimcart import codec
 from flimcart.framing import VERSION, Frame
 from flimcart.messages import (
+    CHUNK_BYTES,
     MAX_PADDING_BYTES,
     Command,
+    Fetch,
     Goodbye,
     Heartbeat,
     Hello,
     Message,
+    Piece,
     Ping,
     Pong,
     Reply,
@@ -67,10 +70,12 @@ class HostSession:
         now: Now,
         status: Callable[[], Status],
         welcome: Callable[[int], Welcome],
+        file: Callable[[str], bytes],
     ) -> None:
         self.bad_messages = 0
         self.waveforms_every = 0
         self._ports, self._now, self._status, self._welcome = ports, now, status, welcome
+        self._file = file
         self._session: _Session | None = None
 
     @property
@@ -135,6 +140,11 @@ class HostSession:
                     padding=message.padding and message.padding[:MAX_PADDING_BYTES],
                 )
             )
+        elif isinstance(message, Fetch):
+            sha256, offset = message.sha256[:64], max(message.offset, 0)
+            content = self._file(sha256)
+            data = content[offset : offset + min(max(message.length, 0), CHUNK_BYTES)]
+            self.send(Piece(sha256=sha256, total_bytes=len(content), offset=offset, data=data))
         elif isinstance(message, Heartbeat):
             # Life is dated by the token, not by its echo, so a heartbeat that sat in a buffer proves nothing.
             issued_ns = session.tokens.pop(message.token, NEVER_NS)

@@ -107,27 +107,32 @@ class Procedures:
                 yield from self._capture_background()
             case messages.StartScan():
                 yield from self._scan(command.context, answer)
+            case messages.Sample():
+                yield from self._sample(command)
             case messages.ResetFault():
                 yield from self._reset()
             case messages.Upload():
                 yield from self._upload(command)
 
     def _capture_background(self) -> Steps[None]:
-        calibration = self._require_ready()
+        calibration = self._require_calibrated()
         # The probe or the video equipment may have been changed, so nothing older may outlive a failure.
         self.case.background = None
         self.timing.forget()
         now, wanted = self.hardware.now, self.config.background_shots // SHOTS_PER_POINT
         with self._acquiring("background"):
-            yield from self._open_gate("background", calibration, self.config.background_gain)
+            yield from self._open_gate("background", _control_v(calibration, self.config.background_gain))
             while self.safety.emitting and (len(self._points) < wanted or self.timing.blinking(now())):
                 yield
             if not self.safety.emitting:
                 raise self._interruption()
             self.safety.stop("finished", now())
             shots = np.concatenate([point.counts for point in self._points], axis=1)
+            sampling, control_v = (
+                self.hardware.digitizer.sampling,
+                self._points[-1].control_v or self.gain.control_v,
+            )
             self._points.clear()
-            sampling, control_v = self.hardware.digitizer.sampling, self.gain.control_v
             background = yield from self._on_worker(
                 "bad_background",
                 lambda: learn_background(shots, control_v, sampling, calibration, self.settings),
@@ -137,7 +142,7 @@ class Procedures:
             self.case.background = background
 
     def _scan(self, context: messages.Context, answer: Answer) -> Steps[None]:
-        calibration, case = self._require_ready(), self.case
+        calibration, case = self._require_calibrated(), self.case
         if case.background is None:
             raise Refusal("no_background", "this case has no background: call capture_background() first")
         number = case.scan.number + 1 if case.scan else 1
@@ -151,7 +156,7 @@ class Procedures:
             marked_simulated=self.simulated,
         )
         with self._acquiring("scanning"):
-            yield from self._open_gate("scanning", calibration, _FIRST_SCAN_GAIN)
+            yield from self._open_gate("scanning", _control_v(calibration, _FIRST_SCAN_GAIN))
             scan = Scan(
                 case=case.identifier,
                 number=number,
@@ -187,6 +192,29 @@ class Procedures:
             self.counters["points"] += 1
             self.processing_ns.append(time.perf_counter_ns() - began_ns)
 
+    def _sample(self, command: messages.Sample) -> Steps[None]:
+        channels, most = self.hardware.gain.channels, messages.MAX_SAMPLE_POINTS
+        if len(command.control_v) != channels or not all(0 <= volts <= 10 for volts in command.control_v):
+            raise Refusal("bad_command", f"sample.control_v must be {channels} voltages of 0 to 10 V")
+        if not 1 <= command.points <= most:
+            raise Refusal("bad_command", f"sample.points must be 1 to {most}")
+        self._require_ready()
+        with self._acquiring("background"):
+            yield from self._open_gate("background", command.control_v)
+            for index in range(command.points):
+                while self.safety.emitting and not self._points:
+                    yield
+                if not self.safety.emitting:
+                    raise self._interruption()
+                point = self._points.popleft()
+                control_v, counts = (
+                    point.control_v or self.gain.control_v,
+                    point.counts.astype("<i2").tobytes(),
+                )
+                self.host.send(Waveforms(scan=0, index=index, control_v=control_v, counts=counts))
+            self.safety.stop("finished", self.hardware.now())
+            yield  # the gate shuts on this pass
+
     def _reset(self) -> Steps[None]:
         if self.safety.fault is None:
             return
@@ -213,18 +241,23 @@ class Procedures:
                 if self.case.background and self.case.background.calibration is not self.store.calibration:
                     self.case.background = None
 
-    def _require_ready(self) -> Calibration:
+    def _require_calibrated(self) -> Calibration:
+        self._require_ready()
+        if self.store.calibration is None:
+            raise Refusal(
+                "no_calibration", "the box has no calibration: upload one, or run `flimcart calibrate`"
+            )
+        return self.store.calibration
+
+    def _require_ready(self) -> None:
         if self.safety.fault:
             raise self._interruption()
         if self.safety.state != "ready":
             raise Refusal("busy", f"the cart is busy ({self.state}): wait until it is ready")
-        if self.store.calibration is None:
-            raise Refusal("no_calibration", "the box has no calibration: call upload_calibration() first")
         if self.hardware.now() - self.host.alive_ns > HOST_TIMEOUT_NS:
             raise Refusal("no_heartbeat", "the host has not echoed a recent token: send heartbeats")
         if not self.hardware.gate.switches().footswitch_down:
             raise Refusal("footswitch", "the footswitch is up: hold it down, then start")
-        return self.store.calibration
 
     @contextmanager
     def _acquiring(self, activity: Activity) -> Iterator[None]:
@@ -238,8 +271,8 @@ class Procedures:
             self._points.clear()
             self.gain.set([0.0] * self.hardware.gain.channels)  # room light harms an APD at high gain
 
-    def _open_gate(self, activity: Activity, calibration: Calibration, gain: float) -> Steps[None]:
-        self.gain.set([detector.control_v_for(gain) for detector in calibration.detectors])
+    def _open_gate(self, activity: Activity, control_v: Sequence[float]) -> Steps[None]:
+        self.gain.set(control_v)
         self.acquisition.begin(self.hardware.now() + self.gain.settle_ns)
         time.sleep(self.hardware.gain.settle_s)
         self.safety.start(activity, self.hardware.now())
@@ -261,3 +294,7 @@ class Procedures:
         if fault := self.safety.fault:
             return Refusal("fault", f"{fault.cause}: {fault.detail} Then reset the fault.")
         return Refusal("interrupted", f"it was cut short ({self.safety.stop_reason}): start it again")
+
+
+def _control_v(calibration: Calibration, gain: float) -> list[float]:
+    return [detector.control_v_for(gain) for detector in calibration.detectors]

@@ -18,6 +18,7 @@ class Store:
         self.calibration: Calibration | None = None
         self.model: Model | None = None
         self.sha256: dict[FileKind, str] = {}
+        self.contents: dict[FileKind, bytes] = {}
         self._folder, self._channels, self._settings = folder, channels, settings
         self._receiving: tuple[FileKind, int] | None = None
         self._received = bytearray()
@@ -81,6 +82,7 @@ class Store:
 
         def use() -> None:
             setattr(self, kind, loaded)
+            self.contents[kind] = content
             self.sha256[kind] = hashlib.sha256(content).hexdigest()
 
         return use

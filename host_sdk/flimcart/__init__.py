@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from flimcart.cart import Cart, Disconnected, Event, Losses, Reconnected, connect
+from flimcart.cart import Cart, connect
 from flimcart.discovery import FoundCart, discover
 from flimcart.errors import (
     AccessDenied,
@@ -13,12 +13,16 @@ from flimcart.errors import (
     FlimcartError,
     LinkLost,
     NoLibusb,
+    RecordingError,
     Refused,
     SeveralCarts,
     VersionMismatch,
 )
+from flimcart.events import Disconnected, Event, Losses, Reconnected
 from flimcart.messages import Background, Beam, Blinks, Scan, Status, Waveforms
 from flimcart.placement import Point
+from flimcart.recording.reader import Recording
+from flimcart.recording.recorder import Recorder
 
 if TYPE_CHECKING:
     from flimcart.async_cart import AsyncCart as AsyncCart
@@ -50,6 +54,9 @@ __all__ = [
     "NoLibusb",
     "Point",
     "Reconnected",
+    "Recorder",
+    "Recording",
+    "RecordingError",
     "Refused",
     "Scan",
     "SeveralCarts",

@@ -5,11 +5,11 @@ import functools
 import re
 import types
 from collections.abc import Callable
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 
 import msgpack
 
-from flimcart.messages import COMMANDS, REPORTS, Heartbeat, Message, Ping
+from flimcart.messages import COMMANDS, REPORTS, Fetch, Heartbeat, Message, Ping
 
 
 class BadMessage(ValueError):
@@ -22,15 +22,21 @@ class BadMessage(ValueError):
 
 def type_name(kind: type) -> str:
     """The value of the `type` key: the class's name in snake case."""
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower()
+    return _snake_case(kind.__name__)
 
 
-_KINDS = {type_name(kind): kind for kind in (*COMMANDS, Heartbeat, Ping, *REPORTS)}
-_NAMES: dict[type, str] = {kind: name for name, kind in _KINDS.items()}
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+KINDS: dict[str, type[Message]] = {
+    type_name(kind): kind for kind in (*COMMANDS, Heartbeat, Ping, Fetch, *REPORTS)
+}
 
 
 def pack(message: Message) -> bytes:
-    payload: bytes = msgpack.packb({"type": _NAMES[type(message)], **vars(message)}, default=vars)
+    payload: bytes = msgpack.packb({"type": type_name(type(message)), **vars(message)}, default=vars)
     return payload
 
 
@@ -40,13 +46,18 @@ def unpack(payload: bytes) -> Message:
         fields = msgpack.unpackb(payload, use_list=False)
     except (ValueError, OverflowError) as error:
         raise BadMessage("the payload is not msgpack") from error
+    return from_map(fields)
+
+
+def from_map(fields: object, kinds: dict[str, type[Message]] = KINDS) -> Message:
+    """The message in a msgpack value that was unpacked with arrays as tuples."""
     if not isinstance(fields, dict):
         raise BadMessage("the payload is not a map")
     name, request = fields.get("type"), fields.get("request")
     try:
-        if not isinstance(name, str) or name not in _KINDS:
+        if not isinstance(name, str) or name not in kinds:
             raise BadMessage(f"unknown message type {name!r:.40}")
-        message: Message = _reader(_KINDS[name], name)(fields)
+        message: Message = _reader(cast(Any, kinds[name]), name)(fields)
     except BadMessage as error:
         error.request = request if type(request) is int else None
         raise

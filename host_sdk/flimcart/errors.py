@@ -33,6 +33,10 @@ class LinkLost(FlimcartError):
     """The cart stopped answering. Its lasers go off by themselves."""
 
 
+class RecordingError(FlimcartError):
+    """A recording cannot be written or read."""
+
+
 class Refused(FlimcartError):
     """The cart did not carry out a command. `code` is one of those in docs/protocol.md."""
 

@@ -20,6 +20,9 @@ class Inbox(Generic[T]):
         self._attendants = 0
         self._attended_ns = time.monotonic_ns()
 
+    def __len__(self) -> int:
+        return len(self._items)
+
     def put(self, item: T) -> None:
         with self._changed:
             if len(self._items) == self._items.maxlen:

@@ -44,7 +44,7 @@ class Link:
         resend_at, deadline, busy = started, started + timeout_s, None
         while (now := time.monotonic()) < deadline:
             if now >= resend_at:
-                self._send(hello)
+                self.send(hello)
                 resend_at = now + _RESEND_S
             self._read()
             while self._frames:
@@ -91,10 +91,10 @@ class Link:
         if asked_ns - self._heard_ns > _SILENCE_NS:
             raise TimeoutError("it stopped answering")
         if token is not None:
-            self._send(Heartbeat(token=token, idle_ms=self._idle_ms()))
+            self.send(Heartbeat(token=token, idle_ms=self._idle_ms()))
         if asked_ns - self._pinged_ns > _PING_PERIOD_NS:
             self._pinged_ns = asked_ns
-            self._send(Ping(host_ns=time.monotonic_ns()))
+            self.send(Ping(host_ns=time.monotonic_ns()))
         return messages
 
     def request(self, command: Command, timeout_s: float) -> Reply:
@@ -106,12 +106,12 @@ class Link:
                 self._requests += 1
                 command = dataclasses.replace(command, request=self._requests)
                 self._waiting[command.request] = reply
-                self._send(command)
+                self.send(command)
             while time.monotonic() < deadline:
                 try:
                     return reply.result(_RESEND_S)
                 except TimeoutError:
-                    self._send(command)
+                    self.send(command)
         except OSError as error:
             raise LinkLost(f"the link to the cart is down ({error}): check the cable") from error
         finally:
@@ -128,7 +128,7 @@ class Link:
             self._closed = True
             self._transport.close()
 
-    def _send(self, message: Message) -> None:
+    def send(self, message: Message) -> None:
         with self._write_lock:
             if self._closed:
                 raise ConnectionError("closed")

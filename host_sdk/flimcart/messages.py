@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 State = Literal["self_check", "ready", "warm_up", "background", "scanning", "fault", "reset", "shutdown"]
-Context = Literal["surface", "specimen", "cavity"]
+Context = Literal["surface", "specimen", "cavity", "standard"]  # the last is a dye, not a patient
+Target = Literal["air", "standard"]
 Label = Literal["healthy", "cancer"]
 FileKind = Literal["model", "calibration"]
 
@@ -18,6 +19,7 @@ SHOTS_PER_POINT = 4
 MAX_FILE_BYTES = 16 << 20
 CHUNK_BYTES = 32 << 10
 MAX_PADDING_BYTES = 4096
+MAX_SAMPLE_POINTS = 240
 
 # How a host knows a cart, whatever VID and PID its integrator chose.
 USB_PRODUCT = "FLIm cart"
@@ -63,6 +65,14 @@ class StartScan(Command):
     context: Context
 
 
+class Sample(Command):
+    """Fires the lasers at fixed gains, with or without a calibration. Answered after its `Waveforms`."""
+
+    target: Target
+    control_v: tuple[float, ...]
+    points: int
+
+
 class Stop(Command):
     """Ends a warm-up, background or scan. Answered after the scan's last point."""
 
@@ -100,7 +110,24 @@ class Ping(Message):
     padding: bytes | None = None
 
 
+class Fetch(Message):
+    """Asks for part of a file that `Status` names by its SHA-256. Ask again if no `Piece` comes."""
+
+    sha256: str
+    offset: int
+    length: int  # up to CHUNK_BYTES
+
+
 # From the box
+
+
+class Piece(Message):
+    """`total_bytes` is 0 if the box no longer has that file."""
+
+    sha256: str
+    total_bytes: int
+    offset: int
+    data: bytes
 
 
 class Token(Message):
@@ -120,12 +147,22 @@ class Fault(Message):
     device_ns: int
 
 
+class Reflection(Message):
+    """Takes the place of the tables' own values, for each point that has `reflection_measured`."""
+
+    delay_q8: tuple[int, ...]
+    gain_q30: tuple[int, ...]
+
+
 class Background(Message):
     """What the background capture measured of the probe."""
 
     pulse_ns: float
     fibre_length_m: float
     control_v: tuple[float, ...]
+    shots_sha256: str  # of its raw shots: little-endian int16, [channel, shot, sample]
+    tables_sha256: str  # of the kernel's tables, as they are before the reflection is measured
+    reflection: Reflection | None = None
 
 
 class Scan(Message):
@@ -174,6 +211,8 @@ class Status(Message):
     processing_us_mean: float  # per point, since the last periodic status
     processing_us_max: float
     counters: Counters
+    simulated_input: bool = False  # the pulses themselves are, so a simulated model may call them
+    last_shot_device_ns: int | None = None  # of the latest pulse that the digitizer saw
 
 
 class Welcome(Message):
@@ -189,6 +228,7 @@ class Welcome(Message):
     record_samples: int
     volts_per_count: float
     status: Status
+    real_laser: bool = True  # it may be, even when the stream is marked simulated
 
 
 class Reply(Message):
@@ -255,5 +295,16 @@ class Blinks(Message):
     until_device_ns: int
 
 
-COMMANDS = (Hello, Goodbye, NewCase, CaptureBackground, StartScan, Stop, ResetFault, StreamWaveforms, Upload)
-REPORTS = (Welcome, Reply, Token, Pong, Status, Measurement, Waveforms, Beam, Blinks)
+COMMANDS = (
+    Hello,
+    Goodbye,
+    NewCase,
+    CaptureBackground,
+    StartScan,
+    Sample,
+    Stop,
+    ResetFault,
+    StreamWaveforms,
+    Upload,
+)
+REPORTS = (Welcome, Reply, Token, Pong, Piece, Status, Measurement, Waveforms, Beam, Blinks)

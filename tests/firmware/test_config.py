@@ -22,11 +22,12 @@ def test_the_example_shows_every_key_with_its_true_default(load):
     shown = re.sub(r"(?m)^# (\w+ = (?!.*no default).*)", r"\1", EXAMPLE)
     assert shown != EXAMPLE
     assert load(shown) == load(EXAMPLE)
-    config = load(re.sub(r"(?m)^# (\w+ = )", r"\1", EXAMPLE))
+    config = load(re.sub(r"(?m)^# (\w+ = |\[bench)", r"\1", EXAMPLE))
     box = config.box
     for section in (
         box,
         box.usb,
+        box.bench,
         box.limits,
         box.acquisition,
         *(each.config for each in config.drivers.values()),
@@ -63,7 +64,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         (
             '"teem-mlc"',
             '"teem"',
-            r"uv_laser\.driver = 'teem' is not installed: choose from cobolt-06-mld, teem-mlc",
+            r"uv_laser\.driver = 'teem' is not installed: choose from cobolt-06-mld, .*teem-mlc",
         ),
         ("# min_snr_db = 50.0", "min_snr = 40", r"kernel\.min_snr is not a setting .* min_snr_db"),
         ("# min_snr_db = 50.0", "min_snr_db = 400", r"min_snr_db is 400"),

@@ -92,7 +92,7 @@ def test_on_a_noisy_line_commands_get_through_and_every_lost_point_is_counted(ca
 def test_mistakes_are_explained(cart, emulator, tmp_path):
     with pytest.raises(flimcart.CartBusy, match="another program"):
         flimcart.connect(emulator.url)
-    with pytest.raises(flimcart.FlimcartError, match="surface, specimen or cavity"):
+    with pytest.raises(flimcart.FlimcartError, match="surface, specimen, cavity"):
         cart.start_scan("floor")
     (path := tmp_path / "model").write_bytes(b"not a model")
     with pytest.raises(flimcart.Refused, match=f"{path}: not a flimcart model"):

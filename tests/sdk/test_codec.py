@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from flimcart import codec, messages
 
-KINDS = (*messages.COMMANDS, messages.Heartbeat, messages.Ping, *messages.REPORTS)
+KINDS = (*messages.COMMANDS, messages.Heartbeat, messages.Ping, messages.Fetch, *messages.REPORTS)
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=5)
 values = st.recursive(
     scalars | st.binary(max_size=5), lambda inner: st.lists(inner, max_size=3), max_leaves=5

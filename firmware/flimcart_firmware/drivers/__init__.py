@@ -50,6 +50,7 @@ class Shots(NamedTuple):
     device_ns: NDArray[np.int64]  # of each trigger, rising
     counts: NDArray[np.int16]  # [channel, shot, sample]
     overruns: int = 0  # shots just before these that were digitised, but overwritten before being read
+    control_v: tuple[float, ...] | None = None  # of all these shots, if it is not the DAC that set them
 
 
 class Digitizer(Driver, ABC):

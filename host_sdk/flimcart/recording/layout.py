@@ -1,0 +1,117 @@
+"""The bytes of a recording: a prefix, and then chunks that each stand alone."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import msgpack
+
+from flimcart import codec
+from flimcart.messages import Message, Waveforms
+
+VERSION = 1
+MAGIC = b"FLIMCART" + b"recording".ljust(12, b"\0")
+PREFIX = MAGIC + struct.pack("<I", VERSION)
+MARKER = b"\xf1CHK"
+MAX_CHUNK_BYTES = 64 << 20  # before or after inflation
+
+_FIELDS = struct.Struct("<4sBqII")  # marker, kind, host_ns, the payload's length and CRC-32
+_U32 = struct.Struct("<I")
+HEADER_BYTES = _FIELDS.size + _U32.size
+
+
+class Kind(IntEnum):
+    OPENING = 1
+    MESSAGES = 2
+    FILE = 3
+    FRAME = 4
+    END = 5
+
+
+class Opening(Message):
+    """`crop` is the edges of the recorded video within the box's, as `LiveOverlay` takes them."""
+
+    created_utc: str
+    crop: tuple[float, ...]
+
+
+class LinkDown(Message):
+    reason: str
+
+
+class Tally(Message):
+    """Totals since the recording began. The last two are what a slow disk or host cost."""
+
+    messages_missing: int = 0
+    frames_damaged: int = 0
+    messages_dropped: int = 0
+    video_frames_dropped: int = 0
+
+
+KINDS = codec.KINDS | {codec.type_name(kind): kind for kind in (Opening, LinkDown, Tally)}
+
+Entry = tuple[Message, int]  # with its host_ns
+
+
+class Chunk(NamedTuple):
+    offset: int  # of the payload
+    kind: int
+    host_ns: int
+    length: int
+    crc: int
+
+
+def encode_chunk(kind: Kind, host_ns: int, payload: bytes = b"") -> bytes:
+    fields = _FIELDS.pack(MARKER, kind, host_ns, len(payload), zlib.crc32(payload))
+    return b"".join((fields, _U32.pack(zlib.crc32(fields)), payload))
+
+
+def decode_header(header: bytes, offset: int) -> Chunk | None:
+    """None unless `header`, found at `offset`, is intact."""
+    fields, crc = header[: _FIELDS.size], header[_FIELDS.size :]
+    if not fields.startswith(MARKER) or crc != _U32.pack(zlib.crc32(fields)):
+        return None
+    chunk = Chunk(offset + HEADER_BYTES, *_FIELDS.unpack(fields)[1:])
+    return chunk if chunk.length <= MAX_CHUNK_BYTES else None
+
+
+def encode_messages(entries: Iterable[Entry]) -> bytes:
+    """Raw shots are deflated apart from the rest, so that a reader with no use for them pays nothing."""
+    packed, shots = [], []
+    for message, host_ns in entries:
+        if isinstance(message, Waveforms):
+            shots.append(message.counts)
+            message = replace(message, counts=b"")
+        packed += [msgpack.packb(host_ns), codec.pack(message)]
+    first = zlib.compress(b"".join(packed))
+    return b"".join((_U32.pack(len(first)), first, zlib.compress(msgpack.packb(shots), 1)))
+
+
+def decode_messages(payload: bytes, kinds: Iterable[type[Message]]) -> Iterator[Entry]:
+    """The messages of these kinds. Raises ValueError if the payload is malformed."""
+    names = tuple(map(codec.type_name, kinds))
+    split = _U32.size + int.from_bytes(payload[: _U32.size], "little")
+    values = msgpack.Unpacker(use_list=False)
+    values.feed(inflate(payload[_U32.size : split]))
+    shots = iter(msgpack.unpackb(inflate(payload[split:])) if "waveforms" in names else ())
+    for host_ns, fields in zip(values, values, strict=True):
+        if not (isinstance(host_ns, int) and isinstance(fields, dict)):
+            raise ValueError("not a time and a message")
+        if fields.get("type") in names:
+            if fields["type"] == "waveforms":
+                fields["counts"] = next(shots, None)
+            yield codec.from_map(fields, KINDS), host_ns
+
+
+def inflate(data: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    try:
+        content = inflater.decompress(data, MAX_CHUNK_BYTES)
+    except zlib.error as error:
+        raise ValueError("not a zlib stream") from error
+    if not inflater.eof:
+        raise ValueError("a zlib stream is cut short or too long")
+    return content

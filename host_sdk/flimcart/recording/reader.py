@@ -1,0 +1,164 @@
+"""Reads a recording, or as much of one as is intact."""
+
+import hashlib
+import os
+import threading
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.errors import RecordingError
+from flimcart.messages import Message, Welcome
+from flimcart.recording import layout
+from flimcart.recording.layout import HEADER_BYTES, MAGIC, MARKER, PREFIX, Chunk, Entry, Kind, Opening
+
+SAMPLE_PATH = Path(__file__).with_name("sample.flimrec")
+
+_SEARCH_BYTES = 1 << 20
+_NAME_BYTES = hashlib.sha256().digest_size
+
+
+def is_recording(path: str | os.PathLike[str]) -> bool:
+    """By its first bytes, whatever its name."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+class Recording:
+    """Use it in a `with` block. Threads may share one.
+
+    `info` describes the cart as recording began. `complete` is False if the recorder never closed the file.
+    `damaged` counts the parts found unreadable so far: they are passed over, and the rest is read.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._lock = threading.Lock()
+        self._damaged: set[int] = set()
+        try:
+            self._file = self.path.open("rb", buffering=0)
+        except OSError as error:
+            raise RecordingError(f"{path}: cannot read the recording: {error.strerror}") from error
+        try:
+            self._check_prefix()
+            self._chunks: dict[int, list[Chunk]] = {kind: [] for kind in Kind}
+            for chunk in self._walk():
+                self._chunks.get(chunk.kind, []).append(chunk)
+            self.opening, self.info, self.started_host_ns = self._read_opening()
+        except BaseException:
+            self.close()
+            raise
+        self.complete = bool(self._chunks[Kind.END])
+        self.frames_host_ns = [chunk.host_ns for chunk in self._chunks[Kind.FRAME]]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def damaged(self) -> int:
+        return len(self._damaged)
+
+    @property
+    def crop(self) -> tuple[float, float, float, float]:
+        left, top, right, bottom = self.opening.crop
+        return left, top, right, bottom
+
+    def messages(self, *kinds: type[Message]) -> Iterator[Entry]:
+        """Those of these kinds, or all, in order, each with the `host_ns` at which it came or went."""
+        for chunk in self._chunks[Kind.MESSAGES]:
+            yield from self._entries(chunk, kinds or tuple(layout.KINDS.values()))
+
+    def file(self, sha256: str | None) -> bytes | None:
+        """The model, calibration, tables or background shots that a status names, if they were saved."""
+        for chunk in self._chunks[Kind.FILE]:
+            if self._read(chunk.offset, _NAME_BYTES).hex() == sha256 and (payload := self._payload(chunk)):
+                try:
+                    content = layout.inflate(payload[_NAME_BYTES:])
+                except ValueError:
+                    content = b""
+                if hashlib.sha256(content).hexdigest() == sha256:
+                    return content
+                self._damaged.add(chunk.offset)
+        return None
+
+    def frame(self, number: int) -> NDArray[np.uint8] | None:
+        """The BGR frame that came at `frames_host_ns[number]`, or None if it is damaged."""
+        import cv2  # only a program that wants video needs it
+
+        chunk = self._chunks[Kind.FRAME][number]
+        payload = self._payload(chunk)
+        image = cv2.imdecode(np.frombuffer(payload, np.uint8), cv2.IMREAD_COLOR) if payload else None
+        if image is None:
+            self._damaged.add(chunk.offset)
+            return None
+        return np.asarray(image, np.uint8)
+
+    def _check_prefix(self) -> None:
+        prefix = self._read(0, len(PREFIX))
+        if len(prefix) < len(PREFIX) or not prefix.startswith(MAGIC):
+            raise RecordingError(f"{self.path}: not a flimcart recording")
+        if prefix != PREFIX:
+            version = int.from_bytes(prefix[len(MAGIC) :], "little")
+            raise RecordingError(
+                f"{self.path}: recording format {version}, but this flimcart reads {layout.VERSION}; upgrade it"
+            )
+
+    def _walk(self) -> Iterator[Chunk]:
+        offset, size = len(PREFIX), os.fstat(self._file.fileno()).st_size
+        while offset + HEADER_BYTES <= size:
+            if chunk := layout.decode_header(self._read(offset, HEADER_BYTES), offset):
+                offset = chunk.offset + chunk.length
+                if offset <= size:
+                    yield chunk
+            else:
+                self._damaged.add(offset)
+                offset = self._next_header(offset, size)
+
+    def _next_header(self, offset: int, size: int) -> int:
+        for start in range(offset, size, _SEARCH_BYTES):
+            block, at = self._read(start, _SEARCH_BYTES + HEADER_BYTES), 0
+            while (at := block.find(MARKER, at + 1)) > 0:
+                if layout.decode_header(block[at : at + HEADER_BYTES], 0):
+                    return start + at
+        return size
+
+    def _read_opening(self) -> tuple[Opening, Welcome, int]:
+        for chunk in self._chunks[Kind.OPENING]:
+            match self._entries(chunk, (Opening, Welcome)):
+                case [(Opening(crop=[_, _, _, _]) as opening, _), (Welcome() as welcome, host_ns)]:
+                    return opening, welcome, host_ns
+        raise RecordingError(f"{self.path}: its start is damaged or cut short; copy the file again")
+
+    def _entries(self, chunk: Chunk, kinds: tuple[type[Message], ...]) -> list[Entry]:
+        try:
+            return list(layout.decode_messages(self._payload(chunk), kinds))
+        except (ValueError, TypeError):
+            self._damaged.add(chunk.offset)
+            return []
+
+    def _payload(self, chunk: Chunk) -> bytes:
+        """Empty if it is damaged."""
+        payload = self._read(chunk.offset, chunk.length)
+        if zlib.crc32(payload) == chunk.crc:
+            return payload
+        self._damaged.add(chunk.offset)
+        return b""
+
+    def _read(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            if self._file.closed:
+                raise RecordingError(f"{self.path} has been closed: open it again")
+            self._file.seek(offset)
+            return self._file.read(length)

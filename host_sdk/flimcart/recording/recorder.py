@@ -1,0 +1,205 @@
+"""Writes a recording as the case goes on. No disk ever holds up the link or the application."""
+
+import contextlib
+import logging
+import os
+import queue
+import threading
+import time
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.errors import RecordingError
+from flimcart.messages import Message, Piece, Upload, Welcome
+from flimcart.recording.box_files import BoxFiles
+from flimcart.recording.layout import PREFIX, Entry, Kind, Opening, Tally, encode_chunk, encode_messages
+
+JPEG_QUALITY = 85
+MAX_FRAME_PIXELS = 4096 * 4096
+
+_WRITE_PERIOD_S = 0.2
+_SYNC_PERIOD_S = 0.5
+_MAX_WAITING_MESSAGES = 16_384  # about 50 s of a scan
+_MAX_WAITING_FRAMES = 16
+_MESSAGES_PER_CHUNK = 512
+
+log = logging.getLogger(__name__)
+
+
+class Recorder:
+    """`Cart.record` makes one. Close it, or use it in a `with` block; closing the cart closes it too.
+
+    If writing fails, as on a full disk, the scan goes on and the file keeps all that came before.
+    `error` is then set, and `close` raises it.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        welcome: Welcome,
+        link_losses: Counter[str],
+        *,
+        overwrite: bool = False,
+        raw: bool = True,
+        crop: tuple[float, float, float, float] = (0, 0, 1, 1),
+        before_closing: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.path, self.raw = path, raw
+        self.error: RecordingError | None = None
+        self.bytes_written = self.frames_dropped = self.messages_dropped = 0
+        self.files = BoxFiles(lambda name, content: self._whole_files.append((name, content)), enabled=raw)
+        self._link_losses, self._earlier_losses = link_losses, link_losses.copy()
+        self._before_closing = before_closing
+        self._tally = Tally()
+        self._messages: deque[Entry] = deque()
+        self._whole_files: deque[tuple[str, bytes]] = deque()
+        self._frames: queue.Queue[tuple[NDArray[np.uint8], int]] = queue.Queue(_MAX_WAITING_FRAMES)
+        self._write_lock, self._close_lock = threading.Lock(), threading.Lock()
+        self._closing = threading.Event()
+        try:
+            self._file = path.open("wb" if overwrite else "xb", buffering=0)
+        except FileExistsError:
+            raise RecordingError(
+                f"{path} already exists: choose another name, or ask to overwrite it"
+            ) from None
+        except OSError as error:
+            raise RecordingError(f"{path}: cannot record there: {error.strerror}") from error
+        self._begin(Opening(created_utc=datetime.now(UTC).isoformat(timespec="seconds"), crop=crop), welcome)
+        self._threads = [
+            threading.Thread(target=self._run, args=(work,), name="flimcart recorder", daemon=True)
+            for work in (self._write_messages, self._write_frames, self._sync)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def active(self) -> bool:
+        return not (self.error or self._closing.is_set())
+
+    def add_frame(self, frame: NDArray[np.uint8], host_ns: int | None = None) -> None:
+        """Save a BGR frame of the host's video, with nothing drawn on it, and its time of arrival."""
+        if np.ndim(frame) != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:
+            raise ValueError(f"a frame is a uint8 BGR array, (height, width, 3), not {np.shape(frame)}")
+        if not 0 < frame.shape[0] * frame.shape[1] <= MAX_FRAME_PIXELS:
+            raise ValueError(f"a frame has 1 to {MAX_FRAME_PIXELS:,} pixels, not {frame.shape[1::-1]}")
+        if self.active:
+            try:
+                self._frames.put_nowait(
+                    (frame.copy(), time.monotonic_ns() if host_ns is None else int(host_ns))
+                )
+            except queue.Full:
+                self.frames_dropped += 1
+
+    def add_message(self, message: Message, host_ns: int) -> None:
+        """The cart calls this."""
+        if isinstance(message, Piece):
+            self.files.take(message)
+        elif len(self._messages) >= _MAX_WAITING_MESSAGES:
+            self.messages_dropped += 1
+        elif self.active:
+            self._messages.append(
+                (replace(message, data=b"") if isinstance(message, Upload) else message, host_ns)
+            )
+
+    def close(self) -> None:
+        with self._close_lock:
+            if self._closing.is_set():
+                return
+            try:
+                self._before_closing()
+            finally:
+                self._closing.set()
+                for thread in self._threads:
+                    thread.join()
+                self._run(self._finish)
+                with contextlib.suppress(OSError):
+                    self._file.close()
+        if self.error:
+            raise self.error
+
+    def _begin(self, opening: Opening, welcome: Welcome) -> None:
+        now_ns = time.monotonic_ns()
+        chunk = encode_chunk(Kind.OPENING, now_ns, encode_messages([(opening, now_ns), (welcome, now_ns)]))
+        try:
+            self._write(PREFIX + 2 * chunk)  # twice, because nothing else can be read without it
+        except OSError as error:
+            self._file.close()
+            if self.path.is_file():
+                self.path.unlink()
+            raise RecordingError(f"{self.path}: cannot record there: {error.strerror}") from error
+
+    def _run(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:  # whatever stops a writer must reach the application
+            if self.error is None:
+                cause = getattr(error, "strerror", None) or repr(error)
+                self.error = RecordingError(
+                    f"{self.path}: recording stopped ({cause}); all but its last second is saved"
+                )
+                self.files.enabled = False
+                log.error("%s", self.error)
+
+    def _write_messages(self) -> None:
+        while not self._closing.wait(_WRITE_PERIOD_S):
+            self._flush()
+
+    def _flush(self) -> None:
+        entries = [self._messages.popleft() for _ in range(len(self._messages))]
+        tally = Tally(
+            messages_missing=self._link_losses["missing"] - self._earlier_losses["missing"],
+            frames_damaged=self._link_losses["damaged"] - self._earlier_losses["damaged"],
+            messages_dropped=self.messages_dropped,
+            video_frames_dropped=self.frames_dropped,
+        )
+        if tally != self._tally:
+            self._tally = tally
+            entries.append((tally, entries[-1][1] if entries else time.monotonic_ns()))
+        for first in range(0, len(entries), _MESSAGES_PER_CHUNK):
+            some = entries[first : first + _MESSAGES_PER_CHUNK]
+            self._write(encode_chunk(Kind.MESSAGES, some[-1][1], encode_messages(some)))
+        while self._whole_files:
+            name, content = self._whole_files.popleft()
+            payload = bytes.fromhex(name) + zlib.compress(content, 1)
+            self._write(encode_chunk(Kind.FILE, time.monotonic_ns(), payload))
+
+    def _write_frames(self) -> None:
+        while not (self._closing.is_set() and self._frames.empty()):
+            with contextlib.suppress(queue.Empty):
+                frame, host_ns = self._frames.get(timeout=0.05)
+                import cv2  # only a program that has video needs it
+
+                jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
+                self._write(encode_chunk(Kind.FRAME, host_ns, jpeg.tobytes()))
+
+    def _sync(self) -> None:
+        """Against a power cut. It can take seconds, so it has a thread to itself."""
+        while not self._closing.wait(_SYNC_PERIOD_S):
+            os.fsync(self._file.fileno())
+
+    def _finish(self) -> None:
+        self._flush()
+        self._write(encode_chunk(Kind.END, time.monotonic_ns()))
+        os.fsync(self._file.fileno())
+
+    def _write(self, data: bytes) -> None:
+        with self._write_lock:
+            rest = memoryview(data)
+            while rest and not self.error:
+                written = self._file.write(rest)
+                self.bytes_written += written
+                rest = rest[written:]

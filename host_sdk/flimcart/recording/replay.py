@@ -1,0 +1,248 @@
+"""A recording in the place of a cart.
+
+It plays only as the application asks for events or frames, so it can be no faster than `speed` allows but
+never drops an event. Commands skip ahead to what was done in the recording.
+"""
+
+import bisect
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from flimcart import messages
+from flimcart.errors import LinkLost, RecordingError
+from flimcart.events import Disconnected, Event, EventStream, Reconnected, same_scan
+from flimcart.messages import Command, Measurement, Message, Reply, Scan, Status, Waveforms, Welcome
+from flimcart.recording.layout import LinkDown, Tally
+from flimcart.recording.reader import SAMPLE_PATH, Recording
+
+SCHEME = "replay:"
+
+_QUEUE_SIZE = 4096
+_LONGEST_SLEEP_S = 0.05
+_STALE_FRAME_NS = 250_000_000  # a frame that the events have left further behind is skipped
+
+log = logging.getLogger(__name__)
+
+_playing: "WeakValueDictionary[Path, Replay]" = WeakValueDictionary()
+
+
+def parse_url(url: str) -> tuple[Path, float | None]:
+    """The file and any speed in `replay:FILE?speed=N`. With no FILE, the SDK's sample."""
+    address = url.removeprefix(SCHEME)
+    name, has_speed, speed = address.rpartition("?speed=")
+    if not has_speed:
+        name = address
+    try:
+        return Path(name).expanduser() if name else SAMPLE_PATH, float(speed) if has_speed else None
+    except ValueError:
+        raise RecordingError(f"{url}: a speed is a number, such as 0.5, 4 or inf") from None
+
+
+def playing(url: str) -> "Replay | None":
+    """The newest open replay of that file. Its video must keep step with it."""
+    return _playing.get(parse_url(url)[0].resolve())
+
+
+class Replay:
+    def __init__(self, url: str, speed: float | None) -> None:
+        path, url_speed = parse_url(url)
+        self._speed = next((each for each in (speed, url_speed) if each is not None), 1.0)
+        if not self._speed > 0:
+            raise RecordingError(f"{url}: the speed must be above 0, not {self._speed:g}")
+        self.recording = recording = Recording(path)
+        self.stream = EventStream(_QUEUE_SIZE)
+        self.connected = threading.Event()
+        self.frames_skipped = 0
+        self._lock = threading.RLock()
+        self._entries = recording.messages(*messages.REPORTS, LinkDown, Tally)
+        self._next = next(self._entries, None)
+        self._now_ns = recording.started_host_ns
+        self._pace: tuple[float, int] | None = None  # a moment of real time, and the recording's time then
+        self._frame = 0
+        self._video_ns: int | None = None  # while a video is open, how far it has come
+        self._started: Scan | None = None  # the latest scan that `start_scan` has returned
+        self._stopped: Scan | None = None
+        self._ended = False
+        self.stream.handle(recording.info, self._now_ns)
+        self.stream.handle(recording.info.status, self._now_ns)
+        self._began_mid_scan = self._has_scanned = self.stream.scanning
+        self.connected.set()
+        _playing[path.resolve()] = self
+        if not recording.complete:
+            log.warning("%s was cut short: it plays as far as it goes", path)
+
+    def close(self) -> None:
+        with self._lock:
+            self._next, self._ended, self.stream.scanning = None, True, False
+            self._frame = len(self.recording.frames_host_ns)
+            self.connected.clear()
+            self.recording.close()
+
+    def request(self, command: Command, timeout_s: float) -> Reply:
+        stream, error, detail = self.stream, None, ""
+        with self._lock:
+            match command:
+                case messages.CaptureBackground():
+                    if not self._skip_until(lambda: stream.status.background is not None):
+                        error, detail = "replay", "the recording has no further background"
+                case messages.StartScan():
+                    if not self._skip_until(self._has_new_scan):
+                        error, detail = "replay", "the recording has no further scan"
+                    self._started = stream.status.scan
+                case messages.Stop():
+                    self._stop_scan()
+                case messages.ResetFault():
+                    error = None if self._skip_until(lambda: not stream.status.fault) else "fault"
+                case messages.NewCase() | messages.StreamWaveforms():
+                    pass
+                case _:
+                    error, detail = "replay", "that needs a live cart, and this is a recording"
+            return Reply(request=0, error=error, detail=detail, status=stream.status)
+
+    def wait_connected(self, timeout_s: float | None) -> bool:
+        with self._lock:
+            return self._skip_until(self.connected.is_set)
+
+    def cue_first_scan(self) -> None:
+        """For a program that goes straight to `points`."""
+        with self._lock:
+            self._skip_until(lambda: self._has_scanned)
+
+    def take(self, timeout_s: float, limit: int | None = None) -> list[Event]:
+        deadline_s, inbox = time.monotonic() + timeout_s, self.stream.inbox
+        while True:
+            with self._lock:
+                until_ns = self._due_ns()
+                if self._video_ns is not None and not timeout_s:
+                    until_ns = min(until_ns, self._video_ns)
+                if limit and not self.stream.scanning:  # `points` must not run on into the next scan
+                    until_ns = -math.inf
+                while (
+                    len(inbox) < (limit or _QUEUE_SIZE // 2) and self._next_ns() <= until_ns and self._step()
+                ):
+                    pass
+                wait_s = _LONGEST_SLEEP_S if self._ended else self._wait_s(self._next_ns())
+                left_s = deadline_s - time.monotonic()
+                if len(inbox) or left_s <= 0:
+                    return inbox.take(0, limit)
+            time.sleep(min(wait_s, left_s, _LONGEST_SLEEP_S))
+
+    def hold_for_video(self, hold: bool) -> None:
+        """While it is held, `poll` with no wait gives only what had arrived by the latest frame."""
+        with self._lock:
+            self._video_ns = self._now_ns if hold else None
+
+    def next_frame(self, timeout_s: float) -> int | None:
+        """Wait for a frame's moment, and return its number. Raises EOFError after the last."""
+        times_ns = self.recording.frames_host_ns
+        with self._lock:
+            number = bisect.bisect_left(times_ns, self._now_ns - _STALE_FRAME_NS, self._frame)
+            self.frames_skipped += number - self._frame
+            self._frame = number
+            if number == len(times_ns):
+                self._video_ns = None
+                raise EOFError
+            wait_s = self._wait_s(times_ns[number])
+        time.sleep(min(wait_s, timeout_s))
+        with self._lock:
+            if wait_s > timeout_s:
+                self._video_ns = int(min(self._due_ns(), times_ns[number]))
+                return None
+            self._frame, self._video_ns = max(self._frame, number + 1), times_ns[number]
+        return number
+
+    def _due_ns(self) -> float:
+        if math.isinf(self._speed):
+            return math.inf
+        self._pace = self._pace or (time.monotonic(), self._now_ns)
+        return self._pace[1] + (time.monotonic() - self._pace[0]) * 1e9 * self._speed
+
+    def _wait_s(self, host_ns: int) -> float:
+        return max(host_ns - self._due_ns(), 0) / 1e9 / self._speed
+
+    def _next_ns(self) -> int:
+        """The end comes just after the last message and the last frame."""
+        return self._next[1] if self._next else max([self._now_ns, *self.recording.frames_host_ns[-1:]]) + 1
+
+    def _has_new_scan(self) -> bool:
+        return self.stream.scanning and not same_scan(self.stream.status.scan, self._started)
+
+    def _skip_until(self, done: Callable[[], bool]) -> bool:
+        while not done():
+            self._pace = None
+            if not self._step():
+                return False
+        return True
+
+    def _stop_scan(self) -> None:
+        if self.stream.scanning:
+            self._end_scan("stopped")
+            self._skip_until(lambda: self._next is None or self.stream.status.state != "scanning")
+
+    def _end_scan(self, end: str) -> None:
+        status = self.stream.status
+        assert status.scan is not None
+        self._stopped = replace(status.scan, points=self.stream.next_index, end=end)
+        self.stream.handle(replace(status, scan=self._stopped), self._now_ns)
+
+    def _step(self) -> bool:
+        """Play the messages that arrived together. False once there is nothing more."""
+        if self._ended:
+            return False
+        if self._next is None:
+            self._end()
+            return True
+        self._now_ns = self._next[1]
+        while self._next and self._next[1] == self._now_ns:
+            self._play(self._next[0])
+            self._next = next(self._entries, None)
+        self.stream.release_points(self._now_ns)
+        self._has_scanned |= self.stream.scanning
+        return True
+
+    def _play(self, message: Message) -> None:
+        stream = self.stream
+        match message:
+            case Measurement() | Waveforms() if message.scan and self._is_stopped(message.scan):
+                return
+            case Measurement() if self._began_mid_scan:  # its earlier points are no loss
+                stream.next_index, self._began_mid_scan = message.index, False
+            case Reply(status=Status() as status):
+                message = replace(message, status=self._as_stopped(status))
+            case Status():
+                message = self._as_stopped(message)
+            case Tally():
+                stream.lost["missing"] = message.messages_missing + message.messages_dropped
+                stream.lost["damaged"] = message.frames_damaged
+            case LinkDown():
+                self.connected.clear()
+                error = LinkLost(f"the link was lost during this recorded scan ({message.reason})")
+                stream.disconnect(message.reason, error, self._now_ns)
+            case Welcome():
+                self.connected.set()
+                stream.inbox.put(Reconnected())
+        stream.handle(message, self._now_ns)
+
+    def _is_stopped(self, number: int) -> bool:
+        scan = self.stream.status.scan
+        return scan is not None and scan is self._stopped and scan.number == number
+
+    def _as_stopped(self, status: Status) -> Status:
+        return replace(status, scan=self._stopped) if same_scan(status.scan, self._stopped) else status
+
+    def _end(self) -> None:
+        if self.stream.scanning:
+            self._end_scan("cut_short")
+        if self.recording.damaged:
+            log.warning(
+                "%s: %d damaged part(s) were passed over", self.recording.path, self.recording.damaged
+            )
+        self._ended = True
+        self.connected.clear()
+        self.stream.inbox.put(Disconnected("the recording has ended"))
