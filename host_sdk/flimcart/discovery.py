@@ -3,6 +3,7 @@
 usb:            the one cart that is plugged in: its bulk interface, or its serial port without libusb
 usb:SERIAL      the same, for the cart with that serial number
 serial:PORT     a serial port, such as /dev/ttyACM0, COM5 or the emulator's
+tcp:HOST:PORT   the emulator's socket, from outside WSL2 or through an SSH tunnel
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,14 @@ from serial.tools import list_ports
 
 from flimcart.errors import AccessDenied, CartAbsent, FlimcartError, NoLibusb, SeveralCarts
 from flimcart.messages import USB_PRODUCT
-from flimcart.transports import DENIED_FIX, BulkTransport, SerialTransport, Transport, cart_interface
+from flimcart.transports import (
+    DENIED_FIX,
+    BulkTransport,
+    SerialTransport,
+    SocketTransport,
+    Transport,
+    cart_interface,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,13 @@ def open_transport(url: str, serial: str | None = None) -> Transport:
         return _open_usb(serial or address or None)
     if scheme == "serial" and address:
         return SerialTransport(_serial_ports().get(serial, address) if serial else address)
-    raise FlimcartError(f"{url!r} is not a cart's URL: use usb:, usb:SERIAL or serial:PORT")
+    if scheme == "tcp":
+        host, _, port = address.strip("/").rpartition(":")
+        if host and port.isdecimal() and int(port) < 1 << 16:
+            return SocketTransport(host.strip("[]"), int(port))
+    raise FlimcartError(
+        f"{url!r} is not a cart's URL: use usb:, usb:SERIAL, serial:PORT, tcp:HOST:PORT or replay:FILE"
+    )
 
 
 def _open_usb(serial: str | None) -> Transport:

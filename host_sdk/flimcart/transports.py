@@ -1,6 +1,8 @@
-"""The byte pipes to a cart: a serial port, or the bulk USB interface."""
+"""The byte pipes to a cart: a serial port, the bulk USB interface, or an emulator's socket."""
 
 import errno
+import select
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -68,6 +70,26 @@ class SerialTransport:
 
     def close(self) -> None:
         self._port.close()
+
+
+class SocketTransport:
+    def __init__(self, host: str, port: int) -> None:
+        with _opening(f"{host}:{port}"):
+            self._socket = socket.create_connection((host, port), _WRITE_TIMEOUT_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+    def read(self) -> bytes:
+        if not select.select([self._socket], [], [], READ_TIMEOUT_S)[0]:
+            return b""
+        if not (data := self._socket.recv(65536)):
+            raise ConnectionResetError("the other end hung up")
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 def cart_interface(device: Any) -> Any | None:

@@ -62,6 +62,11 @@ def test_it_scans_with_drivers_that_were_added_as_an_integrators_and_survive_an_
         f"[flimcart.{part}]\nemulated = flimcart_tools.emulator.drivers:{name}\n"
         for part, name in parts.items()
     ]
+    lines += [
+        "[flimcart.laser]\n",
+        "emulated-teem = flimcart_tools.emulator.drivers:UvLaser\n",
+        "emulated-cobolt = flimcart_tools.emulator.drivers:AimingLaser\n",
+    ]
     (metadata / "entry_points.txt").write_text("".join(lines))
     config = root / "etc/flimcart.toml"
     config.write_text(edited := config.read_text().replace("CART-0001", "MINE"))

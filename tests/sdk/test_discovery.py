@@ -121,6 +121,4 @@ def test_the_sdk_imports_nothing_that_is_posix_only():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = {getattr(node, "module", None), *(alias.name for alias in node.names)}
-                assert not names & {"fcntl", "termios", "tty", "pty", "pwd", "grp", "resource", "select"}, (
-                    path
-                )
+                assert not names & {"fcntl", "termios", "tty", "pty", "pwd", "grp", "resource"}, path

@@ -1,23 +1,80 @@
+"""`flimcart calibrate`"""
+
+import re
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+if TYPE_CHECKING:
+    from flimcart_kernel import Calibration
+
 
 def calibrate(
-    detectors: Annotated[list[Path], Argument(help="A detector file (.mat) for each channel, in order.")],
-    out: Annotated[Path, Option(help="The calibration file to write.")],
+    source: Annotated[list[str], Argument(help="A cart's URL, or a detector .mat file for each channel.")],
+    out: Annotated[Path | None, Option(help="The file to write. By default it is named by the time.")] = None,
+    dye_ns: Annotated[list[float] | None, Option(help="The dye's lifetime, or one for each channel.")] = None,
+    max_v: Annotated[float, Option(min=1, max=10, help="The highest control voltage to try.")] = 4.6,
+    points: Annotated[int, Option(min=15, max=240, help="To average at each voltage.")] = 60,
+    replace: Annotated[bool, Option("--replace", help="Upload it even to a box that has one.")] = False,
 ) -> None:
-    """Turn a cart's detector files into the calibration file that the box loads."""
+    """Make a cart's calibration, by sweeping its APDs on a reference dye or from its detector files."""
+    import flimcart
     from flimcart_tools.lab_files.detector import read_calibration
     from flimcart_tools.output import prepare_output
 
-    calibration = read_calibration(detectors)
-    prepare_output(out, detectors)
+    out = out or Path(time.strftime("cart-%Y%m%d-%H%M%S.flimcal"))
+    if len(source) > 1 or not re.match(r"\w\w+:", source[0]):
+        files = [Path(each) for each in source]
+        calibration = read_calibration(files)
+        prepare_output(out, files)
+        _save(calibration, out)
+        return
+    prepare_output(out)
+    with flimcart.connect(source[0]) as cart:
+        _save(_measure(cart, dye_ns, max_v, points), out)
+        if replace or cart.status.calibration_sha256 is None:
+            cart.upload_calibration(out)
+            print("The box now uses it.")
+        else:
+            print("The box keeps the calibration that it had. --replace would upload this one.")
+
+
+def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -> "Calibration":
+    import numpy as np
+
+    import flimcart
+    from flimcart.messages import Target
+    from flimcart_kernel import InputError, Sampling
+    from flimcart_tools.cart_bench import operator
+    from flimcart_tools.cart_bench.dye_sweep import calibrate_on_dye
+    from flimcart_tools.output import note
+
+    info, lifetimes_ns, placed = cart.info, operator.dye_lifetimes(cart, dye_ns), list[Target]()
+    operator.confirm_laser(cart)
+
+    def fire(target: Target, control_v: Sequence[float]) -> tuple[Sequence[float], Any]:
+        if target not in placed:
+            operator.place_probe(cart, target)
+            note(f"Sweeping the control voltages {'in the air' if target == 'air' else 'on the dye'}.")
+            placed.append(target)
+        cart.sample(target, control_v, points)
+        raw = [event for event in cart.poll() if isinstance(event, flimcart.Waveforms)]
+        if len(raw) < points / 2:
+            raise InputError(f"only {len(raw)} of {points} points arrived: check the cable")
+        return raw[-1].control_v, np.concatenate([each.shots for each in raw], axis=1)
+
+    sampling = Sampling(info.sample_ns, info.record_samples, info.volts_per_count, -32768, 32767)
+    return calibrate_on_dye(fire, sampling, lifetimes_ns, max_v, info.serial, simulated=not info.real_laser)
+
+
+def _save(calibration: "Calibration", out: Path) -> None:
     calibration.save(out)
     for channel, detector in enumerate(calibration.detectors, 1):
         print(
             f"Channel {channel}: {detector.serial}, {len(detector.irf)} impulse responses, "
             f"gain up to {detector.gain.max():.0f} at {detector.max_control_v:.2f} V"
         )
-    print(f"Wrote {out}")
+    print(f"Wrote {out}{', marked simulated' if calibration.simulated else ''}")

@@ -1,38 +1,36 @@
 """`flimcart emulate`"""
 
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 
 def emulate(
-    events: Annotated[
-        Path | None, typer.Option(help="Write emission and firmware events as JSON lines.")
-    ] = None,
-    video: Annotated[
-        Path | None, typer.Option(help="Footage to scan, in place of a generated cavity.")
-    ] = None,
-    detectors: Annotated[
-        tuple[Path, Path, Path] | None, typer.Option(help="The lab's .mat file for each channel.")
-    ] = None,
-    model: Annotated[Path | None, typer.Option(help="A model in place of the demo's.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the tissue and the noise.")] = 0,
+    scenario: Annotated[Path | None, Argument(help="A TOML file: see docs/bench.md.")] = None,
+    events: Annotated[Path | None, Option(help="Write emission and firmware events as JSON lines.")] = None,
+    video: Annotated[Path | None, Option(help="Footage to scan, in place of a generated cavity.")] = None,
+    detectors: Annotated[list[Path] | None, Option(help="The lab's .mat file for each channel.")] = None,
+    model: Annotated[Path | None, Option(help="A model in place of the demo's.")] = None,
+    seed: Annotated[int | None, Option(help="Chooses the tissue and the noise.")] = None,
+    port: Annotated[int | None, Option(help="Of the loopback socket; by default, any free one.")] = None,
 ) -> None:
     """Run the real firmware on an emulated cart until Ctrl-C. It prints its URL, then its video's."""
     from flimcart_tools.emulator.launcher import Emulator
-    from flimcart_tools.emulator.scenario import Scenario
+    from flimcart_tools.emulator.scenario import load_scenario
+    from flimcart_tools.output import note, prepare_output
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    scenario = Scenario(video=video, detectors=detectors or (), model=model, seed=seed)
-    with suppress(KeyboardInterrupt), Emulator(scenario, events) as emulator:
-        print(emulator.url, emulator.video_url, sep="\n", flush=True)
-        print(
-            "A simulated cart is running, until Ctrl-C. Those are its URL and its video. To look at it:\n"
-            f"  flimcart view {emulator.url} --video {emulator.video_url}",
-            file=sys.stderr,
-        )
+    wanted = load_scenario(
+        scenario, video=video, detectors=detectors or None, model=model, seed=seed, port=port
+    )
+    if events:
+        prepare_output(events, [scenario, wanted.video, wanted.model, *wanted.detectors])
+    with suppress(KeyboardInterrupt), Emulator(wanted, events) as emulator:
+        print(*filter(None, (emulator.url, emulator.video_url)), sep="\n", flush=True)
+        note(f"A simulated cart is running, until Ctrl-C. It also answers at {emulator.socket_url}")
+        if emulator.video_url:
+            note(f"To look at it: flimcart view {emulator.url} --video {emulator.video_url}")
         emulator.wait()

@@ -22,7 +22,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    start = json.loads(sys.argv[1])
+    start = json.loads(sys.stdin.readline())
     try:
         with ExitStack() as stack:
             _run(Scenario.model_validate(start["scenario"]), start["events"], stack)
@@ -34,11 +34,7 @@ def main() -> None:
 
 def _run(scenario: Scenario, events_path: str | None, stack: ExitStack) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flimcart-")))
-    events = stack.enter_context(Path(events_path).open("w")) if events_path else None  # noqa: SIM115
-    cart = EmulatedCart(scenario, folder, events)
-    stack.callback(cart.firmware.kill)
-    if cart.camera:
-        stack.callback(cart.camera.close)
+    cart = EmulatedCart(scenario, folder, Path(events_path) if events_path else None, stack)
     gc.freeze()
     set_priority(POINTS_PRIORITY)  # hardware does not wait for a free core
     while not cart.firmware_is_up:
@@ -46,7 +42,16 @@ def _run(scenario: Scenario, events_path: str | None, stack: ExitStack) -> None:
             return
     fps = cart.scene.footage.fps if cart.scene.footage else None
     video_url = cart.camera.url if cart.camera else None
-    _say({"url": cart.url, "video": str(cart.host_video), "video_url": video_url, "fps": fps})
+    socket_url = f"tcp:127.0.0.1:{cart.cable.port}"
+    _say(
+        {
+            "url": cart.url,
+            "socket_url": socket_url,
+            "video": str(cart.host_video),
+            "video_url": video_url,
+            "fps": fps,
+        }
+    )
     _serve(cart)
     cart.firmware.stop()
     while cart.firmware.running:

@@ -7,13 +7,14 @@ import shutil
 import socket
 import struct
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
-from flimcart.messages import CaptureBackground, Message, StartScan
+from flimcart.messages import CaptureBackground, Message, Sample, StartScan
 from flimcart_firmware.store import FILE_NAMES
 from flimcart_kernel import InputError, Model
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
@@ -22,8 +23,10 @@ from flimcart_tools.emulator.cable import Cable
 from flimcart_tools.emulator.camera import Camera
 from flimcart_tools.emulator.controllers import CoboltController, Controller, TeemController
 from flimcart_tools.emulator.detectors import parametric_calibration
+from flimcart_tools.emulator.faults import FaultSchedule, impose
 from flimcart_tools.emulator.firmware_process import FirmwareProcess, write_config
 from flimcart_tools.emulator.gate_circuit import GateCircuit
+from flimcart_tools.emulator.lab_replay import LabReplay
 from flimcart_tools.emulator.laser_shots import LaserShots
 from flimcart_tools.emulator.pulses import Optics, PulseSimulator
 from flimcart_tools.emulator.scenario import Scenario
@@ -37,7 +40,7 @@ _BOX_UPTIME_NS = 1_000_000_000_000
 class EmulatedCart:
     """All of it but the camera runs on the thread that calls `run_once`."""
 
-    def __init__(self, scenario: Scenario, folder: Path, events: TextIO | None) -> None:
+    def __init__(self, scenario: Scenario, folder: Path, events: Path | None, closing: ExitStack) -> None:
         calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
         channels, model_path = len(calibration.detectors), scenario.model or DEMO_MODEL_PATH
         model = Model.load(model_path)
@@ -45,23 +48,31 @@ class EmulatedCart:
             model.require_compatible(model.settings, channels)
         except InputError as error:
             raise InputError(f"{model_path}: {error}") from error
-        calibration.save(folder / FILE_NAMES["calibration"])
+        if any(fault.channel > channels for fault in scenario.fault):
+            raise InputError(f"a fault names a channel past this cart's {channels}")
+        if scenario.calibrated:
+            calibration.save(folder / FILE_NAMES["calibration"])
         shutil.copyfile(model_path, folder / FILE_NAMES["model"])
 
-        self._events = events
+        self._events = closing.enter_context(events.open("w")) if events else None
+        self._sample, self._scanning = scenario.sample, False
         self._switches = {"interlock_closed": True, "footswitch_down": True}
         self._overruns = 0
         self.clock = wiring.BoxClock(time.monotonic_ns() - _BOX_UPTIME_NS, scenario.clock_drift_ppm)
         self.scene = Scene(scenario)
         pulses = PulseSimulator(calibration, Optics(), scenario.seed)
         self.shots = LaserShots(pulses, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
+        replay = self.shots.replay = (
+            LabReplay(scenario.replay, calibration, closing) if scenario.replay else None
+        )
         self.gate = GateCircuit(self._light_changed)
         self.controllers: dict[str, Controller] = {
             "uv": TeemController(scenario.controller_speed),
             "aiming": CoboltController(scenario.controller_speed),
         }
         self.url = f"serial:{folder / 'port'}"
-        self.cable = Cable(folder / "port", scenario.seed, self._overhear)
+        sent_log = closing.enter_context(scenario.sent_log.open("wb")) if scenario.sent_log else None
+        self.cable = Cable(folder / "port", scenario.port, scenario.seed, self._overhear, sent_log)
         self._listeners = {wiring.listen(folder / name): name for name in ("digitizer", "gain", "gate")}
         self._wires: dict[str, socket.socket] = {}
         self.host_video = folder / "host_video"
@@ -69,11 +80,11 @@ class EmulatedCart:
             (folder / "camera", scenario.box_video_delay_s),
             (self.host_video, scenario.host_video_delay_s),
         )
-        self.camera = (
-            Camera(self.scene, lambda time_ns: self.gate.lit("aiming", time_ns), *feeds)
-            if scenario.camera
-            else None
-        )
+        self.camera = Camera(self.scene, self._beam_lit, *feeds) if scenario.camera else None
+        if self.camera:
+            closing.callback(self.camera.close)
+        self.faults = FaultSchedule(partial(impose, self))
+        self.faults.replace(scenario.fault, time.monotonic_ns())
 
         def emulated(name: str, **options: object) -> dict[str, object]:
             return {"driver": "emulated", "socket": str(folder / name), **options}
@@ -81,7 +92,7 @@ class EmulatedCart:
         def laser(driver: str, controller: Controller) -> dict[str, object]:
             return {"driver": driver, "port": controller.path, "command_gap_s": controller.gap_s}
 
-        clock, sampling = dataclasses.asdict(self.clock), dataclasses.asdict(pulses.sampling)
+        clock, sampling = dataclasses.asdict(self.clock), dataclasses.asdict((replay or pulses).sampling)
         config: dict[str, Any] = {
             "serial": "EMULATOR",
             "state_dir": str(folder),
@@ -90,13 +101,17 @@ class EmulatedCart:
             "kernel": model.settings.features(),
             "clock": {"driver": "emulated", **clock},
             "digitizer": emulated(
-                "digitizer", channels=channels, shot_rate_hz=scenario.shot_rate_hz, **sampling
+                "digitizer",
+                channels=channels,
+                simulated=not replay or replay.simulated,
+                shot_rate_hz=scenario.shot_rate_hz,
+                **sampling,
             ),
             "gain": emulated("gain", channels=channels),
             "gate": emulated("gate"),
             "camera": emulated("camera", **clock) if self.camera else None,
-            "uv_laser": laser("teem-mlc", self.controllers["uv"]),
-            "aiming_laser": laser("cobolt-06-mld", self.controllers["aiming"]),
+            "uv_laser": laser("emulated-teem", self.controllers["uv"]),
+            "aiming_laser": laser("emulated-cobolt", self.controllers["aiming"]),
         }
         write_config(folder / "flimcart.toml", config)
         self.firmware = FirmwareProcess(
@@ -104,6 +119,7 @@ class EmulatedCart:
             folder / "flimcart.toml",
             lambda pid: self.log(time.monotonic_ns(), "firmware_started", pid=pid),
         )
+        closing.callback(self.firmware.kill)
 
     @property
     def firmware_is_up(self) -> bool:
@@ -143,11 +159,13 @@ class EmulatedCart:
             if controller in ready:
                 controller.serve()
             self.gate.set_head(now_ns, laser, controller.head_on)
+        self.faults.advance(now_ns)
         if taken := self.shots.take(now_ns):
             times_ns, counts = taken
             device_ns = np.array([self.clock.device_ns(time_ns) for time_ns in times_ns], np.int64)
             packet = wiring.SHOTS_HEADER.pack(len(times_ns), self._overruns) + device_ns.tobytes()
-            sent = self._send("digitizer", packet + counts.tobytes())
+            packet += counts.tobytes() + np.array(self.shots.replayed_v or (), np.float64).tobytes()
+            sent = self._send("digitizer", packet)
             self._overruns = 0 if sent else self._overruns + len(times_ns)
         for listener, name in self._listeners.items():
             if listener in ready:
@@ -185,15 +203,20 @@ class EmulatedCart:
             return bool(self._wires[name].send(packet))
         return False
 
+    def _beam_lit(self, time_ns: int) -> bool:
+        return self.gate.lit("aiming", time_ns) and not self.shots.fibre_broken
+
     def _light_changed(self, time_ns: int, laser: str, lit: bool) -> None:
         self.log(time_ns, "emission_on" if lit else "emission_off", laser=laser)
         if laser == "uv":
             self.shots.switch(time_ns, lit)
-            if lit and self.shots.on_tissue:
+            if lit and self._scanning:
                 self.scene.begin_scan(time_ns)
+                self.faults.begin_scan(time_ns)
 
     def _overhear(self, message: Message) -> None:
-        if isinstance(message, CaptureBackground | StartScan) and not self.gate.lit(
-            "uv", time.monotonic_ns()
-        ):
-            self.shots.on_tissue = isinstance(message, StartScan)
+        # With the gate stuck open, the light is no sign that an emission is under way.
+        if isinstance(message, CaptureBackground | StartScan | Sample) and not self.gate.lamp:
+            aim = getattr(message, "context", None) or getattr(message, "target", "air")
+            self.shots.on_tissue, self._scanning = aim != "air", isinstance(message, StartScan)
+            self.scene.on_dye = aim == "standard" or self._sample == "dye"

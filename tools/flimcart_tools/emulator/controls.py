@@ -4,20 +4,19 @@ import time
 from typing import Any
 
 from flimcart_tools.emulator.cart import EmulatedCart
+from flimcart_tools.emulator.scenario import Fault
 
 
 class Controls:
     def __init__(self, cart: EmulatedCart) -> None:
         self._cart = cart
 
+    def faults(self, faults: list[dict[str, Any]]) -> None:
+        """In place of the scenario's. Their times count from the next scan."""
+        self._cart.faults.replace([Fault.model_validate(each) for each in faults], time.monotonic_ns())
+
     def interlock(self, closed: bool) -> None:
         self._cart.set_switch("interlock_closed", closed)
-
-    def footswitch(self, down: bool) -> None:
-        self._cart.set_switch("footswitch_down", down)
-
-    def stick_gate_open(self, stuck: bool) -> None:
-        self._cart.gate.set_stuck_open(time.monotonic_ns(), stuck)
 
     def miss_triggers(self, fraction: float) -> None:
         self._cart.shots.miss_fraction = fraction
@@ -25,10 +24,6 @@ class Controls:
     def place_probe(self, on_tissue: bool) -> None:
         """Until the next command that the operator overhears."""
         self._cart.shots.on_tissue = on_tissue
-
-    def brightness(self, knots: list[tuple[float, float]]) -> None:
-        """Scale the tissue's light along (monotonic s, factor) pairs."""
-        self._cart.shots.brightness = knots
 
     def laser_trouble(self, laser: str, error: int, silent: bool) -> None:
         controller = self._cart.controllers[laser]
@@ -49,6 +44,7 @@ class Controls:
         return {
             "firmware_pid": cart.firmware.pid,
             "shots_fired": cart.shots.fired,
+            "shots_fired_in_all": cart.shots.fired_in_all,
             "lamp": cart.gate.lamp,
             "controllers": {
                 laser: {"on": each.head_on, "rushed": each.rushed, "trouble_shown_s": each.trouble_shown_s}

@@ -13,6 +13,8 @@ import numpy as np
 
 from flimcart_firmware import drivers
 from flimcart_firmware.drivers import Now, Section, Shots, Switches, VideoFrame
+from flimcart_firmware.drivers.cobolt import Cobolt06Mld
+from flimcart_firmware.drivers.teem import TeemMlc
 from flimcart_kernel import Sampling
 from flimcart_tools.emulator import wiring
 
@@ -31,6 +33,7 @@ class GainConfig(WireConfig):
 
 
 class DigitizerConfig(GainConfig):
+    simulated: bool  # False while it replays a real scan
     shot_rate_hz: float
     sample_ns: float
     record_samples: int
@@ -81,15 +84,20 @@ class Digitizer(_Wired, drivers.Digitizer):
     def __init__(self, config: DigitizerConfig, now: Now) -> None:
         super().__init__(config, now)
         self.channels, self.shot_rate_hz = config.channels, config.shot_rate_hz
-        self.sampling = Sampling(**config.model_dump(exclude={"socket", "channels", "shot_rate_hz"}))
+        self.simulated = config.simulated
+        self.sampling = Sampling(
+            **config.model_dump(exclude={"socket", "channels", "simulated", "shot_rate_hz"})
+        )
 
     def read(self, timeout_s: float) -> Shots | None:
         if (packet := self._receive(timeout_s)) is None:
             return None
         shots, overruns = wiring.SHOTS_HEADER.unpack_from(packet)
         device_ns = np.frombuffer(packet, np.int64, shots, wiring.SHOTS_HEADER.size)
-        counts = np.frombuffer(packet, np.int16, offset=wiring.SHOTS_HEADER.size + device_ns.nbytes)
-        return Shots(device_ns, counts.reshape(self.channels, shots, -1), overruns)
+        start, samples = wiring.SHOTS_HEADER.size + device_ns.nbytes, self.sampling.record_samples
+        counts = np.frombuffer(packet, np.int16, self.channels * shots * samples, start)
+        control_v = tuple(np.frombuffer(packet[start + counts.nbytes :]).tolist())
+        return Shots(device_ns, counts.reshape(self.channels, shots, samples), overruns, control_v or None)
 
 
 class GainDac(_Wired, drivers.GainDac):
@@ -131,6 +139,16 @@ class Gate(_Wired, drivers.Gate):
         self._wire.send(
             wiring.GATE_LINES.pack(time.monotonic_ns(), toggled, *self._levels), socket.MSG_DONTWAIT
         )
+
+
+class UvLaser(TeemMlc):
+    """The real driver, which knows that its controller is not."""
+
+    simulated = True
+
+
+class AimingLaser(Cobolt06Mld):
+    simulated = True
 
 
 class Camera(drivers.Camera):

@@ -21,9 +21,12 @@ class Emulator:
     """Use it in a `with` block. `url` is the cart's, and `events` gets the emulator's JSON lines."""
 
     def __init__(self, scenario: Scenario, events: Path | None = None) -> None:
-        start = {"scenario": scenario.model_dump(mode="json"), "events": events and str(events)}
+        start = {
+            "scenario": scenario.model_dump(mode="json", exclude_unset=True),
+            "events": events and str(events),
+        }
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "flimcart_tools.emulator", json.dumps(start)],
+            [sys.executable, "-m", "flimcart_tools.emulator"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -31,11 +34,13 @@ class Emulator:
             process_group=0,  # Ctrl-C reaches only this process, which then stops things in order
         )
         try:
+            print(json.dumps(start), file=self._process.stdin, flush=True)
             ready = self._answer()
         except BaseException:
             self.close()
             raise
         self.url: str = ready["url"]
+        self.socket_url: str = ready["socket_url"]
         self.video_url: str = ready["video_url"]
         self.fps: float = ready["fps"]
         self._video = Path(ready["video"])

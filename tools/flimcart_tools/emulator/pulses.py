@@ -1,5 +1,6 @@
 """Simulated digitizer records: decays convolved with each APD's response on a fine time grid."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -65,11 +66,15 @@ class PulseSimulator:
         control_v: ArrayLike,
         shots: int = SHOTS_PER_POINT,
         fast_fraction: ArrayLike = 0.25,
+        *,
+        dead_channels: Container[int] = (),
+        fibre_share: float = 1.0,
     ) -> NDArray[np.int16]:
         """Counts as [channel, shot, sample]. Each argument is one value, or one for each channel.
 
         A decay is two exponentials with the mean lifetime given, and `fast_fraction` of its light in the
         faster: 0 is a dye. Brightness 0 is the probe in the air, and 1 is tissue at the working distance.
+        `fibre_share` is how far along the fibre the light gets.
         """
         optics, channels = self.optics, len(self._detectors)
         # One laser pulse feeds every channel, so they share its timing and energy.
@@ -88,7 +93,8 @@ class PulseSimulator:
         )
         volts = np.empty(noise.shape)
         for channel, (lifetime_ns, level, bias_v, fast) in enumerate(settings.T.tolist()):
-            gain, irf, light = self._in_air(channel, bias_v)
+            gain, irf, light = self._in_air(channel, bias_v, fibre_share)
+            gain *= channel not in dead_channels
             if level > 0:
                 light = light.copy()
                 light[-len(irf) :] += (
@@ -114,15 +120,17 @@ class PulseSimulator:
             detector.serial, irf, _FINE_NS, detector.irf_control_v, detector.gain, detector.gain_control_v
         )
 
-    def _response(self, channel: int, control_v: float) -> tuple[float, Floats, Floats]:
+    def _response(self, channel: int, control_v: float, fibre_share: float) -> tuple[float, Floats, Floats]:
         """The relative gain, the IRF, and the fibre's glow from when the pulse enters until it leaves."""
         detector = self._detectors[channel]
         irf = detector.irf_at(control_v)
         step = np.zeros(len(self._fine_ns))
         step[-len(irf) :] = np.cumsum(irf) - irf / 2
-        plateau = -step
-        early = round(self.optics.plateau_ns / _FINE_NS)
-        plateau[: len(step) - early] += step[early:]
+        plateau = np.zeros(len(step))
+        for sign, share in ((1, 1), (-1, 1 - fibre_share)):
+            early = round(share * self.optics.plateau_ns / _FINE_NS)
+            plateau[: len(step) - early] += sign * step[early:]
+            plateau[len(step) - early :] += sign * step[-1]
         return detector.gain_at(control_v) / _NOMINAL_GAIN, irf, self.optics.plateau_v[channel] * plateau
 
     def _pulse(self, irf: Floats, lifetime_ns: float, fast_fraction: float) -> Floats:

@@ -11,18 +11,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from flimcart_tools.emulator.beam_spot import draw_beam, draw_probe
 from flimcart_tools.emulator.footage import Footage
-from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.emulator.obstacles import Obstacles
+from flimcart_tools.emulator.scenario import WORKING_DISTANCE_MM, Scenario
 from flimcart_tools.emulator.tissue import Cavity, Patch
 
 _SPEED_PER_S = 0.25  # of the frame's width: a slow hand
 _RADII = np.array([0.28, 0.31])  # of the largest sweep
 _SMALLEST_SWEEP = 0.62  # of that; it still takes in the patch
+_BEAM_RADIUS_PX, _BEAM_PEAK, _WIDEST_BEAM = 8.0, 17_000.0, 8.0
+_APEX_MM = 1.0  # the cone of light has its apex this far inside the fibre
 _FULL_SWEEP_S = 45.0  # a shorter sweep covers less tissue, so that its turns stay close
 
 
 class Scene:
-    """The probe spirals out from the middle of the cavity and back in, from the start of each scan.
+    """The probe spirals out from the middle of the cavity and back in, or follows the scenario's path.
 
+    Either begins with each scan.
     The hand follows the generated cavity as it moves. A clip's camera may swing far from where it began,
     so there the hand keeps to the middle of the frame, and the tissue moves under it.
     """
@@ -34,6 +38,14 @@ class Scene:
         patch = Patch(shorter_ns=scenario.patch_shorter_ns) if scenario.patch_shorter_ns else Patch()
         aspect = self.size[0] / self.size[1]
         self.cavity = Cavity(scenario.seed, patch, scenario.cautery_fraction, aspect, typical=True)
+        self._obstacles = Obstacles(scenario.blood, scenario.steel, aspect)
+        self._dye_ns, self.on_dye = np.array(scenario.dye_ns), scenario.sample == "dye"
+        self._distance_mm = scenario.distance_mm
+        waypoints = [
+            (each.at_s, each.x, each.y, self._distance_mm if each.distance_mm is None else each.distance_mm)
+            for each in scenario.path
+        ]
+        self._path = np.array(waypoints).T.copy() if waypoints else None
         self._sweep_s = scenario.sweep_s
         self._radii = _RADII * np.clip(np.sqrt(scenario.sweep_s / _FULL_SWEEP_S), _SMALLEST_SWEEP, 1)
         mean_radius = (self._radii[0] + self._radii[1] / aspect) / 2
@@ -50,6 +62,22 @@ class Scene:
             return (self.footage.tissue_at(xy_px, self.frame_index(time_ns)) + 0.5) / self.size
         return self._hand_xy(time_ns)
 
+    def light(self, times_ns: NDArray[np.int64], channels: int) -> NDArray[np.float64]:
+        """Lifetimes, brightness and fast fraction under the probe, as [time, 3, channel].
+
+        The times are so close that the probe's path between them is straight to a pixel.
+        """
+        values = np.zeros((len(times_ns), 3, channels))
+        if self.on_dye:
+            values[:, 0], values[:, 1] = self._dye_ns.take(range(channels), mode="clip"), 1
+        else:
+            first, last = (self.probe_xy(int(times_ns[end])) for end in (0, -1))
+            xy, cavity = np.linspace(first, last, len(times_ns)), self.cavity
+            seen = self._obstacles.cover(xy, cavity.lifetimes_ns(xy), cavity.brightness(xy))
+            values[:] = np.stack([*seen, cavity.fast_fraction(xy)], 1).take(range(channels), 2, mode="clip")
+        values[:, 1] /= np.array([self._spread(time_ns) for time_ns in times_ns.tolist()])[:, None] ** 2
+        return values
+
     def pixels_of(self, xy: ArrayLike, time_ns: int) -> NDArray[np.float64]:
         """Where the camera sees this tissue."""
         first_px = np.asarray(np.multiply(xy, self.size) - 0.5)
@@ -62,14 +90,28 @@ class Scene:
         assert self.footage is not None
         frame, xy = self.footage.frame(index), self._hand_xy(time_ns)
         x_px, y_px = xy * self.size - 0.5 if self.footage.clip_frames else self.pixels_of(xy, time_ns)
+        self._obstacles.draw(frame, lambda outline: self.pixels_of(outline, time_ns))
         draw_probe(frame, (x_px, y_px))
         if beam_lit:
-            draw_beam(frame, (x_px, y_px))
+            spread = min(self._spread(time_ns), _WIDEST_BEAM)
+            draw_beam(frame, (x_px, y_px), _BEAM_RADIUS_PX * spread, _BEAM_PEAK / spread**3)
         return frame
 
-    def _hand_xy(self, time_ns: int) -> NDArray[np.float64]:
+    def _spread(self, time_ns: int) -> float:
+        """The spot's width, over that at the working distance."""
+        distance_mm = self._distance_mm
+        if self._path is not None:
+            distance_mm = float(np.interp(self._scan_s(time_ns), self._path[0], self._path[3]))
+        return (distance_mm + _APEX_MM) / (WORKING_DISTANCE_MM + _APEX_MM)
+
+    def _scan_s(self, time_ns: int) -> float:
         started_ns = self._scan_starts_ns[max(bisect.bisect(self._scan_starts_ns, time_ns) - 1, 0)]
-        sweeps = max(time_ns - started_ns, 0) / 1e9 / self._sweep_s
+        return max(time_ns - started_ns, 0) / 1e9
+
+    def _hand_xy(self, time_ns: int) -> NDArray[np.float64]:
+        if self._path is not None:
+            return np.array([np.interp(self._scan_s(time_ns), self._path[0], row) for row in self._path[1:3]])
+        sweeps = self._scan_s(time_ns) / self._sweep_s
         # The square root keeps the speed, and so the density of points, even from the middle to the rim.
         radius = np.sqrt(0.002 + 0.998 * (1 - abs(sweeps % 2 - 1)))
         angle = 2 * np.pi * self._turns * (radius if sweeps % 2 < 1 else 2 - radius)

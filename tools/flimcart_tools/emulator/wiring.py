@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 GATE_LINES = struct.Struct("<q????")  # time, toggled, uv, aiming, lamp
 SWITCHES = struct.Struct("<??")  # interlock closed, footswitch down
-SHOTS_HEADER = struct.Struct("<II")  # shots, overruns; then int64 device_ns, then int16 counts
+SHOTS_HEADER = struct.Struct("<II")  # shots, overruns; then int64 device_ns, int16 counts, any float64 volts
 FRAME_HEADER = struct.Struct("<qIII")  # time of arrival, width, height, frames dropped; then BGR bytes
 MAX_PACKET_BYTES = 1 << 18
 
