@@ -30,7 +30,7 @@ cdef int deconvolve(
     cdef const Simd *simd = channel.simd
     cdef int32_t samples[MAX_FIT]
     cdef int32_t coefficients[UNKNOWNS]
-    cdef int64_t energy, onset_ns_q16 = 0
+    cdef int64_t energy, onset_ns_q16
     cdef int solve, up, gain, i
     cdef bint converged
     cdef Cone cone
@@ -39,7 +39,6 @@ cdef int deconvolve(
 
     cdef int edge_q8 = find_edge(geometry, wave)
     for solve in range(1, MAX_SOLVES + 1):
-        edge_q8 += <int>rounded(onset_ns_q16 * 2 * PHASES // channel.limits.sample_ns_q16, 1)
         if not geometry.search_start * PHASES <= edge_q8 < geometry.search_end * PHASES:
             return BAD_FIT
         energy = cut_window(channel, wave, edge_q8 - geometry.lead_samples * PHASES, samples)
@@ -63,6 +62,7 @@ cdef int deconvolve(
         )
         if solve >= MIN_SOLVES and -SETTLED_NS_Q16 <= onset_ns_q16 <= SETTLED_NS_Q16:
             break
+        edge_q8 += next_shift_q8(channel, decay, onset_ns_q16)
     else:
         return BAD_FIT
 
@@ -91,6 +91,13 @@ cdef int deconvolve(
     if decay.rows[SUMMARY_ROWS + PROMPT_NODE] > decay.rows[ROW_AREA] - (decay.rows[ROW_AREA] >> 4):
         return BAD_FIT
     return OK if out.lifetime_ns_q16 > 0 else BAD_FIT
+
+
+cdef int next_shift_q8(const Channel *channel, const Decay *decay, int64_t onset_ns_q16) noexcept nogil:
+    """The onset in Q8 samples. First order falls short by about 11/4 of the impulse's share of the area."""
+    cdef int64_t stretch_q16 = 65536 - decay.rows[ROW_IMPULSE] * <int64_t>(11 << 14) // decay.rows[ROW_AREA]
+    stretch_q16 = max(65536, min(stretch_q16, 2 * 65536))
+    return <int>rounded(onset_ns_q16 * stretch_q16 // channel.limits.sample_ns_q16, 16 - PHASE_BITS)
 
 
 cdef int find_edge(const Geometry *geometry, const Waveform *wave) noexcept nogil:

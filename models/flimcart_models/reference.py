@@ -171,7 +171,8 @@ class Reference:
             decay = Decay(h, impulse, np.clip(-impulse / h[0] * DECAY_STEP_NS, -0.5, 0.5))
             if solve >= _MIN_SOLVES and abs(decay.onset_ns) <= _SETTLED_NS:
                 return decay, float(np.linalg.norm(y - q @ x) / np.sqrt(fitted.sum()))
-            edge += decay.onset_ns / design.sampling.sample_ns
+            stretch = np.clip(1 - 2.75 * impulse / decay.area, 1, 2)
+            edge += stretch * decay.onset_ns / design.sampling.sample_ns
         return None, np.inf
 
 
