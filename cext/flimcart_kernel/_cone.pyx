@@ -10,10 +10,10 @@ from flimcart_kernel._layout cimport COARSE_ROWS, CONE_ROWS, UNKNOWNS
 
 
 cdef enum:
-    TOLERANCE = 32  # in steps of x: above the rounding that the updates gather, far below the noise
+    TOLERANCE = 64  # in steps of x: above the rounding that the updates gather, far below the noise
     COARSE_TOLERANCE = 1 << 10
     INDEPENDENT = 1 << 10  # the least Q30 distance of a new row from the span of the active ones
-    NEARLY_DEPENDENT = 1 << 24
+    NEARLY_DEPENDENT = 1 << 27
 
 # Q30 inverse roots of (i + 1/2) / 512, for i from 128: within 0.2% of any value in that step.
 cdef int64_t INVERSE_ROOTS[512]
@@ -28,9 +28,8 @@ cdef bint project(Cone *cone, bint rough) noexcept nogil:
     warm start. Rows and basis are Q30 unit vectors and products are summed in 64 bits, so no vector outgrows x.
     """
     cdef int32_t violations[CONE_ROWS]
-    cdef int row, j
-    for j in range(cone.active):
-        cone.along[j] = deflate(cone.simd, cone.axes[j].unit, cone.x)
+    cdef int row
+    deflate(cone, 0, cone.active, cone.x, cone.along)
     if not release_rows(cone):
         return False
     # The first rows sample the whole cone thinly, which settles most of the answer at a quarter of the cost.
@@ -46,11 +45,13 @@ cdef bint project(Cone *cone, bint rough) noexcept nogil:
             rows = CONE_ROWS
 
 
-cdef inline int32_t deflate(const Simd *simd, const int32_t *unit, int32_t *vector) noexcept nogil:
-    """Remove the part of `vector` along `unit`, and return its size."""
-    cdef int32_t along = <int32_t>rounded(simd.dot32(unit, vector, UNKNOWNS), 30)
-    simd.scale_add32(unit, -along, UNKNOWNS, vector)
-    return along
+cdef inline void deflate(const Cone *cone, int first, int end, int32_t *vector, int32_t *along) noexcept nogil:
+    """Remove the parts of `vector` along some axes, and keep their sizes. Two loops let the products overlap."""
+    cdef int j
+    for j in range(first, end):
+        along[j] = <int32_t>rounded(cone.simd.dot32(cone.axes[j].unit, vector, UNKNOWNS), 30)
+    for j in range(first, end):
+        cone.simd.scale_add32(cone.axes[j].unit, -along[j], UNKNOWNS, vector)
 
 
 cdef inline int32_t normalize(int32_t *vector, int n, int64_t energy) noexcept nogil:
@@ -67,17 +68,19 @@ cdef inline int32_t normalize(int32_t *vector, int n, int64_t energy) noexcept n
 
 
 cdef bint activate(Cone *cone, int row) noexcept nogil:
-    """Add a row by modified Gram-Schmidt. Returns false if the active rows already span it."""
+    """Add a row by Gram-Schmidt, twice if need be. Returns false if the active rows already span it."""
     cdef int new = cone.active, j
     if new == UNKNOWNS:
         return False
     cdef const int32_t *entry = cone.rows + row // BLOCK_ROWS * BLOCK_ROWS * UNKNOWNS + row % BLOCK_ROWS
     cdef int32_t *unit = cone.axes[new].unit
+    cdef int32_t along[UNKNOWNS]
     cdef int slot = bit_length(~cone.slots_taken & (cone.slots_taken + 1)) - 1
     for j in range(UNKNOWNS):
         unit[j] = entry[j * BLOCK_ROWS]
+    deflate(cone, 0, new, unit, along)
     for j in range(new):
-        cone.axes[j].r[slot] = deflate(cone.simd, cone.axes[j].unit, unit)
+        cone.axes[j].r[slot] = along[j]
     cdef int64_t energy = cone.simd.dot32(unit, unit, UNKNOWNS)
     if energy < INDEPENDENT * INDEPENDENT:
         return False
@@ -85,12 +88,11 @@ cdef bint activate(Cone *cone, int row) noexcept nogil:
     cone.axes[new].r[slot] = normalize(unit, UNKNOWNS, energy)
     if energy < <int64_t>NEARLY_DEPENDENT * NEARLY_DEPENDENT:
         # What little was left of the row is partly rounding, which normalising has magnified.
-        for j in range(new):
-            deflate(cone.simd, cone.axes[j].unit, unit)
+        deflate(cone, 0, new, unit, along)
         normalize(unit, UNKNOWNS, cone.simd.dot32(unit, unit, UNKNOWNS))
     cone.slots[new] = slot
     cone.slots_taken |= 1 << slot
-    cone.along[new] = deflate(cone.simd, unit, cone.x)
+    deflate(cone, new, new + 1, cone.x, cone.along)
     cone.multipliers[new] = 0
     cone.active += 1
     return True

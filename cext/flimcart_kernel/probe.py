@@ -141,11 +141,14 @@ def _noise(record: Floats) -> float:
 
 
 def _best_box(record: Floats, lengths: Sequence[int]) -> tuple[int, int, float]:
-    """The start, end and matched-filter response of the raised stretch that best explains `record`."""
-    sums = np.r_[0, np.cumsum(record)]
+    """The start and end of the stretch that stands highest above the rest, and its contrast.
+
+    White noise gives any one stretch a contrast of its own standard deviation.
+    """
+    sums = np.r_[0, np.cumsum(record - record.mean())]
     best = (0, 0, -np.inf)
     for length in lengths:
-        responses = (sums[length:] - sums[:-length]) / np.sqrt(length)
+        responses = (sums[length:] - sums[:-length]) / np.sqrt(length * (1 - length / len(record)))
         start = int(responses.argmax())
         if responses[start] > best[2]:
             best = (start, start + length, responses[start])
