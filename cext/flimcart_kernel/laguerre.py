@@ -28,7 +28,7 @@ def decay_basis(order: int, alpha: float, fast_ns: float) -> Floats:
     if not fast_ns:
         return basis
     fast = np.exp(-np.arange(DECAY_SAMPLES) * DECAY_STEP_NS / fast_ns)
-    return np.c_[basis, np.linalg.qr(np.c_[basis, fast]).Q[:, -1]]
+    return np.column_stack([basis, np.linalg.qr(np.c_[basis, fast]).Q[:, -1]])
 
 
 def third_differences(basis: Floats) -> Floats:

@@ -17,7 +17,7 @@ def patients(count, with_cancer, points=80, seed=0, shorter_ns=(0.9, 0.6, 0.4)):
     made = []
     for index in range(count):
         is_cancer = (np.arange(points) < points // 4) & (index < with_cancer)
-        lifetimes_ns = [4.8, 4.0, 3.6] + rng.normal(0, 0.1, 3) + rng.normal(0, 0.2, (points, 3))
+        lifetimes_ns = rng.normal([4.8, 4.0, 3.6], 0.1) + rng.normal(0, 0.2, (points, 3))
         features_ns = np.kron(lifetimes_ns - np.outer(is_cancer, shorter_ns), UNIT_CDT_NS)
         made.append(Patient(str(index), features_ns + rng.normal(0, 0.01, features_ns.shape), is_cancer))
     return made

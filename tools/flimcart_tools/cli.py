@@ -1,6 +1,7 @@
 """Entry point of the `flimcart` command."""
 
 import importlib
+import logging
 import pkgutil
 import sys
 from typing import Any
@@ -43,6 +44,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    logging.basicConfig(format="flimcart: %(message)s")
     try:
         # The matrices here are small, and BLAS threads only fight over them.
         with threadpool_limits(1):

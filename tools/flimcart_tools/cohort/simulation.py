@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Calibration
+from flimcart_models.training import Patient
+from flimcart_models.whitening import fit_whitening
 from flimcart_tools.emulator.pulses import Optics
 from flimcart_tools.emulator.scans import SimulatedCart, sweep
 from flimcart_tools.emulator.tissue import Cavity, Patch
@@ -46,6 +49,21 @@ def simulate_cohort(
         on_patient()
     _write_csv(folder / "COHORT.csv", ["patient", "scan", "labels", "background", *detectors], rows)
     return folder / "COHORT.csv"
+
+
+def ideal_auc(folder: Path) -> float | None:
+    """What a perfect instrument would allow: the mean AUC of a Mahalanobis distance on the true lifetimes.
+
+    Each patient with cancer is scored against the other patients' healthy points.
+    """
+    truths = [np.loadtxt(path, str, delimiter=",", skiprows=1) for path in sorted(folder.glob("*_truth.csv"))]
+    patients = [Patient("", truth[:, 2:].astype(float), truth[:, 1] == "cancer") for truth in truths]
+    aucs = []
+    for patient in patients:
+        if patient.is_cancer.any() and (others := [each.healthy for each in patients if each is not patient]):
+            distances = np.linalg.norm(fit_whitening(np.vstack(others))(patient.features_ns), axis=1)
+            aucs.append(roc_auc_score(patient.is_cancer, distances))
+    return float(np.mean(aucs)) if aucs else None
 
 
 def _write_patient(

@@ -23,7 +23,7 @@ def cohort(
     ] = None,
 ) -> None:
     """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
-    from flimcart_tools.cohort.simulation import simulate_cohort
+    from flimcart_tools.cohort.simulation import ideal_auc, simulate_cohort
     from flimcart_tools.emulator.detectors import parametric_calibration
     from flimcart_tools.lab_files.detector import read_calibration
     from flimcart_tools.output import progress
@@ -41,3 +41,5 @@ def cohort(
     with progress("Patients", patients) as advance:
         path = simulate_cohort(out, calibration, patients, with_cancer, points, seed, lambda: advance(1))
     print(f"Wrote {path}: {patients} simulated patients, {with_cancer} with cancer")
+    if (auc := ideal_auc(out)) is not None:
+        print(f"A Mahalanobis distance on the true lifetimes has an AUC of {auc:.3f}")
