@@ -3,7 +3,7 @@ ARCH ?= $(shell uname -m)
 BIN := .venv/bin
 KERNEL := $(wildcard cext/flimcart_kernel/*.pyx cext/flimcart_kernel/*.pxd cext/flimcart_kernel/*.[ch])
 
-.PHONY: demo test lint box test-arm test-sanitizers test-usb test-box test-installs
+.PHONY: demo test lint box test-arm test-sanitizers test-usb test-bench test-box test-installs
 
 demo: .venv/installed
 	$(BIN)/flimcart demo
@@ -26,6 +26,9 @@ test-sanitizers: .venv/installed
 
 test-usb: .venv/installed
 	$(BIN)/python tests/usb/boot.py
+
+test-bench: .venv/installed
+	$(BIN)/pytest tests/bench/acceptance.py
 
 test-box: .venv/installed
 	$(BIN)/pytest -s tests/packaging/box.py

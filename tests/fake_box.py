@@ -164,14 +164,21 @@ class Host:
 
 class FakeBox:
     def __init__(
-        self, folder, calibration=CALIBRATION, camera=None, files=("calibration", "model"), **config
+        self,
+        folder,
+        calibration=CALIBRATION,
+        camera=None,
+        files=("calibration", "model"),
+        scene=None,
+        hardware=None,
+        **config,
     ):
         contents = {"calibration": calibration.to_bytes(), "model": DEMO_MODEL_PATH.read_bytes()}
         for kind in files:
             (folder / FILE_NAMES[kind]).write_bytes(contents[kind])
         self.now_ns, self.light, self._calibration = 1000 * MS, [], calibration
         pulses, channels = PulseSimulator(calibration, Optics(), 0), len(calibration.detectors)
-        self.shots = LaserShots(pulses, _scene(), channels, 480.0, 0)
+        self.shots = LaserShots(pulses, scene or _scene(), channels, 480.0, 0)
         self.circuit = GateCircuit(self._light_changed)
         self.hardware = Hardware(
             lambda: self.now_ns,
@@ -182,6 +189,7 @@ class FakeBox:
             Digitizer(self, pulses, channels),
             camera,
         )
+        self.hardware = hardware(self) if hardware else self.hardware
         self.host, self.other_host = (Host(self, HostPort(self.hardware.now)) for _ in range(2))
         config = BoxConfig.model_validate({"serial": "TEST", "state_dir": str(folder), **config})
         self.box = Box(config, Settings(), self.hardware, [self.host.port, self.other_host.port], AtOnce())

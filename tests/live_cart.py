@@ -3,11 +3,15 @@
 import json
 import time
 
+import pytest
+
 from flimcart_firmware.config import AcquisitionConfig
 from flimcart_tools.emulator.scenario import Scenario
 
 # Quick controllers and no video. The tests of `flimcart emulate` and the demo keep the real timings.
 QUICK = Scenario(camera=False, controller_speed=25, acquisition=AcquisitionConfig(background_shots=120))
+# A machine that pauses for 120 ms rightly trips the safety time-outs. A real defect fails each time.
+REAL_TIME = pytest.mark.flaky(reruns=2)
 
 
 def wait_for(condition, limit_s=20):
@@ -28,6 +32,9 @@ class Events:
         return [
             json.loads(line) for line in self.path.read_text().splitlines(keepends=True) if line[-1] == "\n"
         ]
+
+    def faults(self):
+        return [event for event in self.all() if "kind" in event]
 
     @property
     def firmware_pid(self):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flimcart.messages import Background, Measurement, Reflection, Scan
 from flimcart_firmware.acquisition import RawPoint
-from flimcart_firmware.gain_control import GainControl
+from flimcart_firmware.gain_control import GainControl, by_peak
 from flimcart_kernel import (
     REFLECTION_POINTS,
     Calibration,
@@ -102,7 +102,7 @@ class PointReader:
         self._kernel = self._make_kernel(background.tables)
         self._first_points: list[RawPoint] = []
         self._better_kernel: Future[Kernel] | None = None
-        self._detectors = background.calibration.detectors
+        self._detectors = [by_peak(detector) for detector in background.calibration.detectors]
         self._gain, self._scan, self._simulated = gain, scan, marked_simulated
 
     def read(self, point: RawPoint) -> Measurement:

@@ -2,8 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from flimcart_firmware.drivers import GainDac, Now
 from flimcart_kernel import SHOTS_PER_POINT, Detector
@@ -13,6 +16,20 @@ _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
 _SATURATED_CUT = 8.0  # a clipped peak says nothing: this brings a tenfold step back in one move
 _GUARD_NS = 40_000  # after a point's last shot, for the error in predicting it
 _WRITE_NS = 150_000  # kept in hand for the write itself
+_TISSUE_NS = 4.0  # a usual lifetime
+
+
+def by_peak(detector: Detector) -> Detector:
+    """With a gain curve that gives a pulse's height, not its area.
+
+    At low voltages the response is slow and the pulse far lower. A loop that did not know would hunt.
+    """
+    times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
+    decay, samples = np.exp(-times_ns / _TISSUE_NS), 2 * len(times_ns)
+    pulses = np.fft.irfft(np.fft.rfft(detector.irf, samples) * np.fft.rfft(decay, samples))
+    heights = pulses.max(axis=1) / detector.irf.sum(axis=1)
+    shares = np.interp(detector.gain_control_v, detector.irf_control_v, heights / heights[-1])
+    return replace(detector, gain=detector.gain * np.clip(shares, 0.1, 10))
 
 
 class _Change(NamedTuple):
@@ -58,7 +75,10 @@ class GainControl:
         peaks_v: Sequence[float],
         saturated: Sequence[bool],
     ) -> None:
-        """Plan the next change from one point. Plans start from its own gain, so they never add up."""
+        """Plan the next change from one point. Plans start from its own gain, so they never add up.
+
+        `detectors` have been through `by_peak`.
+        """
         wanted_v = list(self.control_v)
         for channel, detector in enumerate(detectors):
             factor = min(self._target_v / max(peaks_v[channel], 1e-6), _MAX_RISE)

@@ -247,6 +247,8 @@ class Procedures:
             raise Refusal(
                 "no_calibration", "the box has no calibration: upload one, or run `flimcart calibrate`"
             )
+        if self.store.calibration.simulated and not self.hardware.digitizer.simulated:
+            raise Refusal("no_calibration", "the box has a simulated calibration: upload this cart's own")
         return self.store.calibration
 
     def _require_ready(self) -> None:

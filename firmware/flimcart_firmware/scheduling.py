@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 POINTS_PRIORITY = 20
+HOST_PRIORITY = 15  # for a bench tool that times the cart, and not its own computer
 VIDEO_PRIORITY = 10
 
 
@@ -12,5 +13,5 @@ def set_priority(priority: int) -> None:
 
     Without that right nothing changes. Safety does not depend on it: a loop that runs late shuts the gate.
     """
-    with suppress(PermissionError):
+    with suppress(PermissionError, AttributeError):  # only Linux has it
         os.sched_setscheduler(0, os.SCHED_FIFO if priority else os.SCHED_OTHER, os.sched_param(priority))

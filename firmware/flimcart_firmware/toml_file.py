@@ -44,6 +44,8 @@ def check_table(kind: type[M], table: object, prefix: str = "", other_keys: Sequ
                 problems[key] = "is missing"
             elif problem["type"] == "extra_forbidden":
                 problems[key] = "is not a setting here" + _hint(kind, key, other_keys)
+            elif problem["type"] == "tuple_type" and isinstance(problem["input"], dict):
+                problems[key] = f"needs double brackets: [[{key}]]"
             elif problem["type"] == "value_error":
                 problems[key] = str(problem["ctx"]["error"])
             else:

@@ -1,9 +1,11 @@
 """Cases, scans, gain, accounting and the video delay, through the whole loop on a fake clock."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from fake_box import MS, FakeBox
+from fake_box import CALIBRATION, MS, FakeBox
 from flimcart import messages
 from flimcart.messages import CaptureBackground, NewCase, StartScan, Stop, StreamWaveforms
 from flimcart_firmware import drivers
@@ -91,7 +93,7 @@ def test_gain_follows_a_thirtyfold_swing_and_changes_only_between_points(either_
     assert np.abs(after_middle_ms).min() > 1.5 * 1000 / 480
 
 
-@pytest.mark.parametrize(("before", "after"), [(0.4, 4.0), (4.0, 0.4)])
+@pytest.mark.parametrize(("before", "after"), [(0.4, 4.0), (4.0, 0.4), (1.5, 15.0), (15.0, 1.5)])
 def test_gain_recovers_from_a_tenfold_step_within_five_points(either_cart, before, after):
     cart = either_cart
     set_brightness(cart, (0, before))
@@ -167,12 +169,19 @@ def test_status_comes_several_times_a_second_with_gains_and_processing_time(cart
     assert cart.host.ask(Stop()).status.control_v == (0, 0, 0)
 
 
-def test_a_simulated_model_gives_lifetimes_but_no_calls_on_a_real_digitizer(cart):
+def test_a_simulated_model_gives_lifetimes_but_no_calls_on_a_real_digitizer(tmp_path):
+    cart = FakeBox(tmp_path, replace(CALIBRATION, simulated=False))
     cart.hardware.digitizer.simulated = False
     cart.scanning().run(200)
     assert "simulated tissue" in cart.status.no_calls
     assert {(point.label, point.score) for point in cart.points} == {(None, None)}
     assert 3 < cart.points[-1].lifetimes_ns[0] < 6
+
+
+def test_a_real_digitizer_is_not_run_on_a_calibration_left_from_the_bench(cart):
+    cart.hardware.digitizer.simulated = False
+    assert "simulated calibration" in cart.host.ask(CaptureBackground()).detail
+    assert not cart.light
 
 
 class LateCamera(drivers.Camera):

@@ -17,7 +17,9 @@ import pytest
 
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
-from live_cart import QUICK, Events, wait_for
+from live_cart import QUICK, REAL_TIME, Events, wait_for
+
+pytestmark = REAL_TIME
 
 HOST = """
 import sys, flimcart

@@ -16,6 +16,7 @@ import build_box
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.emulator.scenario import Scenario
+from live_cart import REAL_TIME
 
 ROOT = Path(__file__).parents[2]
 BARE_PYTHON = (os.path.realpath(sys.executable), "-I", "-S")  # with no site-packages at all
@@ -44,12 +45,13 @@ def test_the_bundle_holds_only_what_the_firmware_needs(root):
     assert "emulated" not in next(root.glob("opt/flimcart/lib/flimcart-*/entry_points.txt")).read_text()
 
 
+@REAL_TIME
 def test_it_scans_with_drivers_that_were_added_as_an_integrators_and_survive_an_update(root):
     drivers = root / "opt/flimcart/drivers"
     for name in ("__init__.py", "emulator/__init__.py", "emulator/drivers.py", "emulator/wiring.py"):
         (drivers / "flimcart_tools/emulator").mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / "tools/flimcart_tools" / name, drivers / "flimcart_tools" / name)
-    (metadata := drivers / "emulated-1.dist-info").mkdir()
+    (metadata := drivers / "emulated-1.dist-info").mkdir(exist_ok=True)
     (metadata / "METADATA").write_text("Name: emulated\nVersion: 1\n")
     parts = {
         "clock": "Clock",

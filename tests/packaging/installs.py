@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from live_cart import REAL_TIME
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -30,6 +32,7 @@ def run_demo(folder, out):
     assert summary["fraction_called"] > 0.8
 
 
+@REAL_TIME
 def test_the_demo_runs_from_git_and_from_a_wheel(tmp_path):
     url = f"git+{ROOT.as_uri()}"
     pip_install(tmp_path, url)
@@ -48,6 +51,9 @@ def test_the_sdk_installs_alone_with_no_compiler(tmp_path):
 import importlib.metadata, importlib.resources, importlib.util, flimcart
 assert importlib.metadata.version("flimcart-sdk") and not importlib.util.find_spec("flimcart_kernel")
 assert (importlib.resources.files("flimcart") / "py.typed").is_file()
-flimcart.connect, flimcart.Overlay(), flimcart.TissueTracker()
+flimcart.Overlay(), flimcart.TissueTracker()
+with flimcart.connect("replay:", speed=float("inf")) as cart:
+    assert sum(bool(point.label) for point in cart.points()) > 100
 """
-    subprocess.run([tmp_path / "venv/bin/python", "-c", code], cwd=tmp_path, check=True)
+    for arguments in (["-c", code], ["-m", "flimcart", "doctor"]):
+        subprocess.run([tmp_path / "venv/bin/python", *arguments], cwd=tmp_path, check=True)

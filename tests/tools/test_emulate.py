@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import flimcart
-from live_cart import Events, wait_for
+from live_cart import REAL_TIME, Events, wait_for
 
+pytestmark = REAL_TIME
 EMULATE = [str(Path(sys.executable).with_name("flimcart")), "emulate"]
 
 

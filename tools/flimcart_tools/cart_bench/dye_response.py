@@ -58,7 +58,7 @@ def impulse_responses(
 ) -> Floats:
     """For rows of one channel's mean decays, less their background, with the clearest last.
 
-    A decay y is the response convolved with exp(−t/τ), so the response is y + τ·dy/dt. The probe's reflection,
+    A decay y is the response convolved with exp(−t/τ), so the response is y + τ·dy/dt. The reflection,
     about `echo_ns` after the pulse, is taken out: it belongs to the probe, and each case measures its own.
     """
     samples, first = decays_v.shape[1], max(round((pulse_ns - _LEAD_NS) / sample_ns), 1)

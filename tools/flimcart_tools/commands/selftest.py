@@ -1,0 +1,47 @@
+"""`flimcart selftest`"""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+
+def selftest(
+    url: Annotated[str, Argument(help="The cart's URL. By default, the one cart on USB.")] = "usb:",
+    dye_ns: Annotated[list[float] | None, Option(help="The dye's lifetime, or one for each channel.")] = None,
+    seconds: Annotated[float, Option(min=1, max=240, help="Length of the scan.")] = 10.0,
+    max_error_ns: Annotated[float, Option(min=0, help="Of each channel's mean lifetime.")] = 0.1,
+    max_latency_ms: Annotated[float, Option(min=0, help="At the 99th percentile.")] = 10.0,
+    max_video_delay_ms: Annotated[float, Option(min=0)] = 250.0,
+    video: Annotated[bool, Option(help="Whether the cart has a video tap to check.")] = True,
+    out: Annotated[
+        Path | None, Option(help="The report's folder. By default it is named by the time.")
+    ] = None,
+) -> None:
+    """Accept a cart on a dye standard. It writes a report, and exits with 1 if any check fails."""
+    from flimcart_tools.cart_bench import operator
+    from flimcart_tools.cart_bench.report import write_report
+    from flimcart_tools.cart_bench.selftest_checks import Limits, judge, plot
+    from flimcart_tools.cart_bench.selftest_run import Gag, gather
+    from flimcart_tools.output import prepare_output
+
+    gag, out = Gag(url), out or Path(time.strftime("selftest-%Y%m%d-%H%M%S"))
+    with gag.connect() as cart:
+        info, lifetimes_ns = cart.info, operator.dye_lifetimes(cart, dye_ns)
+        operator.confirm_laser(cart)
+        prepare_output(out / "report.html")
+        evidence, status = gather(cart, gag, seconds), cart.status
+    video_ms = max_video_delay_ms if video else None
+    limits = Limits(lifetimes_ns, info.shot_rate_hz, max_error_ns, max_latency_ms, video_ms)
+    facts: dict[str, object] = {
+        "simulated": status.simulated,
+        "time": time.strftime("%Y-%m-%d %H:%M:%S %z"),
+        "serial": info.serial,
+        "firmware_version": info.firmware_version,
+        "simd": info.simd,
+        "calibration_sha256": status.calibration_sha256,
+    }
+    title = f"Self-test of {info.serial}{' (simulated)' if status.simulated else ''}"
+    if not write_report(out, title, facts, judge(evidence, limits), plot(evidence, limits)):
+        raise Exit(1)
