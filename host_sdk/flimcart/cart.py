@@ -177,6 +177,7 @@ class Cart:
             self._source.recorder = self._recorder = recorder = Recorder(
                 Path(path),
                 replace(self.info, status=self.status),
+                time.monotonic_ns(),
                 self._stream.lost,
                 overwrite=overwrite,
                 raw=raw,

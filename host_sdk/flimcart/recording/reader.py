@@ -112,7 +112,7 @@ class Recording:
         if prefix != PREFIX:
             version = int.from_bytes(prefix[len(MAGIC) :], "little")
             raise RecordingError(
-                f"{self.path}: recording format {version}, but this flimcart reads {layout.VERSION}; upgrade it"
+                f"{self.path}: recording format {version}, but this SDK reads {layout.VERSION}; upgrade it"
             )
 
     def _walk(self) -> Iterator[Chunk]:

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.errors import RecordingError
-from flimcart.messages import Message, Piece, Upload, Welcome
+from flimcart.messages import Measurement, Message, Piece, Upload, Welcome
 from flimcart.recording.box_files import BoxFiles
 from flimcart.recording.layout import PREFIX, Entry, Kind, Opening, Tally, encode_chunk, encode_messages
 
@@ -45,6 +45,7 @@ class Recorder:
         self,
         path: Path,
         welcome: Welcome,
+        host_ns: int,
         link_losses: Counter[str],
         *,
         overwrite: bool = False,
@@ -54,7 +55,8 @@ class Recorder:
     ) -> None:
         self.path, self.raw = path, raw
         self.error: RecordingError | None = None
-        self.bytes_written = self.frames_dropped = self.messages_dropped = 0
+        self.points = self.frames = self.bytes_written = 0
+        self.frames_dropped = self.messages_dropped = 0
         self.files = BoxFiles(lambda name, content: self._whole_files.append((name, content)), enabled=raw)
         self._link_losses, self._earlier_losses = link_losses, link_losses.copy()
         self._before_closing = before_closing
@@ -72,7 +74,8 @@ class Recorder:
             ) from None
         except OSError as error:
             raise RecordingError(f"{path}: cannot record there: {error.strerror}") from error
-        self._begin(Opening(created_utc=datetime.now(UTC).isoformat(timespec="seconds"), crop=crop), welcome)
+        created_utc = datetime.now(UTC).isoformat(timespec="seconds")
+        self._begin([(Opening(created_utc=created_utc, crop=crop), host_ns), (welcome, host_ns)])
         self._threads = [
             threading.Thread(target=self._run, args=(work,), name="flimcart recorder", daemon=True)
             for work in (self._write_messages, self._write_frames, self._sync)
@@ -90,13 +93,17 @@ class Recorder:
     def active(self) -> bool:
         return not (self.error or self._closing.is_set())
 
-    def add_frame(self, frame: NDArray[np.uint8], host_ns: int | None = None) -> None:
-        """Save a BGR frame of the host's video, with nothing drawn on it, and its time of arrival."""
+    def add_frame(self, frame: NDArray[np.uint8], host_ns: int | None = None, *, missed: int = 0) -> None:
+        """Save a BGR frame of the host's video, with nothing drawn on it, and its time of arrival.
+
+        `missed` frames never reached the caller, and are added to `frames_dropped`.
+        """
         if np.ndim(frame) != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:
             raise ValueError(f"a frame is a uint8 BGR array, (height, width, 3), not {np.shape(frame)}")
         if not 0 < frame.shape[0] * frame.shape[1] <= MAX_FRAME_PIXELS:
             raise ValueError(f"a frame has 1 to {MAX_FRAME_PIXELS:,} pixels, not {frame.shape[1::-1]}")
         if self.active:
+            self.frames_dropped += missed
             try:
                 self._frames.put_nowait(
                     (frame.copy(), time.monotonic_ns() if host_ns is None else int(host_ns))
@@ -131,9 +138,8 @@ class Recorder:
         if self.error:
             raise self.error
 
-    def _begin(self, opening: Opening, welcome: Welcome) -> None:
-        now_ns = time.monotonic_ns()
-        chunk = encode_chunk(Kind.OPENING, now_ns, encode_messages([(opening, now_ns), (welcome, now_ns)]))
+    def _begin(self, entries: list[Entry]) -> None:
+        chunk = encode_chunk(Kind.OPENING, entries[0][1], encode_messages(entries))
         try:
             self._write(PREFIX + 2 * chunk)  # twice, because nothing else can be read without it
         except OSError as error:
@@ -172,6 +178,7 @@ class Recorder:
         for first in range(0, len(entries), _MESSAGES_PER_CHUNK):
             some = entries[first : first + _MESSAGES_PER_CHUNK]
             self._write(encode_chunk(Kind.MESSAGES, some[-1][1], encode_messages(some)))
+            self.points += sum(isinstance(message, Measurement) for message, _ in some)
         while self._whole_files:
             name, content = self._whole_files.popleft()
             payload = bytes.fromhex(name) + zlib.compress(content, 1)
@@ -185,6 +192,7 @@ class Recorder:
 
                 jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
                 self._write(encode_chunk(Kind.FRAME, host_ns, jpeg.tobytes()))
+                self.frames += 1
 
     def _sync(self) -> None:
         """Against a power cut. It can take seconds, so it has a thread to itself."""

@@ -20,14 +20,13 @@ _COLUMNS = (
 
 
 class PointTable:
-    def __init__(self, file: TextIO, channels: int, point_period_s: float, simulated: bool) -> None:
+    def __init__(self, file: TextIO, channels: int, simulated: bool) -> None:
         self._writer = csv.writer(file, lineterminator="\n")
-        self._period_s = point_period_s
         self._simulated = str(simulated).lower()
         names = [name.format(channel + 1) for name, _ in _COLUMNS for channel in range(channels)]
         self._writer.writerow(["point", "time_s", "status", *names, "score", "label", "simulated"])
 
-    def add(self, block: AnalyzedBlock) -> None:
+    def add(self, block: AnalyzedBlock, times_s: Floats) -> None:
         points = block.points
         ratios = points.intensities / points.intensities.sum(axis=1, keepdims=True)
         quantities = (
@@ -37,7 +36,7 @@ class PointTable:
         numbers = block.first_point + np.arange(len(block.status))
         columns = [
             numbers.tolist(),
-            _cells(numbers * self._period_s, "{:.5f}"),
+            _cells(times_s, "{:.5f}"),
             block.status.tolist(),
             *(
                 _cells(each, form)

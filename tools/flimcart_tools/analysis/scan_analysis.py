@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,15 @@ class AnalyzedBlock:
     points: Points
 
 
+class OnePoint(NamedTuple):
+    """What a plot of a fit needs. The arrays have one row."""
+
+    kernel: Kernel
+    calibration: Calibration
+    shots: NDArray[np.int16]
+    control_v: Floats
+
+
 class ScanAnalysis:
     """Measures the probe from the background and a survey of the scan, and then runs the kernel."""
 
@@ -66,6 +76,15 @@ class ScanAnalysis:
 
     def blocks(self) -> Iterator[AnalyzedBlock]:
         return map(self._analyze, self.scan.blocks())
+
+    def timed_blocks(self) -> Iterator[tuple[AnalyzedBlock, Floats]]:
+        """With each point's seconds since the first."""
+        period_s = self.scan.shots_per_point / self.scan.rate_hz
+        return ((each, (each.first_point + np.arange(len(each.status))) * period_s) for each in self.blocks())
+
+    def one_point(self, point: int) -> OnePoint:
+        block = self.scan.read(point, 1)
+        return OnePoint(self.kernel, self.calibration, block.shots, block.control_v)
 
     def caveats(self) -> Iterator[str]:
         """What the user should know of this scan, beyond its points' statuses."""

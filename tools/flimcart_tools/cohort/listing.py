@@ -1,7 +1,7 @@
 """COHORT.csv: a row for each scan. Everything that can be checked quickly is checked here."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,7 +31,7 @@ class Entry:
     labels_file: Path | None
 
 
-def read_cohort(path: Path) -> list[Entry]:
+def read_cohort(path: Path, contexts: Collection[str] = ("cavity",)) -> list[Entry]:
     rows = read_sheet(path, ("patient", "scan", "labels")).rows
     if not 1 <= len(rows) <= MAX_SCANS:
         raise InputError(f"{path}: it lists {len(rows)} scans, not 1 to {MAX_SCANS}")
@@ -49,7 +49,7 @@ def read_cohort(path: Path) -> list[Entry]:
             raise row.error(f"{row['scan']} is listed twice: row {first.line} has the same scan")
         # Two spellings of one patient would put that patient on both sides of a fold.
         patient = names.setdefault(" ".join(row["patient"].casefold().split()), row["patient"])
-        entries.append(_entry(row, patient, calibrations))
+        entries.append(_entry(row, patient, calibrations, contexts))
         channels, expected = entries[-1].source.channels, entries[0].source.channels
         if channels != expected:
             raise row.error(
@@ -61,7 +61,9 @@ def read_cohort(path: Path) -> list[Entry]:
     return entries
 
 
-def _entry(row: Row, patient: str, calibrations: Callable[[tuple[Path, ...]], Calibration]) -> Entry:
+def _entry(
+    row: Row, patient: str, calibrations: Callable[[tuple[Path, ...]], Calibration], contexts: Collection[str]
+) -> Entry:
     scan = _file(row, "scan")
     background = _file(row, "background") if row["background"] else None
     given = [number for number in range(1, 5) if row[f"detector{number}"]]
@@ -70,7 +72,7 @@ def _entry(row: Row, patient: str, calibrations: Callable[[tuple[Path, ...]], Ca
     detectors = tuple(_file(row, f"detector{number}") for number in given)
     labels_file = None if row["labels"].casefold() == "healthy" else _file(row, "labels")
     try:
-        source = open_source(scan, background, calibrations(detectors) if detectors else None)
+        source = open_source(scan, background, calibrations(detectors) if detectors else None, contexts)
         labels = np.full(source.points, HEALTHY, np.int8)
         if labels_file:
             labels = read_labels(labels_file, source.points)
@@ -78,6 +80,17 @@ def _entry(row: Row, patient: str, calibrations: Callable[[tuple[Path, ...]], Ca
         raise row.error(str(error)) from error
     if (labels == UNLABELLED).all():
         raise row.error(f"{labels_file} labels no point")
+    if source.cases is not None:
+        labels[source.cases == 0] = UNLABELLED
+        cases = np.unique(source.cases[labels != UNLABELLED])
+        if not cases.size:
+            raise row.error(
+                f"{labels_file} labels no point of a {' or '.join(contexts)} scan: see --contexts"
+            )
+        if cases.size > 1:
+            raise row.error(
+                f"{scan} holds {cases.size} cases, and a row is one patient: label only one of them"
+            )
     return Entry(row, patient, source, labels, (scan, *filter(None, [background]), *detectors), labels_file)
 
 

@@ -15,6 +15,12 @@ class Cdt(StrEnum):
     CONCATENATED = "concatenated"
 
 
+class Context(StrEnum):
+    CAVITY = "cavity"
+    SURFACE = "surface"
+    SPECIMEN = "specimen"
+
+
 def _share(value: float) -> float:
     if not 0 < value < 1:
         raise BadParameter("give a share between 0 and 1, such as 0.8")
@@ -34,7 +40,14 @@ Specificity = Annotated[
 CdtChoice = Annotated[Cdt, Option(help="The features: a CDT for each channel, or the paper's single one.")]
 Eta = Annotated[float, Option(callback=_margin, help="GODS's margin η.")]
 LabSettings = Annotated[bool, Option("--lab-settings", help="Deconvolve as the lab's MATLAB tool does.")]
+Contexts = Annotated[
+    list[Context] | None, Option(help="Which of a recording's scans to use. By default, those of the cavity.")
+]
 Jobs = Annotated[int | None, Option(min=1, max=256, help="Worker processes. By default, one for each core.")]
+
+
+def chosen(contexts: list[Context] | None) -> list[str]:
+    return [each.value for each in contexts or [Context.CAVITY]]
 
 
 def kernel_settings(cdt: Cdt, lab_settings: bool) -> Settings:

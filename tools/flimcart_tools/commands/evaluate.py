@@ -17,6 +17,7 @@ def evaluate(
         bool, Option("--svm", help="Add the supervised SVM, which learns from cancer too.")
     ] = False,
     lab_settings: options.LabSettings = False,
+    contexts: options.Contexts = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Compare GODS with its baselines on a cohort, leaving one patient out at a time."""
@@ -26,7 +27,7 @@ def evaluate(
     from flimcart_tools.cohort.study import run_study
     from flimcart_tools.output import prepare_output, replacing
 
-    entries = read_cohort(cohort)
+    entries = read_cohort(cohort, options.chosen(contexts))
     page, metrics = out / "report.html", out / "metrics.json"
     for path in (page, metrics):
         prepare_output(path, [cohort])

@@ -17,6 +17,7 @@ def train(
         Option("--simulated", help="Mark the model as simulated, though its files do not say so."),
     ] = False,
     lab_settings: options.LabSettings = False,
+    contexts: options.Contexts = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Train GODS on a cohort's healthy points, for the box."""
@@ -28,7 +29,7 @@ def train(
     from flimcart_tools.cohort.study import run_study
     from flimcart_tools.output import prepare_output
 
-    entries = read_cohort(cohort)
+    entries = read_cohort(cohort, options.chosen(contexts))
     prepare_output(out, [cohort, *(path for entry in entries for path in (*entry.files, entry.labels_file))])
     method = gods_method(eta)
     study = run_study(entries, options.kernel_settings(cdt, lab_settings), [method], specificity, jobs or -1)

@@ -1,0 +1,1 @@
+"""Labels for a recording's points, from a reference frame that someone has painted."""

@@ -1,0 +1,154 @@
+"""`flimcart record`: one background and one scan, saved with the host's video."""
+
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import flimcart
+from flimcart.messages import Context
+from flimcart_firmware.scheduling import HOST_PRIORITY, set_priority
+from flimcart_kernel import InputError
+from flimcart_tools.cart_bench import operator
+from flimcart_tools.output import note
+from flimcart_tools.overwriting import require_free
+
+if TYPE_CHECKING:
+    from flimcart.video_source import VideoSource
+
+_LAST_FRAMES_S = 0.6  # the video is late, by up to half a second
+_NO_VIDEO_S = 2.0
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def record_case(
+    url: str | None,
+    out: Path,
+    source: str | None,
+    crop: tuple[float, float, float, float],
+    context: Context,
+    seconds: float | None,
+    *,
+    reset_fault: bool,
+    overwrite: bool,
+) -> None:
+    require_free(out, [Path(source)] if source else [], overwrite=overwrite)
+    for number in _STOP_SIGNALS:  # a shell starts a background job with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        video = stack.enter_context(_open_video(source)) if source else None
+        # Raw shots are 1.2 MB/s, and a reading thread that falls half a second behind ends the scan.
+        sys.setswitchinterval(0.0005)
+        set_priority(HOST_PRIORITY)
+        cart = stack.enter_context(flimcart.connect(url))
+        set_priority(0)
+        if reset_fault:
+            cart.reset_fault()
+        if fault := cart.status.fault:
+            raise InputError(f"the cart has a fault ({fault.cause}): {fault.detail} Then give --reset-fault.")
+        operator.confirm_laser(cart)
+        cart.new_case()
+        recorder, scanned = cart.record(out, overwrite=overwrite, crop=crop), False
+        try:
+            with recorder, _filming(video, recorder), _stopping(cart):
+                _take_background(cart, context)
+                if not recorder.error:
+                    cart.start_scan(context)
+                    scanned = True
+                    _follow_scan(cart, recorder, seconds)
+        finally:
+            if scanned and not recorder.error:
+                _report(cart, recorder)
+            elif not scanned and out.is_file():  # or it would stand in the way of the next try
+                out.unlink()
+                note("No scan began, so no recording is kept.")
+    if not scanned:
+        raise InputError("stopped before the scan")
+
+
+def _take_background(cart: flimcart.Cart, context: Context) -> None:
+    operator.place_probe(cart, "air")
+    note("Warming the lasers up and taking the background.")
+    cart.capture_background()
+    if cart.info.real_laser and context != "standard":
+        note("Bring the probe to the tissue, then press Enter.")
+        input()
+    else:
+        operator.place_probe(cart, "standard")
+
+
+def _follow_scan(cart: flimcart.Cart, recorder: flimcart.Recorder, seconds: float | None) -> None:
+    note("Scanning and recording. Ctrl-C stops." if seconds is None else f"Scanning for {seconds:g} s.")
+    end_s = time.monotonic() + (seconds or math.inf)
+    for _ in cart.points():
+        if recorder.error or time.monotonic() >= end_s:
+            return
+
+
+@contextmanager
+def _stopping(cart: flimcart.Cart) -> Iterator[None]:
+    """However the block ends, the lasers go off before anything else is tidied."""
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        for number in _STOP_SIGNALS:  # a second Ctrl-C must not cost the file its end
+            signal.signal(number, signal.SIG_IGN)
+        with suppress(flimcart.FlimcartError):
+            cart.stop_scan()
+
+
+def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
+    lost, scan = cart.losses.points_lost, cart.status.scan
+    print(
+        f"Wrote {recorder.path}, {recorder.bytes_written / 1e6:.1f} MB: {recorder.points} "
+        f"{'simulated ' * cart.info.status.simulated}points and {recorder.frames} frames of video. "
+        f"The scan's end: {(scan and scan.end) or 'a lost link'}."
+    )
+    if lost or recorder.messages_dropped or recorder.frames_dropped:
+        note(
+            f"The link lost {lost} points. A slow disk or host cost {recorder.messages_dropped} messages "
+            f"and {recorder.frames_dropped} frames."
+        )
+
+
+def _open_video(source: str) -> "VideoSource":
+    import cv2
+
+    from flimcart_tools.video_file import quieten_opencv
+
+    quieten_opencv()
+    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
+    return flimcart.VideoSource(source)
+
+
+@contextmanager
+def _filming(video: "VideoSource | None", recorder: flimcart.Recorder) -> Iterator[None]:
+    if video is None:
+        yield
+        return
+    done = threading.Event()
+
+    def film() -> None:
+        seen_s, earlier = time.monotonic(), video.dropped
+        while not done.is_set():
+            if frame := video.read(0.1):
+                recorder.add_frame(*frame, missed=video.dropped - earlier)
+                seen_s, earlier = time.monotonic(), video.dropped
+            elif time.monotonic() - seen_s > _NO_VIDEO_S:
+                note(f"No video from {video.name}. Points are still recorded, but cannot be labelled.")
+                seen_s = math.inf
+
+    thread = threading.Thread(target=film, daemon=True)
+    thread.start()
+    try:
+        yield
+        time.sleep(_LAST_FRAMES_S)
+    finally:
+        done.set()
+        thread.join()
