@@ -20,6 +20,7 @@ from flimcart_kernel.calibration import Floats
 from flimcart_tools.names import by_plain_name, plain
 
 _LEAD_IN_BYTES = 28
+_UNWRITTEN_BYTES = 64  # fewer zeros may be true values
 
 
 @dataclass
@@ -100,17 +101,16 @@ def open_file(path: Path) -> BinaryIO:
 def index_tdms(file: BinaryIO) -> Tdms:
     if file.read(4) != b"TDSm":
         raise InputError("not a TDMS file" if file.tell() else "the file is empty")
-    size = file.seek(0, 2)
+    size = _written_bytes(file)
     file.seek(0)
     log_manager.set_level(logging.ERROR)  # a short file is reported by the caller, in points
     reader = TdmsReader(file)
+    reader._data_file_size = size
     try:
         reader.read_metadata()
     except Exception as error:  # npTDMS raises whatever its parser first trips on
         good_to = reader._segments[-1].next_segment_pos if reader._segments else 0
-        file.seek(good_to)
-        # A crash can leave the file's last blocks allocated but never written.
-        if not good_to or any(file.read(_LEAD_IN_BYTES)):
+        if good_to + _LEAD_IN_BYTES < size:
             raise InputError(f"damaged at byte {good_to} ({error!s:.80})") from error
     segments = reader._segments
     tdms = Tdms(
@@ -130,6 +130,17 @@ def index_tdms(file: BinaryIO) -> Tdms:
     for segment in segments:
         _add_runs(segment, series)
     return tdms
+
+
+def _written_bytes(file: BinaryIO) -> int:
+    """A crash can leave a file's last blocks allocated but never written, so that they read as zeros."""
+    size = end = file.seek(0, 2)
+    while end:
+        start = file.seek(max(end - (1 << 20), 0))
+        end = start + len(file.read(end - start).rstrip(b"\0"))
+        if end > start:
+            break
+    return end if size - end >= _UNWRITTEN_BYTES else size
 
 
 def _add_runs(segment: Any, series: dict[str, Series]) -> None:
