@@ -24,7 +24,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def edited(original):
-    """Writes a changed COHORT.csv beside the original, with the cancer patient in row 2 and its own labels."""
+    """Writes a changed COHORT.csv beside the original, with the cancer patient and its labels in row 2."""
     header, *rows = original.read_text().splitlines()
     rows.sort(key=lambda row: "truth" not in row)
     truth = rows[0].split(",")[2]
