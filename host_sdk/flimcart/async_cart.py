@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager, suppress
 from os import PathLike
 from typing import TypeVar
 
-from flimcart.cart import Cart, Event, connect
+from flimcart.cart import Cart, connect
 from flimcart.errors import FlimcartError
+from flimcart.events import Event
 from flimcart.messages import Background, Context, Scan
 from flimcart.placement import Point
 
@@ -18,11 +19,11 @@ _POLL_S = 0.005
 
 @asynccontextmanager
 async def connect_async(
-    url: str | None = None, *, timeout_s: float = 5.0, queue_size: int = 4096
+    url: str | None = None, *, timeout_s: float = 5.0, queue_size: int = 4096, speed: float | None = None
 ) -> AsyncIterator["AsyncCart"]:
     """As `connect`, for `async with`."""
     opening = asyncio.ensure_future(
-        asyncio.to_thread(connect, url, timeout_s=timeout_s, queue_size=queue_size)
+        asyncio.to_thread(connect, url, timeout_s=timeout_s, queue_size=queue_size, speed=speed)
     )
     try:
         yield AsyncCart(await asyncio.shield(opening))
@@ -80,9 +81,8 @@ class AsyncCart:
         while True:
             if self._next_point is None:
                 self._next_point = asyncio.ensure_future(asyncio.to_thread(self._take_point))
-            await asyncio.wait(
-                [self._next_point]
-            )  # unlike a plain await, this leaves it running if cancelled
+            # Unlike a plain await, this leaves it running if cancelled.
+            await asyncio.wait([self._next_point])
             taken, self._next_point = self._next_point, None
             if (point := taken.result()) is None:
                 return

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 Frame = NDArray[np.uint8]
 Colour = tuple[int, int, int]
 
-WHITE, BLACK, AMBER, VIOLET = (255, 255, 255), (0, 0, 0), (0, 190, 255), (230, 60, 150)
+WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+AMBER, VIOLET, RED = (0, 190, 255), (230, 60, 150), (30, 20, 170)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 

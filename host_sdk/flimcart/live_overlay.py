@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart.captions import Frame, draw_status
-from flimcart.cart import Cart, Event
+from flimcart.cart import Cart
+from flimcart.events import Event
 from flimcart.host_delay import HostDelay
 from flimcart.messages import Beam, Blinks, Scan, Status
 from flimcart.overlay import Overlay

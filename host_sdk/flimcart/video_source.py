@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.errors import FlimcartError
+from flimcart.recording.replay import SCHEME
 
 TIMEOUT_MS = 5000
 RETRY_S = 0.5
@@ -27,7 +28,15 @@ class VideoSource:
 
     OpenCV queues frames and dates them badly, so a thread reads each at once and stamps it. Frames that the
     application was too slow to take are counted in `dropped`. A source that fails is reopened.
+    `replay:FILE` is the video of the recording that `connect` is playing.
     """
+
+    def __new__(cls, source: int | str | os.PathLike[str]) -> "VideoSource":
+        if str(source).startswith(SCHEME):
+            from flimcart.recording.replay_video import ReplayVideo  # which imports this module
+
+            return super().__new__(ReplayVideo)
+        return super().__new__(cls)
 
     def __init__(self, source: int | str | os.PathLike[str]) -> None:
         self.name = str(source)

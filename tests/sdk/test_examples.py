@@ -13,17 +13,26 @@ import pytest
 
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
-from live_cart import QUICK
+from live_cart import QUICK, REAL_TIME
 
 EXAMPLES = Path(__file__).parents[2] / "host_sdk/examples"
 
+pytestmark = REAL_TIME
+
 
 @pytest.fixture(scope="module")
-def emulator():
-    with Emulator(
-        QUICK.model_copy(update={"camera": True, "sweep_s": 7, "patch_shorter_ns": (1.5,) * 3})
-    ) as running:
+def shared_emulator():
+    changes = {"camera": True, "sweep_s": 7, "patch_shorter_ns": (1.5,) * 3}
+    with Emulator(QUICK.model_copy(update=changes)) as running:
         yield running
+
+
+@pytest.fixture
+def emulator(shared_emulator):
+    with flimcart.connect(shared_emulator.url) as cart:
+        if cart.status.fault:  # left by a try that a pause of the machine cut short
+            cart.reset_fault()
+    return shared_emulator
 
 
 def run(name, *arguments, cwd=None):

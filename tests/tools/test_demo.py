@@ -13,10 +13,12 @@ from flimcart_firmware.config import LimitsConfig
 from flimcart_tools.demo import run_demo
 from flimcart_tools.emulator.scenario import Scenario
 from flimcart_tools.emulator.tissue import Patch
+from live_cart import REAL_TIME
 
 DEMO = [str(Path(sys.executable).with_name("flimcart")), "demo", "--headless"]
 
 
+@REAL_TIME
 def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     limits = LimitsConfig(scan_s=6)
     scenario = Scenario(patch_shorter_ns=(1.5, 1.5, 1.5), sweep_s=12, limits=limits, controller_speed=25)

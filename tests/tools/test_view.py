@@ -1,5 +1,6 @@
 """`flimcart view` in a real window, driven by its keys."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import cv2
 import numpy as np
 import pytest
 
+import flimcart
 from flimcart_tools.emulator.launcher import Emulator
-from live_cart import QUICK, Events, wait_for
+from live_cart import QUICK, REAL_TIME, Events, wait_for
 
 VIEW = [str(Path(sys.executable).with_name("flimcart")), "view"]
 
@@ -28,8 +30,9 @@ def display():
             server.terminate()
 
 
+@REAL_TIME
 def test_a_case_from_the_keyboard(display, tmp_path):
-    events = Events(tmp_path / "events")
+    events, case = Events(tmp_path / "events"), tmp_path / "case.flimrec"
 
     def xdotool(*arguments):
         return subprocess.run(["xdotool", *arguments], env=display, capture_output=True, text=True).stdout
@@ -44,19 +47,18 @@ def test_a_case_from_the_keyboard(display, tmp_path):
         return picture, np.sum(picture[..., 1] > picture[..., 2] + 20)
 
     with Emulator(QUICK.model_copy(update={"camera": True}), events.path) as emulator:
-        command = [*VIEW, emulator.url, "--video", emulator.video_url, "--snapshots", tmp_path]
+        command = [*VIEW, emulator.url, "--video", emulator.video_url, "--out", tmp_path, "--record", case]
         with subprocess.Popen(
             ["timeout", "60", *command], env=display, stdout=subprocess.PIPE, text=True
         ) as viewer:
             try:
-                window = wait_for(lambda: xdotool("search", "--onlyvisible", "--name", "^flimcart$")).split()[
-                    0
-                ]
-                xdotool("windowfocus", "--sync", window)
+                assert viewer.stdout.readline() == f"Recording to {case}\n"
+                windows = wait_for(lambda: xdotool("search", "--onlyvisible", "--name", "^flimcart$"))
+                xdotool("windowfocus", "--sync", windows.split()[0])
                 assert "background" in press("s")
                 assert "Background taken" in press("b")
-                xdotool("key", "s")
-                wait_for(lambda: snapshot()[1] > 1000)
+                assert press("s") == "Scan 1 started.\n"
+                wait_for(lambda: snapshot()[1] > 1000 or events.dark_at_s())
                 assert events.dark_at_s() is None
 
                 emulator.call("interlock", closed=False)
@@ -68,8 +70,9 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 assert [press("m") for _ in range(3)][-1] == "Map: lifetime 1.\n"
                 wait_for(lambda: snapshot()[0][360, 1260, 1] > 200)  # the middle of the lifetime bar
                 assert [press("m") for _ in range(3)][-1] == "Map: calls.\n"
-                assert "New case" in press("n")
+                assert f"New case. Take a background. Saved {case}" in press("n")
                 wait_for(lambda: snapshot()[1] < 10)
+                assert press("v").startswith(f"Saved {tmp_path}/flimcart-")
                 emulator.call("video", connected=False)
                 wait_for(lambda: not snapshot()[0][200:600].any())
                 emulator.call("video", connected=True)
@@ -77,6 +80,11 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 assert viewer.wait(20) == 0
             finally:
                 viewer.terminate()
+
+    with flimcart.connect(f"replay:{case}", speed=math.inf) as cart:
+        assert len(cart.recording.frames_host_ns) > 5
+        cart.start_scan()
+        assert next(cart.points()).index == 0
 
 
 def test_no_display_gets_one_line():

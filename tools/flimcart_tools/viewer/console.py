@@ -4,19 +4,19 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from datetime import datetime
-from pathlib import Path
+from functools import partial
 
-import cv2
 import numpy as np
 
-from flimcart.captions import Frame, draw_status
-from flimcart.cart import Cart, Reconnected
+from flimcart.captions import AMBER, BLACK, RED, WHITE, Frame, draw_label, draw_status
+from flimcart.cart import Cart
+from flimcart.events import Disconnected, Reconnected
 from flimcart.live_overlay import LiveOverlay
 from flimcart.messages import Context
 from flimcart.overlay import MapType, Palette
 from flimcart.video_source import VideoSource
 from flimcart_tools.video_file import at_720p
+from flimcart_tools.viewer.case_files import CaseFiles
 from flimcart_tools.viewer.panel import Panel
 
 STALE_VIDEO_S = 0.5
@@ -27,36 +27,43 @@ ESCAPE = "\x1b"
 
 
 class Console:
-    """Commands run on other threads, so the picture stays live and a stop never waits behind a start."""
+    """Commands run on other threads, so the picture stays live and a stop waits for no start or disk."""
 
-    def __init__(self, cart: Cart, video: VideoSource, live: LiveOverlay, snapshots: Path) -> None:
+    def __init__(self, cart: Cart, video: VideoSource, live: LiveOverlay, files: CaseFiles) -> None:
         self.full_screen = self.finished = False
-        self._cart, self._video, self._live, self._snapshots = cart, video, live, snapshots
-        self._workers = ThreadPoolExecutor(4)
-        self._running: Future[object] | None = None
+        self._cart, self._video, self._live, self._files = cart, video, live, files
+        self._commander, self._stopper, self._clerk = (ThreadPoolExecutor(1) for _ in range(3))
+        self._running: Future[str] | None = None
         self._context = CONTEXTS[0]
         self._notice = ("", 0.0)
         self._picture: Frame = np.zeros((720, 1280, 3), np.uint8)
         self._frame_s = time.monotonic()
-        self._keys: dict[str, tuple[str, Callable[[], None]]] = {
-            "n": ("new case", lambda: self._command(cart.new_case, "New case. Take a background.")),
-            "b": ("background", lambda: self._command(cart.capture_background, "Background taken.")),
-            "s": ("start scan", lambda: self._command(lambda: cart.start_scan(self._context))),
+        self._keys: dict[str, tuple[str, Callable[[], object]]] = {
+            "n": ("new case", lambda: self._command(self._new_case)),
+            "b": ("background", lambda: self._command(self._background)),
+            "s": ("next scan" if cart.recording else "start scan", lambda: self._command(self._start)),
             " ": ("stop", self._stop),
-            "r": ("reset fault", lambda: self._command(cart.reset_fault, "Ready.")),
+            "r": ("reset fault", lambda: self._command(self._reset)),
             "t": ("scan type", self._next_context),
             "m": ("map type", self._next_map),
             "c": ("colours", self._next_palette),
-            "p": ("snapshot", self._snapshot),
+            "p": ("snapshot", lambda: self._submit(partial(files.snapshot, self._picture))),
+            "v": ("record", lambda: self._submit(files.toggle_recording)),
             "f": ("full screen", lambda: setattr(self, "full_screen", not self.full_screen)),
             "q": ("quit", lambda: setattr(self, "finished", True)),
         }
+        if cart.recording:
+            self._keys = {key: action for key, action in self._keys.items() if key not in "nbrtv"}
         self._panel = Panel(cart, [(key.strip() or "space", name) for key, (name, _) in self._keys.items()])
         cart.stream_waveforms(WAVEFORMS_EVERY)
 
     def close(self) -> None:
-        self._cart.close()  # which ends any command still waiting
-        self._workers.shutdown(cancel_futures=True)
+        try:
+            self._cart.close()  # which ends any command still waiting
+        finally:
+            for worker in (self._commander, self._stopper, self._clerk):
+                worker.shutdown(cancel_futures=True)
+        self._say(self._files.stop_recording())
 
     def press(self, key: str) -> None:
         if key == ESCAPE:
@@ -67,34 +74,50 @@ class Console:
 
     def next_picture(self) -> Frame:
         """The newest frame with its map, or a blank one that says why there is none."""
-        live, cart = self._live, self._cart
+        live = self._live
         if frame := self._video.read(0.1):
-            self._picture, self._frame_s = (
-                live.compose(*frame, captions=not self.full_screen),
-                time.monotonic(),
-            )
+            self._files.add_frame(frame)
+            self._picture = self._stamp(live.compose(*frame, captions=not self.full_screen))
+            self._frame_s = time.monotonic()
         else:
             live.take_events()
-            if time.monotonic() - self._frame_s > STALE_VIDEO_S:
-                self._picture = np.zeros_like(self._picture)
-                emitting = cart.connected and cart.status.emitting
-                warning = f"NO VIDEO from {self._video.name}"
-                draw_status(
-                    self._picture,
-                    live.status_line(),
-                    warning=warning,
-                    simulated=cart.status.simulated,
-                    emitting=emitting,
-                )
+            # A recording's last picture is its result, and its stamp says that it is not live.
+            if time.monotonic() - self._frame_s > STALE_VIDEO_S and not self._cart.recording:
+                self._picture = self._stamp(self._blank())
+        self._files.follow_cart()
         self._panel.follow(live.events)
-        if any(isinstance(event, Reconnected) for event in live.events):
-            self._submit(lambda: cart.stream_waveforms(WAVEFORMS_EVERY), "Reconnected.")
-        notice = self._notice[0] if time.monotonic() - self._notice[1] < NOTICE_S else ""
+        for event in live.events:
+            if isinstance(event, Reconnected):
+                self._submit(self._resume)
+            elif isinstance(event, Disconnected):
+                self._say(f"Disconnected: {event.reason}.")
         if self.full_screen:
             return self._picture
-        return np.hstack(
-            [at_720p(self._picture), self._panel.draw(live.overlay.shown_regions, self._facts(), notice)]
+        notice = self._notice[0] if time.monotonic() - self._notice[1] < NOTICE_S else ""
+        panel = self._panel.draw(live.overlay.shown_regions, self._facts(), notice)
+        return np.hstack([at_720p(self._picture), panel])
+
+    def _blank(self) -> Frame:
+        picture, cart = np.zeros_like(self._picture), self._cart
+        draw_status(
+            picture,
+            self._live.status_line(),
+            warning=f"NO VIDEO from {self._video.name}",
+            simulated=cart.status.simulated,
+            emitting=cart.connected and cart.status.emitting,
         )
+        return picture
+
+    def _stamp(self, picture: Frame) -> Frame:
+        height, width = picture.shape[:2]
+        corner, recorder = (width - height / 72, height - height / 72), self._files.recorder
+        if self._cart.recording:
+            draw_label(picture, "REPLAY", corner, (1, 1), BLACK, WHITE)
+        elif recorder and recorder.error:
+            draw_label(picture, "RECORDING FAILED: press v", corner, (1, 1), BLACK, AMBER)
+        elif recorder:
+            draw_label(picture, f"REC {recorder.bytes_written / 1e6:.0f} MB", corner, (1, 1), WHITE, RED)
+        return picture
 
     def _facts(self) -> list[str]:
         def ms(delay_ns: int | None) -> str:
@@ -107,31 +130,51 @@ class Console:
             f"delay: cart {ms(status.video_delay_ns)}, host {ms(self._live.video_delay_ns)}",
         ]
 
-    def _command(self, action: Callable[[], object], done: str = "") -> None:
+    def _command(self, action: Callable[[], str]) -> None:
         # Never queued: a start that waited its turn would fire the laser when nobody expects it.
         if self._running and not self._running.done():
             self._say("Still busy with the last command. Space stops it.")
         else:
             self._say("")
-            self._running = self._submit(action, done)
+            self._running = self._submit(action, self._commander)
+
+    def _new_case(self) -> str:
+        self._cart.new_case()
+        return f"New case. Take a background. {self._files.begin_case()}".strip()
+
+    def _background(self) -> str:
+        self._cart.capture_background()
+        return "Background taken."
+
+    def _start(self) -> str:
+        return f"Scan {self._cart.start_scan(self._context).number} started."
+
+    def _reset(self) -> str:
+        self._cart.reset_fault()
+        return "Ready."
+
+    def _resume(self) -> str:
+        self._cart.stream_waveforms(WAVEFORMS_EVERY)
+        return "Reconnected."
 
     def _stop(self) -> None:
         running = self._running
 
-        def stop() -> None:
+        def stop() -> str:
             while running and not running.done():  # a stop can overtake a start that is on its way
                 self._cart.stop_scan()
                 wait([running], 0.05)
             self._cart.stop_scan()
+            return "Stopped."
 
-        self._submit(stop, "Stopped.")
+        self._submit(stop, self._stopper)
 
-    def _submit(self, action: Callable[[], object], done: str) -> Future[object]:
-        def report(future: Future[object]) -> None:
+    def _submit(self, action: Callable[[], str], worker: ThreadPoolExecutor | None = None) -> Future[str]:
+        def report(future: Future[str]) -> None:
             if not future.cancelled():
-                self._say(str(future.exception() or done))
+                self._say(str(future.exception() or future.result()))
 
-        future = self._workers.submit(action)
+        future = (worker or self._clerk).submit(action)
         future.add_done_callback(report)
         return future
 
@@ -156,13 +199,3 @@ class Console:
         overlay = self._live.overlay
         overlay.style = replace(overlay.style, palette=next(p for p in Palette if p != overlay.style.palette))
         self._say(f"Colours: {overlay.style.palette}.")
-
-    def _snapshot(self) -> None:
-        path = self._snapshots / f"flimcart-{datetime.now():%Y%m%d-%H%M%S-%f}.png"
-        try:
-            self._snapshots.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as file:
-                file.write(cv2.imencode(".png", self._picture)[1].tobytes())
-            self._say(f"Saved {path}")
-        except OSError as error:
-            self._say(f"{path}: {error.strerror}")

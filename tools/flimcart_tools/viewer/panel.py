@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from flimcart.captions import AMBER, FONT, WHITE, Colour, Frame
-from flimcart.cart import Cart, Event
+from flimcart.cart import Cart
+from flimcart.events import Event
 from flimcart.messages import Waveforms
 from flimcart.placement import Point
 from flimcart.regions import Region

@@ -11,11 +11,12 @@ import numpy as np
 
 import flimcart
 from flimcart.captions import Frame
-from flimcart.live_overlay import LiveOverlay
+from flimcart.live_overlay import Crop, LiveOverlay
 from flimcart.overlay import Overlay, Style
 from flimcart.video_source import VideoSource
 from flimcart_kernel.errors import InputError
 from flimcart_tools.video_file import quieten_opencv
+from flimcart_tools.viewer.case_files import CaseFiles
 from flimcart_tools.viewer.console import Console
 
 
@@ -66,9 +67,10 @@ class Window:
 def run_viewer(
     url: str | None,
     source: str,
-    crop: tuple[float, float, float, float],
+    crop: tuple[float, float, float, float] | None,
     style: Style,
-    snapshots: Path,
+    folder: Path,
+    record: Path | None,
     *,
     full_screen: bool,
 ) -> None:
@@ -78,12 +80,15 @@ def run_viewer(
     cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        cart = stack.enter_context(flimcart.connect(url))
         video = stack.enter_context(VideoSource(source))
+        live = LiveOverlay(cart, Overlay(style), crop or (cart.recording.crop if cart.recording else Crop()))
+        files = CaseFiles(cart, live.crop, folder)
+        if record:
+            print(files.start_recording(record), flush=True)
         window = stack.enter_context(closing(Window("flimcart")))
-        cart = stack.enter_context(flimcart.connect(url))  # last in, so the lasers go off first
-        console = stack.enter_context(
-            closing(Console(cart, video, LiveOverlay(cart, Overlay(style), crop), snapshots))
-        )
+        # Last in, so the lasers go off first.
+        console = stack.enter_context(closing(Console(cart, video, live, files)))
         console.full_screen = full_screen
         while not console.finished:
             console.press(window.show(console.next_picture(), full_screen=console.full_screen))

@@ -1,0 +1,66 @@
+"""The viewer's snapshots and recordings."""
+
+import threading
+from datetime import datetime
+from pathlib import Path
+
+import cv2
+
+from flimcart.captions import Frame
+from flimcart.cart import Cart
+from flimcart.live_overlay import Crop
+from flimcart.recording.recorder import Recorder
+from flimcart.video_source import VideoFrame
+
+
+class CaseFiles:
+    """Files are named by the time, and never replace one. Methods that return text say what they did."""
+
+    def __init__(self, cart: Cart, crop: Crop, folder: Path) -> None:
+        self.recorder: Recorder | None = None
+        self._cart, self._crop, self._folder = cart, crop, folder
+        self._has_scan = False
+        self._changing = threading.RLock()
+
+    def snapshot(self, picture: Frame) -> str:
+        path = self._new_path("png")
+        with path.open("xb") as file:
+            file.write(cv2.imencode(".png", picture)[1].tobytes())
+        return f"Saved {path}"
+
+    def add_frame(self, frame: VideoFrame) -> None:
+        if recorder := self.recorder:
+            recorder.add_frame(*frame)
+
+    def follow_cart(self) -> None:
+        self._has_scan |= self._cart.status.state == "scanning"
+
+    def start_recording(self, path: Path | None = None) -> str:
+        with self._changing:
+            self.recorder = self._cart.record(path or self._new_path("flimrec"), crop=self._crop)
+            self._has_scan = False
+            return f"Recording to {self.recorder.path}"
+
+    def stop_recording(self) -> str:
+        with self._changing:
+            recorder, self.recorder = self.recorder, None
+            if recorder is None:
+                return ""
+            recorder.close()
+            dropped = f", less {recorder.frames_dropped} video frames" if recorder.frames_dropped else ""
+            return f"Saved {recorder.path}{dropped}"
+
+    def toggle_recording(self) -> str:
+        with self._changing:
+            return self.stop_recording() or self.start_recording()
+
+    def begin_case(self) -> str:
+        """One patient's scans never share a file with the next one's."""
+        with self._changing:
+            if self.recorder and self._has_scan:
+                return f"{self.stop_recording()}. {self.start_recording()}"
+            return ""
+
+    def _new_path(self, suffix: str) -> Path:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return self._folder / f"flimcart-{datetime.now():%Y%m%d-%H%M%S-%f}.{suffix}"
