@@ -18,7 +18,7 @@ from flimcart_firmware.box import Box
 from flimcart_firmware.config import OPTICS, Config
 from flimcart_firmware.hardware import open_hardware
 from flimcart_firmware.host_port import HostPort
-from flimcart_firmware.scheduling import POINTS_PRIORITY, set_priority
+from flimcart_firmware.scheduling import POINTS_PRIORITY, WORKER_PRIORITY, set_priority
 from flimcart_kernel import InputError
 
 _WATCHDOG_PERIOD_S = 0.5
@@ -45,7 +45,9 @@ def run(config: Config) -> None:
         serial_ports = [HostPort(hardware.now) for _ in serial_paths]
         for port, path in zip(serial_ports, serial_paths, strict=True):
             port.serve_serial(path)
-        worker = stack.enter_context(ThreadPoolExecutor(1, initializer=set_priority, initargs=(0,)))
+        worker = stack.enter_context(
+            ThreadPoolExecutor(1, initializer=set_priority, initargs=(WORKER_PRIORITY,))
+        )
         box = Box(config.box, config.kernel, hardware, bulk_ports + serial_ports, worker)
         for work in [laser.run for laser in box.lasers] + ([box.tap.run] if box.tap else []):
             thread = threading.Thread(target=work, args=(stop,), daemon=True)

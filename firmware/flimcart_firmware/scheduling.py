@@ -6,6 +6,7 @@ from contextlib import suppress
 POINTS_PRIORITY = 20
 HOST_PRIORITY = 15  # for a bench tool that times the cart, and not its own computer
 VIDEO_PRIORITY = 10
+WORKER_PRIORITY = 5  # not 0: other load would pause it while it holds the GIL, and the loop with it
 
 
 def set_priority(priority: int) -> None:

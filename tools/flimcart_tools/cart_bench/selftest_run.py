@@ -116,14 +116,16 @@ def _time_shut_off(cart: flimcart.Cart, cut: Callable[[], object]) -> ShutOff:
     """From `cut` on, this thread takes no points."""
     cart.reset_fault()
     cart.start_scan("standard")
-    if len(list(islice(cart.points(), _LIT_POINTS))) < _LIT_POINTS:
+    if len(lit := list(islice(cart.points(), _LIT_POINTS))) < _LIT_POINTS:
         raise flimcart.FlimcartError("a scan ended by itself before its lasers could be cut")
     cut_ns, clock = time.monotonic_ns(), cart.clock
     cut()
     while time.monotonic_ns() - cut_ns < _PATIENCE_S * 1e9:
         status = cart.status
         fault, last_ns = status.fault.cause if status.fault else None, status.last_shot_device_ns or 0
-        if status.device_ns - last_ns > _DARK_NS and (dark_ns := clock.host_ns(last_ns)):
+        # A status from before this scan's first pulse would also look dark.
+        dark = last_ns > lit[-1].device_ns and status.device_ns - last_ns > _DARK_NS
+        if dark and (dark_ns := clock.host_ns(last_ns)):
             return ShutOff(max(dark_ns - cut_ns, 0) / 1e6, fault)
         time.sleep(0.02)
     return ShutOff(None, fault)
