@@ -38,7 +38,7 @@ def test_a_picture_gets_one_row_and_is_never_overwritten(tmp_path):
     beam(picture, tmp_path / "a.csv")
     (row,) = rows(tmp_path / "a.csv")
     assert float(row["x_px"]) == pytest.approx(300, abs=1)
-    with pytest.raises(InputError, match="itself"):
+    with pytest.raises(InputError, match="one of the inputs"):
         beam(picture, picture)
 
 

@@ -78,6 +78,7 @@ def run_viewer(
         raise InputError("there is no display for the window: set DISPLAY, or use ssh -X")
     quieten_opencv()
     cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
+    sys.setswitchinterval(0.0005)  # so that the SDK's thread answers the cart while this one draws
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         cart = stack.enter_context(flimcart.connect(url))
