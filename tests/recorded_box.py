@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fake_box import MS, FakeBox
+from fake_box import CALIBRATION, MS, FakeBox
 from flimcart import messages
 from flimcart.recording.recorder import Recorder
 from flimcart_firmware import drivers
@@ -16,6 +16,14 @@ from live_cart import wait_for
 
 HOST_AHEAD_NS = 7_000 * MS  # the host's clock, over the box's
 BOX_DELAY_NS, HOST_DELAY_NS = 100 * MS, 60 * MS
+# The tables grow with the number of impulse responses.
+SMALL_CALIBRATION = replace(
+    CALIBRATION,
+    detectors=tuple(
+        replace(each, irf=each.irf[-1:], irf_control_v=each.irf_control_v[-1:])
+        for each in CALIBRATION.detectors
+    ),
+)
 
 
 class Camera:
@@ -68,13 +76,18 @@ class RecordedBox(FakeBox):
         self.shots.on_tissue = False
         assert self.host.ask(messages.CaptureBackground()).error is None
 
+    def upload_model(self, content):
+        upload = messages.Upload(kind="model", total_bytes=len(content), offset=0, data=content)
+        assert self.host.ask(upload).error is None
+
     def copy_files(self):
         self.run_until(lambda: not (self.recorder and self.recorder.files.missing(self.status)))
 
     def scan(self, seconds, context="cavity", stop=True):
         self.copy_files()
         self.shots.on_tissue = True
-        assert self.host.ask(messages.StartScan(context=context)).error is None
+        reply = self.host.ask(messages.StartScan(context=context))
+        assert reply.error is None, reply.detail
         self.run(round(1000 * seconds))
         if stop:
             self.host.ask(messages.Stop())

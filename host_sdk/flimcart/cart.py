@@ -13,9 +13,7 @@ from flimcart.connection import QUICK_S, SLOW_S, Connection
 from flimcart.device_clock import DeviceClock
 from flimcart.discovery import open_transport
 from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused
-from flimcart.events import Event as Event
-from flimcart.events import Losses
-from flimcart.events import Reconnected as Reconnected
+from flimcart.events import Event, Losses
 from flimcart.messages import Background, Scan, Status, Welcome
 from flimcart.placement import Point
 from flimcart.recording.reader import Recording

@@ -41,7 +41,10 @@ def pack(message: Message) -> bytes:
 
 
 def unpack(payload: bytes) -> Message:
-    """Keys that this version does not know are ignored, so that fields can be added."""
+    """Keys that this version does not know are ignored, and an absent one takes its field's default.
+
+    So a field with a default can be added, and older recordings still open.
+    """
     try:
         fields = msgpack.unpackb(payload, use_list=False)
     except (ValueError, OverflowError) as error:
@@ -88,8 +91,13 @@ def _reader(hint: Any, where: str) -> Callable[[Any], Any]:
         return lambda value: tuple(map(read, checked(value, tuple)))
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         readers = {name: _reader(field, f"{where}.{name}") for name, field in get_type_hints(hint).items()}
+        absent = {
+            field.name: field.default
+            for field in dataclasses.fields(hint)
+            if field.default is not dataclasses.MISSING and field.name != "request"
+        }
         return lambda value: hint(
-            **{name: read(checked(value, dict).get(name)) for name, read in readers.items()}
+            **{name: read(checked(value, dict).get(name, absent.get(name))) for name, read in readers.items()}
         )
     if hint is float:
         return lambda value: float(checked(value, float, int))

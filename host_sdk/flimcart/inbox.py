@@ -23,6 +23,10 @@ class Inbox(Generic[T]):
     def __len__(self) -> int:
         return len(self._items)
 
+    def holds(self, kind: type) -> bool:
+        with self._changed:
+            return any(isinstance(item, kind) for item in reversed(self._items))
+
     def put(self, item: T) -> None:
         with self._changed:
             if len(self._items) == self._items.maxlen:

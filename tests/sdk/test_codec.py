@@ -57,6 +57,12 @@ def test_unknown_keys_are_ignored_and_whole_numbers_pass_as_floats():
     )
 
 
+def test_an_absent_field_takes_its_default_but_a_command_needs_its_number():
+    assert codec.from_map({"type": "counters", "shots": 3}, {"counters": messages.Counters}).frames == 0
+    with pytest.raises(codec.BadMessage, match=r"stop\.request must be int"):
+        codec.unpack(msgpack.packb({"type": "stop"}))
+
+
 def test_deep_nesting_and_false_lengths_are_refused():
     for payload in (b"\x91" * 50_000, b"\xdd\xff\xff\xff\xff", b"\x81\x01\x02", b"\x81\xa1\xff\x00"):
         with pytest.raises(codec.BadMessage):

@@ -18,6 +18,7 @@ from flimcart import messages
 from flimcart.errors import LinkLost, RecordingError
 from flimcart.events import Disconnected, Event, EventStream, Reconnected, same_scan
 from flimcart.messages import Command, Measurement, Message, Reply, Scan, Status, Waveforms, Welcome
+from flimcart.placement import Point
 from flimcart.recording.layout import LinkDown, Tally
 from flimcart.recording.reader import SAMPLE_PATH, Recording
 
@@ -121,11 +122,7 @@ class Replay:
                 until_ns = self._due_ns()
                 if self._video_ns is not None and not timeout_s:
                     until_ns = min(until_ns, self._video_ns)
-                if limit and not self.stream.scanning:  # `points` must not run on into the next scan
-                    until_ns = -math.inf
-                while (
-                    len(inbox) < (limit or _QUEUE_SIZE // 2) and self._next_ns() <= until_ns and self._step()
-                ):
+                while self._next_ns() <= until_ns and self._has_room(limit) and self._step():
                     pass
                 wait_s = _LONGEST_SLEEP_S if self._ended else self._wait_s(self._next_ns())
                 left_s = deadline_s - time.monotonic()
@@ -156,6 +153,13 @@ class Replay:
                 return None
             self._frame, self._video_ns = max(self._frame, number + 1), times_ns[number]
         return number
+
+    def _has_room(self, limit: int | None) -> bool:
+        stream = self.stream
+        # `points` ends with its scan, and the start of the next would drop points not yet taken.
+        if not stream.scanning and (limit or stream.inbox.holds(Point)):
+            return False
+        return len(stream.inbox) < (limit or _QUEUE_SIZE // 2)
 
     def _due_ns(self) -> float:
         if math.isinf(self._speed):

@@ -48,18 +48,18 @@ def status_in(message: Message) -> Status | None:
 
 def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
     scans: dict[ScanKey, RecordedScan] = {}
-    reflections: dict[tuple[str, str], Reflection] = {}
     opening = recording.info.status
     case = opening.case
 
     def follow(status: Status, host_ns: int) -> None:
-        if status.background and status.background.reflection:
-            reflections[status.case, status.background.tables_sha256] = status.background.reflection
         if scan := status.scan:
             if scan.end is None and (scan.case, scan.number) not in scans:
                 scans[scan.case, scan.number] = RecordedScan(len(scans) + 1, scan.context, status, host_ns)
             if known := scans.get((scan.case, scan.number)):
                 known.end_index = max(known.end_index, scan.points)
+                ours, now = known.status.background, status.background
+                if ours and now and ours.tables_sha256 == now.tables_sha256:
+                    known.reflection = known.reflection or now.reflection
 
     follow(opening, recording.started_host_ns)
     for message, host_ns in recording.messages(Measurement, *STATUS_KINDS):
@@ -77,8 +77,6 @@ def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
     for scan in scans.values():
         if scan.status is opening and scan.device_ns is None:
             scan.end_index = 0
-        if background := scan.status.background:
-            scan.reflection = reflections.get((scan.status.case, background.tables_sha256))
         scan.first_row, rows = rows, rows + scan.points
     if rows > MAX_POINTS:
         raise InputError(f"{recording.path}: it has {rows} points, past the limit of {MAX_POINTS}")

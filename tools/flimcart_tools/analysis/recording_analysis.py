@@ -72,6 +72,7 @@ class RecordingAnalysis:
         if not self.points:
             raise InputError(f"{recording.path}: no scan was recorded, so it has no points")
         self.simulated = any(scan.status.simulated for scan in self.scans.values())
+        self.simulated |= bool(calibration and calibration.simulated)
         self.differing = 0
         self._model, self._settings, self._calibration, self._calls = model, settings, calibration, calls
         self._as_the_box = not (model or settings or calibration) and calls

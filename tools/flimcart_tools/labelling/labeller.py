@@ -62,9 +62,7 @@ class Labeller:
             own = labels[placed.scan.rows]
             cancer, healthy, none = ((own == code).sum() for code in _NAMES)
             unplaced = placed.scan.points - placed.placed_points
-            print(
-                f"{placed.scan}: {cancer} cancer, {healthy} healthy, {none} with no label ({unplaced} unplaced)"
-            )
+            print(f"{placed.scan}: {cancer} cancer, {healthy} healthy, {none} neither ({unplaced} unplaced)")
         if count := (doubtful | seen[OTHER_COLOUR]).sum():
             note(
                 f"{count} points have no label because their paint is mixed, in dispute or of another colour."

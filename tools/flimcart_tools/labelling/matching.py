@@ -106,7 +106,7 @@ def _small(image: NDArray[np.generic]) -> NDArray[np.float32]:
 
 
 def _texture(plane: NDArray[np.generic]) -> Plane:
-    """Fine detail, limited in strength so that glare, captions and pen marks count for no more than tissue."""
+    """Fine detail, clipped so that glare, captions and pen marks count for no more than tissue."""
     small = _small(plane).astype(np.float32)
     return np.asarray(
         np.tanh((cv2.GaussianBlur(small, (0, 0), 0.7) - cv2.GaussianBlur(small, (0, 0), 2)) / 3)
@@ -114,4 +114,4 @@ def _texture(plane: NDArray[np.generic]) -> Plane:
 
 
 def _correlation(first: Plane, second: Plane) -> float:
-    return float(first @ second / max(np.sqrt((first @ first) * (second @ second)), 1e-6))
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6))

@@ -80,4 +80,4 @@ def _read_picture(path: Path) -> tuple[Frame, NDArray[np.float32]]:
     values = image.astype(np.float32) / full
     opacity = values[..., 3] if image.shape[2] == 4 else np.ones(image.shape[:2], np.float32)
     bgr = 0.5 + opacity[..., None] * (values[..., :3] - 0.5)
-    return np.rint(255 * bgr).astype(np.uint8), opacity
+    return np.rint(255 * bgr).astype(np.uint8), np.asarray(opacity, np.float32)

@@ -34,8 +34,8 @@ class Reference:
         xy, known = np.full_like(anchors, np.nan), np.isfinite(anchors[:, 0])
         if known.any():
             xy[known] = self.view.pixels_of(anchors[known])
-        inside = ((xy >= -0.5) & (xy < np.subtract(self.view.size, 0.5))).all(axis=1)
-        return np.where(inside[:, None], xy, np.nan)
+        inside = ((xy >= -0.5) & (xy < np.subtract(self.view.size, 0.5))).all(axis=1, keepdims=True)
+        return np.where(inside, xy, np.nan)
 
 
 @dataclass(eq=False)
