@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError, Model
+from flimcart_tools.cohort.labels import read_labels
 from flimcart_tools.cohort.listing import read_cohort
 from flimcart_tools.cohort.simulation import ideal_auc, simulate_cohort
 from flimcart_tools.commands.describe import describe
@@ -85,6 +86,12 @@ def test_files_saved_by_a_spreadsheet_read_the_same(edited):
         assert (first.patient, first.files) == (second.patient, second.files)
         assert np.array_equal(first.labels, second.labels)
     assert set(clean[0].labels) == {0, 1}
+
+
+@pytest.mark.parametrize("rows", ['"1,000",cancer\n"1,234",cancer', "1.000,cancer\n1.234,cancer"])
+def test_point_numbers_may_be_grouped_in_thousands(tmp_path, rows):
+    (tmp_path / "labels.csv").write_text(f"point,label\n{rows}\n")
+    assert np.flatnonzero(read_labels(tmp_path / "labels.csv", 2000) == 1).tolist() == [1000, 1234]
 
 
 def test_one_patient_spelled_two_ways_is_one_patient(edited):

@@ -49,21 +49,26 @@ class Sheet:
     rows: list[Row]
     separator: str
 
-    def numbers(self, *columns: str) -> list[Floats]:
-        """The columns as finite numbers, under the one decimal mark that they show between them."""
+    def numbers(self, *columns: str, counts: bool = False) -> list[Floats]:
+        """The columns as finite numbers, under the one decimal mark that they show between them.
+
+        `counts` says that they are whole numbers, so that 1,234 can only be in thousands.
+        """
         texts = [[row[column].translate(_TIDY) for row in self.rows] for column in columns]
-        decimal = self._decimal_mark(columns, texts)
+        decimal = self._decimal_mark(columns, texts, counts)
         return [
             np.array([_number(row, column, text, decimal) for row, text in zip(self.rows, own, strict=True)])
             for column, own in zip(columns, texts, strict=True)
         ]
 
-    def _decimal_mark(self, columns: Sequence[str], texts: list[list[str]]) -> str:
+    def _decimal_mark(self, columns: Sequence[str], texts: list[list[str]], counts: bool) -> str:
         doubtful = None
         for column, own in zip(columns, texts, strict=True):
             for row, text in zip(self.rows, own, strict=True):
                 marks = [character for character in text if character in ".,"]
                 if _EITHER_WAY.fullmatch(text):
+                    if counts and not text.endswith("000"):
+                        return ".,".replace(marks[0], "")
                     if marks != ["."] or self.separator == ";":
                         doubtful = doubtful or row.error(
                             f"its {column}, {text}, may have decimals or thousands; save it without grouping"

@@ -17,7 +17,7 @@ def read_labels(path: Path, points: int) -> NDArray[np.int8]:
     sheet = read_sheet(path, ("point", "label"))
     sheet.rows[:] = [row for row in sheet.rows if row["label"]]
     labels = np.full(points, UNLABELLED, np.int8)
-    for row, number in zip(sheet.rows, sheet.numbers("point")[0].tolist(), strict=True):
+    for row, number in zip(sheet.rows, sheet.numbers("point", counts=True)[0].tolist(), strict=True):
         code = _CODES.get(row["label"].casefold())
         if code is None:
             raise row.error(f"the label {row['label']!r:.40} is not healthy, cancer or empty")
