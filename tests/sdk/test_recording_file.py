@@ -62,9 +62,9 @@ def test_zeros_left_by_a_power_cut_are_passed_over(whole, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "packed", [b"\xc1", b"\x01", b"\x01\x02", b"\x01\x81\xa4type\xa6status", b"\xdd\xff\xff\xff\xff", bytes(65 << 20)],
-    ids=range(6),
-)  # fmt: skip
+    "packed",
+    [b"\xc1", b"\x01", b"\x01\x02", b"\x01\x81\xa4type\xa6status", b"\xdd\xff\xff\xff\xff"],
+)
 def test_an_intact_chunk_that_makes_no_sense_is_counted_as_damaged(whole, tmp_path, packed):
     data, entries, _ = whole
     first = zlib.compress(packed, 1)
@@ -95,3 +95,10 @@ def test_the_manuals_own_reader_finds_the_samples_points(capsys, monkeypatch):
     with flimcart.Recording(SAMPLE_PATH) as recording:
         expected = [f"{point.index} {point.score}" for point, _ in recording.messages(Measurement)]
     assert capsys.readouterr().out.splitlines() == expected
+
+
+def test_a_chunk_may_not_inflate_without_limit(monkeypatch):
+    monkeypatch.setattr(layout, "MAX_CHUNK_BYTES", 1000)
+    assert layout.inflate(zlib.compress(bytes(999))) == bytes(999)
+    with pytest.raises(ValueError, match="too long"):
+        layout.inflate(zlib.compress(bytes(5000)))
