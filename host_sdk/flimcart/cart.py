@@ -1,6 +1,7 @@
 """The blocking client."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from flimcart.recording.recorder import Recorder
 from flimcart.recording.replay import SCHEME, Replay
 
 _COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
+
+log = logging.getLogger(__name__)
 
 
 def connect(
@@ -257,6 +260,10 @@ class Cart:
 
     def _end_recording(self) -> None:
         self._wait_for_copies()
-        self._recorder = None
+        recorder, self._recorder = self._recorder, None
+        if recorder and recorder.files.missing(self.status):
+            log.warning(
+                "%s: the box's files could not all be copied, which may rule out rescoring", recorder.path
+            )
         with contextlib.suppress(FlimcartError):
             self._ask_for_waveforms(all_of_them=False)

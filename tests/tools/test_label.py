@@ -79,7 +79,7 @@ def test_the_frame_is_grey_but_saved_in_colour_so_that_it_takes_paint(exported):
     ],
 )
 def test_stock_reds_and_greens_are_read_from_a_translucent_jpeg(labeller, exported, tmp_path, red, green):
-    picture = paint(exported, red, green, opacity=0.3).convert("RGB")
+    picture = paint(exported, red, green, opacity=0.2).convert("RGB")
     assert_disks(labels_from(labeller, tmp_path, picture, "a.jpg", quality=60), labeller.references[0])
 
 
@@ -97,6 +97,7 @@ SAVED = {
     "stretched": lambda frame: (paint(frame).resize((2000, 2400)), {"compress_level": 1}),
     "cmyk": lambda frame: (paint(frame).convert("CMYK"), {"name": "a.jpg"}),
     "turned by exif": lambda frame: turned(paint(frame)),
+    "layer on white": lambda frame: (paint(Image.new("RGB", frame.size, "white")), {"name": "a.tif"}),
     "layer alone": lambda frame: (paint(Image.new("RGBA", frame.size), opacity=0.5), {}),
 }
 

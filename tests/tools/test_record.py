@@ -166,6 +166,16 @@ def test_an_existing_file_is_refused_before_the_cart_is_touched(tmp_path, in_pro
     assert path.read_bytes() == b"yesterday"
 
 
+def test_a_latched_fault_is_not_reset_unasked(emulator, tmp_path, in_process):
+    with flimcart.connect(emulator.url) as cart:
+        emulator.call("interlock", closed=False)
+        wait_for(lambda: cart.status.fault)
+        emulator.call("interlock", closed=True)
+    with pytest.raises(InputError, match=r"^cart fault \(.*[^.]\. Then record again with --reset-fault\.$"):
+        record(tmp_path / "case.flimrec", emulator.url)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("answer", ["", "\n", "no\n"])
 def test_a_real_laser_does_not_fire_without_a_yes(
     emulator, events, tmp_path, monkeypatch, in_process, answer

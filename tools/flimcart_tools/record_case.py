@@ -1,6 +1,7 @@
 """`flimcart record`: one background and one scan, saved with the host's video."""
 
 import math
+import re
 import signal
 import sys
 import threading
@@ -47,10 +48,11 @@ def record_case(
         set_priority(HOST_PRIORITY)
         cart = stack.enter_context(flimcart.connect(url))
         set_priority(0)
+        stack.enter_context(_naming_the_reset())
         if reset_fault:
             cart.reset_fault()
         if fault := cart.status.fault:
-            raise InputError(f"the cart has a fault ({fault.cause}): {fault.detail} Then give --reset-fault.")
+            raise flimcart.CartFault(fault.cause, fault.detail)
         operator.confirm_laser(cart)
         cart.new_case()
         recorder, scanned = cart.record(out, overwrite=overwrite, crop=crop), False
@@ -62,13 +64,25 @@ def record_case(
                     scanned = True
                     _follow_scan(cart, recorder, seconds)
         finally:
-            if scanned and not recorder.error:
+            if recorder.error:
+                pass  # closing it has raised that
+            elif scanned:
                 _report(cart, recorder)
-            elif not scanned and out.is_file():  # or it would stand in the way of the next try
+            elif out.is_file():  # or it would stand in the way of the next try
                 out.unlink()
                 note("No scan began, so no recording is kept.")
     if not scanned:
         raise InputError("stopped before the scan")
+
+
+@contextmanager
+def _naming_the_reset() -> Iterator[None]:
+    """The SDK's errors name its own calls, which are of no use at a command line."""
+    try:
+        yield
+    except (flimcart.CartFault, flimcart.LinkLost) as error:
+        cause = re.sub(r"(?i)[ ,]*then call .*", "", str(error)).rstrip(".")
+        raise InputError(f"{cause}. Then record again with --reset-fault.") from error
 
 
 def _take_background(cart: flimcart.Cart, context: Context) -> None:

@@ -10,7 +10,6 @@ from flimcart.captions import Frame, draw_status
 from flimcart.live_overlay import LiveOverlay
 from flimcart.overlay import Overlay, Style
 from flimcart_kernel import InputError
-from flimcart_tools.analysis.recorded_scans import flaws
 from flimcart_tools.output import note, progress
 from flimcart_tools.playback import Playback, play
 
@@ -38,7 +37,7 @@ def render_recording(path: Path, out: Path, style: Style) -> None:
                         raise InputError(f"{out}: cannot be written")
                 writer.write(cv2.resize(picture, size))
                 written += 1
-            for flaw in flaws(playback.recording):
+            for flaw in playback.recording.flaws():
                 note(f"{path}: {flaw}.")
         writer.release()
         # OpenCV reports no failed write, so read the result back.

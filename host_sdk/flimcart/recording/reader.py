@@ -75,6 +75,11 @@ class Recording:
         left, top, right, bottom = self.opening.crop
         return left, top, right, bottom
 
+    def flaws(self) -> list[str]:
+        """What a user should be told, once the file has been read."""
+        found = [] if self.complete else ["cut short, so its last moments are missing"]
+        return found + [f"{self.damaged} damaged part(s) were passed over"] * bool(self.damaged)
+
     def messages(self, *kinds: type[Message]) -> Iterator[Entry]:
         """Those of these kinds, or all, in order, each with the `host_ns` at which it came or went."""
         for chunk in self._chunks[Kind.MESSAGES]:

@@ -75,8 +75,6 @@ class Replay:
         self._began_mid_scan = self._has_scanned = self.stream.scanning
         self.connected.set()
         _playing[path.resolve()] = self
-        if not recording.complete:
-            log.warning("%s was cut short: it plays as far as it goes", path)
 
     def close(self) -> None:
         with self._lock:
@@ -243,10 +241,8 @@ class Replay:
     def _end(self) -> None:
         if self.stream.scanning:
             self._end_scan("cut_short")
-        if self.recording.damaged:
-            log.warning(
-                "%s: %d damaged part(s) were passed over", self.recording.path, self.recording.damaged
-            )
+        for flaw in self.recording.flaws():
+            log.warning("%s: %s", self.recording.path, flaw)
         self._ended = True
         self.connected.clear()
         self.stream.inbox.put(Disconnected("the recording has ended"))

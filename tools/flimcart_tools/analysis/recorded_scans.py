@@ -85,9 +85,3 @@ def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
 
 def total_points(scans: dict[ScanKey, RecordedScan]) -> int:
     return sum(scan.points for scan in scans.values())
-
-
-def flaws(recording: Recording) -> list[str]:
-    """What a user should know of the file, once it has been read."""
-    found = [] if recording.complete else ["cut short, so its last moments are missing"]
-    return found + [f"{recording.damaged} damaged part(s) were passed over"] * bool(recording.damaged)

@@ -29,7 +29,6 @@ from flimcart_kernel.results import RAW_POINT
 from flimcart_tools.analysis.recorded_scans import (
     STATUS_KINDS,
     RecordedScan,
-    flaws,
     recorded_scans,
     status_in,
     total_points,
@@ -103,7 +102,7 @@ class RecordingAnalysis:
 
     def caveats(self) -> Iterator[str]:
         """Complete once the blocks have been read."""
-        yield from flaws(self.recording)
+        yield from self.recording.flaws()
         if len(self.scans) > 1:
             yield "it holds " + ", ".join(map(str, self.scans.values()))
         if self._counts[NO_SHOTS]:

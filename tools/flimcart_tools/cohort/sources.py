@@ -12,7 +12,6 @@ from flimcart.errors import RecordingError
 from flimcart.recording.reader import Recording, is_recording
 from flimcart_kernel import Calibration, InputError, Settings
 from flimcart_kernel.calibration import Floats
-from flimcart_tools.analysis.recorded_scans import flaws
 from flimcart_tools.analysis.recording_analysis import RecordingAnalysis
 from flimcart_tools.analysis.scan_analysis import ScanAnalysis, matching_background
 from flimcart_tools.lab_files.scan import open_scan
@@ -65,7 +64,7 @@ def _lab_features(
 def _open_recording(path: Path, contexts: Collection[str]) -> Source:
     with Recording(path) as recording:
         analysis = RecordingAnalysis(recording)
-        scans, caveats = analysis.scans.values(), flaws(recording)
+        scans, caveats = analysis.scans.values(), recording.flaws()
         if not (used := [scan for scan in scans if scan.context in contexts and scan.points]):
             held = ", ".join(map(str, scans))
             raise InputError(f"{path}: no {' or '.join(contexts)} scan, only {held}: see --contexts")

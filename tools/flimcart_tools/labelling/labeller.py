@@ -97,6 +97,8 @@ def open_labeller(path: Path, ordinal: int | None, at_s: float | None) -> Iterat
             raise InputError(f"{path}: it holds {', '.join(map(str, scans.values())) or 'no scan'}")
         with progress("Tracking frames", len(recording.frames_host_ns)) as advance:
             placed = place_scans(playback, chosen, advance)
+        for flaw in recording.flaws():
+            note(f"{path}: {flaw}.")
         if not placed:
             raise InputError(
                 f"{path}: no point can be placed: the cart saw no beam, or the video shows no tissue"

@@ -1,7 +1,7 @@
 """Finds which frame was painted. Paint programs keep no metadata, so it goes by the picture's texture."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,9 +18,10 @@ Plane = NDArray[np.float32]
 
 _SIZE = (320, 180)
 _SHORTLIST = 3  # of each scan
-_MIN_BARE = 0.02  # of the picture, to know it by
+_FAINTEST_TEXTURE = 0.15
+_MIN_TEXTURED = 0.02  # of the picture, bare of paint, to know it by
 _MIN_LIKENESS = 0.7
-_CLEARLY_BETTER = 0.7  # one scan's mismatch, over that of any other
+_CLEARLY_BETTER = 0.7  # one match's shortfall from 1, over another's
 _PAINT_ON_GREY = "paint on the grey picture that --export writes"
 
 
@@ -34,9 +35,9 @@ def find_reference(
 ) -> Reference:
     """`exported` are the frames that the same options export, for paint that hides the whole picture."""
     bare = cv2.erode((_small(painting.bare.astype(np.float32)) > 0.99).astype(np.uint8), np.ones((7, 7))) > 0
-    if bare.mean() < _MIN_BARE:
-        return _only_reference(painting, exported)
     texture = _texture(cv2.cvtColor(painting.bgr, cv2.COLOR_BGR2GRAY))[bare]
+    if (np.abs(texture) > _FAINTEST_TEXTURE).sum() < _MIN_TEXTURED * bare.size:
+        return _only_reference(painting, exported)
 
     def likeness(reference: Reference, *, as_exported: bool) -> float:
         if (frame := recording.frame(reference.number)) is None:
@@ -46,8 +47,11 @@ def find_reference(
 
     def best_of(scan: PlacedScan) -> _Match:
         ranked = sorted(scan.candidates, key=lambda each: -likeness(each, as_exported=False))
-        shortlist = {*ranked[:_SHORTLIST], *(each for each in exported if each.placed is scan)}
-        return max((_Match(likeness(each, as_exported=True), each) for each in shortlist), key=_rank)
+        usual = [each for each in exported if each.placed is scan]
+        matches = [_Match(likeness(each, as_exported=True), each) for each in (*usual, *ranked[:_SHORTLIST])]
+        best, best_usual = max(matches, key=_rank), max(matches[: len(usual)] or matches, key=_rank)
+        # Borders and on-screen text are the same in every frame, and may be all that is left bare.
+        return best if _clearly_better(best, best_usual) else best_usual
 
     best, *others = sorted(map(best_of, scans), key=_rank, reverse=True)
     frame = recording.frame(best.reference.number)
@@ -60,7 +64,7 @@ def find_reference(
             f"{painting.path}: it matches no frame of {recording.path}: {_PAINT_ON_GREY}, "
             "and do not crop, turn or frame it"
         )
-    if others and 1 - best.likeness > _CLEARLY_BETTER * (1 - others[0].likeness):
+    if others and not _clearly_better(best, others[0]):
         raise InputError(f"{painting.path}: it could be of more than one scan: name it with --scan")
     return best.reference
 
@@ -97,15 +101,19 @@ def _shows_tissue_colour(painting: Painting, frame: Frame) -> bool:
     return _correlation(ours, theirs) > 0.5
 
 
+def _clearly_better(match: _Match, other: _Match) -> bool:
+    return 1 - match.likeness < _CLEARLY_BETTER * (1 - other.likeness)
+
+
 def _rank(match: _Match) -> tuple[float, int]:
     return match.likeness, match.reference.number
 
 
-def _small(image: NDArray[np.generic]) -> NDArray[np.float32]:
-    return np.asarray(cv2.resize(np.asarray(image, image.dtype), _SIZE, interpolation=cv2.INTER_AREA))
+def _small(image: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(cv2.resize(image, _SIZE, interpolation=cv2.INTER_AREA))
 
 
-def _texture(plane: NDArray[np.generic]) -> Plane:
+def _texture(plane: NDArray[Any]) -> Plane:
     """Fine detail, clipped so that glare, captions and pen marks count for no more than tissue."""
     small = _small(plane).astype(np.float32)
     return np.asarray(
