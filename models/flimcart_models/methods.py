@@ -44,7 +44,7 @@ def gods_method(eta: float = 0.4) -> Method:
         "gods",
         "GODS",
         lambda nu: GODS(eta=eta, nu=nu, whiten=False),
-        ({"nu": 1.0}, {"nu": 10.0}),
+        ({"nu": 1.0}, {"nu": 4.0}),
         lambda gods, x: -gods.score_samples(x),
     )
 

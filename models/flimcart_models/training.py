@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,15 @@ from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Model, Settings
 from flimcart_kernel.calibration import Floats
+from flimcart_kernel.settings import QUANTILES
 from flimcart_models.gods import GODS
 from flimcart_models.methods import Method, spread_sample
 from flimcart_models.whitening import Whitening, fit_whitening
 
-COMPONENTS = (3, 2, 4)  # the first is the default
+Reduction = Literal["channel_means"] | int
+
+# What the CDT is reduced to: each channel's mean, which is the default, or so many principal components.
+REDUCTIONS: tuple[Reduction, ...] = ("channel_means", 3, 6)
 INNER_FOLDS = 4
 SEARCH_POINTS = 500  # of each class from each patient, for the search and the threshold
 # With cancer in a handful of patients, a smaller gain in AUC is luck more often than not.
@@ -45,13 +49,14 @@ class Patient:
 class Trained:
     method: Method
     parameters: dict[str, Any]
+    reduction: Reduction
     whitening: Whitening
     estimator: Any
     threshold: float = 0.0
 
     @property
     def choices(self) -> dict[str, Any]:
-        return {"components": self.whitening.matrix.shape[1], **self.parameters}
+        return {"components": self.reduction, **self.parameters}
 
     def score(self, features_ns: Floats) -> Floats:
         """Above zero is cancer. GODS goes through the quantised kernel, as on the box."""
@@ -74,19 +79,20 @@ def train(patients: Sequence[Patient], methods: Sequence[Method], specificity: f
     Cancer labels only rank the grid's candidates, unless the method is supervised.
     """
     samples = [_sampled(patient) for patient in patients]
-    components = _search(samples, COMPONENTS, _plain_distance)[0]
-    whitening = fit_whitening(np.vstack([patient.healthy for patient in patients]), components)
+    reduction = _search(samples, REDUCTIONS, _plain_distance)[0]
+    whitening = _whitening(reduction, patients)
     trained = []
     for method in methods:
 
         def fit(parameters: dict[str, Any], some: Sequence[Patient], method: Method = method) -> Scorer:
-            own = fit_whitening(np.vstack([patient.healthy for patient in some]), components)
-            return Trained(method, parameters, own, _fit(method, parameters, own, some)).score
+            own = _whitening(reduction, some)
+            return Trained(method, parameters, reduction, own, _fit(method, parameters, own, some)).score
 
         parameters, held_out = _search(samples, method.grid, fit)
         healthy = [scores[~sample.is_cancer] for sample, scores in zip(samples, held_out, strict=True)]
         estimator = _fit(method, parameters, whitening, patients)
-        trained.append(Trained(method, parameters, whitening, estimator, _threshold(healthy, specificity)))
+        threshold = _threshold(healthy, specificity)
+        trained.append(Trained(method, parameters, reduction, whitening, estimator, threshold))
     return trained
 
 
@@ -101,9 +107,18 @@ def _fit(
     return method.fit(parameters, healthy, np.vstack([whitening(patient.cancer) for patient in patients]))
 
 
-def _plain_distance(components: int, patients: Sequence[Patient]) -> Scorer:
-    """Ranks the numbers of components without favouring any one method."""
-    whitening = fit_whitening(np.vstack([patient.healthy for patient in patients]), components)
+def _whitening(reduction: Reduction, patients: Sequence[Patient]) -> Whitening:
+    healthy = np.vstack([patient.healthy for patient in patients])
+    if isinstance(reduction, int):
+        return fit_whitening(healthy, reduction)
+    # The mean of a CDT is the lifetime. Where healthy decays vary in shape, principal components follow that.
+    means = np.kron(np.eye(healthy.shape[1] // QUANTILES), np.full((QUANTILES, 1), 1 / QUANTILES))
+    return Whitening(healthy.mean(axis=0), means @ fit_whitening(healthy @ means).matrix)
+
+
+def _plain_distance(reduction: Reduction, patients: Sequence[Patient]) -> Scorer:
+    """Ranks the reductions without favouring any one method."""
+    whitening = _whitening(reduction, patients)
     return lambda features: np.linalg.norm(whitening(features), axis=1)
 
 

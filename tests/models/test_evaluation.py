@@ -6,10 +6,12 @@ import pytest
 from flimcart_kernel import InputError, Settings
 from flimcart_models.evaluation import evaluate, summarize
 from flimcart_models.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
-from flimcart_models.training import Patient, train
+from flimcart_models.training import Patient, auc, train
 
 # The CDT of an exponential of 1 ns.
 UNIT_CDT_NS = -np.log1p(-(np.arange(16) + 0.5) / 16)
+# A change of shape that leaves the mean as it was.
+RESHAPED_NS = UNIT_CDT_NS**2 / np.mean(UNIT_CDT_NS**2) - UNIT_CDT_NS / UNIT_CDT_NS.mean()
 
 
 def patients(count, with_cancer, points=80, seed=0, shorter_ns=(0.9, 0.6, 0.4)):
@@ -50,6 +52,24 @@ def test_new_patients_get_the_specificity_asked_for(asked):
     for trained in train(patients(24, 0), [gods_method(), OCSVM], asked):
         reached = np.mean([trained.score(each.features_ns) <= 0 for each in patients(100, 0, seed=1)])
         assert reached == pytest.approx(asked, abs=0.05)
+
+
+def test_variety_in_the_shape_of_decays_does_not_hide_a_change_in_lifetime():
+    rng, cohort = np.random.default_rng(0), patients(9, 1)
+    for patient in cohort:
+        patient.features_ns[:] += np.kron(rng.normal(0, 0.6, (80, 3)), RESHAPED_NS)
+    (trained,) = train(cohort[1:], [gods_method()], 0.8)
+    assert auc(cohort[0].is_cancer, trained.score(cohort[0].features_ns)) > 0.95
+
+
+def test_a_change_in_shape_alone_is_found_where_the_labels_show_it():
+    rng, cohort = np.random.default_rng(0), patients(9, 5, shorter_ns=(0, 0, 0))
+    for patient in cohort:
+        patient.features_ns[:] += np.kron(
+            rng.normal(0, 0.1, (80, 3)) + 0.4 * patient.is_cancer[:, None], RESHAPED_NS
+        )
+    (trained,) = train(cohort[1:], [gods_method()], 0.8)
+    assert auc(cohort[0].is_cancer, trained.score(cohort[0].features_ns)) > 0.95
 
 
 def test_the_summary_has_the_papers_counts_and_both_patient_figures():

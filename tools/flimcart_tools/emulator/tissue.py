@@ -76,7 +76,7 @@ class Cavity:
 
     def fast_fraction(self, xy: ArrayLike) -> Floats:
         """The share of light in each decay's fast component, as (..., 3). It says nothing of cancer."""
-        return np.asarray((0.25 + 0.05 * self._at(self._shape, xy)).clip(0.05, 0.45))
+        return np.asarray((0.3 + 0.12 * self._at(self._shape, xy)).clip(0.02, 0.55))
 
     def brightness(self, xy: ArrayLike) -> Floats:
         """Light relative to the working distance, as (..., 3)."""
