@@ -1,24 +1,26 @@
 """Finds the blue aiming beam in a frame of the robot's video.
 
 Tissue reflects about as much blue as green, or less, so blue minus green ("blueness") shows the beam on
-dark and on bright pink tissue alike. Blobs of blueness are the candidates, and `beam_shape` judges them.
+dark and on bright pink tissue alike. Blobs of blueness are the candidates, and `beam_judge` picks one.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam_shape import Image, fit_ellipse, measure_profile
+from flimcart_firmware.beam_judge import log_odds
+from flimcart_firmware.beam_shape import Blob, Image, describe, fit_ellipse
 
 WORK_HEIGHT = 360
 MAX_CANDIDATES = 4
 MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the step of the search grid
-CLIPPED = 235
-FOUND = 0.65  # likeness that makes a find
-CERTAIN = 1.8  # and that ends the search
-FOLLOW_FRAMES = 45  # for this long after a clear find, a blob like the last one and near it is favoured
-FOLLOW_FAVOUR = 2.5
+BRIGHT, CLIPPED = 175, 235  # levels of blue
+FOUND = 3.0  # the judge's log-odds that make a find
+CERTAIN = 10.0  # and that end the search
+FOLLOW_FRAMES = 45  # for this long after a certain find, a blob like the last one and near it is favoured
+FOLLOW_FAVOUR = 3.0
 
 _RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
 
@@ -27,7 +29,7 @@ class BeamFinder:
     """Finds the beam in BGR frames of any size. Give it one video's frames, in order."""
 
     def __init__(self) -> None:
-        self._last: tuple[complex, float] | None = None
+        self._last: Blob | None = None
         self._follow = 0
 
     def find(self, frame: Image) -> tuple[float, float] | None:
@@ -38,36 +40,38 @@ class BeamFinder:
         last, self._last = self._last if self._follow > 0 else None, None
         self._follow -= 1
         best = FOUND
-        for start, scale in _candidates(image, last):
-            ellipse = fit_ellipse(image, start, scale)
-            profile = measure_profile(image, ellipse, scale)
-            if profile is None:
+        for start in chain([(last.centre, 1.4 * _reach(last))] if last else [], candidates(image)):
+            if (blob := describe(image, *start)) is None:
                 continue
-            likeness = profile.likeness()
-            if likeness >= 2 * FOUND:
+            odds = log_odds(blob.features)
+            favour = FOLLOW_FAVOUR if last and _continues(blob, last) else 0
+            if odds + favour >= best:
+                best, self._last = odds + favour, blob
+            if odds >= CERTAIN:
                 self._follow = FOLLOW_FRAMES
-            size_now = max(0.65 * profile.radius + 1, 5)
-            if last and abs(ellipse.centre - last[0]) < 2 * last[1] and 0.7 < size_now / last[1] < 1.5:
-                likeness *= FOLLOW_FAVOUR
-            if likeness >= best:
-                best, self._last = likeness, (ellipse.centre, size_now)
-            if profile.likeness() >= CERTAIN:
                 break
         if self._last is None:
             return None
-        centre = fit_ellipse(image, *self._last).centre
+        centre = fit_ellipse(image, self._last.centre, _reach(self._last)).centre
         x, y = (centre.real + 0.5) * width / size[0], (centre.imag + 0.5) * height / size[1]
         return (x - 0.5, y - 0.5) if 0 <= x <= width and 0 <= y <= height else None
 
 
-def _candidates(image: Image, last: tuple[complex, float] | None) -> Iterator[tuple[complex, float]]:
+def _reach(blob: Blob) -> float:
+    return max(0.65 * blob.radius + 1, 5)
+
+
+def _continues(blob: Blob, last: Blob) -> bool:
+    return abs(blob.centre - last.centre) < 2 * _reach(last) and 0.7 < _reach(blob) / _reach(last) < 1.5
+
+
+def candidates(image: Image, limit: int = MAX_CANDIDATES) -> Iterator[tuple[complex, float]]:
     """Where to look, best first, as (x + iy, rough radius)."""
-    if last is not None:
-        yield last[0], 1.4 * last[1]
     blue, green, _ = cv2.split(cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     excess = cv2.subtract(blue, green)
     # A white core has no blueness of its own, so it takes that of the ring around it.
     filled = cv2.morphologyEx(excess, cv2.MORPH_CLOSE, np.ones((21, 21), np.uint8))
+    cv2.copyTo(filled, (blue >= BRIGHT).view(np.uint8), excess)
     # Clipped blue understates the light, so it counts double.
     cv2.copyTo(
         cv2.add(filled, cv2.min(filled, np.full_like(filled, 40))), (blue >= CLIPPED).view(np.uint8), excess
@@ -85,15 +89,13 @@ def _candidates(image: Image, last: tuple[complex, float] | None) -> Iterator[tu
                 break
             row, column = y * step // 2, x * step // 2
             brightest = int(blue[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3].max())
-            if brightest > 120:
+            if brightest > 90:
                 blobs.append(
                     (peak * brightest * step**0.3, complex(x * step + 0.5, y * step + 0.5), 1.8 * step)
                 )
             response[max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4] = 0
     tried: list[tuple[complex, float]] = []
     for _, centre, scale in sorted(blobs, key=lambda blob: -blob[0]):
-        if len(tried) < MAX_CANDIDATES and all(
-            abs(centre - other) > min(scale, reach) for other, reach in tried
-        ):
+        if len(tried) < limit and all(abs(centre - other) > min(scale, reach) for other, reach in tried):
             tried.append((centre, scale))
             yield centre, scale

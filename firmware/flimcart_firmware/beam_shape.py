@@ -1,4 +1,4 @@
-"""Centres a blob of blueness and judges whether it is the aiming beam.
+"""Centres a blob of blueness and describes it, for `beam_judge` to say whether it is the aiming beam.
 
 Blueness is blue minus green. Lengths are pixels of a frame 360 high, and positions are x + iy.
 """
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
 
+MIN_CONTRAST = 10  # of blueness, in grey levels
+
 _WINDOW = 32  # samples across the patch in which a blob is centred
 _Y, _X = np.indices((_WINDOW, _WINDOW), np.float32).reshape(2, -1) - (_WINDOW - 1) / 2
 _TAPER = np.maximum(1 - ((_X**2 + _Y**2) / (_WINDOW / 2) ** 2) ** 2, 0)
@@ -20,7 +22,9 @@ _ROUNDS = [
     for tolerance, stiffness in ((4.5, 150), (2.8, 25), (1.8, 5), (1.2, 2), (1.2, 1.3))
 ]
 _RADII = np.geomspace(1, 90, 28)
-_RAYS = (np.exp(2j * np.pi * np.arange(24) / 24) * _RADII[:, None]).astype(np.complex64)
+_RINGS = np.array([0.12, 0.3, 0.45, 0.6, 0.75, 0.88, 1, 1.12, 1.28, 1.5, 1.9, 2.6])  # in blob radii
+_RAYS = np.exp(2j * np.pi * np.arange(24) / 24).astype(np.complex64)
+_WITH_BLUENESS = np.vstack([np.eye(3), (1, -1, 0)])
 _TYPICAL_RAY = 13  # by rank: just over the median, since a probe across the beam only takes blue away
 
 
@@ -32,36 +36,10 @@ class Ellipse:
 
 
 @dataclass(frozen=True)
-class Profile:
-    """A blob from its centre outwards, along the typical ray. Colours are in grey levels."""
-
+class Blob:
+    centre: complex
     radius: float  # where blueness has fallen by half
-    fall: float  # the distance in which it falls from three quarters to one
-    contrast: float  # of blueness, from its peak to the surroundings
-    blueness: float  # at that peak
-    blue: float  # at that peak
-    added_red: float  # at that peak, over the surroundings
-    core_red: float  # at the centre, over the surroundings
-    climb: float  # how much brighter it gets just inside its edge
-    lopsided: float  # the spread of the closest rays at `radius`, as a share of `contrast`
-    symmetry: float
-
-    def likeness(self) -> float:
-        """How like the beam this is. A clear beam scores 2 to 4, and the best glare about 0.5."""
-        score = (self.contrast + self.blueness) / 90
-        # Once blue clips, blueness cannot pass the room that green leaves, which is little on pale tissue.
-        room = 255 - (self.blue - self.blueness)
-        score *= 1 + _ramp(self.blue, 232, 248) * (0.7 + 2 * _ramp(room, 80, 30) * _ramp(self.radius, 11, 17))
-        score *= _ramp(self.radius * (0.5 + self.symmetry), 2.5, 7) * _ramp(self.blue, 70, 160)
-        score *= _ramp(self.lopsided, 0.45, 0.05) * _ramp(self.symmetry, 0.06, 0.4)
-        # Glare is small and has a white core with a faint fringe. A beam whitens only after blue clips.
-        fringe = 1 - _ramp(self.blue, 170, 245) * _ramp(self.radius * (0.5 + self.symmetry), 5, 13)
-        score *= 1 - 0.7 * fringe * _ramp(self.core_red, 30, 80) * _ramp(self.symmetry, 0.75, 0.5)
-        # Paint has a hard edge, is flat inside, and hides the tissue's red. Light does none of these.
-        fall = self.fall + 0.5 * _ramp(self.climb, 50, 100)
-        soft = max(_ramp(fall, 1.4, 2.4), _ramp(fall / self.radius, 0.2, 0.35))
-        domed = max(_ramp(self.climb, 0, 14), _ramp(self.fall, 3.5, 6) * _ramp(self.symmetry, 0.2, 0.45))
-        return score * soft * domed * _ramp(self.added_red, -100, -40)
+    features: NDArray[np.float32]  # the same however the frame is turned
 
 
 def fit_ellipse(image: Image, start: complex, scale: float) -> Ellipse:
@@ -91,38 +69,41 @@ def fit_ellipse(image: Image, start: complex, scale: float) -> Ellipse:
     return Ellipse(start + shift * span / _WINDOW, stretch, float(agreed.sum()))
 
 
-def measure_profile(image: Image, ellipse: Ellipse, scale: float) -> Profile | None:
-    """The blob's profile out to four times `scale`, or None if it has next to no contrast."""
+def describe(image: Image, start: complex, scale: float) -> Blob | None:
+    """The blob near `start`, of about this radius, or None if it has next to no contrast."""
+    ellipse = fit_ellipse(image, start, scale)
     count = int(np.searchsorted(_RADII, 4 * scale))
-    rays = _RAYS[:count] - ellipse.stretch / 2 * _RAYS[:count].conj() + ellipse.centre
-    samples = cv2.remap(image, rays.real, rays.imag, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    samples = samples.astype(np.float32)
-    ranked = np.sort(samples[..., 0] - samples[..., 1], axis=1)
-    blueness = ranked[:, _TYPICAL_RAY]
+    blueness = np.sort(_sample(image, ellipse, _RADII[:count])[..., 3], axis=1)[:, _TYPICAL_RAY]
     peak = int(blueness[:-3].argmax())
     floor = peak + int(blueness[peak:].argmin())
     contrast = float(blueness[peak] - blueness[floor])
-    if contrast < 10:
+    if contrast < MIN_CONTRAST:
         return None
     fallen = np.maximum.accumulate((blueness[peak] - blueness[peak : floor + 1]) / contrast)
     near, radius, far = np.interp((0.25, 0.5, 0.75), fallen, _RADII[peak : floor + 1]).tolist()
-    edge = min(int(np.searchsorted(_RADII, radius)), floor)
-    colours = np.sort(samples, axis=1)[:, _TYPICAL_RAY]
-    red = colours[:, 2] - colours[min(edge + 4, count - 1), 2]
-    inner, outer = np.interp((0.55 * radius, 0.75 * radius), _RADII[:count], colours.sum(axis=1))
-    return Profile(
-        radius=radius,
-        fall=far - near,
-        contrast=contrast,
-        blueness=float(blueness[peak]),
-        blue=float(colours[peak, 0]),
-        added_red=float(red[peak]),
-        core_red=float(red[0]),
-        climb=float(inner - outer),
-        lopsided=float((ranked[edge, 10:] - ranked[edge, :-10]).min()) / contrast,
-        symmetry=ellipse.symmetry,
-    )
+
+    rings = _sample(image, ellipse, radius * _RINGS)
+    ranked = np.sort(rings, axis=1)
+    typical = ranked[:, _TYPICAL_RAY]
+    # Around a ring: how alike its most alike rays are, how far all of them spread, and how rough it is.
+    closest = (ranked[:, 10:] - ranked[:, :-10]).min(axis=1)[:, 1::2]
+    spread = (ranked[:, -3] - ranked[:, 2])[:, 1::2]
+    rough = np.abs(np.diff(rings[..., 1::2], 2, axis=1)).mean(axis=1)
+    # Outwards along each ray: paint and glare end in one steep step, and light fades.
+    steepest = np.sort(np.abs(np.diff(rings[1:-3], axis=0)).max(axis=0), axis=0)[[4, 12, 20]]
+    sizes = (radius, scale, far - near + 0.3, contrast, ellipse.symmetry + 0.05, abs(ellipse.stretch) + 0.1)
+    features = [
+        typical / 64,
+        np.arcsinh(np.diff(typical, axis=0) / 8),
+        np.log(np.hstack([closest, spread, rough]) + 2),
+        np.log(steepest + 2),
+        np.log(sizes),
+    ]
+    return Blob(ellipse.centre, radius, np.concatenate(features, axis=None, dtype=np.float32))
 
 
-def _ramp(value: float, zero_at: float, one_at: float) -> float:
-    return min(max((value - zero_at) / (one_at - zero_at), 0), 1)
+def _sample(image: Image, ellipse: Ellipse, radii: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Blue, green, red and blueness, by radius and ray."""
+    rays = (_RAYS - ellipse.stretch / 2 * _RAYS.conj()) * radii[:, None].astype(np.float32) + ellipse.centre
+    bgr = cv2.remap(image, rays.real, rays.imag, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return np.asarray(cv2.transform(bgr.astype(np.float32), _WITH_BLUENESS), np.float32)
