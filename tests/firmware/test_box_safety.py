@@ -213,6 +213,8 @@ anything = numbers | st.none() | st.floats() | st.binary(max_size=5) | st.sample
 kinds = [*messages.COMMANDS, Heartbeat, messages.Ping, messages.Token, messages.Reply]
 fitting = {
     "context": st.just("cavity"),
+    "target": st.just("air"),
+    "control_v": st.lists(st.floats(0, 5) | st.floats(), min_size=2, max_size=3),
     "kind": st.sampled_from(["model", "calibration"]),
     "data": st.binary(max_size=5),
 }
@@ -235,7 +237,7 @@ def test_no_run_of_commands_breaks_the_loop_or_lights_a_laser_without_a_start(tm
     for fields, in_order, pause_ms in script:
         host.requests += 1
         fields = {**fields, "request": host.requests} if in_order else fields
-        asked |= fields["type"] in ("start_scan", "capture_background")
+        asked |= fields["type"] in ("start_scan", "capture_background", "sample")
         host.write(Frame(host.session, 0, msgpack.packb(fields)).encode())
         cart.run(pause_ms)
         assert asked or not cart.light

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from live_cart import REAL_TIME
 
 ROOT = Path(__file__).parents[2]
@@ -24,24 +26,30 @@ def pip_install(folder, requirement, *options, **environment):
     )
 
 
-def run_demo(folder, out):
-    command = [folder / "venv/bin/flimcart", "demo", "--headless", "--seconds", "3", "--out", out]
-    subprocess.run(command, cwd=folder, check=True)
-    summary = json.loads((folder / out / "summary.json").read_text())
-    assert summary["points_received"] == summary["shots_fired"] // 4 > 300
-    assert summary["fraction_called"] > 0.8
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("installed")
+
+
+@pytest.fixture(scope="module", params=["git", "wheel"])
+def command(request, folder):
+    """The wheel goes over the first install, whose dependencies it shares."""
+    url = f"git+{ROOT.as_uri()}"
+    if request.param == "git":
+        pip_install(folder, url)
+    else:
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, url], check=True)
+        pip_install(folder, next(folder.glob("flimcart-*.whl")), "--force-reinstall", "--no-deps")
+    return folder / "venv/bin/flimcart"
 
 
 @REAL_TIME
-def test_the_demo_runs_from_git_and_from_a_wheel(tmp_path):
-    url = f"git+{ROOT.as_uri()}"
-    pip_install(tmp_path, url)
-    run_demo(tmp_path, "from-git")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--quiet", "wheel", "--no-deps", "-w", tmp_path, url], check=True
-    )
-    pip_install(tmp_path, next(tmp_path.glob("flimcart-*.whl")), "--force-reinstall", "--no-deps")
-    run_demo(tmp_path, "from-wheel")
+def test_the_demo_runs(command, tmp_path):
+    subprocess.run([command, "demo", "--headless", "--seconds", "3"], cwd=tmp_path, check=True)
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["points_received"] == summary["shots_fired"] // 4 > 300
+    assert summary["fraction_called"] > 0.8
 
 
 def test_the_sdk_installs_alone_with_no_compiler(tmp_path):

@@ -10,7 +10,7 @@ import flimcart
 from flimcart.connection import Connection
 from flimcart.discovery import open_transport
 from flimcart.transports import Transport
-from flimcart_firmware.scheduling import HOST_PRIORITY, set_priority
+from flimcart_firmware.scheduling import prompt_threads
 from flimcart_tools.cart_bench.operator import place_probe
 from flimcart_tools.output import note
 
@@ -45,11 +45,8 @@ class Gag:
         self._url = url
 
     def connect(self) -> flimcart.Cart:
-        set_priority(HOST_PRIORITY)  # which the SDK's reading thread keeps
-        try:
+        with prompt_threads():
             return flimcart.Cart(self._url, Connection(self._url, self._open, 5.0, 4096))
-        finally:
-            set_priority(0)
 
     def read(self) -> bytes:
         return self._transport.read()

@@ -5,7 +5,7 @@ import time
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
@@ -17,7 +17,7 @@ from flimcart import codec
 from flimcart.messages import REPORTS, SHOTS_PER_POINT, Counters, Welcome
 from flimcart.recording.reader import Recording
 from flimcart_firmware.config import LimitsConfig
-from flimcart_firmware.scheduling import HOST_PRIORITY, set_priority
+from flimcart_firmware.scheduling import prompt_threads
 from flimcart_kernel.calibration import Floats
 from flimcart_tools.emulator.cable import DIGEST_BYTES, digest
 from flimcart_tools.emulator.launcher import Emulator
@@ -73,9 +73,9 @@ def run_soak(scenario: Scenario, seconds: float, out: Path, advance: Callable[[i
     outcome = Outcome(round(seconds * scenario.shot_rate_hz / SHOTS_PER_POINT), scenario.fault)
     limits = LimitsConfig(scan_s=seconds + HANG_S)
     with Emulator(scenario.model_copy(update={"sent_log": sent_log, "limits": limits})) as emulator:
-        set_priority(HOST_PRIORITY)
-        with closing(flimcart.connect(emulator.url)) as cart:
-            set_priority(0)  # only the SDK's reading thread keeps it
+        with prompt_threads():
+            cart = flimcart.connect(emulator.url)
+        with cart:
             cart.record(recording)
             cart.capture_background()
             _operate(cart, emulator, seconds, outcome, advance)
