@@ -63,8 +63,10 @@ def test_yesterdays_cases_become_a_model_that_finds_tomorrows_patch(tmp_path):
         labels = np.array([row["label"] for row in csv.DictReader(file)])
     truth = np.where(first.scene.cavity.is_cancer(first.tissue_xy(first.points)), "cancer", "healthy")
     assert (labels == "cancer").sum() > 40
-    assert (labels != "").mean() > 0.9
-    assert (labels == truth)[labels != ""].mean() > 0.98
+    labelled, right = (labels != "").mean(), (labels == truth)[labels != ""].mean()
+    print(f"{labelled:.1%} of {len(labels)} points labelled, {right:.1%} of those rightly")
+    assert labelled > 0.9
+    assert right > 0.98
 
     rows = [
         "patient,scan,labels",
@@ -84,4 +86,6 @@ def test_yesterdays_cases_become_a_model_that_finds_tomorrows_patch(tmp_path):
             live.compose(frame, host_ns)
     outline = live.tracker.locate(live.overlay.regions()[0].outline)
     centre = true_pixels(new, [(patch.x, patch.y)], host_ns)[0]
-    assert np.hypot(*(outline.mean(axis=0) - centre)) < patch.radius * SIZE[0] / 2
+    off = np.hypot(*(outline.mean(axis=0) - centre)) / (patch.radius * SIZE[0])
+    print(f"the largest region is {off:.2f} patch radii from the patch")
+    assert off < 0.5

@@ -149,6 +149,7 @@ def test_a_kill_or_a_full_disk_loses_under_a_second_and_the_rest_scores_again(
     with flimcart.connect(f"replay:{path}", speed=math.inf) as replay:
         points = list(replay.points())
         assert (replay.recording.complete, replay.status.scan.end) == (False, "cut_short")
+    print(f"{end}: the last point saved is {(ended_ns - points[-1].host_ns) / 1e6:.0f} ms older")
     assert ended_ns - points[-1].host_ns < 1e9
     assert len(recomputed_rows(path)) >= 0.9 * len(points) > 30
 
@@ -156,7 +157,6 @@ def test_a_kill_or_a_full_disk_loses_under_a_second_and_the_rest_scores_again(
 @pytest.fixture
 def in_process(monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(sys, "setswitchinterval", lambda _: None)
 
 
 def test_an_existing_file_is_refused_before_the_cart_is_touched(tmp_path, in_process):

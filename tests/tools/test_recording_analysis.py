@@ -120,6 +120,8 @@ def test_without_its_tables_a_recording_gives_what_the_box_reported(tmp_path, ca
 def test_mistakes_are_explained(case, tmp_path):
     with pytest.raises(InputError, match="one of the inputs"):
         analyze(case[0], case[0])
+    with pytest.raises(InputError, match="that is a recording"):
+        analyze(SAMPLE_PATH, case[0])
     with pytest.raises(InputError, match="its own background"):
         table(case[0], tmp_path, rate=460)
     (empty := tmp_path / "empty.flimrec").touch()

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
+from flimcart.recording.reader import is_recording
 from flimcart_kernel import InputError
 
 
@@ -36,12 +37,14 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda steps: bars.advance(task, steps)
 
 
-def prepare_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Fail now, not after the work, if `path` is an input or a folder; make the folder that it goes in."""
+def prepare_output(path: Path, inputs: Iterable[Path | None] = (), *, over_recording: bool = False) -> None:
+    """Fail now, not after the work, if `path` is an input, a folder or a recording. Make its folder."""
     if path.is_dir():
         raise InputError(f"{path}: a folder, where a file name is needed")
     if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
         raise InputError(f"{path}: that is one of the inputs; write the result somewhere else")
+    if not over_recording and is_recording(path):
+        raise InputError(f"{path}: that is a recording; write the result somewhere else")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

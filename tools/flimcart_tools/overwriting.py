@@ -8,6 +8,6 @@ from flimcart_tools.output import prepare_output
 
 
 def require_free(path: Path, inputs: Sequence[Path], *, overwrite: bool) -> None:
-    prepare_output(path, inputs)
+    prepare_output(path, inputs, over_recording=True)
     if path.is_file() and not overwrite:
         raise InputError(f"{path} already exists: choose another name, or give --overwrite")

@@ -3,7 +3,6 @@
 import math
 import re
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import flimcart
 from flimcart.messages import Context
+from flimcart.recording.replay import SCHEME
 from flimcart_firmware.scheduling import HOST_PRIORITY, set_priority
 from flimcart_kernel import InputError
 from flimcart_tools.cart_bench import operator
@@ -38,14 +38,14 @@ def record_case(
     reset_fault: bool,
     overwrite: bool,
 ) -> None:
+    if url and url.startswith(SCHEME):
+        raise InputError(f"{url} is already a recording: copy its file")
     require_free(out, [Path(source)] if source else [], overwrite=overwrite)
     for number in _STOP_SIGNALS:  # a shell starts a background job with SIGINT ignored
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         video = stack.enter_context(_open_video(source)) if source else None
-        # Raw shots are 1.2 MB/s, and a reading thread that falls half a second behind ends the scan.
-        sys.setswitchinterval(0.0005)
-        set_priority(HOST_PRIORITY)
+        set_priority(HOST_PRIORITY)  # for the reading thread: half a second behind, it would end the scan
         cart = stack.enter_context(flimcart.connect(url))
         set_priority(0)
         stack.enter_context(_naming_the_reset())
