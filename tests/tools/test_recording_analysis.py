@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import flimcart
-from flimcart.messages import Measurement, NewCase, Piece, Waveforms
+from flimcart.messages import Measurement, NewCase, Piece, Reply, Status, Waveforms
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError, Model, Settings
 from flimcart_tools.cohort.labels import HEALTHY, UNLABELLED
@@ -161,3 +161,16 @@ def test_two_cases_in_one_file_are_not_taken_for_one_patient(tmp_path):
         box.with_background().scan(0.05)
     with pytest.raises(InputError, match="holds 2 cases"):
         cohort(tmp_path, "day.flimrec")
+
+
+def test_points_of_a_case_whose_start_was_lost_do_not_join_the_case_before(tmp_path):
+    box = new_box(tmp_path)
+    with box.record(tmp_path / "day.flimrec"):
+        box.scan(0.05)
+        scores, box.lose = (
+            [f"{each.score:.6f}" for each in box.points],
+            lambda each: isinstance(each, Status | Reply),
+        )
+        box.host.ask(NewCase())
+        box.with_background().scan(0.1)
+    assert [row["score"] for row in table(tmp_path / "day.flimrec", tmp_path)] == scores

@@ -1,5 +1,6 @@
 """The scans in a recording, and the row that each of their points has in `flimcart analyze`."""
 
+import math
 from dataclasses import dataclass
 
 from flimcart.messages import Measurement, Message, Reflection, Reply, Status, Welcome
@@ -25,6 +26,7 @@ class RecordedScan:
     end_index: int = 0
     first_row: int = 0
     reflection: Reflection | None = None
+    ended_host_ns: float = math.inf  # a later point of this number is another case's, whose start was lost
 
     @property
     def points(self) -> int:
@@ -57,6 +59,8 @@ def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
                 scans[scan.case, scan.number] = RecordedScan(len(scans) + 1, scan.context, status, host_ns)
             if known := scans.get((scan.case, scan.number)):
                 known.end_index = max(known.end_index, scan.points)
+                if scan.end:
+                    known.ended_host_ns = min(known.ended_host_ns, host_ns)
                 ours, now = known.status.background, status.background
                 if ours and now and ours.tables_sha256 == now.tables_sha256:
                     known.reflection = known.reflection or now.reflection
@@ -67,7 +71,7 @@ def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
             if status := status_in(message):
                 case = status.case
                 follow(status, host_ns)
-        elif scan := scans.get((case, message.scan)):
+        elif (scan := scans.get((case, message.scan))) and host_ns <= scan.ended_host_ns:
             if scan.device_ns is None:
                 scan.device_ns, scan.host_ns = message.device_ns, host_ns
                 scan.first_index = max(message.index, 0) if scan.status is opening else 0

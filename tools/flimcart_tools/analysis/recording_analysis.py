@@ -124,12 +124,13 @@ class RecordingAnalysis:
     def _arrivals(self) -> Iterator[tuple[int, _Recorded]]:
         """Raw shots follow their measurement, unless one of the two was lost."""
         case, held = self.recording.info.status.case, None
-        for message, _ in self.recording.messages(Measurement, Waveforms, *STATUS_KINDS):
+        for message, host_ns in self.recording.messages(Measurement, Waveforms, *STATUS_KINDS):
             if isinstance(message, Measurement):
                 if held:
                     yield held
                 scan = self.scans.get((case, message.scan))
-                held = (scan.row(message.index), _Recorded(message)) if scan else None
+                known = scan is not None and host_ns <= scan.ended_host_ns
+                held = (scan.row(message.index), _Recorded(message)) if scan and known else None
             elif isinstance(message, Waveforms):
                 if held and (message.scan, message.index) == (
                     held[1].measurement.scan,
