@@ -118,6 +118,21 @@ def test_a_recording_may_begin_during_a_scan_and_outlasts_an_unplug(emulator, tm
     assert calls - 1 <= len(recomputed_rows(path)) <= calls  # the unplug may part a point from its shots
 
 
+def test_raw_shots_keep_flowing_behind_a_program_that_never_lets_go_of_python(emulator, tmp_path):
+    usual_s = sys.getswitchinterval()
+    with flimcart.connect(emulator.url) as cart, cart.record(tmp_path / "case.flimrec"):
+        cart.reset_fault()
+        cart.status.background or cart.capture_background()
+        cart.start_scan()
+        for _ in range(15):
+            busy_until_s = time.monotonic() + 0.1
+            while time.monotonic() < busy_until_s:
+                pass
+            cart.poll()
+        assert cart.stop_scan().end == "stopped"
+    assert sys.getswitchinterval() == usual_s
+
+
 def test_ctrl_c_ends_the_scan_and_the_file_with_its_video(scanning, emulator, events, tmp_path):
     process = scanning("--video", write_video(tmp_path / "video.mp4", [cavity()[:180, :320]] * 30))
     time.sleep(0.4)
