@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import flimcart
 from flimcart.messages import Context
 from flimcart.recording.replay import SCHEME
-from flimcart_firmware.scheduling import HOST_PRIORITY, set_priority
+from flimcart_firmware.scheduling import prompt_threads
 from flimcart_kernel import InputError
 from flimcart_tools.cart_bench import operator
 from flimcart_tools.output import note
@@ -45,9 +45,8 @@ def record_case(
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         video = stack.enter_context(_open_video(source)) if source else None
-        set_priority(HOST_PRIORITY)  # for the reading thread: half a second behind, it would end the scan
-        cart = stack.enter_context(flimcart.connect(url))
-        set_priority(0)
+        with prompt_threads():  # a reading thread that fell half a second behind would end the scan
+            cart = stack.enter_context(flimcart.connect(url))
         stack.enter_context(_naming_the_reset())
         if reset_fault:
             cart.reset_fault()

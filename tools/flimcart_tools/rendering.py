@@ -12,6 +12,7 @@ from flimcart.overlay import Overlay, Style
 from flimcart_kernel import InputError
 from flimcart_tools.output import note, progress
 from flimcart_tools.playback import Playback, play
+from flimcart_tools.video_file import DEFAULT_FPS
 
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 
@@ -51,9 +52,11 @@ def render_recording(path: Path, out: Path, style: Style) -> None:
 
 
 def _frame_rate(times_ns: list[int]) -> float:
-    gaps_ns = np.diff(times_ns) if len(times_ns) > 1 else np.array([1e9 / 30])
-    usual_ns = gaps_ns[gaps_ns <= 1.5 * np.median(gaps_ns)]
-    return float(np.clip(np.rint(1e9 / max(usual_ns.mean(), 1)), 1, 120))
+    """Over runs of frames, since they arrive unevenly."""
+    if not (run := min(len(times_ns) // 2, 10)):
+        return DEFAULT_FPS
+    period_ns = float(np.median(np.subtract(times_ns[run:], times_ns[:-run]))) / run
+    return float(np.clip(round(1e9 / max(period_ns, 1)), 1, 120))
 
 
 def _steady(playback: Playback, style: Style, fps: float) -> Iterator[Frame]:
