@@ -1,6 +1,6 @@
 """Generalized one-class discriminative subspaces (GODS): Equation 1 of Hassan et al., MICCAI 2023."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from flimcart_kernel.calibration import Floats
 from flimcart_models.whitening import Whitening, fit_whitening
 
 _RIDGE = 0.01  # of the mean variance
+_BLOCK_ROWS = 4096  # keeps the temporaries in the cache
 
 
 class Frames(NamedTuple):
@@ -28,22 +29,36 @@ class Frames(NamedTuple):
     b2: Floats
 
 
-def objective(frames: Frames, x: Floats, eta: float, nu: float) -> tuple[float, Frames]:
-    """Equation 1, with its two misprints mended, and its Euclidean gradient.
+def objective(frames: Frames, x: Floats, eta: float, nu: float) -> float:
+    """Equation 1, with its two misprints mended.
 
     F = 1/2n Σ |W₁ᵀx + b₁|² + |W₂ᵀx + b₂|² + ν [η − min(W₁ᵀx + b₁)]₊² + ν [η + max(W₂ᵀx + b₂)]₊²
     """
+    total = 0.0
+    for _, _, heights in _heights(frames, x):
+        shortfall = np.maximum(eta - heights.min(axis=0), 0)
+        total += np.vdot(heights, heights) + nu * (shortfall @ shortfall)
+    return float(total) / (2 * len(x))
 
-    def side(w: Floats, b: Floats) -> tuple[float, Floats, Floats]:
-        heights = w.T @ x.T + b[:, None]
-        lowest = heights.argmin(axis=0), np.arange(len(x))
-        shortfall = np.maximum(eta - heights[lowest], 0)
-        value = (np.vdot(heights, heights) + nu * shortfall @ shortfall) / (2 * len(x))
-        heights[lowest] -= nu * shortfall
-        return float(value), (heights @ x).T / len(x), heights.mean(axis=1)
 
-    first, second = side(frames.w1, frames.b1), side(-frames.w2, -frames.b2)
-    return first[0] + second[0], Frames(first[1], -second[1], first[2], -second[2])
+def gradient(frames: Frames, x: Floats, eta: float, nu: float) -> Frames:
+    """The Euclidean gradient of `objective`. Planes that tie for lowest share the hinge."""
+    by_w, by_b = np.zeros((2, *frames.w1.shape)), np.zeros((2, len(frames.b1)))
+    for side, rows, heights in _heights(frames, x):
+        lowest = heights.min(axis=0)
+        is_lowest = heights == lowest
+        heights -= is_lowest * (nu * np.maximum(eta - lowest, 0) / is_lowest.sum(axis=0))
+        by_w[side] += (heights @ rows).T / len(x)
+        by_b[side] += heights.sum(axis=1) / len(x)
+    return Frames(by_w[0], -by_w[1], by_b[0], -by_b[1])
+
+
+def _heights(frames: Frames, x: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+    """Each frame's number, some rows, and their heights [plane, row] on the side where they should be."""
+    for start in range(0, len(x), _BLOCK_ROWS):
+        rows = x[start : start + _BLOCK_ROWS]
+        yield 0, rows, frames.w1.T @ rows.T + frames.b1[:, None]
+        yield 1, rows, -frames.w2.T @ rows.T - frames.b2[:, None]
 
 
 def distance_outside(beyond: Floats) -> Floats:
@@ -167,10 +182,10 @@ class GODS(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             return Frames(*((w, w) if self.tie_frames else w), *b)
 
         def cost(w: Floats, b: Floats) -> float:
-            return objective(unpack(w, b), x, self.eta, self.nu)[0]
+            return objective(unpack(w, b), x, self.eta, self.nu)
 
-        def gradient(w: Floats, b: Floats) -> list[Floats]:
-            slopes = objective(unpack(w, b), x, self.eta, self.nu)[1]
+        def slope_of(w: Floats, b: Floats) -> list[Floats]:
+            slopes = gradient(unpack(w, b), x, self.eta, self.nu)
             return [slopes.w1 + slopes.w2 if self.tie_frames else np.array(slopes[:2]), np.array(slopes[2:])]
 
         # Curvature in the frames follows the data's covariance, which can span many decades.
@@ -189,7 +204,7 @@ class GODS(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         with np.errstate(divide="ignore", invalid="ignore"):
             result = solver.run(
                 pymanopt.Problem(
-                    manifold, wrap(cost), euclidean_gradient=wrap(gradient), preconditioner=precondition
+                    manifold, wrap(cost), euclidean_gradient=wrap(slope_of), preconditioner=precondition
                 ),
                 initial_point=[start.w1 if self.tie_frames else np.array(start[:2]), np.array(start[2:])],
             )

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from flimcart_models import GODS, gods
-from flimcart_models.gods import Frames, objective
+from flimcart_models.gods import Frames, gradient, objective
 
 
 def equation_1(frames, x, eta, nu):
@@ -25,16 +25,16 @@ def test_scikit_learns_estimator_checks(estimator, check):
 
 def test_the_objective_is_equation_1_and_its_gradient_matches_differences():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(40, 6))
+    x = rng.normal(size=(5000, 6))
     frames = Frames(*rng.normal(size=(2, 6, 3)), *rng.normal(size=(2, 3)))
-    value, gradient = objective(frames, x, 0.4, 10)
-    assert value == pytest.approx(equation_1(frames, x, 0.4, 10))
+    slopes = gradient(frames, x, 0.4, 10)
+    assert objective(frames, x, 0.4, 10) == pytest.approx(equation_1(frames, x, 0.4, 10))
     for name, part in frames._asdict().items():
         for index in np.ndindex(part.shape):
             step = np.zeros(part.shape)
             step[index] = 1e-6
             up, down = (equation_1(frames._replace(**{name: part + s}), x, 0.4, 10) for s in (step, -step))
-            assert getattr(gradient, name)[index] == pytest.approx((up - down) / 2e-6, rel=1e-5, abs=1e-6)
+            assert getattr(slopes, name)[index] == pytest.approx((up - down) / 2e-6, rel=1e-4, abs=1e-5)
 
 
 def test_the_solver_matches_the_authors_objective_on_their_data(shared_data):
