@@ -79,7 +79,9 @@ def test_a_replay_gives_the_very_points_that_the_live_program_got(emulator, tmp_
     points = [event for event in live if isinstance(event, flimcart.Point)]
     assert len(live) - len(points) == math.ceil(len(points) / 20)
     with flimcart.connect(f"replay:{path}", speed=math.inf) as replay:
-        assert repr(list(replay.points())) == repr(points)
+        for again, point in zip(replay.points(), points, strict=True):
+            assert repr(replace(again, host_ns=point.host_ns)) == repr(point)
+            assert again.host_ns == pytest.approx(point.host_ns, abs=20e6)  # from the recorded pings alone
         status, recording = replay.status, replay.recording
         assert [command.context for command, _ in recording.messages(StartScan)] == ["cavity"]
         names = status.model_sha256, status.calibration_sha256, status.background.shots_sha256
