@@ -17,10 +17,12 @@ WORK_HEIGHT = 360
 MAX_CANDIDATES = 4
 MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the step of the search grid
 BRIGHT, CLIPPED = 175, 235  # levels of blue
-FOUND = 3.0  # the judge's log-odds that make a find
+FOUND = 3.8  # the judge's log-odds that make a find
 CERTAIN = 10.0  # and that end the search
+DOUBTFUL = -5.0  # and that earn the best blob a second look, from its own centre
+GLINT_RADIUS = 6.5  # glare is common below this size and beams are rare, so each pixel less costs 1
 FOLLOW_FRAMES = 45  # for this long after a certain find, a blob like the last one and near it is favoured
-FOLLOW_FAVOUR = 3.0
+FOLLOW_FAVOUR = 4.5
 
 _RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
 
@@ -37,24 +39,37 @@ class BeamFinder:
         height, width = frame.shape[:2]
         size = (min(max(round(width * WORK_HEIGHT / height / 2) * 2, 32), 8 * WORK_HEIGHT), WORK_HEIGHT)
         image = np.asarray(cv2.resize(frame, size), np.uint8)
-        last, self._last = self._last if self._follow > 0 else None, None
+        self._last = self._search(image, self._last if self._follow > 0 else None)
         self._follow -= 1
-        best = FOUND
-        for start in chain([(last.centre, 1.4 * _reach(last))] if last else [], candidates(image)):
-            if (blob := describe(image, *start)) is None:
-                continue
-            odds = log_odds(blob.features)
-            favour = FOLLOW_FAVOUR if last and _continues(blob, last) else 0
-            if odds + favour >= best:
-                best, self._last = odds + favour, blob
-            if odds >= CERTAIN:
-                self._follow = FOLLOW_FRAMES
-                break
         if self._last is None:
             return None
         centre = fit_ellipse(image, self._last.centre, _reach(self._last)).centre
         x, y = (centre.real + 0.5) * width / size[0], (centre.imag + 0.5) * height / size[1]
         return (x - 0.5, y - 0.5) if 0 <= x <= width and 0 <= y <= height else None
+
+    def _search(self, image: Image, last: Blob | None) -> Blob | None:
+        def judged(start: complex, scale: float) -> tuple[float, Blob | None]:
+            if (blob := describe(image, start, scale)) is None:
+                return -np.inf, None
+            odds = log_odds(blob.features) - max(GLINT_RADIUS - blob.radius, 0)
+            if odds >= CERTAIN:
+                self._follow = FOLLOW_FRAMES
+            return odds + (FOLLOW_FAVOUR if last and _continues(blob, last) else 0), blob
+
+        best_odds, best = DOUBTFUL, None
+        for start in chain([_around(last)] if last else [], candidates(image)):
+            odds, blob = judged(*start)
+            if odds > best_odds:
+                best_odds, best = odds, blob
+            if odds >= CERTAIN:
+                break
+        if best and best_odds < FOUND:
+            best_odds, best = judged(*_around(best))
+        return best if best_odds >= FOUND else None
+
+
+def _around(blob: Blob) -> tuple[complex, float]:
+    return blob.centre, 1.4 * _reach(blob)
 
 
 def _reach(blob: Blob) -> float:

@@ -15,6 +15,7 @@ MIN_CONTRAST = 10  # of blueness, in grey levels
 
 _WINDOW = 32  # samples across the patch in which a blob is centred
 _Y, _X = np.indices((_WINDOW, _WINDOW), np.float32).reshape(2, -1) - (_WINDOW - 1) / 2
+_PLACES = _X + 1j * _Y
 _TAPER = np.maximum(1 - ((_X**2 + _Y**2) / (_WINDOW / 2) ** 2) ** 2, 0)
 # Each round of the fit forgives less (in samples) and lets the ellipse stretch more.
 _ROUNDS = [
@@ -56,8 +57,8 @@ def fit_ellipse(image: Image, start: complex, scale: float) -> Ellipse:
     # A contour's tangent t at p is normal to p + stretch·conj(p) - shift, which is linear in both unknowns.
     xx, xy, yx, yy = tx * _X, tx * _Y, ty * _X, ty * _Y
     terms = np.array([tx, ty, yy - xx, -xy - yx, xx + yy])
-    weight = length * _TAPER
-    weight /= weight.sum()
+    weight = length * _TAPER * _inside(image, start + _PLACES * (span / _WINDOW))
+    weight /= weight.sum() + 1e-6
     fit = np.array([0, 0, 0, 0, -1], np.float32)
     for tolerance, stiffness in _ROUNDS:
         miss = (fit / tolerance) @ terms
@@ -100,6 +101,11 @@ def describe(image: Image, start: complex, scale: float) -> Blob | None:
         np.log(sizes),
     ]
     return Blob(ellipse.centre, radius, np.concatenate(features, axis=None, dtype=np.float32))
+
+
+def _inside(image: Image, places: NDArray[np.complexfloating]) -> NDArray[np.bool_]:
+    x, y = places.real, places.imag
+    return np.asarray((x >= 0) & (y >= 0) & (x < image.shape[1]) & (y < image.shape[0]))
 
 
 def _sample(image: Image, ellipse: Ellipse, radii: NDArray[np.float64]) -> NDArray[np.float32]:

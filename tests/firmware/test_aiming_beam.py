@@ -53,6 +53,18 @@ def test_blue_sutures_instruments_and_menus_are_not_beams_and_do_not_hide_one():
     assert np.mean(np.less(misses, 3)) >= 0.9
 
 
+def test_a_beam_that_replaces_the_tissues_colour():
+    frame = cavity()
+    share = 0.8 * np.exp(-((np.indices((720, 1280)).T - (400, 700)) ** 2).sum(axis=-1).T / 900)[..., None]
+    assert miss_px((frame * (1 - share) + share * (255, 100, 50)).astype(np.uint8), (700, 400)) < 1.5
+
+
+def test_a_beam_at_the_frames_edge():
+    frame = cavity()
+    draw_beam(frame, (1268, 300), radius_px=12)
+    assert miss_px(frame, (1268, 300)) < 2.5
+
+
 def test_a_beam_that_goes_out_is_not_reported_where_it_was():
     finder, lit = BeamFinder(), cavity()
     draw_beam(lit, (400, 300))

@@ -11,13 +11,11 @@ Frame = NDArray[np.uint8]
 BEAM_KINDS = ("photographed", "gaussian", "core and halo", "dim patch", "oblique", "partly covered")
 
 
-def draw_random_beam(frame: Frame, kind: str, rng: np.random.Generator) -> tuple[float, float]:
-    """Add a beam of random size and brightness on a lit part of a 720p frame, and return its centre."""
-    lit = cv2.erode(
-        (frame[::8, ::8].max(axis=2) > 30).astype(np.uint8), np.ones((7, 7), np.uint8), borderValue=0
-    )
-    row, column = rng.choice(np.argwhere(lit) if lit.any() else [np.array(lit.shape) // 2])
-    xy = (8 * column + rng.uniform(0, 8), 8 * row + rng.uniform(0, 8))
+def draw_random_beam(
+    frame: Frame, kind: str, rng: np.random.Generator, xy: tuple[float, float] | None = None
+) -> tuple[float, float]:
+    """Add a beam of random size and brightness to a 720p frame, by default on any lit part. Returns where."""
+    xy = xy or _lit_place(frame, rng)
     colour = np.array([1, rng.uniform(0.08, 0.35), rng.uniform(0.02, 0.15)])
     if kind in ("photographed", "partly covered"):
         draw_beam(frame, xy, rng.uniform(5, 15), 10 ** rng.uniform(3.2, 4.4), tuple(colour))
@@ -62,6 +60,13 @@ def draw_blue_clutter(frame: Frame, rng: np.random.Generator) -> None:
 def compress(frame: Frame) -> Frame:
     """Halve the colour resolution and add block noise, as a video link does."""
     return np.asarray(cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], 1))
+
+
+def _lit_place(frame: Frame, rng: np.random.Generator) -> tuple[float, float]:
+    bright = (frame[::8, ::8].max(axis=2) > 30).astype(np.uint8)
+    lit = cv2.erode(bright, np.ones((7, 7), np.uint8), borderValue=0)
+    row, column = rng.choice(np.argwhere(lit) if lit.any() else [np.array(lit.shape) // 2])
+    return 8 * column + rng.uniform(0, 8), 8 * row + rng.uniform(0, 8)
 
 
 def _add_gaussian(
