@@ -13,6 +13,7 @@ import cv2
 
 import flimcart
 from flimcart.captions import Frame
+from flimcart_firmware.scheduling import prompt_threads
 from flimcart_kernel import InputError
 from flimcart_tools.demo_report import Record, summarise, write_points
 from flimcart_tools.emulator import wiring
@@ -32,11 +33,14 @@ def run_demo(scenario: Scenario, out: Path, *, window: bool) -> dict[str, Any]:
     sys.setswitchinterval(0.0005)
     with ExitStack() as stack:
         emulator = stack.enter_context(Emulator(scenario))
+        if out.is_file():
+            raise InputError(f"{out}: a file, where a folder is needed")
         out.mkdir(parents=True, exist_ok=True)
         screen = stack.enter_context(closing(Window("flimcart demo"))) if window else None
         movie = stack.enter_context(closing(_Movie(out / "overlay.mp4", emulator.fps)))
         operator = stack.enter_context(ThreadPoolExecutor(1))
-        cart = stack.enter_context(flimcart.connect(emulator.url))
+        with prompt_threads():  # or the emulator's video threads keep the SDK's reader waiting
+            cart = stack.enter_context(flimcart.connect(emulator.url))
         video = stack.enter_context(emulator.open_video())
         live, record = flimcart.LiveOverlay(cart, flimcart.Overlay(radius_px=DISK_RADIUS_PX)), Record()
         print("Warming the lasers up, taking the background, then scanning.", file=sys.stderr)
