@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from flimcart.video_delay import MAX_DELAY_NS, estimate_delay_ns
 
+Glow = NDArray[np.uint8]
+
 THUMBNAIL = (160, 90)
 KEEP_NS = 4_000_000_000
 MAX_FRAMES = 512
-MIN_CONTRAST = 6  # grey levels of blueness between lit and dark
-SWEEP_NS = 1_200_000_000  # of video, to time the beam's travel by
-SWEEP_STEP_NS = 4_000_000
+MIN_GLOW = 16  # that shows the beam, in the units of `_glow`
+DELAYS_NS = np.arange(-150_000_000, MAX_DELAY_NS + 150_000_000, 2_000_000)  # wider, so a peak has both sides
+MAX_PASSING_NS = 350_000_000  # a beam that takes longer to pass a spot is too slow to time
+MIN_PASSES, MAX_PASSES = 15, 300
+PASS_SCATTER_NS = 40_000_000
 
 
 class HostDelay:
@@ -25,10 +29,12 @@ class HostDelay:
 
     def __init__(self) -> None:
         self.delay_ns: int | None = None
-        self._frames: deque[tuple[int, NDArray[np.uint8]]] = deque(maxlen=MAX_FRAMES)
+        self._frames: deque[tuple[int, Glow]] = deque(maxlen=MAX_FRAMES)
         self._beams: deque[tuple[int, float, float]] = deque(maxlen=MAX_FRAMES)
         self._blinks: Sequence[tuple[int, bool]] = ()
-        self._tried_ns = 0
+        self._blinked = False
+        self._passes_ns: deque[int] = deque(maxlen=MAX_PASSES)
+        self._timed_ns = 0
 
     def add_beam(self, host_ns: int, x: float, y: float) -> None:
         self._beams.append((host_ns, x, y))
@@ -38,17 +44,14 @@ class HostDelay:
         self._blinks = edges
 
     def add_frame(self, frame: NDArray[np.uint8], host_ns: int) -> None:
-        blue, green, _ = cv2.split(cv2.resize(frame, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1])))
-        # The blur is wide enough to merge the beam's blue ring into one peak.
-        blueness = cv2.GaussianBlur(cv2.pyrDown(cv2.addWeighted(blue, 0.5, green, -0.5, 128)), (0, 0), 2.5)
-        self._frames.append((host_ns, np.asarray(blueness, np.uint8)))
+        self._frames.append((host_ns, _glow(frame)))
         while self._frames[0][0] < host_ns - KEEP_NS:
             self._frames.popleft()
-        measured_ns = None
         if self._blinks and host_ns > self._blinks[-1][0] + MAX_DELAY_NS:
             measured_ns, self._blinks = self._from_blinks(), ()
-        elif self.delay_ns is None and not self._blinks and host_ns - self._tried_ns > SWEEP_NS // 4:
-            measured_ns, self._tried_ns = self._from_travel(host_ns), host_ns
+            self._blinked = measured_ns is not None
+        else:
+            measured_ns = None if self._blinked else self._from_travel()
         if measured_ns is not None:
             self.delay_ns = measured_ns
 
@@ -58,39 +61,56 @@ class HostDelay:
         beams = np.array([beam for beam in self._beams if beam[0] >= began_ns])
         if len(frames) < 8 or not len(beams):
             return None
-        # Follow the cells that the beam visited, each against its own dark level.
-        levels = _read(np.array([image for _, image in frames]), beams[None, :, 1:])
-        levels = (levels - np.percentile(levels, 10, axis=0)).max(axis=1)
+        levels = np.array([_along_path(*frame, beams).max() for frame in frames])
         dark, lit = np.percentile(levels, (10, 80))
-        if lit - dark < MIN_CONTRAST / 2:
+        if lit - dark < MIN_GLOW / 2:
             return None
-        seen = levels > dark + 0.4 * (lit - dark)
-        return estimate_delay_ns(self._blinks, [(t, bool(s)) for (t, _), s in zip(frames, seen, strict=True)])
+        # Tissue under the path glows too, and the beam less on pale tissue, so no one threshold is sure.
+        found_ns = [
+            estimate_delay_ns(self._blinks, [(t, bool(s)) for (t, _), s in zip(frames, seen, strict=True)])
+            for seen in levels > np.linspace(dark, lit, 9)[2:-2, None]
+        ]
+        fits_ns = [delay_ns for delay_ns in found_ns if delay_ns is not None]
+        return round(np.median(fits_ns)) if fits_ns else None
 
-    def _from_travel(self, now_ns: int) -> int | None:
-        beams = np.array([(time_ns - now_ns, x, y) for time_ns, x, y in self._beams]).reshape(-1, 3)
-        beams = beams[beams[:, 0] > -KEEP_NS]
-        if len(beams) < 8:
+    def _from_travel(self) -> int | None:
+        """Each frame shows the beam at one place on its path, and the box says when it was there."""
+        until_ns = self._beams[-1][0] + DELAYS_NS[0] if self._beams else 0
+        frames = [frame for frame in self._frames if self._timed_ns < frame[0] <= until_ns]
+        if not frames:
             return None
-        delays_ns = np.arange(-MAX_DELAY_NS // 2, MAX_DELAY_NS * 3 // 2, SWEEP_STEP_NS)
-        first_ns, last_ns = beams[0, 0] + delays_ns[-1], beams[-1, 0] + delays_ns[0]
-        frames = [(t - now_ns, image) for t, image in self._frames if first_ns <= t - now_ns <= last_ns]
-        if len(frames) < 8 or frames[-1][0] - frames[0][0] < SWEEP_NS // 2:
+        self._timed_ns, beams = frames[-1][0], np.array(self._beams)
+        for time_ns, glow in frames:
+            levels = _along_path(time_ns, glow, beams)
+            above = np.maximum(levels - 0.7 * levels.max() - 0.3 * levels.min(), 0)
+            passing_ns = DELAYS_NS[above > 0]
+            clear = np.ptp(levels) > MIN_GLOW and not (above[0] or above[-1])
+            if clear and np.ptp(passing_ns) < MAX_PASSING_NS:
+                self._passes_ns.append(round(np.average(DELAYS_NS, weights=above)))
+        if len(self._passes_ns) < MIN_PASSES:
             return None
-        moments_ns = np.array([time_ns for time_ns, _ in frames])[:, None] - delays_ns
-        path = np.stack([np.interp(moments_ns, beams[:, 0], beams[:, axis]) for axis in (1, 2)], axis=-1)
-        images = np.array([image for _, image in frames], np.float32)
-        fit = _read(images - images.mean(axis=0), path).mean(axis=0)
-        if fit.max() - np.median(fit) < MIN_CONTRAST / 2:
-            return None  # the beam stood still, or this video does not show it
-        # The middle of the peak, not its top: a beam with a white core makes a flat or split one.
-        height = np.maximum(fit - (fit.max() + np.median(fit)) / 2, 0)
-        if height[0] or height[-1] or np.count_nonzero(np.diff(height > 0)) > 2:
-            return None
-        return max(round(float(np.average(delays_ns, weights=height))), 0)
+        low, middle, high = np.percentile(self._passes_ns, (25, 50, 75))
+        return max(round(middle), 0) if high - low < PASS_SCATTER_NS else None
 
 
-def _read(images: NDArray[np.generic], xy: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each image's value at its own row of positions, or at the one row that all share."""
-    column, row = np.moveaxis(np.clip(xy * THUMBNAIL, 0, np.subtract(THUMBNAIL, 1)).astype(int), -1, 0)
-    return np.asarray(images[np.arange(len(images))[:, None], row, column], np.float64)
+def _glow(frame: NDArray[np.uint8]) -> Glow:
+    """Blue light over its surroundings. Little green is taken off, so that a white core counts too."""
+    blue, green, _ = cv2.split(cv2.resize(frame, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1])))
+    level = cv2.pyrDown(cv2.addWeighted(blue, 1, green, -0.25, 0, dtype=cv2.CV_32F))
+    spot = cv2.GaussianBlur(level, (0, 0), 2)
+    # Opening takes away whatever is as small as the beam, and leaves the edges of organs and instruments.
+    return np.asarray(
+        cv2.convertScaleAbs(cv2.morphologyEx(spot, cv2.MORPH_TOPHAT, np.ones((17, 17)))), np.uint8
+    )
+
+
+def _along_path(frame_ns: int, glow: Glow, beams: NDArray[np.float64]) -> NDArray[np.float32]:
+    """A frame's glow at the place where the beam would be, for each of DELAYS_NS."""
+    x, y = (  # pyrDown keeps the even pixels, hence 0.25 and not 0.5
+        (np.interp(frame_ns - DELAYS_NS, beams[:, 0], beams[:, axis]) * extent - 0.25).astype(np.float32)
+        for axis, extent in enumerate(THUMBNAIL, 1)
+    )
+    levels = cv2.remap(
+        glow.astype(np.float32), x[None], y[None], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    )
+    return np.asarray(levels[0], np.float32)

@@ -150,7 +150,7 @@ class LiveOverlay:
         if status.no_calls:
             return f"NO CALLS: {status.no_calls}"
         if self._assumed_delay and self.video_delay_ns is None:
-            return "VIDEO DELAY ASSUMED: the beam is not found in this video"
+            return "VIDEO DELAY ASSUMED: the beam has not been timed in this video"
         return ""
 
     def _follow_scan(self, scan: Scan | None) -> None:

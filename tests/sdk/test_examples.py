@@ -1,4 +1,4 @@
-"""host_sdk/examples and the asyncio client, against one emulated cart."""
+"""host_sdk/examples and the asyncio client, on the SDK's sample and on one emulated cart."""
 
 import ast
 import asyncio
@@ -43,16 +43,16 @@ def run(name, *arguments, cwd=None):
     return result.stdout.splitlines()
 
 
-def test_points(emulator):
-    rows = [line.split() for line in run("points.py", emulator.url)]
+def test_points():
+    rows = [line.split() for line in run("points.py", "replay:?speed=inf")]
     assert [int(row[0]) for row in rows] == list(range(120))
     assert sum(row[1] in ("healthy", "cancer") for row in rows) > 100
 
 
-def test_overlay(emulator, tmp_path):
-    run("overlay.py", emulator.url, emulator.video_url, cwd=tmp_path)
+def test_overlay(tmp_path):
+    run("overlay.py", "replay:?speed=inf", "replay:", cwd=tmp_path)
     picture = cv2.imread(str(tmp_path / "overlay.png")).astype(int)
-    assert np.sum(picture[..., 1] > picture[..., 2] + 20) > 1500
+    assert np.mean(picture[..., 1] > picture[..., 2] + 20) > 0.0015
 
 
 def test_regions(emulator):

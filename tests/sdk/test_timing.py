@@ -14,6 +14,7 @@ from flimcart.messages import Beam, Pong
 from flimcart.placement import MAX_WAIT_NS, Placement
 from flimcart.video_delay import estimate_delay_ns
 from flimcart_tools.emulator.beam_spot import draw_beam
+from flimcart_tools.video_file import VideoFile
 from scenes import FRAME_NS, cavity
 
 MS, S = 10**6, 10**9
@@ -75,18 +76,18 @@ def small_cavity():
     return cv2.resize(cavity(), (640, 360), interpolation=cv2.INTER_AREA)
 
 
-def watch(delay_ns, *, blinks, speed, shown=True):
+def watch(delay_ns, *, blinks, speed, shown=True, clip=None):
     def beam_xy(time_ns):
         angle = speed * time_ns / S
         return 0.5 + 0.15 * np.cos(angle), 0.5 + 0.2 * np.sin(angle)
 
     host = HostDelay()
-    for time_ns in range(S // 2, 3 * S, FRAME_NS):
+    for index, time_ns in enumerate(range(S // 2, 3 * S, FRAME_NS)):
         if lit_at(time_ns) or not blinks:
             host.add_beam(time_ns, *beam_xy(time_ns))
         if blinks and 0 <= time_ns - EDGES[-1][0] - S // 2 < FRAME_NS:
             host.add_blinks(EDGES)
-        frame, moment_ns = small_cavity().copy(), time_ns + 7 * MS - delay_ns
+        frame, moment_ns = (clip[index] if clip else small_cavity()).copy(), time_ns + 7 * MS - delay_ns
         if shown and (lit_at(moment_ns) or not blinks):
             draw_beam(frame, np.multiply(beam_xy(moment_ns), (640, 360)) - 0.5, radius_px=5)
         host.add_frame(frame, time_ns + 7 * MS)
@@ -97,6 +98,14 @@ def watch(delay_ns, *, blinks, speed, shown=True):
 @pytest.mark.parametrize(("blinks", "speed"), [(True, 0), (True, 1.5), (False, 1.5)])
 def test_the_host_measures_its_delay_from_the_blinks_or_else_from_the_beams_travel(delay_ms, blinks, speed):
     assert watch(delay_ms * MS, blinks=blinks, speed=speed) / MS == pytest.approx(delay_ms, abs=12)
+
+
+@pytest.mark.parametrize(("blinks", "within_ms"), [(True, 10), (False, 30)])
+def test_the_host_measures_its_delay_on_pale_tissue_and_glare_that_move(shared_data, blinks, within_ms):
+    clip = [cv2.resize(frame, (640, 360)) for frame in VideoFile(shared_data / "video/laparoscopy.mp4")]
+    for first in (0, 80, 160):
+        delay_ns = watch(60 * MS, blinks=blinks, speed=1.5, clip=clip[first:])
+        assert delay_ns / MS == pytest.approx(60, abs=within_ms)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import flimcart
 from flimcart.captions import Frame
 from flimcart_firmware.scheduling import prompt_threads
 from flimcart_kernel import InputError
-from flimcart_tools.demo_report import Record, summarise, write_points
+from flimcart_tools.demo_report import Record, fetch_truth, summarise, write_points
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.emulator.scenario import Scenario
@@ -54,7 +54,7 @@ def run_demo(scenario: Scenario, out: Path, *, window: bool) -> dict[str, Any]:
                 screen = None
                 if cart.stop_scan() is None:
                     break
-        truth = emulator.call("truth", device_ns=[point.device_ns for point in record.points])
+        truth = fetch_truth(emulator, record.points)
         summary = summarise(record, truth, emulator, cart, live)
     (out / "overlay.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
     write_points(out / "points.csv", record.points, truth, cart.info.channels)

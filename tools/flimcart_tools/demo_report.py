@@ -1,6 +1,7 @@
 """The demo's summary and table of points, scored against the emulator's truth."""
 
 import csv
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from flimcart_tools.emulator.launcher import Emulator
 CHECKED_FRAMES = 30
 CHECKED_POINTS = 500  # in each of them
 CLIP_TRUTH_S = 0.5
+TRUTH_POINTS = 100
 
 
 @dataclass
@@ -27,6 +29,16 @@ class Record:
     frames: int = 0
     frames_dropped: int = 0
     frames_lost: int = 0  # by the tracker
+
+
+def fetch_truth(emulator: Emulator, points: list[flimcart.Point]) -> dict[str, list[Any]]:
+    """A little at a time, because the emulated lasers cannot answer the firmware meanwhile."""
+    truth: dict[str, list[Any]] = defaultdict(list)
+    for first in range(0, len(points), TRUTH_POINTS):
+        stamps_ns = [point.device_ns for point in points[first : first + TRUTH_POINTS]]
+        for name, values in emulator.call("truth", device_ns=stamps_ns).items():
+            truth[name] += values
+    return truth
 
 
 def summarise(
