@@ -30,21 +30,25 @@ def main() -> None:
     # Set before NumPy loads: a pool of spinning BLAS threads would hold up the processing loop.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     set_priority(0)  # for the imports, whatever it was started with
-    from flimcart_firmware import daemon, usb_gadget
+    from flimcart_firmware import usb_gadget
     from flimcart_firmware.config import load_config
+    from flimcart_firmware.lasers_off import turn_lasers_off
     from flimcart_kernel import InputError
 
     try:
+        if arguments.lasers_off:
+            turn_lasers_off(arguments.config)
+            return
         config = load_config(arguments.config)
         if arguments.check:
             print(f"{arguments.config}: every key is valid")
-        elif arguments.lasers_off:
-            daemon.turn_lasers_off(config)
         elif arguments.create_gadget:
             usb_gadget.create(config.box, arguments.create_gadget)
         elif arguments.remove_gadget:
             usb_gadget.remove()
         else:
+            from flimcart_firmware import daemon
+
             daemon.run(config)
     except InputError as error:
         sys.exit(f"flimcartd: {error}")

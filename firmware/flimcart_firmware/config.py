@@ -108,7 +108,7 @@ def load_config(path: Path) -> Config:
     for name in DRIVER_GROUPS:
         with noting():
             if name in tables:
-                drivers[name] = _choose(name, tables[name])
+                drivers[name] = choose_driver(name, tables[name])
             elif name not in _OPTIONAL_DRIVERS and not ("bench" in tables and name in OPTICS):
                 raise InputError(f"the table [{name}] is missing")
     if problems:
@@ -116,7 +116,7 @@ def load_config(path: Path) -> Config:
     return Config(box, kernel, drivers)
 
 
-def _choose(name: str, table: object) -> DriverChoice:
+def choose_driver(name: str, table: object) -> DriverChoice:
     installed = entry_points(group=DRIVER_GROUPS[name])
     options = dict(table) if isinstance(table, dict) else {}
     driver = options.pop("driver", None)

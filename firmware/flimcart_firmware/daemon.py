@@ -8,18 +8,17 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cv2
 
 from flimcart_firmware import usb_gadget
 from flimcart_firmware.box import Box
-from flimcart_firmware.config import OPTICS, Config
+from flimcart_firmware.config import Config
 from flimcart_firmware.hardware import open_hardware
 from flimcart_firmware.host_port import HostPort
 from flimcart_firmware.scheduling import POINTS_PRIORITY, WORKER_PRIORITY, set_priority
-from flimcart_kernel import InputError
 
 _WATCHDOG_PERIOD_S = 0.5
 _THREAD_EXIT_S = 4.0
@@ -64,20 +63,6 @@ def run(config: Config) -> None:
                 petted = now
                 _tell_systemd(b"WATCHDOG=1")
         _tell_systemd(b"STOPPING=1")
-
-
-def turn_lasers_off(config: Config) -> None:
-    """For after a crash. One part that fails does not keep the others from being tried."""
-    problems = []
-    for table in filter(config.drivers.__contains__, OPTICS):
-        try:
-            with closing(config.drivers[table].open(time.monotonic_ns)) as driver:
-                if table.endswith("laser"):
-                    driver.switch(False)
-        except (InputError, OSError) as error:
-            problems.append(str(error))
-    if problems:
-        raise InputError("; ".join(problems))
 
 
 def _tell_systemd(state: bytes) -> None:

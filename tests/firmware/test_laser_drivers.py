@@ -131,7 +131,7 @@ def test_lasers_off_reaches_each_laser_though_other_parts_are_missing(tmp_path):
             laser.close()
             example = re.sub(f'port = ".*{name}.*"', f'port = "{controller.path}"', example)
         wait_for(lambda: teem.head_on and cobolt.head_on)
-        (config := tmp_path / "box.toml").write_text(example)
+        (config := tmp_path / "box.toml").write_text(example + "misspelt = 1\n")
         command = [Path(sys.executable).with_name("flimcartd"), "--config", config, "--lasers-off"]
         result = subprocess.run(command, capture_output=True, text=True)
         assert not teem.head_on and not cobolt.head_on
