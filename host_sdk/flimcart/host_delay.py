@@ -98,10 +98,9 @@ def _glow(frame: NDArray[np.uint8]) -> Glow:
     blue, green, _ = cv2.split(cv2.resize(frame, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1])))
     level = cv2.pyrDown(cv2.addWeighted(blue, 1, green, -0.25, 0, dtype=cv2.CV_32F))
     spot = cv2.GaussianBlur(level, (0, 0), 2)
-    # Opening takes away whatever is as small as the beam, and leaves the edges of organs and instruments.
-    return np.asarray(
-        cv2.convertScaleAbs(cv2.morphologyEx(spot, cv2.MORPH_TOPHAT, np.ones((17, 17)))), np.uint8
-    )
+    # This keeps what is as small as the beam, and not the edges of organs and instruments.
+    small = cv2.morphologyEx(spot, cv2.MORPH_TOPHAT, np.ones((17, 17)))
+    return np.asarray(cv2.convertScaleAbs(small), np.uint8)
 
 
 def _along_path(frame_ns: int, glow: Glow, beams: NDArray[np.float64]) -> NDArray[np.float32]:

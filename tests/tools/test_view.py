@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,8 @@ import pytest
 
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
+from flimcart_tools.viewer.case_files import CaseFiles
+from flimcart_tools.viewer.console import Console
 from live_cart import QUICK, REAL_TIME, Events, wait_for
 
 VIEW = [str(Path(sys.executable).with_name("flimcart")), "view"]
@@ -85,6 +88,20 @@ def test_a_case_from_the_keyboard(display, tmp_path):
         assert len(cart.recording.frames_host_ns) > 5
         cart.start_scan()
         assert next(cart.points()).index == 0
+
+
+def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
+    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
+        live = flimcart.LiveOverlay(cart)
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
+            while "has ended" not in capsys.readouterr().out:
+                before = console.next_picture()[:, :1280].astype(int)
+            console.press("c")
+
+            def bluer():
+                return np.sum(console.next_picture()[:, :1280, 0] > before[..., 0] + 80)
+
+            wait_for(lambda: bluer() > 5000)
 
 
 def test_no_display_gets_one_line():

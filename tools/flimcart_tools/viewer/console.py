@@ -37,7 +37,7 @@ class Console:
         self._context = CONTEXTS[0]
         self._notice = ("", 0.0)
         self._picture: Frame = np.zeros((720, 1280, 3), np.uint8)
-        self._frame_s = time.monotonic()
+        self._frame, self._frame_s = self._picture, time.monotonic()
         self._keys: dict[str, tuple[str, Callable[[], object]]] = {
             "n": ("new case", lambda: self._command(self._new_case)),
             "b": ("background", lambda: self._command(self._background)),
@@ -78,12 +78,11 @@ class Console:
         if frame := self._video.read(0.1):
             self._files.add_frame(frame)
             self._picture = self._stamp(live.compose(*frame, captions=not self.full_screen))
-            self._frame_s = time.monotonic()
+            self._frame, self._frame_s = frame.bgr, time.monotonic()
         else:
             live.take_events()
-            # A recording's last picture is its result, and its stamp says that it is not live.
-            if time.monotonic() - self._frame_s > STALE_VIDEO_S and not self._cart.recording:
-                self._picture = self._stamp(self._blank())
+            if time.monotonic() - self._frame_s > STALE_VIDEO_S:
+                self._picture = self._stamp(self._without_video())
         self._files.follow_cart()
         self._panel.follow(live.events)
         for event in live.events:
@@ -97,14 +96,17 @@ class Console:
         panel = self._panel.draw(live.overlay.shown_regions, self._facts(), notice)
         return np.hstack([at_720p(self._picture), panel])
 
-    def _blank(self) -> Frame:
-        picture, cart = np.zeros_like(self._picture), self._cart
+    def _without_video(self) -> Frame:
+        """A live view shows nothing stale. A replay keeps its last frame, so that its maps can be studied."""
+        cart, live = self._cart, self._live
+        if cart.recording:
+            picture, warning = self._frame.copy(), ""
+            live.overlay.draw(picture, live.tracker.view)
+        else:
+            picture, warning = np.zeros_like(self._frame), f"NO VIDEO from {self._video.name}"
+        emitting = cart.connected and cart.status.emitting
         draw_status(
-            picture,
-            self._live.status_line(),
-            warning=f"NO VIDEO from {self._video.name}",
-            simulated=cart.status.simulated,
-            emitting=cart.connected and cart.status.emitting,
+            picture, live.status_line(), warning=warning, simulated=cart.status.simulated, emitting=emitting
         )
         return picture
 
