@@ -63,15 +63,12 @@ def test_a_fault_fails_its_own_check_and_no_other(emulator, tmp_path, fault, fai
     assert failures(emulator, tmp_path, faults=[fault]) == failing
 
 
-def test_a_stuck_gate_fails_the_shut_off(emulator, tmp_path):
-    assert (
-        "shut-off: stop"
-        in failures(emulator, tmp_path, faults=[{"kind": "stuck_gate", "at_s": 3}])
-        <= {
-            *SHUT_OFFS,
-            "whole run",
-        }
-    )
+def test_a_stuck_gate_fails_the_shut_off_and_nothing_more_is_fired(emulator, tmp_path):
+    assert failures(emulator, tmp_path, faults=[{"kind": "stuck_gate", "at_s": 0}]) == {
+        *SHUT_OFFS,
+        "whole run",
+    }
+    assert "ms, with stray_light" in (tmp_path / "report.html").read_text()
 
 
 def test_a_cart_that_cannot_start_fails_everything(emulator, tmp_path):

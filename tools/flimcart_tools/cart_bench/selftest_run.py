@@ -1,7 +1,6 @@
 """Puts a cart through the self-test, and notes what happened. It judges nothing."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -75,11 +74,13 @@ def gather(cart: flimcart.Cart, gag: Gag, seconds: float) -> Evidence:
         place_probe(cart, "standard")
         note(f"Scanning the dye for {seconds:g} s, then cutting the lasers in three ways.")
         _scan(cart, seconds, evidence)
-        evidence.shut_offs["stop"] = _time_shut_off(cart, cart.stop_scan)
-        evidence.shut_offs["silent host"] = _time_shut_off(cart, lambda: setattr(gag, "on", True))
+        _relight(cart, evidence)
+        gag.on = True
+        evidence.shut_offs["silent host"] = _time_shut_off(cart, time.monotonic_ns())
         gag.on = False
         time.sleep(0.2)  # for a heartbeat to get through
-        evidence.shut_offs["stalled application"] = _time_shut_off(cart, lambda: None)
+        _relight(cart, evidence)
+        evidence.shut_offs["stalled application"] = _time_shut_off(cart, time.monotonic_ns())
         cart.reset_fault()
     except flimcart.FlimcartError as error:
         evidence.cut_short = str(error)
@@ -104,24 +105,31 @@ def _scan(cart: flimcart.Cart, seconds: float, evidence: Evidence) -> None:
         if time.monotonic() - began_s >= seconds:
             break
     evidence.video_delay_ns = cart.status.video_delay_ns
-    cart.stop_scan()
+    if cart.status.emitting:
+        stopped_ns = time.monotonic_ns()
+        cart.stop_scan()
+        evidence.shut_offs["stop"] = _time_shut_off(cart, stopped_ns)
     evidence.points += cart.points()
     evidence.losses = {name: count - before[name] for name, count in losses().items()}
 
 
-def _time_shut_off(cart: flimcart.Cart, cut: Callable[[], object]) -> ShutOff:
-    """From `cut` on, this thread takes no points."""
+def _relight(cart: flimcart.Cart, evidence: Evidence) -> None:
+    if any(each.ms is None or each.fault == "stray_light" for each in evidence.shut_offs.values()):
+        raise flimcart.FlimcartError("the light did not stop when it should: turn the laser's key off")
     cart.reset_fault()
     cart.start_scan("standard")
-    if len(lit := list(islice(cart.points(), _LIT_POINTS))) < _LIT_POINTS:
+    if len(list(islice(cart.points(), _LIT_POINTS))) < _LIT_POINTS:
         raise flimcart.FlimcartError("a scan ended by itself before its lasers could be cut")
-    cut_ns, clock = time.monotonic_ns(), cart.clock
-    cut()
+
+
+def _time_shut_off(cart: flimcart.Cart, cut_ns: int) -> ShutOff:
+    """It takes no points meanwhile."""
+    clock, began_ns = cart.clock, cart.status.scan.started_device_ns if cart.status.scan else 0
     while time.monotonic_ns() - cut_ns < _PATIENCE_S * 1e9:
         status = cart.status
         fault, last_ns = status.fault.cause if status.fault else None, status.last_shot_device_ns or 0
         # A status from before this scan's first pulse would also look dark.
-        dark = last_ns > lit[-1].device_ns and status.device_ns - last_ns > _DARK_NS
+        dark = last_ns > began_ns and status.device_ns - last_ns > _DARK_NS
         if dark and (dark_ns := clock.host_ns(last_ns)):
             return ShutOff(max(dark_ns - cut_ns, 0) / 1e6, fault)
         time.sleep(0.02)
