@@ -12,6 +12,6 @@ with flimcart.connect(sys.argv[1]) as cart, flimcart.VideoSource(sys.argv[2]) as
     cart.start_scan()
     for frame, host_ns in video:
         picture = live.compose(frame, host_ns)  # show this on your display
-        if live.anchored and live.points > 300:
+        if live.finished or (live.anchored and live.points > 300):
             break
 cv2.imwrite("overlay.png", picture)

@@ -10,7 +10,7 @@ with flimcart.connect(sys.argv[1]) as cart, flimcart.VideoSource(sys.argv[2]) as
     cart.start_scan()
     for frame, host_ns in video:
         live.compose(frame, host_ns)
-        if live.points > 120 * float(sys.argv[3]):
+        if live.finished or live.points > 120 * float(sys.argv[3]):
             break
 
 for region in live.overlay.regions():

@@ -2,12 +2,12 @@
 
 import time
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 
 from flimcart.captions import Frame, draw_status
 from flimcart.cart import Cart
+from flimcart.crop import checked_crop
 from flimcart.events import Event
 from flimcart.host_delay import HostDelay
 from flimcart.messages import Beam, Blinks, Scan, Status
@@ -20,18 +20,12 @@ DELAY_WAIT_NS = 3_000_000_000  # points wait this long for the video's delay to 
 MAX_WAITING = 4096
 
 _STATES = {"self_check": "self-check", "warm_up": "warming up", "background": "taking the background"}
-
-
-class Crop(NamedTuple):
-    """The edges of the host's frame within the box's, from 0 to 1. Borders put them outside that range."""
-
-    left: float = 0.0
-    top: float = 0.0
-    right: float = 1.0
-    bottom: float = 1.0
-
-    def to_host(self, x: float, y: float) -> tuple[float, float]:
-        return (x - self.left) / (self.right - self.left), (y - self.top) / (self.bottom - self.top)
+_ENDINGS = {
+    "time_limit": "time limit reached",
+    "no_tissue": "no tissue under the probe",
+    "footswitch": "footswitch released",
+    "cut_short": "the recording breaks off",
+}
 
 
 class LiveOverlay:
@@ -49,9 +43,7 @@ class LiveOverlay:
         crop: tuple[float, float, float, float] = (0, 0, 1, 1),
         video_delay_ns: int | None = None,
     ) -> None:
-        self.crop = Crop(*crop)
-        if not (self.crop.left < self.crop.right and self.crop.top < self.crop.bottom):
-            raise ValueError(f"a crop is left, top, right, bottom, from 0 to 1, not {crop}")
+        self.crop = checked_crop(crop)
         self.overlay = overlay or Overlay()
         self.tracker = TissueTracker()
         self.events: list[Event] = []
@@ -73,6 +65,12 @@ class LiveOverlay:
     def waiting(self) -> int:
         """Points whose frame has not come yet."""
         return len(self._waiting)
+
+    @property
+    def finished(self) -> bool:
+        """The latest scan has ended and all its points are on the map, or the link is lost."""
+        ended = self._scan is not None and self._scan.end is not None
+        return (ended and not self._waiting) or not self._cart.connected
 
     def compose(self, frame: Frame, host_ns: int | None = None, *, captions: bool = True) -> Frame:
         """A copy of the BGR frame with the map on it. `host_ns` is its arrival, by `time.monotonic_ns()`.
@@ -121,6 +119,8 @@ class LiveOverlay:
         status, losses = self._cart.status, self._cart.losses
         parts = [_STATES.get(status.state, status.state)]
         if self._scan:
+            if self._scan.end in _ENDINGS:
+                parts.append(f"ended: {_ENDINGS[self._scan.end]}")
             parts += [f"scan {self._scan.number}, {self._scan.context}", f"{self.points} points"]
             counts = {
                 "no call": self.uncalled,
@@ -143,6 +143,8 @@ class LiveOverlay:
             return "TRACKING LOST: map hidden"
         if self._scan is None:
             return ""
+        if self._scan.end == "no_tissue":
+            return f"SCAN ENDED: {_ENDINGS['no_tissue']}"
         if self.overlay.map.tiles and not self.overlay.map.tiles_in(view):
             return "SCANNED TISSUE NOT IN VIEW"
         if status.state == "scanning" and not status.video:

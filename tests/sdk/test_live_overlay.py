@@ -88,6 +88,24 @@ def test_the_map_stays_after_its_scan_ends(mapped):
     assert mapped.live.warning() == ""
 
 
+@pytest.mark.parametrize(
+    ("end", "words"), [("no_tissue", "no tissue"), ("time_limit", "time limit"), ("footswitch", "footswitch")]
+)
+def test_a_scan_that_ends_by_itself_says_why(mapped, end, words):
+    assert not mapped.live.finished
+    mapped.pending.append(dataclasses.replace(SCAN, end=end))
+    assert mapped.run()
+    assert mapped.live.finished
+    assert f"ended: {words}" in mapped.live.status_line()
+    assert ("SCAN ENDED" in mapped.live.warning()) == (end == "no_tissue")
+
+
+@pytest.mark.parametrize("crop", [(1, 0, 0, 1), (0, 0, 1280, 720), (0, 0, 1, np.nan)])
+def test_a_wrong_crop_is_refused(crop):
+    with pytest.raises(flimcart.FlimcartError, match="from 0 to 1"):
+        Host(crop=crop)
+
+
 def test_a_lost_link_hides_the_map_and_says_so(mapped):
     mapped.cart.connected = False
     assert mapped.run() is None

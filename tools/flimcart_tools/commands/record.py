@@ -4,8 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flimcart_kernel import InputError
-
 
 class Context(StrEnum):
     CAVITY = "cavity"
@@ -30,8 +28,8 @@ def record(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
     """Begin a case, take its background, then scan and record until Ctrl-C."""
+    from flimcart.crop import checked_crop
     from flimcart_tools.record_case import record_case
 
-    if not (crop[0] < crop[2] and crop[1] < crop[3]):
-        raise InputError("--crop is left, top, right and bottom, from 0 to 1, such as 0.1 0 0.9 1")
+    checked_crop(crop)
     record_case(url, out, video, crop, context.value, seconds, reset_fault=reset_fault, overwrite=overwrite)

@@ -23,6 +23,7 @@ def view(
     out: Annotated[Path, typer.Option(help="Folder for the snapshots and recordings made by key.")] = Path(),
 ) -> None:
     """Control a cart from a live window, with its map on the video. The window lists its keys."""
+    from flimcart.crop import checked_crop
     from flimcart.overlay import Palette, Style
     from flimcart.recording.replay import SCHEME
     from flimcart_kernel.errors import InputError
@@ -35,7 +36,5 @@ def view(
         raise InputError("give --video a camera's number or device, a stream's URL, or a file")
     if record:
         prepare_output(record)
-    if crop and not (crop[0] < crop[2] and crop[1] < crop[3]):
-        raise InputError("--crop is left, top, right and bottom, from 0 to 1, such as 0.1 0 0.9 1")
     style = Style(palette=Palette.COLOUR_BLIND if colour_blind else Palette.STANDARD)
-    run_viewer(url, video, crop, style, out, record, full_screen=full_screen)
+    run_viewer(url, video, crop and checked_crop(crop), style, out, record, full_screen=full_screen)

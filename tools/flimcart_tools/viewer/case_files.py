@@ -8,7 +8,7 @@ import cv2
 
 from flimcart.captions import Frame
 from flimcart.cart import Cart
-from flimcart.live_overlay import Crop
+from flimcart.crop import Crop
 from flimcart.recording.recorder import Recorder
 from flimcart.video_source import VideoFrame
 

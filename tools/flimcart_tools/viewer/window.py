@@ -11,7 +11,8 @@ import numpy as np
 
 import flimcart
 from flimcart.captions import Frame
-from flimcart.live_overlay import Crop, LiveOverlay
+from flimcart.crop import Crop
+from flimcart.live_overlay import LiveOverlay
 from flimcart.overlay import Overlay, Style
 from flimcart.video_source import VideoSource
 from flimcart_kernel.errors import InputError
