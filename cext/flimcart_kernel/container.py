@@ -48,15 +48,15 @@ class Stored:
     def from_bytes(cls, data: bytes) -> Self:
         if len(data) < _PREFIX.size + _DIGEST_BYTES or not data.startswith(_MAGIC):
             raise InputError(f"not a flimcart {cls.KIND} file")
+        _, padded_kind, version, header_bytes = _PREFIX.unpack_from(data)
+        kind = padded_kind.rstrip(b"\0").decode(errors="replace")
+        if kind != cls.KIND:
+            raise InputError(f"a {kind} file, where a {cls.KIND} file is needed")
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"larger than the {MAX_FILE_BYTES >> 20} MB that a {cls.KIND} file may be")
         body = data[:-_DIGEST_BYTES]
         if hashlib.sha256(body).digest() != data[-_DIGEST_BYTES:]:
             raise InputError("damaged or cut short: its checksum does not match; copy the file again")
-        _, padded_kind, version, header_bytes = _PREFIX.unpack_from(body)
-        kind = padded_kind.rstrip(b"\0").decode(errors="replace")
-        if kind != cls.KIND:
-            raise InputError(f"a {kind} file, where a {cls.KIND} file is needed")
         if version != cls.VERSION:
             raise InputError(f"{kind} format {version}, but this flimcart reads {cls.VERSION}; upgrade it")
         try:

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Self, get_args
 
 from flimcart import messages
 from flimcart.connection import QUICK_S, SLOW_S, Connection
+from flimcart.crop import checked_crop
 from flimcart.device_clock import DeviceClock
 from flimcart.discovery import open_transport
 from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused
@@ -63,6 +64,7 @@ class Cart:
 
     def close(self) -> None:
         """Stop any emission, finish any recording, and give up control."""
+        self._stops += 1
         try:
             if self._recorder:
                 with contextlib.suppress(FlimcartError):
@@ -113,7 +115,9 @@ class Cart:
     def capture_background(self) -> Background:
         """Fire the lasers for about two seconds, after any warm-up. The probe must be in the air."""
         with self._stream.inbox.attending():
-            background = self._command(messages.CaptureBackground(), SLOW_S).background
+            background = self._command(
+                messages.CaptureBackground(), SLOW_S, self._unless_stopped()
+            ).background
         assert background is not None
         return background
 
@@ -123,14 +127,12 @@ class Cart:
             raise FlimcartError(
                 f"{context!r} is not a scan's context: use surface, specimen, cavity or standard"
             )
+        check = self._unless_stopped()
         with self._stream.inbox.attending():
             if self._records_raw:
-                stops = self._stops
                 self._ask_for_waveforms(all_of_them=True)  # again, as the box forgets when a link is lost
                 self._wait_for_copies()  # so that whatever a crash leaves of the scan can be scored again
-                if self._stops != stops:
-                    raise Refused("interrupted", "it was stopped before it began: start it again")
-            scan = self._command(messages.StartScan(context=context), SLOW_S).scan
+            scan = self._command(messages.StartScan(context=context), SLOW_S, check).scan
         assert scan is not None
         return scan
 
@@ -138,7 +140,7 @@ class Cart:
         """Fire the lasers at fixed control voltages. `poll` then has the points' `Waveforms`, as scan 0."""
         command = messages.Sample(target=target, control_v=tuple(map(float, control_v)), points=points)
         with self._stream.inbox.attending():
-            self._command(command, SLOW_S)
+            self._command(command, SLOW_S, self._unless_stopped())
 
     def stop_scan(self) -> Scan | None:
         """Stop any emission or warm-up. Returns the latest scan, once its last point has arrived."""
@@ -171,8 +173,7 @@ class Cart:
             raise RecordingError(f"{self.url} is already a recording: copy its file")
         if self._recorder:
             raise RecordingError(f"already recording to {self._recorder.path}: close that recorder first")
-        if not (crop[0] < crop[2] and crop[1] < crop[3]):
-            raise RecordingError(f"a crop is left, top, right, bottom, from 0 to 1, not {crop}")
+        checked_crop(crop)
         self._ask_for_waveforms(all_of_them=raw)
         try:
             self._source.recorder = self._recorder = recorder = Recorder(
@@ -220,9 +221,13 @@ class Cart:
             raise error
 
     def _upload(self, kind: messages.FileKind, path: Path) -> None:
-        if not 0 < path.stat().st_size <= messages.MAX_FILE_BYTES:
+        try:
+            with path.open("rb") as file:
+                content = file.read(messages.MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise FlimcartError(f"{path}: {error.strerror}") from error
+        if not 0 < len(content) <= messages.MAX_FILE_BYTES:
             raise FlimcartError(f"{path}: a {kind} file holds 1 byte to {messages.MAX_FILE_BYTES >> 20} MiB")
-        content = path.read_bytes()
         try:
             for offset in range(0, len(content), messages.CHUNK_BYTES):
                 data = content[offset : offset + messages.CHUNK_BYTES]
@@ -232,8 +237,20 @@ class Cart:
         except Refused as error:
             raise Refused(error.code, f"{path}: {error}") from None
 
-    def _command(self, command: messages.Command, timeout_s: float = QUICK_S) -> Status:
-        reply = self._source.request(command, timeout_s)
+    def _unless_stopped(self) -> Callable[[], None]:
+        """A command that fires may wait here on the host, where a later stop would overtake it."""
+        stops = self._stops
+
+        def check() -> None:
+            if self._stops != stops:
+                raise Refused("interrupted", "it was stopped before it began: start it again")
+
+        return check
+
+    def _command(
+        self, command: messages.Command, timeout_s: float = QUICK_S, check: Callable[[], None] = lambda: None
+    ) -> Status:
+        reply = self._source.request(command, timeout_s, check)
         status = reply.status or self.status
         if reply.error == "fault" and status.fault:
             raise CartFault(status.fault.cause, status.fault.detail)

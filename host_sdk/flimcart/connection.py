@@ -34,15 +34,16 @@ class Connection:
         self._reader = threading.Thread(target=self._read, name="flimcart", daemon=True)
         self._reader.start()
 
-    def request(self, command: Command, timeout_s: float) -> Reply:
+    def request(self, command: Command, timeout_s: float, check: Callable[[], None] = lambda: None) -> Reply:
         # A box that has just started is still asking its lasers how they are. It bounds that itself.
         while timeout_s == SLOW_S and self.connected.is_set() and self.stream.status.state == "self_check":
+            check()
             time.sleep(0.02)
         if not self.connected.is_set():
             fix = "connect again" if self._closing.is_set() else "check the cable, then call wait_connected()"
             raise LinkLost(f"not connected to {self._url}: {fix}")
         self._record(command, time.monotonic_ns())
-        return self._link.request(command, timeout_s)
+        return self._link.request(command, timeout_s, check)
 
     def take(self, timeout_s: float, limit: int | None = None) -> list[Event]:
         return self.stream.inbox.take(timeout_s, limit)

@@ -97,12 +97,16 @@ class Link:
             self.send(Ping(host_ns=time.monotonic_ns()))
         return messages
 
-    def request(self, command: Command, timeout_s: float) -> Reply:
-        """Blocks until the reading thread passes the reply to `answer`."""
+    def request(self, command: Command, timeout_s: float, check: Callable[[], None]) -> Reply:
+        """Blocks until the reading thread passes the reply to `answer`.
+
+        `check` may raise to withdraw the command. No other command can come between it and the sending.
+        """
         reply: Future[Reply] = Future()
         deadline = time.monotonic() + timeout_s
         try:
             with self._write_lock:  # the box takes requests in rising order only
+                check()
                 self._requests += 1
                 command = dataclasses.replace(command, request=self._requests)
                 self._waiting[command.request] = reply

@@ -65,6 +65,8 @@ def test_errors_name_the_file_and_the_cause(tmp_path):
     path.write_bytes(data)
     with pytest.raises(InputError, match="a model file, where a calibration file is needed"):
         Calibration.load(path)
+    with pytest.raises(InputError, match="a recording file, where a model file is needed"):
+        Model.from_bytes(b"FLIMCARTrecording".ljust(99, b"\0"))
     path.write_bytes(resealed(data[:20] + b"\x07" + data[21:]))
     with pytest.raises(InputError, match="format 7, but this flimcart reads 1"):
         Model.load(path)

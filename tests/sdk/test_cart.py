@@ -4,6 +4,8 @@ import hashlib
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -89,11 +91,42 @@ def test_on_a_noisy_line_commands_get_through_and_every_lost_point_is_counted(ca
     assert len(points) + cart.losses.points_lost == scan.points
 
 
+@pytest.mark.parametrize(
+    "fire",
+    [flimcart.Cart.capture_background, flimcart.Cart.start_scan, lambda cart: cart.sample("air", [3] * 3, 4)],
+)
+def test_a_stop_withdraws_a_command_that_still_waits_for_the_self_check(cart, emulator, monkeypatch, fire):
+    stream, waiting, handle = cart._stream, threading.Event(), cart._stream.handle
+
+    class Checking:
+        def __eq__(self, state):
+            if threading.current_thread().name.startswith("firing"):
+                waiting.set()
+            return state == "self_check"
+
+    def handle_as_checking(message, host_ns):
+        if not isinstance(message, flimcart.Status) and not getattr(message, "status", None):
+            handle(message, host_ns)
+
+    monkeypatch.setattr(stream, "handle", handle_as_checking)
+    time.sleep(0.05)
+    ready, stream.status = stream.status, replace(stream.status, state=Checking())
+    with ThreadPoolExecutor(thread_name_prefix="firing") as pool:
+        fired = pool.submit(fire, cart)
+        waiting.wait(5)
+        cart.stop_scan()
+        stream.status = ready
+        with pytest.raises(flimcart.Refused, match="stopped before it began"):
+            fired.result(20)
+
+
 def test_mistakes_are_explained(cart, emulator, tmp_path):
     with pytest.raises(flimcart.CartBusy, match="another program"):
         flimcart.connect(emulator.url)
     with pytest.raises(flimcart.FlimcartError, match="surface, specimen, cavity"):
         cart.start_scan("floor")
+    with pytest.raises(flimcart.FlimcartError, match="absent: No such file"):
+        cart.upload_model(tmp_path / "absent")
     (path := tmp_path / "model").write_bytes(b"not a model")
     with pytest.raises(flimcart.Refused, match=f"{path}: not a flimcart model"):
         cart.upload_model(path)

@@ -109,6 +109,7 @@ def test_every_point_has_a_row_and_the_last_is_incomplete(case, tmp_path):
     assert (rows[12]["point"], rows[12]["time_s"], rows[12]["label"]) == ("12", "0.10000", "")
     assert lifetimes(rows[:-1], column="intensity_ratio{}").sum(axis=1) == pytest.approx(1, abs=1e-3)
     assert case.rms_error_ns(rows) < 0.1
+    assert rows[0]["simulated"] == "true"  # by its detectors alone
     assert (tmp_path / "plot.png").stat().st_size > 50_000
 
 

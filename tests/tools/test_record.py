@@ -183,6 +183,20 @@ def test_an_existing_file_is_refused_before_the_cart_is_touched(tmp_path, in_pro
     assert path.read_bytes() == b"yesterday"
 
 
+def test_the_file_to_be_replaced_stays_until_a_scan_begins(emulator, tmp_path, monkeypatch, in_process):
+    def refuse(cart):
+        raise flimcart.Refused("probe", "the probe is on tissue")
+
+    (path := tmp_path / "case.flimrec").write_bytes(b"yesterday")
+    with monkeypatch.context() as patch, pytest.raises(flimcart.Refused):
+        patch.setattr(flimcart.Cart, "capture_background", refuse)
+        record(path, emulator.url, reset_fault=True, overwrite=True)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"yesterday"]
+    record(path, emulator.url, seconds=0.1, overwrite=True)
+    with flimcart.Recording(*tmp_path.iterdir()) as recording:
+        assert recording.complete
+
+
 def test_a_latched_fault_is_not_reset_unasked(emulator, tmp_path, in_process):
     with flimcart.connect(emulator.url) as cart:
         emulator.call("interlock", closed=False)

@@ -10,6 +10,7 @@ import flimcart
 from flimcart.messages import Measurement, NewCase, Piece, Reply, Status, Waveforms
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError, Model, Settings
+from flimcart_tools.analysis import recording_analysis
 from flimcart_tools.cohort.labels import HEALTHY, UNLABELLED
 from flimcart_tools.cohort.listing import read_cohort
 from flimcart_tools.commands.analyze import analyze
@@ -73,14 +74,30 @@ def test_another_model_scores_every_scan_and_never_passes_off_the_boxs_scores(ca
     assert rows[41]["status"] == "no_raw_shots"
 
 
-def test_other_settings_get_tables_of_their_own_from_the_recorded_background(case, tmp_path):
+def test_other_settings_get_tables_of_their_own_from_the_recorded_background(case, tmp_path, capsys):
     usual, lab = (
         table(case[0], tmp_path),
         table(case[0], tmp_path, lab_settings=True, plot=tmp_path / "fit.svg"),
     )
     assert 0.001 < np.nanmedian(abs(column(lab, "lifetime2_ns") - column(usual, "lifetime2_ns"))) < 0.2
-    assert not any(row["label"] for row in lab)  # the box's model does not know these features
+    assert not any(row["label"] for row in lab)
+    assert "trained with other settings" in capsys.readouterr().err
     assert (tmp_path / "fit.svg").stat().st_size
+
+
+def test_new_tables_get_the_reflection_though_a_scan_begins_in_the_air(tmp_path, monkeypatch):
+    monkeypatch.setattr(recording_analysis, "_BLOCK_POINTS", 8)
+    box = new_box(tmp_path)
+    with box.record(tmp_path / "case.flimrec"):
+        box.scan(0.5)
+        box.scan(0, stop=False)
+        box.shots.on_tissue = False
+        box.run(200)
+        box.shots.on_tissue = True
+        box.run(500)
+    again = table(tmp_path / "case.flimrec", tmp_path, min_snr=49.9)
+    monkeypatch.undo()
+    assert table(tmp_path / "case.flimrec", tmp_path, min_snr=49.9) == again
 
 
 def test_a_score_that_is_not_reproduced_is_an_error(tmp_path):

@@ -54,21 +54,25 @@ def record_case(
             raise flimcart.CartFault(fault.cause, fault.detail)
         operator.confirm_laser(cart)
         cart.new_case()
-        recorder, scanned = cart.record(out, overwrite=overwrite, crop=crop), False
+        # The file to be replaced stays until there is a scan to put in its place.
+        draft = out.with_name(out.name + ".partial") if overwrite and out.is_file() else out
+        recorder, scanned = cart.record(draft, overwrite=overwrite, crop=crop), False
         try:
             with recorder, _filming(video, recorder), _stopping(cart):
                 _take_background(cart, context)
                 if not recorder.error:
                     cart.start_scan(context)
                     scanned = True
+                    if draft != out:
+                        recorder.path = draft.replace(out)
                     _follow_scan(cart, recorder, seconds)
         finally:
             if recorder.error:
                 pass  # closing it has raised that
             elif scanned:
                 _report(cart, recorder)
-            elif out.is_file():  # or it would stand in the way of the next try
-                out.unlink()
+            elif draft.is_file():  # or it would stand in the way of the next try
+                draft.unlink()
                 note("No scan began, so no recording is kept.")
     if not scanned:
         raise InputError("stopped before the scan")

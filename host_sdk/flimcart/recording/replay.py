@@ -83,7 +83,8 @@ class Replay:
             self.connected.clear()
             self.recording.close()
 
-    def request(self, command: Command, timeout_s: float) -> Reply:
+    def request(self, command: Command, timeout_s: float, check: Callable[[], None]) -> Reply:
+        check()
         stream, error, detail = self.stream, None, ""
         with self._lock:
             match command:

@@ -41,7 +41,8 @@ def analyze_lab_scan(request: Request, background: Path | None, rate_hz: float |
         if request.calibration is None:
             raise InputError(f"{path}: give either its {scan.channels} detector files or --calibration")
         analysis = ScanAnalysis(scan, background, request.calibration, request.settings(Settings()), model)
-        statuses = _write(request, analysis, scan.points, scan.channels, scan.simulated)
+        simulated = scan.simulated or request.calibration.simulated
+        statuses = _write(request, analysis, scan.points, scan.channels, simulated)
     if model and not analysis.kernel.gives_calls:
         note("The model was trained on simulated data, so it gives calls only on a scan marked simulated.")
     if statuses[NAN_SAMPLES]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,13 +109,15 @@ class RecordingAnalysis:
         if self._counts[NO_SHOTS]:
             outcome = "hold what the box reported" if self._as_the_box else "could not be scored again"
             yield f"{self._counts[NO_SHOTS]} points lack raw shots or tables, so their rows {outcome}"
+        if self._counts["other_features"]:
+            yield "the box's model was trained with other settings, so there are no calls; see --model"
         if self._counts["uncalled"]:
             yield "the model was trained on simulated data, so it gives no calls on these real pulses"
 
     def one_point(self, row: int) -> OnePoint:
         scan = next(scan for scan in self.scans.values() if row < scan.rows.stop)
         point = next((point for found, point in self._arrivals() if found == row and point.counts), None)
-        kernel = point and self._kernel(scan, point.measurement.reflection_measured, [point])
+        kernel = point and self._kernel(scan, point.measurement.reflection_measured)
         if not (point and kernel):
             raise InputError(
                 f"{self.recording.path}: point {row} lacks raw shots or tables, so it has no fit"
@@ -154,7 +157,7 @@ class RecordingAnalysis:
                 for at, point in arrived.items()
                 if point.counts and point.measurement.reflection_measured == measured
             }
-            if some and (kernel := self._kernel(scan, measured, list(arrived.values()))):
+            if some and (kernel := self._kernel(scan, measured)):
                 found, places = kernel.process_many(*self._shots(list(some.values()))), list(some)
                 for field in fields(Points):
                     getattr(points, field.name)[places] = getattr(found, field.name)
@@ -181,20 +184,21 @@ class RecordingAnalysis:
             raise InputError(f"{self.recording.path}: the cart's channels or record length changed part way")
         return counts.reshape(shape).copy(), np.array([point.measurement.control_v for point in points])
 
-    def _kernel(self, scan: RecordedScan, measured: bool, nearby: list[_Recorded]) -> Kernel | None:
+    def _kernel(self, scan: RecordedScan, measured: bool) -> Kernel | None:
         """None if the recording lacks what it takes."""
         if scan is not self._scan:
             self._scan, self._kernels = scan, {}
         if measured not in self._kernels:
             self._kernels[measured] = None
             try:
-                tables, model = self._tables(scan, measured, nearby), self._model
+                tables, model = self._tables(scan, measured), self._model
                 if self._calls and not model and scan.status.model_sha256:
                     if not (content := self._file(scan.status.model_sha256)):
                         return None
                     model = Model.from_bytes(content)
                     if tables and model.settings.features() != tables.settings.features():
-                        model = None  # it would not know these features
+                        model = None
+                        self._counts["other_features"] += 1
                 if tables:
                     self._kernels[measured] = kernel = Kernel(tables, model, scan.status.simulated_input)
                     self._counts["uncalled"] += bool(model and not kernel.gives_calls)
@@ -202,7 +206,7 @@ class RecordingAnalysis:
                 raise InputError(f"{self.recording.path}: {error}") from error
         return self._kernels[measured]
 
-    def _tables(self, scan: RecordedScan, measured: bool, nearby: list[_Recorded]) -> Tables | None:
+    def _tables(self, scan: RecordedScan, measured: bool) -> Tables | None:
         background = scan.status.background
         if not (background and (content := self._file(background.tables_sha256))):
             return None
@@ -217,8 +221,8 @@ class RecordingAnalysis:
             counts = np.frombuffer(shots, "<i2").reshape(self.channels, -1, sampling.record_samples)
             probe = measure_probe(counts, background.control_v, sampling, calibration)
             tables = build_tables(calibration, sampling, probe, settings)
-            good = [point for point in nearby if point.counts and point.measurement.status == "ok"]
-            return fit_reflection(tables, *self._shots(good[:REFLECTION_POINTS])) if good else tables
+            good = list(islice(self._usable_points(scan), REFLECTION_POINTS))
+            return fit_reflection(tables, *self._shots(good)) if good else tables
         if not measured:
             return tables
         if scan.reflection is None:
@@ -230,6 +234,13 @@ class RecordingAnalysis:
                 replace(each, echo_delay_q8=delay, echo_gain_q30=gain) for each, delay, gain in channels
             ),
         )
+
+    def _usable_points(self, scan: RecordedScan) -> Iterator[_Recorded]:
+        for row, point in self._arrivals():
+            if row >= scan.rows.stop:
+                return
+            if row >= scan.rows.start and point.counts and point.measurement.status == "ok":
+                yield point
 
     def _calibration_of(self, scan: RecordedScan) -> Calibration:
         if self._calibration:
