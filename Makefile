@@ -10,7 +10,7 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.safety --cov-branch --cov-fail-under=100
-	$(BIN)/pytest --ignore=tests/firmware/test_safety.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/test_safety.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

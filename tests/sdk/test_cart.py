@@ -16,7 +16,9 @@ from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator.controllers import Pty
 from flimcart_tools.emulator.detectors import parametric_calibration
 from flimcart_tools.emulator.launcher import Emulator
-from live_cart import QUICK, wait_for
+from live_cart import QUICK, REAL_TIME, wait_for
+
+pytestmark = REAL_TIME
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,7 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
 
 
 def test_ctrl_c_leaves_no_process_and_no_traceback(tmp_path):
-    command = [*DEMO, "--out", tmp_path]
+    command = ["env", "--ignore-signal=INT", *DEMO, "--out", tmp_path]  # as a shell starts a background job
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as demo:
         assert "Warming" in demo.stderr.readline()
         (emulator,) = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()

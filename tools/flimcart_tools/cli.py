@@ -3,6 +3,7 @@
 import importlib
 import logging
 import pkgutil
+import signal
 import sys
 from typing import Any
 
@@ -45,6 +46,8 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     logging.basicConfig(format="flimcart: %(message)s")
+    # A shell starts a background job with SIGINT ignored, and it must still stop the lasers.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         # The matrices here are small, and BLAS threads only fight over them.
         with threadpool_limits(1):

@@ -41,7 +41,7 @@ def record_case(
     if url and url.startswith(SCHEME):
         raise InputError(f"{url} is already a recording: copy its file")
     require_free(out, [Path(source)] if source else [], overwrite=overwrite)
-    for number in _STOP_SIGNALS:  # a shell starts a background job with SIGINT ignored
+    for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         video = stack.enter_context(_open_video(source)) if source else None
