@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
+from flimcart_firmware.scheduling import set_priority
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.scene import Scene
 from flimcart_tools.emulator.video_server import VideoServer
@@ -92,7 +92,7 @@ class Camera:
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:
     def run() -> None:
-        set_priority(VIDEO_PRIORITY)
+        set_priority(0)  # in real time, drawing frames delayed the points on their way through the pty
         target(*arguments)
 
     thread = threading.Thread(target=run, daemon=True)
