@@ -1,40 +1,41 @@
 PYTHON ?= python3
 ARCH ?= $(shell uname -m)
 BIN := .venv/bin
-KERNEL := $(wildcard cext/flimcart_kernel/*.pyx cext/flimcart_kernel/*.pxd cext/flimcart_kernel/*.[ch])
+KERNEL := $(wildcard $(addprefix cext/flimcart_kernel/chain/,*.pyx *.pxd simd/*.[ch]))
 
-.PHONY: demo test lint box test-arm test-sanitizers test-usb test-bench test-box test-installs
+.PHONY: demo test lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs
 
 demo: .venv/installed
 	$(BIN)/flimcart demo
 
 test: lint
-	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.safety --cov-branch --cov-fail-under=100
+	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.lasers.safety --cov-branch --cov-fail-under=100
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/test_safety.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/mypy firmware/deploy/*.py
 
 test-arm: .venv/installed
-	$(BIN)/python tests/kernel/builds/arm.py
+	$(BIN)/python tests/system/builds/arm.py
 
 test-sanitizers: .venv/installed
-	$(BIN)/python tests/kernel/builds/sanitizers.py
+	$(BIN)/python tests/system/builds/sanitizers.py
 
 test-usb: .venv/installed
-	$(BIN)/python tests/usb/boot.py
+	$(BIN)/python tests/system/usb/boot.py
 
-test-bench: .venv/installed
-	$(BIN)/pytest tests/bench/acceptance.py
+test-acceptance: .venv/installed
+	$(BIN)/pytest tests/system/acceptance/selftest.py
 
 test-box: .venv/installed
-	$(BIN)/pytest -s tests/packaging/box.py
+	$(BIN)/pytest -s tests/system/packaging/box.py
 
 test-installs: .venv/installed
-	$(BIN)/pytest tests/packaging/installs.py
+	$(BIN)/pytest tests/system/packaging/installs.py
 
 box: .venv/installed
 	$(BIN)/python firmware/deploy/build_box.py $(ARCH)

@@ -1,4 +1,4 @@
-"""Builds the five packages as one distribution, with the kernel's Cython modules."""
+"""Builds the six packages as one distribution, with the kernel's Cython modules."""
 
 import os
 from pathlib import Path
@@ -9,26 +9,32 @@ from setuptools import Extension, find_packages, setup
 ROOTS = {
     "flimcart_kernel": "cext",
     "flimcart_models": "models",
+    "flimcart_protocol": "host_sdk",
     "flimcart": "host_sdk",
     "flimcart_firmware": "firmware",
     "flimcart_tools": "tools",
 }
-KERNEL = Path("cext/flimcart_kernel")
+CHAIN = Path("cext/flimcart_kernel/chain")
+SIMD = CHAIN / "simd"
 
 extensions = [
     Extension(
-        f"flimcart_kernel.{source.stem}",
+        f"flimcart_kernel.chain.{source.stem}",
         # The stages reach the vector primitives through pointers that _chain hands them.
-        [str(source), *(map(str, sorted(KERNEL.glob("simd_*.c"))) if source.stem == "_chain" else ())],
-        include_dirs=[str(KERNEL)],
-        depends=[str(KERNEL / "simd.h")],
+        [str(source), *(map(str, sorted(SIMD.glob("*.c"))) if source.stem == "_chain" else ())],
+        include_dirs=[str(SIMD)],
+        depends=[str(SIMD / "simd.h")],
         extra_compile_args=["-O3", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()],
     )
-    for source in sorted(KERNEL.glob("*.pyx"))
+    for source in sorted(CHAIN.glob("*.pyx"))
 ]
 
 setup(
-    packages=[name for root in ROOTS.values() for name in find_packages(root, include=["flimcart*"])],
+    packages=[
+        name
+        for package, root in ROOTS.items()
+        for name in find_packages(root, include=[package, f"{package}.*"])
+    ],
     package_dir={package: f"{root}/{package}" for package, root in ROOTS.items()},
     ext_modules=cythonize(
         extensions,

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -18,7 +20,15 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
+    if not SHARED_DATA.is_dir():
         pytest.skip("the third-party data in ../shared/data is absent")
-    return folder
+    return SHARED_DATA
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where the shared data is present, a test that wants it may not skip."""
+    report = yield
+    if report.skipped and "shared_data" in item.fixturenames and SHARED_DATA.is_dir():
+        report.outcome = "failed"
+    return report

@@ -1,4 +1,4 @@
-"""Which of the five packages, and which libraries, each package may import."""
+"""Which libraries each package may import. `.importlinter` has the layers."""
 
 import ast
 import subprocess
@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[1]
-PROTOCOL = {"flimcart.codec", "flimcart.framing", "flimcart.messages", "flimcart.video_delay"}
 ALLOWED = {
     "cext/flimcart_kernel": {"numpy"},
     "models/flimcart_models": {
         *("flimcart_kernel", "numpy", "scipy", "sklearn", "pymanopt", "joblib", "threadpoolctl"),
     },
-    "host_sdk/flimcart": {"msgpack", "cobs", "numpy", "serial", "usb", "cv2"},
+    "host_sdk/flimcart_protocol": {"msgpack", "cobs", "numpy"},
+    "host_sdk/flimcart": {"flimcart_protocol", "msgpack", "numpy", "serial", "usb", "cv2"},
     "firmware/flimcart_firmware": {
-        *("flimcart_kernel", *PROTOCOL, "numpy", "cv2", "serial", "pydantic", "gpiod", "niscope"),
+        *("flimcart_kernel", "flimcart_protocol", "numpy", "cv2", "serial", "pydantic", "gpiod", "niscope"),
         "pytest",  # the drivers' conformance tests
     },
 }

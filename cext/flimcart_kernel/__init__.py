@@ -1,17 +1,17 @@
 """The integer chain from raw shots to a score, its tables and its file formats."""
 
-from flimcart_kernel._chain import SIMD
-from flimcart_kernel.calibration import Calibration, Detector
+from flimcart_kernel.calls.model import Model
+from flimcart_kernel.chain._chain import SIMD
 from flimcart_kernel.errors import InputError, ProbeError
+from flimcart_kernel.instrument.calibration import Calibration, Detector
+from flimcart_kernel.instrument.probe import Probe, measure_probe, probe_from_tissue
+from flimcart_kernel.instrument.sampling import SHOTS_PER_POINT, Sampling
 from flimcart_kernel.kernel import Kernel
-from flimcart_kernel.model import Model
-from flimcart_kernel.probe import Probe, measure_probe, probe_from_tissue
 from flimcart_kernel.reflection import REFLECTION_POINTS, fit_reflection
-from flimcart_kernel.results import PointResult, Points, Status
-from flimcart_kernel.sampling import SHOTS_PER_POINT, Sampling
+from flimcart_kernel.results import PointResult, PointResults, PointStatus
 from flimcart_kernel.settings import Settings
-from flimcart_kernel.table_builder import build_tables
-from flimcart_kernel.tables import Tables
+from flimcart_kernel.tables.builder import build_tables
+from flimcart_kernel.tables.tables import Tables
 
 __all__ = [
     "REFLECTION_POINTS",
@@ -23,12 +23,12 @@ __all__ = [
     "Kernel",
     "Model",
     "PointResult",
-    "Points",
+    "PointResults",
+    "PointStatus",
     "Probe",
     "ProbeError",
     "Sampling",
     "Settings",
-    "Status",
     "Tables",
     "build_tables",
     "fit_reflection",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_kernel._chain import SIZES, Chain
-from flimcart_kernel._readout import Readout
-from flimcart_kernel.calibration import Floats
-from flimcart_kernel.model import Model
-from flimcart_kernel.results import RAW_POINT, PointResult, Points, Status, Trace
-from flimcart_kernel.tables import UNKNOWNS, Tables, from_blocks
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls.model import Model
+from flimcart_kernel.chain._chain import SIZES, Chain
+from flimcart_kernel.chain._readout import Readout
+from flimcart_kernel.results import RAW_POINT, PointResult, PointResults, PointStatus, Trace
+from flimcart_kernel.tables.tables import UNKNOWNS, Tables, from_blocks
 
-_STATUSES = tuple(Status)
+_STATUSES = tuple(PointStatus)
 _QUANTITIES = len(PointResult._fields) - 3
 
 
@@ -47,11 +47,13 @@ class Kernel:
             *values,
         )
 
-    def process_many(self, shots: NDArray[np.int16], control_v: Floats) -> Points:
+    def process_many(self, shots: NDArray[np.int16], control_v: Floats) -> PointResults:
         """Counts as [point, channel, shot, sample], and voltages as [point, channel]."""
         return self._run(shots, control_v, None)
 
-    def trace(self, shots: NDArray[np.int16], control_v: Floats) -> tuple[Points, list[list[Trace | None]]]:
+    def trace(
+        self, shots: NDArray[np.int16], control_v: Floats
+    ) -> tuple[PointResults, list[list[Trace | None]]]:
         """As process_many, with the fit of each point and channel that got as far as one."""
         buffers = np.zeros((len(shots), len(self.tables.channels), SIZES["max_fit"] + UNKNOWNS), np.int32)
         points = self._run(shots, control_v, buffers)
@@ -60,7 +62,9 @@ class Kernel:
             for point in zip(points.measurements, buffers, strict=True)
         ]
 
-    def _run(self, shots: NDArray[np.int16], control_v: Floats, traces: NDArray[np.int32] | None) -> Points:
+    def _run(
+        self, shots: NDArray[np.int16], control_v: Floats, traces: NDArray[np.int32] | None
+    ) -> PointResults:
         raw = np.empty(len(shots), RAW_POINT)
         values = np.empty((len(shots), _QUANTITIES, len(self.tables.channels)))
         self._readout.many(
@@ -70,8 +74,10 @@ class Kernel:
             values,
             traces,
         )
-        score = np.where((raw["status"] == Status.OK) & self.gives_calls, raw["score_q16"] / 2**16, np.nan)
-        return Points(raw, score, *values.swapaxes(0, 1))
+        score = np.where(
+            (raw["status"] == PointStatus.OK) & self.gives_calls, raw["score_q16"] / 2**16, np.nan
+        )
+        return PointResults(raw, score, *values.swapaxes(0, 1))
 
     def _trace(self, channel: int, measurement: np.void, buffer: NDArray[np.int32]) -> Trace | None:
         if not measurement["area_q8"]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_kernel.kernel import Kernel
-from flimcart_kernel.results import Status, Trace
-from flimcart_kernel.tables import FIR_TAPS, MAX_REFLECTION, ChannelTables, Tables, from_blocks
+from flimcart_kernel.results import PointStatus, Trace
+from flimcart_kernel.tables.tables import FIR_TAPS, MAX_REFLECTION, ChannelTables, Tables, from_blocks
 
 REFLECTION_POINTS = 32  # enough to place lifetimes within 0.01 ns of where the true reflection would
 
@@ -31,7 +31,7 @@ def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) 
         fits = [
             (int(measurement["irf"]), trace)
             for measurement, point in zip(points.measurements[:, index], traces, strict=True)
-            if measurement["status"] == Status.OK and (trace := point[index])
+            if measurement["status"] == PointStatus.OK and (trace := point[index])
         ]
         channels.append(_measured(channel, fits, tables.sampling.sample_ns) if fits else channel)
     return replace(tables, channels=tuple(channels))

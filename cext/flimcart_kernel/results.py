@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_kernel.calibration import MAX_CHANNELS, Floats
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_kernel.settings import QUANTILES
 
 
-class Status(IntEnum):
+class PointStatus(IntEnum):
     """Why a point has no call, if it has none. A point takes the highest status among its channels."""
 
     OK = 0
@@ -25,9 +26,9 @@ class Status(IntEnum):
 class PointResult(NamedTuple):
     """Tuples have a value for each channel, NaN where that channel has none."""
 
-    status: Status
+    status: PointStatus
     score: float | None  # above zero is cancer; None is no call
-    channel_status: tuple[Status, ...]
+    channel_status: tuple[PointStatus, ...]
     lifetimes_ns: tuple[float, ...]
     snr_db: tuple[float, ...]
     peaks_v: tuple[float, ...]  # the highest raw sample, above the offset
@@ -65,7 +66,7 @@ RAW_POINT = np.dtype(
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class PointResults:
     """PointResult's fields as arrays, a row for each point. `score` is NaN where there is no call."""
 
     raw: NDArray[np.void]  # the kernel's integers, which are the same on every CPU
@@ -90,7 +91,7 @@ class Points:
     def features_ns(self) -> Floats:
         """The CDT; NaN unless the point is OK."""
         features = self.raw["features_ns_q16"][:, : self.snr_db.shape[1] * QUANTILES] / 2**16
-        return np.where(self.status[:, None] == Status.OK, features, np.nan)
+        return np.where(self.status[:, None] == PointStatus.OK, features, np.nan)
 
 
 class Trace(NamedTuple):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from flimcart_kernel._chain import SIZES
+from flimcart_kernel.chain._chain import SIZES
 from flimcart_kernel.errors import InputError
 
 # The lab's grid for a decay. Every lifetime is a mean over this window.

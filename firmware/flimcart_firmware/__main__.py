@@ -30,9 +30,9 @@ def main() -> None:
     # Set before NumPy loads: a pool of spinning BLAS threads would hold up the processing loop.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     set_priority(0)  # for the imports, whatever it was started with
-    from flimcart_firmware import usb_gadget
     from flimcart_firmware.config import load_config
-    from flimcart_firmware.lasers_off import turn_lasers_off
+    from flimcart_firmware.lasers.lasers_off import turn_lasers_off
+    from flimcart_firmware.link import usb_gadget
     from flimcart_kernel import InputError
 
     try:

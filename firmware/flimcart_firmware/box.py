@@ -9,20 +9,20 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from flimcart.messages import Counters, Status, Welcome
-from flimcart_firmware.acquisition import Acquisition, RawPoint
-from flimcart_firmware.beam_timing import BeamTiming
+from flimcart_firmware.beam.beam_timing import BeamTiming
+from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_firmware.config import BoxConfig
-from flimcart_firmware.gain_control import GainControl
 from flimcart_firmware.hardware import Hardware
-from flimcart_firmware.host_port import HostPort
-from flimcart_firmware.host_session import NEVER_NS, HostSession
-from flimcart_firmware.laser_poll import LaserPoll
+from flimcart_firmware.lasers.laser_poll import LaserPoll
+from flimcart_firmware.lasers.safety import EmissionLimits, Inputs, Safety
+from flimcart_firmware.link.host_port import HostPort
+from flimcart_firmware.link.host_session import NEVER_NS, HostSession
+from flimcart_firmware.measuring.acquisition import Acquisition, RawPoint
+from flimcart_firmware.measuring.gain_control import GainControl
 from flimcart_firmware.procedures import Procedures
-from flimcart_firmware.safety import Inputs, Limits, Safety
-from flimcart_firmware.store import Store
-from flimcart_firmware.video_tap import VideoTap
+from flimcart_firmware.service.store import Store
 from flimcart_kernel import SIMD, Settings
+from flimcart_protocol.messages import Counters, Status, Welcome
 
 PASS_S = 0.01  # the longest wait in one pass
 _STATUS_PERIOD_NS = 250_000_000
@@ -55,7 +55,7 @@ class Box:
         )
         self.tap = VideoTap(hardware.camera, self._counters) if hardware.camera else None
         background_s = config.acquisition.background_shots / hardware.digitizer.shot_rate_hz
-        limits = Limits(
+        limits = EmissionLimits(
             warm_up_ns=round(config.limits.warm_up_s * 1e9),
             background_ns=round((background_s + _BACKGROUND_SPARE_S) * 1e9),
             scan_ns=round(config.limits.scan_s * 1e9),

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import cv2
 
-from flimcart_firmware import usb_gadget
 from flimcart_firmware.box import Box
 from flimcart_firmware.config import Config
 from flimcart_firmware.hardware import open_hardware
-from flimcart_firmware.host_port import HostPort
+from flimcart_firmware.link import usb_gadget
+from flimcart_firmware.link.host_port import HostPort
 from flimcart_firmware.scheduling import POINTS_PRIORITY, WORKER_PRIORITY, set_priority
 
 _WATCHDOG_PERIOD_S = 0.5

@@ -5,11 +5,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from flimcart.framing import MAX_PAYLOAD_BYTES
-from flimcart_firmware import bench
 from flimcart_firmware.config import OPTICS, BenchConfig, Config
-from flimcart_firmware.drivers import Camera, Digitizer, GainDac, Gate, Laser, Now
+from flimcart_firmware.drivers import Camera, Digitizer, GainDac, Gate, Laser, Now, bench_mode
 from flimcart_kernel import SHOTS_PER_POINT, InputError
+from flimcart_protocol.framing import MAX_PAYLOAD_BYTES
 
 _WAVEFORMS_HEADER_BYTES = 200
 
@@ -59,7 +58,13 @@ def open_hardware(config: Config, closing: ExitStack) -> Hardware:
 def bench_hardware(
     config: BenchConfig, now: Now, digitizer: Digitizer, camera: Camera | None = None
 ) -> Hardware:
-    gate, gain = bench.SoftGate(now), bench.FixedGain(config.control_v)
+    gate, gain = bench_mode.SoftGate(now), bench_mode.FixedGain(config.control_v)
     return Hardware(
-        now, gate, bench.NoLaser(), bench.NoLaser(), gain, bench.GatedDigitizer(digitizer, gate), camera
+        now,
+        gate,
+        bench_mode.NoLaser(),
+        bench_mode.NoLaser(),
+        gain,
+        bench_mode.GatedDigitizer(digitizer, gate),
+        camera,
     )

@@ -10,19 +10,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from flimcart import messages
-from flimcart.messages import SHOTS_PER_POINT, Command, Scan, State, Waveforms
-from flimcart_firmware.acquisition import Acquisition, RawPoint
-from flimcart_firmware.beam_timing import BeamTiming
-from flimcart_firmware.case import Case, PointReader, learn_background
+from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.config import AcquisitionConfig
-from flimcart_firmware.gain_control import GainControl
 from flimcart_firmware.hardware import Hardware
-from flimcart_firmware.host_session import NEVER_NS, Answer, HostSession, Refusal
-from flimcart_firmware.laser_poll import LaserPoll
-from flimcart_firmware.safety import HOST_TIMEOUT_NS, Activity, Safety
-from flimcart_firmware.store import Store
+from flimcart_firmware.lasers.laser_poll import LaserPoll
+from flimcart_firmware.lasers.safety import HOST_TIMEOUT_NS, Activity, Safety
+from flimcart_firmware.link.host_session import NEVER_NS, Answer, HostSession, Refusal
+from flimcart_firmware.measuring.acquisition import Acquisition, RawPoint
+from flimcart_firmware.measuring.case import Case, PointReader, learn_background
+from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.service.store import Store
 from flimcart_kernel import Calibration, InputError, Settings
+from flimcart_protocol import messages
+from flimcart_protocol.messages import SHOTS_PER_POINT, Command, Scan, State, Waveforms
 
 _DRAIN_NS = 150_000_000  # after the gate shuts, for the last shots and frames to arrive
 _FIRST_SCAN_GAIN = 30.0

@@ -1,11 +1,9 @@
 """Real-time priority, so that other work on the machine does not come between a shot and its point."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 POINTS_PRIORITY = 20
-HOST_PRIORITY = 15  # for a bench tool that times the cart, and not its own computer
 VIDEO_PRIORITY = 10
 WORKER_PRIORITY = 5  # not 0: other load would pause it while it holds the GIL, and the loop with it
 
@@ -17,13 +15,3 @@ def set_priority(priority: int) -> None:
     """
     with suppress(PermissionError, AttributeError):  # only Linux has it
         os.sched_setscheduler(0, os.SCHED_FIFO if priority else os.SCHED_OTHER, os.sched_param(priority))
-
-
-@contextmanager
-def prompt_threads() -> Iterator[None]:
-    """Threads that start in here keep HOST_PRIORITY. Connect in it, and the SDK's reading thread does."""
-    set_priority(HOST_PRIORITY)
-    try:
-        yield
-    finally:
-        set_priority(0)

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from flimcart.cart import Cart, connect
-from flimcart.discovery import FoundCart, discover
+from flimcart.client.cart import Cart, connect
+from flimcart.client.discovery import FoundCart, discover
 from flimcart.errors import (
     AccessDenied,
     CartAbsent,
@@ -18,23 +18,23 @@ from flimcart.errors import (
     SeveralCarts,
     VersionMismatch,
 )
-from flimcart.events import Disconnected, Event, Losses, Reconnected
-from flimcart.messages import Background, Beam, Blinks, Scan, Status, Waveforms
-from flimcart.placement import Point
 from flimcart.recording.reader import Recording
 from flimcart.recording.recorder import Recorder
+from flimcart.stream.events import Disconnected, Event, Losses, Reconnected
+from flimcart.stream.placement import Point
+from flimcart_protocol.messages import Background, Beam, Blinks, Scan, Status, Waveforms
 
 if TYPE_CHECKING:
-    from flimcart.async_cart import AsyncCart as AsyncCart
-    from flimcart.async_cart import connect_async as connect_async
-    from flimcart.live_overlay import LiveOverlay as LiveOverlay
-    from flimcart.overlay import MapType as MapType
-    from flimcart.overlay import Overlay as Overlay
-    from flimcart.overlay import Palette as Palette
-    from flimcart.overlay import Style as Style
-    from flimcart.regions import Region as Region
+    from flimcart.client.async_cart import AsyncCart as AsyncCart
+    from flimcart.client.async_cart import connect_async as connect_async
+    from flimcart.drawing.overlay import MapType as MapType
+    from flimcart.drawing.overlay import Overlay as Overlay
+    from flimcart.drawing.overlay import Palette as Palette
+    from flimcart.drawing.overlay import Style as Style
+    from flimcart.live.live_overlay import LiveOverlay as LiveOverlay
+    from flimcart.mapping.regions import Region as Region
     from flimcart.tracking.tracker import TissueTracker as TissueTracker
-    from flimcart.video_source import VideoSource as VideoSource
+    from flimcart.video.source import VideoSource as VideoSource
 
 __all__ = [
     "AccessDenied",
@@ -69,16 +69,16 @@ __all__ = [
 
 # Loaded on first use, so that a program that only takes points never loads OpenCV.
 _LAZY = {
-    "AsyncCart": "async_cart",
-    "connect_async": "async_cart",
-    "LiveOverlay": "live_overlay",
-    "MapType": "overlay",
-    "Overlay": "overlay",
-    "Palette": "overlay",
-    "Style": "overlay",
-    "Region": "regions",
+    "AsyncCart": "client.async_cart",
+    "connect_async": "client.async_cart",
+    "LiveOverlay": "live.live_overlay",
+    "MapType": "drawing.overlay",
+    "Overlay": "drawing.overlay",
+    "Palette": "drawing.overlay",
+    "Style": "drawing.overlay",
+    "Region": "mapping.regions",
     "TissueTracker": "tracking.tracker",
-    "VideoSource": "video_source",
+    "VideoSource": "video.source",
 }
 
 

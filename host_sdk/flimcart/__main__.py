@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from flimcart import doctor
+from flimcart.client import doctor
 
 parser = argparse.ArgumentParser("python -m flimcart", description=doctor.__doc__)
 parser.add_argument("command", choices=["doctor"])

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_curve
 from threadpoolctl import threadpool_limits
 
 from flimcart_kernel import InputError
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_models.methods import Method
 from flimcart_models.training import Patient, auc, train
 

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_models.whitening import Whitening, fit_whitening
 
 _RIDGE = 0.01  # of the mean variance

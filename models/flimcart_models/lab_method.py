@@ -12,10 +12,10 @@ from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.optimize import nnls
 
 from flimcart_kernel import Calibration, Probe, Sampling, Settings
-from flimcart_kernel.calibration import Floats
-from flimcart_kernel.design import DECAY_TIMES_NS, ChannelDesign, design_channels
-from flimcart_kernel.laguerre import third_differences
+from flimcart_kernel.arrays import Floats
 from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS
+from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, design_channels
+from flimcart_kernel.tables.laguerre import third_differences
 
 _PEAK_SAMPLE = 68
 _LEFT_OUT = slice(425, 550)  # the reflection

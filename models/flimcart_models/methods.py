@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.covariance import MinCovDet
 from sklearn.svm import SVC, OneClassSVM
 
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_models.gods import GODS
 
 

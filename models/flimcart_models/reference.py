@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from flimcart_kernel import Calibration, Model, Probe, Sampling, Settings, Status
-from flimcart_kernel.calibration import Floats
-from flimcart_kernel.design import DECAY_TIMES_NS, ChannelDesign, design_channels
-from flimcart_kernel.laguerre import end_conditions, third_differences
+from flimcart_kernel import Calibration, Model, PointStatus, Probe, Sampling, Settings
+from flimcart_kernel.arrays import Floats
 from flimcart_kernel.settings import DECAY_STEP_NS, DECAY_WINDOW_NS, QUANTILES
-from flimcart_kernel.table_builder import interpolation_taps
+from flimcart_kernel.tables.builder import interpolation_taps
+from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, design_channels
+from flimcart_kernel.tables.laguerre import end_conditions, third_differences
 from flimcart_models.gods import distance_outside
 
 _MAX_LAG = 3
@@ -51,14 +51,14 @@ class Decay:
 
 @dataclass(frozen=True)
 class ChannelResult:
-    status: Status
+    status: PointStatus
     snr_db: float
     decay: Decay | None = None
 
 
 @dataclass(frozen=True)
 class ReferencePoint:
-    status: Status
+    status: PointStatus
     channels: list[ChannelResult]
     features_ns: Floats | None = None
     score: float | None = None
@@ -100,7 +100,7 @@ class Reference:
     def process(self, shots: NDArray[np.int16], control_v: Floats) -> ReferencePoint:
         channels = [self._channel(*each) for each in zip(self._designs, shots, control_v, strict=True)]
         status = max(channel.status for channel in channels)
-        if status != Status.OK:
+        if status != PointStatus.OK:
             return ReferencePoint(status, channels)
         cdt = concatenated_cdt if self._settings.cdt == "concatenated" else per_channel_cdt
         features = cdt([channel.decay for channel in channels if channel.decay])
@@ -131,11 +131,11 @@ class Reference:
 
         clipped = counts.max() >= sampling.clip_high_count or counts.min() <= sampling.clip_low_count
         if clipped or shots.max() - baseline.mean() > settings.max_peak_v:
-            return ChannelResult(Status.SATURATED, snr_db)
+            return ChannelResult(PointStatus.SATURATED, snr_db)
         if peak_v < settings.min_peak_v or snr_db < settings.min_snr_db:
-            return ChannelResult(Status.WEAK, snr_db)
+            return ChannelResult(PointStatus.WEAK, snr_db)
         if outliers.sum() > 1 or np.abs(lags).max() > _MAX_LAG + 0.5:
-            return ChannelResult(Status.UNSTABLE, snr_db)
+            return ChannelResult(PointStatus.UNSTABLE, snr_db)
 
         if self._subtracts_reflection:
             delay = design.probe.plateau_ns / sampling.sample_ns
@@ -143,10 +143,10 @@ class Reference:
             wave[after:] -= design.probe.reflection * _cut(wave, after - delay, len(wave[after:]))
         decay, residual_v = self._deconvolve(design, irf, wave, peak_v)
         if decay is None or residual_v > np.hypot(settings.max_residual * peak_v, 2 * noise_v):
-            return ChannelResult(Status.BAD_FIT, snr_db)
+            return ChannelResult(PointStatus.BAD_FIT, snr_db)
         if decay.impulse + decay.h[DECAY_TIMES_NS < _PROMPT_NS].sum() > _MAX_PROMPT_SHARE * decay.area:
-            return ChannelResult(Status.BAD_FIT, snr_db)
-        return ChannelResult(Status.OK, snr_db, decay)
+            return ChannelResult(PointStatus.BAD_FIT, snr_db)
+        return ChannelResult(PointStatus.OK, snr_db, decay)
 
     def _deconvolve(
         self, design: ChannelDesign, irf: int, wave: Floats, peak_v: float

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Model, Settings
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_kernel.settings import QUANTILES
 from flimcart_models.gods import GODS
 from flimcart_models.methods import Method, spread_sample

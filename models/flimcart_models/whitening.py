@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 
 _RANK_TOLERANCE = 1e-10
 

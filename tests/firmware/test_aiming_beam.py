@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart_firmware.aiming_beam import BeamFinder
-from flimcart_tools.emulator.beam_spot import draw_beam
-from flimcart_tools.video_bench.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
-from flimcart_tools.video_file import VideoFile, at_720p
-from scenes import cavity
+from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_tools.benchmarks.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
+from flimcart_tools.files.video_file import VideoFile, at_720p
+from flimcart_tools.simulation.video.beam_spot import draw_beam
+from support.scenes import cavity
 
 
 def miss_px(frame, xy):

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fake_box import CALIBRATION, MS, FakeBox
-from flimcart import messages
-from flimcart.messages import CaptureBackground, NewCase, StartScan, Stop, StreamWaveforms
 from flimcart_firmware import drivers
 from flimcart_kernel import Kernel, Model
+from flimcart_protocol import messages
+from flimcart_protocol.messages import CaptureBackground, NewCase, StartScan, Stop, StreamWaveforms
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.emulator.beam_spot import draw_beam
-from flimcart_tools.emulator.pulses import Optics
-from flimcart_tools.lab_files.detector import read_calibration
+from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.simulation.pulses import Optics
+from flimcart_tools.simulation.video.beam_spot import draw_beam
+from support.fake_box import CALIBRATION, MS, FakeBox
 
 START = StartScan(context="cavity")
 

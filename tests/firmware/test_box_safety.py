@@ -5,11 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fake_box import MS, FakeBox
-from flimcart import codec, messages
-from flimcart.framing import VERSION, Frame
-from flimcart.messages import CaptureBackground, Goodbye, Heartbeat, Hello, ResetFault, StartScan, Stop
 from flimcart_firmware.drivers import Switches
+from flimcart_protocol import codec, messages
+from flimcart_protocol.framing import VERSION, Frame
+from flimcart_protocol.messages import (
+    CaptureBackground,
+    Goodbye,
+    Heartbeat,
+    Hello,
+    ResetFault,
+    StartScan,
+    Stop,
+)
+from support.fake_box import MS, FakeBox
 
 START = StartScan(context="cavity")
 

@@ -4,8 +4,8 @@ import hashlib
 
 import pytest
 
-from fake_box import FakeBox
-from flimcart.messages import CHUNK_BYTES, Fetch, NewCase, Piece
+from flimcart_protocol.messages import CHUNK_BYTES, Fetch, NewCase, Piece
+from support.fake_box import FakeBox
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from flimcart_firmware import conformance
 from flimcart_firmware.drivers import DriverError, serial_line
 from flimcart_firmware.drivers.cobolt import Cobolt06Mld
 from flimcart_firmware.drivers.teem import TeemMlc
-from flimcart_firmware.laser_poll import LaserPoll
-from flimcart_tools.emulator.controllers import CoboltController, TeemController
-from live_cart import wait_for
+from flimcart_firmware.lasers.laser_poll import LaserPoll
+from flimcart_tools.emulator.devices.controllers import CoboltController, TeemController
+from support.live_cart import wait_for
 
 PAIRS = [(TeemMlc, TeemController), (Cobolt06Mld, CoboltController)]
 

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from flimcart_firmware import conformance
-from flimcart_firmware.acquisition import Acquisition
 from flimcart_firmware.drivers import DriverError
 from flimcart_firmware.drivers.ni_scope import NiScope, NiScopeConfig
+from flimcart_firmware.measuring.acquisition import Acquisition
 
 CHANNELS = ["Slot2/0", "Slot3/0", "Slot2/2"]
 ALL_CHANNELS = [f"Slot{slot}/{number}" for slot in (2, 3) for number in range(4)]

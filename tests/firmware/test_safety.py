@@ -5,9 +5,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from flimcart_firmware.safety import MS, REMEDIES, Inputs, Limits, Safety
+from flimcart_firmware.lasers.safety import MS, REMEDIES, EmissionLimits, Inputs, Safety
 
-LIMITS = Limits(
+LIMITS = EmissionLimits(
     warm_up_ns=20_000 * MS, background_ns=6000 * MS, scan_ns=300_000 * MS, no_tissue_ns=10_000 * MS
 )
 PROOFS = ("host_ns", "application_ns", "shot_ns", "tissue_ns")

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from fake_box import CALIBRATION, FakeBox
-from flimcart.messages import CHUNK_BYTES, CaptureBackground, StartScan, Upload
-from flimcart_firmware.store import FILE_NAMES, Store
+from flimcart_firmware.service.store import FILE_NAMES, Store
 from flimcart_kernel import InputError, Model, Settings
+from flimcart_protocol.messages import CHUNK_BYTES, CaptureBackground, StartScan, Upload
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.emulator.detectors import parametric_calibration
+from flimcart_tools.simulation.detectors import parametric_calibration
+from support.fake_box import CALIBRATION, FakeBox
 
 OLD = CALIBRATION.to_bytes()
 NEW = parametric_calibration(seed=5).to_bytes()

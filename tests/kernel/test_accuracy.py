@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from flimcart_kernel import Kernel, Model, Settings, Status, fit_reflection
+from flimcart_kernel import Kernel, Model, PointStatus, Settings, fit_reflection
 from flimcart_kernel.settings import DECAY_WINDOW_NS
 from flimcart_models.reference import Reference
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
-from kernel_cases import damaged, new_cart, random_model, usual_points, usual_tables
+from support.kernel_cases import damaged, new_cart, random_model, usual_points, usual_tables
 
 
 def dye(cart, lifetime_ns, points=20):
@@ -47,7 +47,9 @@ def test_the_fastest_decays_are_read_right_or_not_at_all():
     cart = new_cart()
     assert np.median(run(usual_tables(), dye(cart, 0.35)).lifetimes_ns) == pytest.approx(0.35, abs=0.1)
     for lifetime_ns in (0.05, 0.2):
-        assert set(run(usual_tables(), dye(cart, lifetime_ns)).status) - {Status.WEAK} == {Status.BAD_FIT}
+        assert set(run(usual_tables(), dye(cart, lifetime_ns)).status) - {PointStatus.WEAK} == {
+            PointStatus.BAD_FIT
+        }
 
 
 @pytest.mark.parametrize("settings", [Settings(), Settings.lab(), Settings(cdt="concatenated")])
@@ -58,9 +60,9 @@ def test_the_kernel_follows_the_reference(settings):
     reference = Reference(cart.calibration, cart.sampling, cart.probe(), settings, model)
     expected = [reference.process(*each) for each in zip(block.shots, block.control_v, strict=True)]
     assert points.status.tolist() == [each.status for each in expected]
-    ok = points.status == Status.OK
+    ok = points.status == PointStatus.OK
     assert ok.sum() > 50
-    expected = [each for each in expected if each.status == Status.OK]
+    expected = [each for each in expected if each.status == PointStatus.OK]
     decays = [[channel.decay for channel in each.channels] for each in expected]
     lifetimes_ns = np.array([[decay.lifetime_ns for decay in each] for each in decays])
     assert np.abs(points.lifetimes_ns[ok] - lifetimes_ns).max() < 0.01
@@ -105,7 +107,12 @@ def test_intensity_follows_the_light_and_not_the_gain():
 
 @pytest.mark.parametrize(
     ("brightness", "status"),
-    [(0, Status.WEAK), (0.1, Status.WEAK), (1.8, Status.SATURATED), (9, Status.SATURATED)],
+    [
+        (0, PointStatus.WEAK),
+        (0.1, PointStatus.WEAK),
+        (1.8, PointStatus.SATURATED),
+        (9, PointStatus.SATURATED),
+    ],
 )
 def test_one_channel_out_of_range_takes_the_call_away(brightness, status):
     cart = new_cart()
@@ -113,7 +120,7 @@ def test_one_channel_out_of_range_takes_the_call_away(brightness, status):
     shots = cart.pulses.fire(4.0, [0.8, brightness, 0.8], control_v)
     point = Kernel(usual_tables(), random_model(Settings())).process(shots, control_v)
     assert (point.status, point.label) == (status, None)
-    assert point.channel_status == (Status.OK, status, Status.OK)
+    assert point.channel_status == (PointStatus.OK, status, PointStatus.OK)
     assert np.isnan(point.lifetimes_ns[1])
 
 
@@ -123,7 +130,7 @@ def test_one_misfire_is_dropped_and_two_spoil_the_point():
     energy = np.array([[1, 0.5, 1, 1], [1, 0.4, 1, 0.4]])[:, None, :, None]
     block.shots[:] = (block.shots - floor) * energy + floor
     points = run(usual_tables(Settings(min_snr_db=40)), block)
-    assert points.status.tolist() == [Status.OK, Status.UNSTABLE]
+    assert points.status.tolist() == [PointStatus.OK, PointStatus.UNSTABLE]
     assert points.measurements["shots"][0].tolist() == [3, 3, 3]
     assert points.lifetimes_ns[0] == pytest.approx([4.0] * 3, abs=0.15)
 
@@ -131,24 +138,24 @@ def test_one_misfire_is_dropped_and_two_spoil_the_point():
 def test_a_pulse_at_the_wrong_time_gets_no_call():
     block = usual_points()
     moved = replace(block, shots=np.roll(block.shots, 25, axis=-1))
-    assert not (run(usual_tables(), moved).status == Status.OK).any()
+    assert not (run(usual_tables(), moved).status == PointStatus.OK).any()
     scattered = np.array([damaged(shots, "scattered", seed) for seed, shots in enumerate(block.shots)])
     points = run(usual_tables(), replace(block, shots=scattered))
-    ok = points.status == Status.OK
+    ok = points.status == PointStatus.OK
     assert np.abs(points.lifetimes_ns - run(usual_tables(), block).lifetimes_ns)[ok].max(initial=0) < 0.15
 
 
 def test_a_point_that_reaches_the_solvers_bound_is_flagged():
     settings = Settings(max_steps=5)
     points = run(usual_tables(settings), dye(new_cart(), 0.7), random_model(settings))
-    assert (points.status == Status.ITERATION_LIMIT).all()
+    assert (points.status == PointStatus.ITERATION_LIMIT).all()
     assert np.isnan(points.score).all()
 
 
 def test_a_simulated_model_calls_only_simulated_input():
     model, block = Model.load(DEMO_MODEL_PATH), dye(new_cart(), 4.0, points=1)
     point = Kernel(usual_tables(), model).process(block.shots[0], block.control_v[0])
-    assert (point.status, point.label) == (Status.OK, None)
+    assert (point.status, point.label) == (PointStatus.OK, None)
     assert (
         Kernel(usual_tables(), model, simulated_input=True).process(block.shots[0], block.control_v[0]).label
     )

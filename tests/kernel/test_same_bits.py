@@ -7,8 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flimcart_kernel import InputError, Kernel, Settings, Status
-from kernel_cases import DAMAGE, damaged, new_cart, random_model, usual_points, usual_tables, without_gates
+from flimcart_kernel import InputError, Kernel, PointStatus, Settings
+from support.kernel_cases import (
+    DAMAGE,
+    damaged,
+    new_cart,
+    random_model,
+    usual_points,
+    usual_tables,
+    without_gates,
+)
 
 CASES = {
     "default": ({}, Settings()),
@@ -33,7 +41,7 @@ def prepared(case):
 def test_scalar_and_vector_paths_agree_on_pulses(case):
     vector, scalar, block = prepared(case)
     points = vector.process_many(block.shots, block.control_v)
-    assert (points.status == Status.OK).sum() > 30
+    assert (points.status == PointStatus.OK).sum() > 30
     assert points.raw.tobytes() == scalar.process_many(block.shots, block.control_v).raw.tobytes()
 
 
@@ -47,7 +55,7 @@ def test_any_input_gives_the_same_bounded_result_on_both_paths(case, kind, seed,
     control_v[0] = volts
     points = vector.process_many(shots, control_v)
     assert points.raw.tobytes() == scalar.process_many(shots, control_v).raw.tobytes()
-    called = points.status == Status.OK
+    called = points.status == PointStatus.OK
     assert np.array_equal(np.isfinite(points.score), called)
     assert ((points.lifetimes_ns[called] > 0) & (points.lifetimes_ns[called] < 54.4)).all()
     assert points.measurements["steps"].max() <= Settings.max_steps
@@ -63,7 +71,7 @@ def test_input_with_no_pulse_gets_no_call(kind):
 def test_one_point_and_many_give_the_same_values():
     kernel, _, block = prepared("default")
     many = kernel.process_many(block.shots, block.control_v)
-    for index in np.flatnonzero(many.status == Status.OK)[:5]:
+    for index in np.flatnonzero(many.status == PointStatus.OK)[:5]:
         one = kernel.process(block.shots[index], block.control_v[index])
         assert one.score == many.score[index]
         for name in one._fields[3:]:
@@ -73,7 +81,7 @@ def test_one_point_and_many_give_the_same_values():
 def test_a_model_scores_features_as_the_kernel_does():
     model, block = random_model(Settings()), usual_points()
     points = Kernel(usual_tables(), model).process_many(block.shots, block.control_v)
-    called = points.status == Status.OK
+    called = points.status == PointStatus.OK
     assert np.array_equal(model.score(points.features_ns[called]), points.score[called])
 
 

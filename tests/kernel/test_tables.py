@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimcart_kernel import Calibration, InputError, Kernel, Model, Settings, Tables
-from flimcart_kernel.geometry import Geometry
-from flimcart_kernel.tables import Limits
-from flimcart_tools.emulator.detectors import parametric_calibration
-from kernel_cases import random_model, usual_points, usual_tables
+from flimcart_kernel.tables.geometry import Geometry
+from flimcart_kernel.tables.tables import ChainLimits
+from flimcart_tools.simulation.detectors import parametric_calibration
+from support.kernel_cases import random_model, usual_points, usual_tables
 
 EXTREMES = st.sampled_from([-(2**31), -1, 0, 1, 8, 16, 400, 512, 4096, 2**31 - 1, 2**40, 0.5])
 
@@ -83,7 +83,7 @@ def test_any_geometry_is_refused_or_safe(name, value):
 
 
 @settings(max_examples=50)
-@given(name=st.sampled_from([each.name for each in fields(Limits)]), value=EXTREMES)
+@given(name=st.sampled_from([each.name for each in fields(ChainLimits)]), value=EXTREMES)
 def test_any_limit_is_refused_or_safe(name, value):
     tables = usual_tables()
     runs_alike_or_is_refused(lambda: replace(tables, limits=replace(tables.limits, **{name: value})))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import comb
 
-from flimcart_kernel.design import DECAY_TIMES_NS
-from flimcart_kernel.laguerre import decay_basis, laguerre_basis
 from flimcart_kernel.settings import DECAY_WINDOW_NS
+from flimcart_kernel.tables.design import DECAY_TIMES_NS
+from flimcart_kernel.tables.laguerre import decay_basis, laguerre_basis
 from flimcart_models.lab_method import LabMethod
 from flimcart_models.reference import Decay, concatenated_cdt, per_channel_cdt
-from kernel_cases import new_cart
+from support.kernel_cases import new_cart
 
 LEVELS = (np.arange(16) + 0.5) / 16
 

@@ -12,8 +12,8 @@ import pytest
 import usb.core
 
 import flimcart
-from flimcart import discovery, transports
-from flimcart.messages import USB_PRODUCT
+from flimcart.client import discovery, transports
+from flimcart_protocol.usb_identity import USB_PRODUCT
 
 
 class Device:

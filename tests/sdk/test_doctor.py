@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import flimcart
-from flimcart import doctor
+from flimcart.client import doctor
 
 
 @pytest.fixture

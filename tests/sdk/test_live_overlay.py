@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import flimcart
-from scenes import FRAME_NS, cavity
+from support.scenes import FRAME_NS, cavity
 
 SCAN = flimcart.Scan(case="a", number=1, context="cavity", started_device_ns=0, points=0, end=None)
 

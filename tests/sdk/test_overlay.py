@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from flimcart import MapType, Overlay, Palette, Style, tissue_map
-from flimcart.overlay import CALL_COLOURS
-from flimcart.tissue_view import TissueView
+from flimcart import MapType, Overlay, Palette, Style
+from flimcart.drawing.overlay import CALL_COLOURS
+from flimcart.mapping import tissue_map
+from flimcart.tracking.tissue_view import TissueView
 
 SIZE = (400, 720)
 STILL = TissueView.still(SIZE)

@@ -1,4 +1,4 @@
-"""The recorder when its disk or its link misbehaves. tests/tools/test_record.py has it on a live cart."""
+"""The recorder when its disk or its link misbehaves. tests/system/test_record.py has it on a live cart."""
 
 import errno
 import hashlib
@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import flimcart
-from flimcart.messages import Piece, Token
 from flimcart.recording import box_files, recorder
 from flimcart.recording.layout import Tally
 from flimcart.recording.reader import SAMPLE_PATH
-from live_cart import wait_for
+from flimcart_protocol.messages import Piece, Token
+from support.live_cart import wait_for
 
 with flimcart.Recording(SAMPLE_PATH) as sample:
     WELCOME = sample.info

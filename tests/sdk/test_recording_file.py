@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import flimcart
-from flimcart.messages import Measurement
 from flimcart.recording import layout
 from flimcart.recording.reader import SAMPLE_PATH
+from flimcart_protocol.messages import Measurement
 
 ROOT = Path(__file__).parents[2]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from flimcart import Overlay
-from flimcart.tissue_view import TissueView
-from flimcart_tools.video_bench.regions import measure_regions
+from flimcart.tracking.tissue_view import TissueView
+from flimcart_tools.benchmarks.regions import measure_regions
 
 
 def scan(patches=(), false_calls=0.2):

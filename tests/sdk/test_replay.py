@@ -9,9 +9,10 @@ from itertools import islice
 import pytest
 
 import flimcart
-from flimcart.messages import Measurement, NewCase
 from flimcart.recording.reader import SAMPLE_PATH
-from recorded_box import RecordedBox
+from flimcart_protocol import messages
+from flimcart_protocol.messages import Measurement, NewCase
+from support.recorded_box import RecordedBox
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def case(tmp_path_factory):
         box.hardware.gate.inputs = box.hardware.gate.inputs._replace(interlock_closed=False)
         box.run(400)
         box.hardware.gate.inputs = box.hardware.gate.inputs._replace(interlock_closed=True)
-        box.host.ask(flimcart.messages.ResetFault())
+        box.host.ask(messages.ResetFault())
         box.host.ask(NewCase())
         box.with_background().scan(0.2, stop=False)
     return f"replay:{folder / 'case.flimrec'}", box.points
@@ -49,7 +50,7 @@ with flimcart.connect("replay:?speed=inf") as cart:
     points = list(cart.points())
 assert all(point.simulated for point in points) and {"healthy", "cancer"} <= {point.label for point in points}
 assert sum(point.position is not None for point in points) > 0.95 * len(points) > 900
-assert not [name for name in sys.modules if name.startswith(("cv2", "flimcart_"))]
+assert not [name for name in sys.modules if name.startswith(("cv2", "flimcart_kernel"))]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
     assert SAMPLE_PATH.stat().st_size < 2_000_000

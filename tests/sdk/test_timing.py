@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart.device_clock import DeviceClock
-from flimcart.host_delay import HostDelay
-from flimcart.messages import Beam, Pong
-from flimcart.placement import MAX_WAIT_NS, Placement
-from flimcart.video_delay import estimate_delay_ns
-from flimcart_tools.emulator.beam_spot import draw_beam
-from flimcart_tools.video_file import VideoFile
-from scenes import FRAME_NS, cavity
+from flimcart.live.host_delay import HostDelay
+from flimcart.stream.device_clock import DeviceClock
+from flimcart.stream.placement import MAX_WAIT_NS, Placement
+from flimcart_protocol.blinks import estimate_delay_ns
+from flimcart_protocol.messages import Beam, Pong
+from flimcart_tools.files.video_file import VideoFile
+from flimcart_tools.simulation.video.beam_spot import draw_beam
+from support.scenes import FRAME_NS, cavity
 
 MS, S = 10**6, 10**9
 EDGES = [

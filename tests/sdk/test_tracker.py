@@ -4,9 +4,9 @@ import pytest
 
 import flimcart
 from flimcart.tracking.thin_plate import ThinPlate
-from flimcart_tools.emulator.footage import Footage
-from flimcart_tools.video_bench.tracking import errors_px, measure_forward_and_back, measure_known_warp
-from scenes import FRAME_NS, cavity
+from flimcart_tools.benchmarks.tracking import errors_px, measure_forward_and_back, measure_known_warp
+from flimcart_tools.simulation.video.footage import Footage
+from support.scenes import FRAME_NS, cavity
 
 POINTS = np.array([(200.0, 120), (320, 180), (430, 250)])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import flimcart
-from live_cart import wait_for
-from scenes import write_video
+from support.live_cart import wait_for
+from support.scenes import write_video
 
 
 def test_a_file_loops_at_its_own_rate_and_a_slow_reader_gets_the_newest_frame(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.beam import beam
-from flimcart_tools.emulator.beam_spot import draw_beam
-from scenes import cavity, write_video
+from flimcart_tools.simulation.video.beam_spot import draw_beam
+from support.scenes import cavity, write_video
 
 
 def lit(xy):

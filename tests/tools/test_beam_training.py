@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flimcart_firmware import beam_judge
+from flimcart_firmware.beam import beam_judge
 from flimcart_tools.beam_training.__main__ import train
 from flimcart_tools.beam_training.backdrops import paint_backdrop, paint_glints
 from flimcart_tools.beam_training.examples import make_examples

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError, Model
-from flimcart_tools.cohort.labels import read_labels
-from flimcart_tools.cohort.listing import read_cohort
-from flimcart_tools.cohort.simulation import ideal_auc, simulate_cohort
 from flimcart_tools.commands.describe import describe
 from flimcart_tools.commands.evaluate import evaluate
 from flimcart_tools.commands.train import train
-from flimcart_tools.emulator.detectors import parametric_calibration
+from flimcart_tools.lab.cohort.labels import read_labels
+from flimcart_tools.lab.cohort.listing import read_cohort
+from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
+from flimcart_tools.simulation.detectors import parametric_calibration
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from flimcart_kernel import InputError, Kernel, Settings, Status, build_tables, fit_reflection, measure_probe
-from flimcart_tools.cart_bench.dye_sweep import calibrate_on_dye
-from flimcart_tools.emulator.detectors import parametric_calibration
-from flimcart_tools.emulator.pulses import Optics, PulseSimulator
-from flimcart_tools.emulator.scans import SimulatedCart
-from flimcart_tools.lab_files.detector import read_calibration
+from flimcart_kernel import (
+    InputError,
+    Kernel,
+    PointStatus,
+    Settings,
+    build_tables,
+    fit_reflection,
+    measure_probe,
+)
+from flimcart_tools.acceptance.dye_sweep import calibrate_on_dye
+from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.simulation.detectors import parametric_calibration
+from flimcart_tools.simulation.pulses import Optics, PulseSimulator
+from flimcart_tools.simulation.scans import SimulatedCart
 
 OPTICS = Optics()
 OTHER_PROBE = replace(OPTICS, pulse_ns=68.0, plateau_ns=26.0, reflection=0.02)
@@ -51,7 +59,7 @@ def test_lifetimes_match_the_true_calibrations(request, detectors, dye_ns):
         tables = build_tables(calibration, cart.sampling, probe, Settings())
         kernel = Kernel(fit_reflection(tables, block.shots[:32], block.control_v[:32]))
         points = kernel.process_many(block.shots, block.control_v)
-        assert np.mean(points.status == Status.OK) > 0.85
+        assert np.mean(points.status == PointStatus.OK) > 0.85
         lifetimes_ns.append(points.lifetimes_ns)
     errors_ns = np.abs(lifetimes_ns[1] - lifetimes_ns[0])
     print(f"\nmedian, 95th percentile, most: {np.nanpercentile(errors_ns, [50, 95, 100]).round(3)} ns")

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart_tools.emulator.footage import Footage
-from flimcart_tools.emulator.tissue_motion import TissueMotion
-from scenes import cavity, write_video
+from flimcart_tools.simulation.video.footage import Footage
+from flimcart_tools.simulation.video.tissue_motion import TissueMotion
+from support.scenes import cavity, write_video
 
 
 def test_a_clip_plays_forward_and_back_and_its_tissue_is_followed(tmp_path):

@@ -10,10 +10,10 @@ from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.lab_files.background import write_simulated_background
-from flimcart_tools.lab_files.detector import read_detector, write_detector
-from flimcart_tools.lab_files.scan import open_scan, write_simulated_scan
-from kernel_cases import new_cart
+from flimcart_tools.files.lab.background import write_simulated_background
+from flimcart_tools.files.lab.detector import read_detector, write_detector
+from flimcart_tools.files.lab.scan import open_scan, write_simulated_scan
+from support.kernel_cases import new_cart
 
 POINTS = 24
 MEASURED = ("M00975074", "M00936634", "M00985648")

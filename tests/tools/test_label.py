@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
 from flimcart_tools.commands.label import label
-from flimcart_tools.labelling.labeller import open_labeller
-from flimcart_tools.labelling.painting import read_painting
-from recorded_box import SMALL_CALIBRATION, RecordedBox
-from scenes import cavity
+from flimcart_tools.recordings.labelling.labeller import open_labeller
+from flimcart_tools.recordings.labelling.painting import read_painting
+from support.recorded_box import SMALL_CALIBRATION, RecordedBox
+from support.scenes import cavity
 
 RED, GREEN = (237, 28, 36), (34, 177, 76)
 CANCER_AT, HEALTHY_AT, RADIUS_PX = (385, 175), (280, 170), 42

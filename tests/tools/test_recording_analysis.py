@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import flimcart
-from flimcart.messages import Measurement, NewCase, Piece, Reply, Status, Waveforms
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError, Model, Settings
-from flimcart_tools.analysis import recording_analysis
-from flimcart_tools.cohort.labels import HEALTHY, UNLABELLED
-from flimcart_tools.cohort.listing import read_cohort
+from flimcart_protocol.messages import Measurement, NewCase, Piece, Reply, Status, Waveforms
 from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
-from recorded_box import SMALL_CALIBRATION, RecordedBox
+from flimcart_tools.lab.analysis import recording_analysis
+from flimcart_tools.lab.cohort.labels import HEALTHY, UNLABELLED
+from flimcart_tools.lab.cohort.listing import read_cohort
+from support.recorded_box import SMALL_CALIBRATION, RecordedBox
 
 DEMO = Model.load(DEMO_MODEL_PATH)
 

@@ -13,7 +13,7 @@ from flimcart.recording import layout
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
 from flimcart_tools.commands.render import render
-from flimcart_tools.video_file import VideoFile
+from flimcart_tools.files.video_file import VideoFile
 
 
 def sample_with(path, frames):

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fake_box import CALIBRATION, FakeBox
 from flimcart_kernel import InputError
+from flimcart_tools.emulator.devices.lab_replay import LabReplay
 from flimcart_tools.emulator.faults import FaultSchedule
-from flimcart_tools.emulator.lab_replay import LabReplay
 from flimcart_tools.emulator.scenario import Blood, Fault, Replay, Scenario, Steel, Waypoint, load_scenario
 from flimcart_tools.emulator.scene import Scene
+from support.fake_box import CALIBRATION, FakeBox
 
 PAGE = (Path(__file__).parents[2] / "docs/bench.md").read_text()
 ACROSS = (Waypoint(at_s=0, x=0.2, y=0.7), Waypoint(at_s=1.5, x=0.5, y=0.7))

@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import pkgutil
 import signal
 import sys
 from typing import Any
@@ -37,10 +36,10 @@ def build_app() -> typer.Typer:
     app.callback(help="Run, study and test a FLIm cart. Research software, not a medical device.")(
         lambda: None
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command(cls=Command)(
-            getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
-        )
+    for heading, names in commands.GROUPS.items():
+        for name in names:
+            module = importlib.import_module(f"{commands.__name__}.{name}")
+            app.command(cls=Command, rich_help_panel=heading)(getattr(module, name))
     return app
 
 

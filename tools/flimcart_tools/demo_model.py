@@ -17,13 +17,13 @@ def build_demo_model() -> Model:
     # The emulator imports this module for the path alone.
     import numpy as np
 
-    from flimcart_kernel import Kernel, Settings, Status, fit_reflection
+    from flimcart_kernel import Kernel, PointStatus, Settings, fit_reflection
     from flimcart_models.methods import gods_method
     from flimcart_models.training import Patient, train
-    from flimcart_tools.emulator.detectors import parametric_calibration
-    from flimcart_tools.emulator.pulses import Optics
-    from flimcart_tools.emulator.scans import SimulatedCart, sweep
-    from flimcart_tools.emulator.tissue import Cavity
+    from flimcart_tools.simulation.detectors import parametric_calibration
+    from flimcart_tools.simulation.pulses import Optics
+    from flimcart_tools.simulation.scans import SimulatedCart, sweep
+    from flimcart_tools.simulation.tissue import Cavity
 
     cart = SimulatedCart(parametric_calibration(), Optics(), _FIRST_SEED)
     tables = cart.tables(Settings())
@@ -33,7 +33,7 @@ def build_demo_model() -> Model:
         if not patients:
             tables = fit_reflection(tables, block.shots, block.control_v)
         points = Kernel(tables).process_many(block.shots, block.control_v)
-        features_ns = points.features_ns[points.status == Status.OK]
+        features_ns = points.features_ns[points.status == PointStatus.OK]
         patients.append(Patient(str(seed), features_ns, np.zeros(len(features_ns), bool)))
     (trained,) = train(patients, [gods_method()], _SPECIFICITY)
     provenance = {"patients": _PATIENTS, "specificity_asked": _SPECIFICITY, **trained.choices}

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from flimcart.messages import CHUNK_BYTES, Fetch, Piece, Status
 from flimcart.recording.layout import MAX_CHUNK_BYTES
+from flimcart_protocol.messages import CHUNK_BYTES, Fetch, Piece, Status
 
 _ASK_AGAIN_S = 0.25
 _SMALLEST_PIECE_BYTES = 1024

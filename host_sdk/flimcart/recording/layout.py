@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import msgpack
 
-from flimcart import codec
-from flimcart.messages import Message, Waveforms
+from flimcart_protocol import codec
+from flimcart_protocol.messages import Message, Waveforms
 
 VERSION = 1
 MAGIC = b"FLIMCART" + b"recording".ljust(12, b"\0")

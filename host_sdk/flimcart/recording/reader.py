@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.errors import RecordingError
-from flimcart.messages import Message, Welcome
 from flimcart.recording import layout
 from flimcart.recording.layout import HEADER_BYTES, MAGIC, MARKER, PREFIX, Chunk, Entry, Kind, Opening
+from flimcart_protocol.messages import Message, Welcome
 
 SAMPLE_PATH = Path(__file__).with_name("sample.flimrec")
 

@@ -19,9 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.errors import RecordingError
-from flimcart.messages import Measurement, Message, Piece, Upload, Welcome
 from flimcart.recording.box_files import BoxFiles
 from flimcart.recording.layout import PREFIX, Entry, Kind, Opening, Tally, encode_chunk, encode_messages
+from flimcart_protocol.messages import Measurement, Message, Piece, Upload, Welcome
 
 JPEG_QUALITY = 85
 MAX_FRAME_PIXELS = 4096 * 4096

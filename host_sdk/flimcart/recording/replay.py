@@ -14,13 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from flimcart import messages
 from flimcart.errors import LinkLost, RecordingError
-from flimcart.events import Disconnected, Event, EventStream, Reconnected, same_scan
-from flimcart.messages import Command, Measurement, Message, Reply, Scan, Status, Waveforms, Welcome
-from flimcart.placement import Point
 from flimcart.recording.layout import LinkDown, Tally
 from flimcart.recording.reader import SAMPLE_PATH, Recording
+from flimcart.stream.events import Disconnected, Event, EventStream, Reconnected, same_scan
+from flimcart.stream.placement import Point
+from flimcart_protocol import messages
+from flimcart_protocol.messages import Command, Measurement, Message, Reply, Scan, Status, Waveforms, Welcome
 
 SCHEME = "replay:"
 

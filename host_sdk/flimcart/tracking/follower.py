@@ -5,10 +5,10 @@ from itertools import count
 
 import numpy as np
 
-from flimcart.tissue_view import TISSUE_UNITS_PER_HEIGHT, Points, TissueView
 from flimcart.tracking.keyframes import Keyframe, Keyframes, lookalikes
 from flimcart.tracking.registration import AGREED, Match, Registration
 from flimcart.tracking.texture import Texture
+from flimcart.tracking.tissue_view import TISSUE_UNITS_PER_HEIGHT, Positions, TissueView
 
 # Shares of a frame's textured nodes that must agree.
 FOLLOW_SUPPORT = 0.2
@@ -49,7 +49,7 @@ class Follower:
     def size(self) -> tuple[int, int]:
         return self._registration.size
 
-    def advance(self, texture: Texture) -> Points | None:
+    def advance(self, texture: Texture) -> Positions | None:
         """The tissue at the next frame's nodes, or None if it is lost."""
         self._frame += 1
         step = self._registration.step(texture, self._previous if self._key else texture)
@@ -81,7 +81,7 @@ class Follower:
         if self._weak_frames >= RENEW_FRAMES:
             self._renew(texture, step, key, tissue)
 
-    def _renew(self, texture: Texture, step: Match, key: Keyframe, tissue: Points) -> None:
+    def _renew(self, texture: Texture, step: Match, key: Keyframe, tissue: Positions) -> None:
         """Make a keyframe, unless the view has one: two of the same view would drift apart."""
         others = [other for other in self._keyframes.all if other.site == key.site and other is not key]
         for other in lookalikes(texture, others, 0)[:1]:
@@ -91,7 +91,7 @@ class Follower:
                 return
         self._remember(texture, tissue, key.site)
 
-    def _look_back(self, texture: Texture, step: Match, key: Keyframe, tissue: Points) -> None:
+    def _look_back(self, texture: Texture, step: Match, key: Keyframe, tissue: Positions) -> None:
         """Search for an older keyframe with no guess, which undoes drift however large it has grown.
 
         What hid another site may also have slid away with no break in tracking. The larger map wins.
@@ -114,7 +114,7 @@ class Follower:
                     self._key, self._warp = other, match.warp
 
     def _try_a_neighbour(
-        self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Points
+        self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Positions
     ) -> None:
         others = self._keyframes.neighbours(key, tissue)
         turn = self._weak_frames - 1
@@ -150,13 +150,13 @@ class Follower:
             self._resume(texture, key, self._registration.search(texture, key.texture)) for key in candidates
         )
 
-    def _resume(self, texture: Texture, key: Keyframe, guess: Points | None) -> bool:
+    def _resume(self, texture: Texture, key: Keyframe, guess: Positions | None) -> bool:
         if match := self._settle(texture, key, guess):
             self._key, self._warp, self._lost, self._weak_frames = key, match.warp, False, 0
             self._unconfirmed_frames = CONFIRM_FRAMES
         return match is not None
 
-    def _settle(self, texture: Texture, key: Keyframe, guess: Points | None) -> Match | None:
+    def _settle(self, texture: Texture, key: Keyframe, guess: Positions | None) -> Match | None:
         """Refine a rough guess twice. None if the keyframe is not in view."""
         if guess is None:
             return None
@@ -167,7 +167,7 @@ class Follower:
             guess = match.warp
         return match
 
-    def _remember(self, texture: Texture, tissue: Points, site: int) -> None:
+    def _remember(self, texture: Texture, tissue: Positions, site: int) -> None:
         self._key = Keyframe(texture, tissue, site, self._frame, self._frame)
         self._keyframes.add(self._key)
         self._warp, self._lost, self._weak_frames = self._registration.identity, False, 0
@@ -183,5 +183,5 @@ def _enough(match: Match, step: Match) -> float:
     return float(np.interp(crispness, (0.77, 0.89), RENEW_SUPPORT)) * step.support
 
 
-def site_of(tissue: Points) -> int:
+def site_of(tissue: Positions) -> int:
     return round(float(tissue.flat[0]) / SITE_SPACING)

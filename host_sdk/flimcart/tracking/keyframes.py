@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimcart.tissue_view import Points
 from flimcart.tracking.texture import Texture
+from flimcart.tracking.tissue_view import Positions
 
 MAX_KEYFRAMES = 128  # about 40 MB
 
@@ -13,12 +13,12 @@ MAX_KEYFRAMES = 128  # about 40 MB
 @dataclass(eq=False)
 class Keyframe:
     texture: Texture
-    tissue: Points  # at the registration's nodes
+    tissue: Positions  # at the registration's nodes
     site: int  # keyframes of one site are joined by unbroken tracking
     born: int  # frame numbers
     used: int
 
-    def distance(self, tissue: Points) -> float:
+    def distance(self, tissue: Positions) -> float:
         """How far this view is from one that shows `tissue`."""
         return float(np.abs(self.tissue - tissue).mean())
 
@@ -33,7 +33,7 @@ class Keyframes:
             self.all.remove(min(self.all[1:], key=lambda old: old.used))
         self.all.append(keyframe)
 
-    def neighbours(self, current: Keyframe, tissue: Points) -> list[Keyframe]:
+    def neighbours(self, current: Keyframe, tissue: Positions) -> list[Keyframe]:
         """The site's other keyframes that are closest to showing `tissue`."""
         others = [other for other in self.all if other.site == current.site and other is not current]
         return sorted(others, key=lambda other: other.distance(tissue))[:3]

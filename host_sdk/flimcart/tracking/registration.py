@@ -12,9 +12,9 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from flimcart.tissue_view import PixelMap, Points, grid_positions, resample_grid, sample_grid
 from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.thin_plate import ThinPlate
+from flimcart.tracking.tissue_view import PixelMap, Positions, grid_positions, resample_grid, sample_grid
 
 ROWS, STEP_ROWS = 16, 9  # of nodes, for a keyframe and for the previous frame
 WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
@@ -30,8 +30,8 @@ KEPT_BENDING = 0.4  # the share of the guess's bending that is free; the rest re
 
 @dataclass(frozen=True)
 class Match:
-    warp: Points
-    trust: Points  # of each node, from 0 to 1
+    warp: Positions
+    trust: Positions  # of each node, from 0 to 1
     support: float  # the share of the frame's textured nodes that agree
     cover: float  # and of all its nodes
 
@@ -46,7 +46,7 @@ class Registration:
         self.identity, self._plate = grid_positions(*fine) * size, ThinPlate(*fine)
         self._step_nodes, self._step_plate = grid_positions(*coarse) * size, ThinPlate(*coarse)
 
-    def compose(self, values: Points, warp: Points) -> Points:
+    def compose(self, values: Positions, warp: Positions) -> Positions:
         """`values`, known at the nodes of the older frame, at the nodes of the newer."""
         return sample_grid(values, warp / self.size)
 
@@ -70,7 +70,7 @@ class Registration:
         dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
         return Match(resample_grid(fit, x, y), dense_trust, *_support(trust, flow.tried))
 
-    def refine(self, texture: Texture, keyframe: Texture, guess: Points, guess_trust: Points) -> Match:
+    def refine(self, texture: Texture, keyframe: Texture, guess: Positions, guess_trust: Positions) -> Match:
         """Register to a keyframe exactly, from a guess that is right to within several pixels."""
         width, height = self.size
         nodes = PixelMap(
@@ -97,7 +97,7 @@ class Registration:
         trust = quality * _agreement(measured - fit, 2.0)
         return Match(fit, trust, *_support(trust, flow.tried))
 
-    def search(self, texture: Texture, keyframe: Texture) -> Points | None:
+    def search(self, texture: Texture, keyframe: Texture) -> Positions | None:
         """A rough warp to a keyframe from no guess at all, or None if they share too few features."""
         (here, descriptors), (there, known) = texture.features, keyframe.features
         if descriptors is None or known is None or len(known) < 2:
@@ -117,17 +117,17 @@ class Registration:
 
 
 class _Flow(NamedTuple):
-    shift: Points
-    unlike: Points  # the windows' mean difference, over what unrelated ones would give; 1 if not tried
+    shift: Positions
+    unlike: Positions  # the windows' mean difference, over what unrelated ones would give; 1 if not tried
     tried: int
     unseen: NDArray[np.bool_]  # where the target is blank
 
     @property
-    def quality(self) -> Points:
+    def quality(self) -> Positions:
         return np.clip((0.8 - self.unlike) / 0.4, 0, 1)
 
 
-def _flow(image: MatLike, target: MatLike, nodes: Points, levels: int) -> _Flow:
+def _flow(image: MatLike, target: MatLike, nodes: Positions, levels: int) -> _Flow:
     """Lucas-Kanade at each node that has texture."""
     contrast, target_contrast = _contrast(_contrast_map(image), nodes), _contrast_map(target)
     textured = contrast > MIN_CONTRAST
@@ -151,22 +151,22 @@ def _contrast_map(image: MatLike) -> MatLike:
     return cv2.blur(cv2.convertScaleAbs(sparse, beta=-FLAT), (WINDOW // 2, WINDOW // 2))
 
 
-def _contrast(contrast_map: MatLike, xy: MatLike) -> Points:
+def _contrast(contrast_map: MatLike, xy: MatLike) -> Positions:
     cells = np.clip(xy / 2, 0, np.subtract(contrast_map.shape[::-1], 1)).astype(int)
     return np.asarray(contrast_map[cells[..., 1], cells[..., 0]], np.float64)
 
 
-def _agreement(miss: Points, tolerance: float) -> Points:
+def _agreement(miss: Positions, tolerance: float) -> Positions:
     return 1 / (1 + (miss[..., 0] ** 2 + miss[..., 1] ** 2) / tolerance**2) ** 2
 
 
 def _blend(
-    first: Points, first_weight: Points, second: Points, second_weight: Points | float
-) -> tuple[Points, Points]:
+    first: Positions, first_weight: Positions, second: Positions, second_weight: Positions | float
+) -> tuple[Positions, Positions]:
     weight = first_weight + second_weight
     return second + (first - second) * (first_weight / weight)[..., None], weight
 
 
-def _support(trust: Points, textured: int) -> tuple[float, float]:
+def _support(trust: Positions, textured: int) -> tuple[float, float]:
     agreed = int((trust > AGREED).sum())
     return agreed / max(textured, 1), agreed / trust.size

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flimcart.tissue_view import Points
+from flimcart.tracking.tissue_view import Positions
 
 
 class ThinPlate:
@@ -11,7 +11,7 @@ class ThinPlate:
     def __init__(self, rows: int, columns: int) -> None:
         """`columns` must be even."""
 
-        def differences(count: int, order: int) -> Points:
+        def differences(count: int, order: int) -> Positions:
             operator = np.diff(np.eye(count), order, axis=0)
             return operator.T @ operator
 
@@ -26,7 +26,7 @@ class ThinPlate:
         self._diagonal = np.array([blocks[i, :, i] for i in range(len(blocks))])
         self._upper = np.array([blocks[i, :, i + 1] for i in range(len(blocks) - 1)])
 
-    def fit(self, measured: Points, weight: Points, stiffness: float) -> Points:
+    def fit(self, measured: Positions, weight: Positions, stiffness: float) -> Positions:
         """Fit (rows, columns, 2) values. Every weight must be above 0."""
         count, size = self._diagonal.shape[:2]
         weights = (weight.T / stiffness).reshape(count, size)

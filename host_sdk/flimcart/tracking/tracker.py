@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flimcart.tissue_view import Points, TissueView
 from flimcart.tracking.follower import Follower, site_of
 from flimcart.tracking.texture import HEIGHT, extract_texture
+from flimcart.tracking.tissue_view import Positions, TissueView
 
 HISTORY_FRAMES = 600
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
@@ -61,7 +61,7 @@ class TissueTracker:
         self._times_ns.append(int(host_ns))
         self._views.append(None if tissue is None else TissueView(tissue, (width, height)))
 
-    def anchor(self, xy_px: ArrayLike, host_ns: int) -> Points:
+    def anchor(self, xy_px: ArrayLike, host_ns: int) -> Positions:
         """Pin (n, 2) pixels, as seen at a recent time, to the tissue. NaN if it was not tracked then."""
         xy = np.asarray(xy_px, np.float64).reshape(-1, 2)
         view = self.view_at(host_ns)
@@ -70,7 +70,7 @@ class TissueTracker:
         self._follower.anchors_by_site[site_of(view.nodes)] += len(xy)
         return view.tissue_at(np.where(np.isfinite(xy), xy, np.nan))
 
-    def locate(self, anchors: ArrayLike) -> Points:
+    def locate(self, anchors: ArrayLike) -> Positions:
         """(n, 2) pixels in the latest frame. NaN while lost, and for tissue far out of view."""
         if self.view is None:
             return np.full(np.reshape(anchors, (-1, 2)).shape, np.nan)

@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from flimcart_firmware.beam_judge import WEIGHTS_PATH
+from flimcart_firmware.beam.beam_judge import WEIGHTS_PATH
 from flimcart_tools.beam_training.backdrops import paint_backdrop, paint_glints
 from flimcart_tools.beam_training.examples import make_examples
 

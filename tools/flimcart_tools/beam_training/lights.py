@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_tools.beam_training.backdrops import Picture, noise, sharpen
-from flimcart_tools.emulator.beam_spot import draw_probe
+from flimcart_tools.simulation.video.beam_spot import draw_probe
 
 GAMMA = 2.2
 

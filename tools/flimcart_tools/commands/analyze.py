@@ -41,8 +41,8 @@ def analyze(
 ) -> None:
     """Run the box's kernel on a lab scan or a recording."""
     from flimcart.recording.reader import is_recording
-    from flimcart_tools.analysis.analyze_file import Request, analyze_lab_scan, analyze_recording
-    from flimcart_tools.lab_files.detector import read_calibration
+    from flimcart_tools.files.lab.detector import read_calibration
+    from flimcart_tools.lab.analysis.analyze_file import Request, analyze_lab_scan, analyze_recording
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{plot}: a plot's name must end in .png, .svg or .pdf")

@@ -11,9 +11,9 @@ def beam(
     csv: Annotated[Path, typer.Option(help="Gets frame, x_px and y_px, empty where there is no beam.")],
 ) -> None:
     """Find the aiming beam in every frame of a file, as the box does."""
-    from flimcart_firmware.aiming_beam import BeamFinder
-    from flimcart_tools.output import note, prepare_output, progress, replacing
-    from flimcart_tools.video_file import VideoFile
+    from flimcart_firmware.beam.aiming_beam import BeamFinder
+    from flimcart_tools.files.output import note, prepare_output, progress, replacing
+    from flimcart_tools.files.video_file import VideoFile
 
     frames, finder = VideoFile(video), BeamFinder()
     prepare_output(csv, [video])

@@ -18,9 +18,9 @@ def bench(
     ] = False,
 ) -> None:
     """Time the kernel on simulated points, against DAQP and the lab's method, on one core."""
-    from flimcart_tools.emulator.detectors import parametric_calibration
-    from flimcart_tools.kernel_bench import measure_agreement, measure_speed
-    from flimcart_tools.lab_files.detector import read_calibration
+    from flimcart_tools.benchmarks.kernel import measure_agreement, measure_speed
+    from flimcart_tools.files.lab.detector import read_calibration
+    from flimcart_tools.simulation.detectors import parametric_calibration
 
     if detectors and len(detectors) != 3:
         raise InputError(f"the benchmark has 3 channels, but {len(detectors)} detector files were given")

@@ -22,8 +22,8 @@ def calibrate(
 ) -> None:
     """Make a cart's calibration, by sweeping its APDs on a reference dye or from its detector files."""
     import flimcart
-    from flimcart_tools.lab_files.detector import read_calibration
-    from flimcart_tools.output import prepare_output
+    from flimcart_tools.files.lab.detector import read_calibration
+    from flimcart_tools.files.output import prepare_output
 
     out = out or Path(time.strftime("cart-%Y%m%d-%H%M%S.flimcal"))
     if len(source) > 1 or not re.match(r"\w\w+:", source[0]):
@@ -46,18 +46,18 @@ def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -
     import numpy as np
 
     import flimcart
-    from flimcart.messages import Target
     from flimcart_kernel import InputError, Sampling
-    from flimcart_tools.cart_bench import operator
-    from flimcart_tools.cart_bench.dye_sweep import calibrate_on_dye
-    from flimcart_tools.output import note
+    from flimcart_protocol.messages import Target
+    from flimcart_tools import prompts
+    from flimcart_tools.acceptance.dye_sweep import calibrate_on_dye
+    from flimcart_tools.files.output import note
 
-    info, lifetimes_ns, placed = cart.info, operator.dye_lifetimes(cart, dye_ns), list[Target]()
-    operator.confirm_laser(cart)
+    info, lifetimes_ns, placed = cart.info, prompts.dye_lifetimes(cart, dye_ns), list[Target]()
+    prompts.confirm_laser(cart)
 
     def fire(target: Target, control_v: Sequence[float]) -> tuple[Sequence[float], Any]:
         if target not in placed:
-            operator.place_probe(cart, target)
+            prompts.place_probe(cart, target)
             note(f"Sweeping the control voltages {'in the air' if target == 'air' else 'on the dye'}.")
             placed.append(target)
         cart.sample(target, control_v, points)

@@ -23,10 +23,10 @@ def cohort(
     ] = None,
 ) -> None:
     """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
-    from flimcart_tools.cohort.simulation import ideal_auc, simulate_cohort
-    from flimcart_tools.emulator.detectors import parametric_calibration
-    from flimcart_tools.lab_files.detector import read_calibration
-    from flimcart_tools.output import progress
+    from flimcart_tools.files.lab.detector import read_calibration
+    from flimcart_tools.files.output import progress
+    from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
+    from flimcart_tools.simulation.detectors import parametric_calibration
 
     if with_cancer > patients:
         raise InputError(f"--with-cancer {with_cancer} is more than the {patients} patients")

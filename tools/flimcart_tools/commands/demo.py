@@ -24,7 +24,7 @@ def demo(
 ) -> None:
     """Scan a simulated cavity through the real firmware and SDK, and paint the calls on its video."""
     from flimcart_firmware.config import LimitsConfig
-    from flimcart_tools.demo import run_demo
+    from flimcart_tools.demo.host import run_demo
     from flimcart_tools.emulator.scenario import Scenario
     from flimcart_tools.viewer.window import has_display
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from flimcart_kernel import Model
-from flimcart_tools.stored import load_stored
+from flimcart_tools.files.stored import load_stored
 
 
 def describe(file: Annotated[Path, Argument(help="A model or calibration file.")]) -> None:

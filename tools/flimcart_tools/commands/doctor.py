@@ -5,7 +5,7 @@ from typer import Exit
 
 def doctor() -> None:
     """Check this computer's set-up, and print the fix for whatever is wrong."""
-    from flimcart.doctor import Finding, run
+    from flimcart.client.doctor import Finding, run
     from flimcart_kernel import SIMD
 
     fix = "No AVX2 or NEON here: results are the same, but slower. In a VM, pass the host's CPU through"

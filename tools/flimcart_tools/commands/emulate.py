@@ -20,7 +20,7 @@ def emulate(
     """Run the real firmware on an emulated cart until Ctrl-C. It prints its URL, then its video's."""
     from flimcart_tools.emulator.launcher import Emulator
     from flimcart_tools.emulator.scenario import load_scenario
-    from flimcart_tools.output import note, prepare_output
+    from flimcart_tools.files.output import note, prepare_output
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     wanted = load_scenario(

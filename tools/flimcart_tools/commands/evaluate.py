@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flimcart_tools.cohort import options
+from flimcart_tools.lab.cohort import options
 
 
 def evaluate(
@@ -22,10 +22,10 @@ def evaluate(
 ) -> None:
     """Compare GODS with its baselines on a cohort, leaving one patient out at a time."""
     from flimcart_models.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
-    from flimcart_tools.cohort import report
-    from flimcart_tools.cohort.listing import read_cohort
-    from flimcart_tools.cohort.study import run_study
-    from flimcart_tools.output import prepare_output, replacing
+    from flimcart_tools.files.output import prepare_output, replacing
+    from flimcart_tools.lab.cohort import report
+    from flimcart_tools.lab.cohort.listing import read_cohort
+    from flimcart_tools.lab.cohort.study import run_study
 
     entries = read_cohort(cohort, options.chosen(contexts))
     page, metrics = out / "report.html", out / "metrics.json"

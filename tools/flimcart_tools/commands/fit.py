@@ -13,7 +13,7 @@ def fit(
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
     """Run the kernel on one measured decay, such as a dye standard's."""
-    from flimcart_tools.analysis.single_decay import fit_file
+    from flimcart_tools.lab.analysis.single_decay import fit_file
 
     result = fit_file(file, Settings())
     if as_json:

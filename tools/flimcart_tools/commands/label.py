@@ -22,10 +22,10 @@ def label(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
 ) -> None:
     """Export a reference frame to paint, and then label each point by the paint on its tissue."""
-    from flimcart_tools.labelling.labeller import check_path, open_labeller
-    from flimcart_tools.labelling.painting import read_painting
-    from flimcart_tools.overwriting import require_free
-    from flimcart_tools.video_file import quieten_opencv
+    from flimcart_tools.files.overwriting import require_free
+    from flimcart_tools.files.video_file import quieten_opencv
+    from flimcart_tools.recordings.labelling.labeller import check_path, open_labeller
+    from flimcart_tools.recordings.labelling.painting import read_painting
 
     quieten_opencv()
     if export and not (painted or out):

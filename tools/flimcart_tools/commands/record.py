@@ -28,8 +28,8 @@ def record(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
     """Begin a case, take its background, then scan and record until Ctrl-C."""
-    from flimcart.crop import checked_crop
-    from flimcart_tools.record_case import record_case
+    from flimcart.video.crop import checked_crop
+    from flimcart_tools.recordings.record_case import record_case
 
     checked_crop(crop)
     record_case(url, out, video, crop, context.value, seconds, reset_fault=reset_fault, overwrite=overwrite)

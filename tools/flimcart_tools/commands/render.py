@@ -15,9 +15,9 @@ def render(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
     """Draw a recording's map on its video, as the host showed it."""
-    from flimcart.overlay import MapType, Palette, Style
-    from flimcart_tools.overwriting import require_free
-    from flimcart_tools.rendering import CODECS, render_recording
+    from flimcart.drawing.overlay import MapType, Palette, Style
+    from flimcart_tools.files.overwriting import require_free
+    from flimcart_tools.recordings.rendering import CODECS, render_recording
 
     if out.suffix.lower() not in CODECS:
         raise InputError(f"{out}: a video's name must end in {', '.join(CODECS)}")

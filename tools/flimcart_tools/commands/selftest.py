@@ -20,20 +20,20 @@ def selftest(
     ] = None,
 ) -> None:
     """Accept a cart on a dye standard. It writes a report, and exits with 1 if any check fails."""
-    from flimcart_tools.cart_bench import operator
-    from flimcart_tools.cart_bench.report import write_report
-    from flimcart_tools.cart_bench.selftest_checks import Limits, judge, plot
-    from flimcart_tools.cart_bench.selftest_run import Gag, gather
-    from flimcart_tools.output import prepare_output
+    from flimcart_tools import prompts
+    from flimcart_tools.acceptance.report import write_report
+    from flimcart_tools.acceptance.selftest_checks import SelftestLimits, judge, plot
+    from flimcart_tools.acceptance.selftest_run import Gag, gather
+    from flimcart_tools.files.output import prepare_output
 
     gag, out = Gag(url), out or Path(time.strftime("selftest-%Y%m%d-%H%M%S"))
     with gag.connect() as cart:
-        info, lifetimes_ns = cart.info, operator.dye_lifetimes(cart, dye_ns)
-        operator.confirm_laser(cart)
+        info, lifetimes_ns = cart.info, prompts.dye_lifetimes(cart, dye_ns)
+        prompts.confirm_laser(cart)
         prepare_output(out / "report.html")
         evidence, status = gather(cart, gag, seconds), cart.status
     video_ms = max_video_delay_ms if video else None
-    limits = Limits(lifetimes_ns, info.shot_rate_hz, max_error_ns, max_latency_ms, video_ms)
+    limits = SelftestLimits(lifetimes_ns, info.shot_rate_hz, max_error_ns, max_latency_ms, video_ms)
     facts: dict[str, object] = {
         "simulated": status.simulated,
         "time": time.strftime("%Y-%m-%d %H:%M:%S %z"),

@@ -18,11 +18,11 @@ def soak(
 ) -> None:
     """Record a long case on the emulator, and check that nothing is lost, leaks or slows down."""
     from flimcart_kernel import InputError
-    from flimcart_tools.cart_bench.report import write_report
-    from flimcart_tools.cart_bench.soak import random_faults, run_soak
-    from flimcart_tools.cart_bench.soak_checks import judge, plot
+    from flimcart_tools.acceptance.report import write_report
+    from flimcart_tools.acceptance.soak import random_faults, run_soak
+    from flimcart_tools.acceptance.soak_checks import judge, plot
     from flimcart_tools.emulator.scenario import load_scenario
-    from flimcart_tools.output import prepare_output, progress
+    from flimcart_tools.files.output import prepare_output, progress
 
     wanted, seconds = load_scenario(scenario, seed=seed), 60 * minutes
     if fault_every_s:

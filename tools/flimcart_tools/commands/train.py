@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from flimcart_tools.cohort import options
+from flimcart_tools.lab.cohort import options
 
 
 def train(
@@ -24,10 +24,10 @@ def train(
     from flimcart_models import training
     from flimcart_models.evaluation import summarize
     from flimcart_models.methods import gods_method
-    from flimcart_tools.cohort.listing import read_cohort
-    from flimcart_tools.cohort.report import print_summary
-    from flimcart_tools.cohort.study import run_study
-    from flimcart_tools.output import prepare_output
+    from flimcart_tools.files.output import prepare_output
+    from flimcart_tools.lab.cohort.listing import read_cohort
+    from flimcart_tools.lab.cohort.report import print_summary
+    from flimcart_tools.lab.cohort.study import run_study
 
     entries = read_cohort(cohort, options.chosen(contexts))
     prepare_output(out, [cohort, *(path for entry in entries for path in (*entry.files, entry.labels_file))])

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from flimcart_kernel import Model
-from flimcart_tools.stored import load_stored
+from flimcart_tools.files.stored import load_stored
 
 
 def upload(

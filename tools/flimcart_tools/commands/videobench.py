@@ -20,8 +20,8 @@ def videobench(
 
     import cv2
 
-    from flimcart_tools.emulator.footage import Footage
-    from flimcart_tools.video_bench import beams, regions, tracking
+    from flimcart_tools.benchmarks import beams, regions, tracking
+    from flimcart_tools.simulation.video.footage import Footage
 
     cv2.setNumThreads(1)
 

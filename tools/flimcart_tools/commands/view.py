@@ -23,11 +23,11 @@ def view(
     out: Annotated[Path, typer.Option(help="Folder for the snapshots and recordings made by key.")] = Path(),
 ) -> None:
     """Control a cart from a live window, with its map on the video. The window lists its keys."""
-    from flimcart.crop import checked_crop
-    from flimcart.overlay import Palette, Style
+    from flimcart.drawing.overlay import Palette, Style
     from flimcart.recording.replay import SCHEME
+    from flimcart.video.crop import checked_crop
     from flimcart_kernel.errors import InputError
-    from flimcart_tools.output import prepare_output
+    from flimcart_tools.files.output import prepare_output
     from flimcart_tools.viewer.window import run_viewer
 
     if video is None and url and url.startswith(SCHEME):

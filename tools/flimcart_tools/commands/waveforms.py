@@ -12,7 +12,7 @@ def waveforms(
     points: Annotated[int, Option(min=1, max=3600, help="Of four shots each.")] = 120,
 ) -> None:
     """Export the emulator's shots as CSV, for a waveform generator to play to a box in bench mode."""
-    from flimcart_tools.cart_bench.generator import export_waveforms
+    from flimcart_tools.acceptance.generator import export_waveforms
     from flimcart_tools.emulator.scenario import load_scenario
 
     control_v = export_waveforms(load_scenario(scenario), points, out)

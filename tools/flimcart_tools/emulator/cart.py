@@ -8,30 +8,30 @@ import socket
 import struct
 import time
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flimcart.messages import CaptureBackground, Message, Sample, StartScan
-from flimcart_firmware.store import FILE_NAMES
+from flimcart_firmware.service.store import FILE_NAMES
 from flimcart_kernel import InputError, Model
+from flimcart_protocol.messages import CaptureBackground, Message, Sample, StartScan
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator import wiring
-from flimcart_tools.emulator.cable import Cable
-from flimcart_tools.emulator.camera import Camera
-from flimcart_tools.emulator.controllers import CoboltController, Controller, TeemController
-from flimcart_tools.emulator.detectors import parametric_calibration
-from flimcart_tools.emulator.faults import FaultSchedule, impose
+from flimcart_tools.emulator.devices.cable import Cable
+from flimcart_tools.emulator.devices.camera import Camera
+from flimcart_tools.emulator.devices.controllers import CoboltController, Controller, TeemController
+from flimcart_tools.emulator.devices.fault_effects import FaultEffects
+from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
+from flimcart_tools.emulator.devices.lab_replay import LabReplay
+from flimcart_tools.emulator.devices.laser_shots import LaserShots
+from flimcart_tools.emulator.faults import FaultSchedule
 from flimcart_tools.emulator.firmware_process import FirmwareProcess, write_config
-from flimcart_tools.emulator.gate_circuit import GateCircuit
-from flimcart_tools.emulator.lab_replay import LabReplay
-from flimcart_tools.emulator.laser_shots import LaserShots
-from flimcart_tools.emulator.pulses import Optics, PulseSimulator
 from flimcart_tools.emulator.scenario import Scenario
 from flimcart_tools.emulator.scene import Scene
-from flimcart_tools.lab_files.detector import read_calibration
+from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.simulation.detectors import parametric_calibration
+from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 
 _IDLE_S = 0.005
 _BOX_UPTIME_NS = 1_000_000_000_000
@@ -83,7 +83,10 @@ class EmulatedCart:
         self.camera = Camera(self.scene, self._beam_lit, *feeds) if scenario.camera else None
         if self.camera:
             closing.callback(self.camera.close)
-        self.faults = FaultSchedule(partial(impose, self))
+        effects = FaultEffects(
+            self.shots, self.controllers, self.gate, self.camera, self.cable, self.set_switch, self.log
+        )
+        self.faults = FaultSchedule(effects.impose)
         self.faults.replace(scenario.fault, time.monotonic_ns())
 
         def emulated(name: str, **options: object) -> dict[str, object]:

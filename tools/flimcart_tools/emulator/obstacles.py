@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_kernel.calibration import Floats
+from flimcart_kernel.arrays import Floats
 from flimcart_tools.emulator.scenario import Blood, Steel
 
 _BLOOD_PER_MM = 55 + np.array([90, 18, 28])  # absorption at 355 nm on the way in, and each channel's out

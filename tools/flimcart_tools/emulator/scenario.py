@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from flimcart_firmware.config import AcquisitionConfig, LimitsConfig, UsbConfig
 from flimcart_firmware.toml_file import check_table, read_toml
 from flimcart_kernel import InputError
+from flimcart_tools.simulation.standard import STANDARD_NS
 
-STANDARD_NS = 4.56  # coumarin 153 in ethanol
 WORKING_DISTANCE_MM = 2.0
 
 # A file that people pass around must not be able to run a command or write a file.

@@ -9,11 +9,11 @@ import time
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flimcart_tools.emulator.beam_spot import draw_beam, draw_probe
-from flimcart_tools.emulator.footage import Footage
 from flimcart_tools.emulator.obstacles import Obstacles
 from flimcart_tools.emulator.scenario import WORKING_DISTANCE_MM, Scenario
-from flimcart_tools.emulator.tissue import Cavity, Patch
+from flimcart_tools.simulation.tissue import Cavity, Patch
+from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe
+from flimcart_tools.simulation.video.footage import Footage
 
 _SPEED_PER_S = 0.25  # of the frame's width: a slow hand
 _RADII = np.array([0.28, 0.31])  # of the largest sweep

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import cv2
 
-from flimcart.captions import Frame
-from flimcart.cart import Cart
-from flimcart.crop import Crop
+from flimcart.client.cart import Cart
+from flimcart.drawing.captions import Picture
 from flimcart.recording.recorder import Recorder
-from flimcart.video_source import VideoFrame
+from flimcart.video.crop import Crop
+from flimcart.video.host_frame import HostFrame
 
 
 class CaseFiles:
@@ -22,13 +22,13 @@ class CaseFiles:
         self._has_scan = False
         self._changing = threading.RLock()
 
-    def snapshot(self, picture: Frame) -> str:
+    def snapshot(self, picture: Picture) -> str:
         path = self._new_path("png")
         with path.open("xb") as file:
             file.write(cv2.imencode(".png", picture)[1].tobytes())
         return f"Saved {path}"
 
-    def add_frame(self, frame: VideoFrame) -> None:
+    def add_frame(self, frame: HostFrame) -> None:
         if recorder := self.recorder:
             recorder.add_frame(*frame)
 

@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from flimcart.captions import AMBER, BLACK, RED, WHITE, Frame, draw_label, draw_status
-from flimcart.cart import Cart
-from flimcart.events import Disconnected, Reconnected
-from flimcart.live_overlay import LiveOverlay
-from flimcart.messages import Context
-from flimcart.overlay import MapType, Palette
-from flimcart.video_source import VideoSource
-from flimcart_tools.video_file import at_720p
+from flimcart.client.cart import Cart
+from flimcart.drawing.captions import AMBER, BLACK, RED, WHITE, Picture, draw_label, draw_status
+from flimcart.drawing.overlay import MapType, Palette
+from flimcart.live.live_overlay import LiveOverlay
+from flimcart.stream.events import Disconnected, Reconnected
+from flimcart.video.source import VideoSource
+from flimcart_protocol.messages import Context
+from flimcart_tools.files.video_file import at_720p
 from flimcart_tools.viewer.case_files import CaseFiles
 from flimcart_tools.viewer.panel import Panel
 
@@ -36,7 +36,7 @@ class Console:
         self._running: Future[str] | None = None
         self._context = CONTEXTS[0]
         self._notice = ("", 0.0)
-        self._picture: Frame = np.zeros((720, 1280, 3), np.uint8)
+        self._picture: Picture = np.zeros((720, 1280, 3), np.uint8)
         self._frame, self._frame_s = self._picture, time.monotonic()
         self._keys: dict[str, tuple[str, Callable[[], object]]] = {
             "n": ("new case", lambda: self._command(self._new_case)),
@@ -72,7 +72,7 @@ class Console:
         elif key.lower() in self._keys:
             self._keys[key.lower()][1]()
 
-    def next_picture(self) -> Frame:
+    def next_picture(self) -> Picture:
         """The newest frame with its map, or a blank one that says why there is none."""
         live = self._live
         if frame := self._video.read(0.1):
@@ -96,7 +96,7 @@ class Console:
         panel = self._panel.draw(live.overlay.shown_regions, self._facts(), notice)
         return np.hstack([at_720p(self._picture), panel])
 
-    def _without_video(self) -> Frame:
+    def _without_video(self) -> Picture:
         """A live view shows nothing stale. A replay keeps its last frame, so that its maps can be studied."""
         cart, live = self._cart, self._live
         if cart.recording:
@@ -110,7 +110,7 @@ class Console:
         )
         return picture
 
-    def _stamp(self, picture: Frame) -> Frame:
+    def _stamp(self, picture: Picture) -> Picture:
         height, width = picture.shape[:2]
         corner, recorder = (width - height / 72, height - height / 72), self._files.recorder
         if self._cart.recording:

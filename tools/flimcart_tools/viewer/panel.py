@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
-from flimcart.captions import AMBER, FONT, WHITE, Colour, Frame
-from flimcart.cart import Cart
-from flimcart.events import Event
-from flimcart.messages import Waveforms
-from flimcart.placement import Point
-from flimcart.regions import Region
+from flimcart.client.cart import Cart
+from flimcart.drawing.captions import AMBER, FONT, WHITE, Colour, Picture
+from flimcart.mapping.regions import Region
+from flimcart.stream.events import Event
+from flimcart.stream.placement import Point
+from flimcart_protocol.messages import Waveforms
 
 WIDTH, HEIGHT = 320, 720
 MARGIN, LINE = 12, 19
@@ -36,7 +36,7 @@ class Panel:
         if not (self._cart.connected and self._cart.status.state == "scanning"):
             self._waveforms = self._point = None  # an old trace would pass for a live one
 
-    def draw(self, regions: Sequence[Region], facts: Sequence[str], notice: str) -> Frame:
+    def draw(self, regions: Sequence[Region], facts: Sequence[str], notice: str) -> Picture:
         panel = np.full((HEIGHT, WIDTH, 3), PAPER, np.uint8)
         height = PLOTS_HEIGHT // self._cart.info.channels
         for channel in range(self._cart.info.channels):
@@ -61,7 +61,7 @@ class Panel:
             _write(panel, action, x + 46, y, GREY)
         return panel
 
-    def _draw_channel(self, strip: Frame, channel: int) -> None:
+    def _draw_channel(self, strip: Picture, channel: int) -> None:
         colour, gains = TRACES[channel % len(TRACES)], self._cart.status.gains
         text = f"{channel + 1}" + (f"   gain {gains[channel]:.0f}" if channel < len(gains) else "")
         if self._point:
@@ -79,5 +79,5 @@ class Panel:
             cv2.polylines(plot, [np.rint(trace * 16).astype(np.int32)], False, colour, 1, cv2.LINE_AA, 4)
 
 
-def _write(image: Frame, text: str, x: int, y: int, ink: Colour) -> None:
+def _write(image: Picture, text: str, x: int, y: int, ink: Colour) -> None:
     cv2.putText(image, text, (x, y), FONT, 0.45, ink, 1, cv2.LINE_AA)

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 import flimcart
-from flimcart.captions import Frame
-from flimcart.crop import Crop
-from flimcart.live_overlay import LiveOverlay
-from flimcart.overlay import Overlay, Style
-from flimcart.video_source import VideoSource
+from flimcart.drawing.captions import Picture
+from flimcart.drawing.overlay import Overlay, Style
+from flimcart.live.live_overlay import LiveOverlay
+from flimcart.video.crop import Crop
+from flimcart.video.source import VideoSource
 from flimcart_kernel.errors import InputError
-from flimcart_tools.video_file import quieten_opencv
+from flimcart_tools.files.video_file import quieten_opencv
 from flimcart_tools.viewer.case_files import CaseFiles
 from flimcart_tools.viewer.console import Console
 
@@ -31,7 +31,7 @@ class Window:
         self._full_screen: bool | None = None
         cv2.namedWindow(title, cv2.WINDOW_GUI_NORMAL | cv2.WINDOW_NORMAL | cv2.WINDOW_FREERATIO)
 
-    def show(self, picture: Frame, *, full_screen: bool = False) -> str:
+    def show(self, picture: Picture, *, full_screen: bool = False) -> str:
         """Returns the key pressed, if any. Closing the window counts as q."""
         cv2.imshow(self._title, picture if self._full_screen is None else self._letterbox(picture))
         if full_screen != self._full_screen:
@@ -46,7 +46,7 @@ class Window:
                 return chr(key) if 0 < key < 128 else ""  # arrows and the like must not pass for letters
         return "q"
 
-    def _letterbox(self, picture: Frame) -> Frame:
+    def _letterbox(self, picture: Picture) -> Picture:
         """OpenCV stretches a picture to its window, so give the picture the window's shape."""
         height, width = picture.shape[:2]
         window_width, window_height = cv2.getWindowImageRect(self._title)[2:]

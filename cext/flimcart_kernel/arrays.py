@@ -1,0 +1,8 @@
+"""Names for arrays in annotations."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]

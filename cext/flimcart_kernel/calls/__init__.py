@@ -1,0 +1,1 @@
+"""From features to a call of healthy or cancer."""

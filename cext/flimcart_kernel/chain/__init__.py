@@ -1,0 +1,1 @@
+"""The integer stages in Cython, with their vector primitives in simd/."""

@@ -1,0 +1,15 @@
+from libc.stdint cimport int16_t, int32_t
+
+from flimcart_kernel.chain._layout cimport MAX_CHANNELS, Channel, Point
+from flimcart_kernel.chain._novelty cimport Planes
+
+
+cdef class Chain:
+    cdef Channel channels[MAX_CHANNELS]
+    cdef Planes planes
+    cdef int count
+    cdef bint concatenated
+    cdef list pinned
+
+    cdef const int32_t *pin(self, array) except NULL
+    cdef void run(self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces) noexcept nogil

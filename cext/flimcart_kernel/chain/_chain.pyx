@@ -1,0 +1,121 @@
+"""The integer chain for one point: raw shots in, lifetimes, features and a score out."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.string cimport memset
+
+from flimcart_kernel.chain._deconvolution cimport deconvolve
+from flimcart_kernel.chain._fixed cimport simd_scalar, simd_vector
+from flimcart_kernel.chain._layout cimport *
+from flimcart_kernel.chain._novelty cimport Planes, concatenated_cdt, per_channel_cdt, score
+from flimcart_kernel.chain._waveform cimport prepare
+
+SIMD = (simd_vector() if simd_vector() else &simd_scalar).name.decode()
+
+# The sizes that the tables must have.
+SIZES = {
+    "max_fit": MAX_FIT,
+    "phases": PHASES,
+    "templates": TEMPLATES,
+    "unknowns": UNKNOWNS,
+    "cone_rows": CONE_ROWS,
+    "coarse_rows": COARSE_ROWS,
+    "summary_rows": SUMMARY_ROWS,
+    "cdf_nodes": CDF_NODES,
+    "quantiles": QUANTILES,
+}
+
+
+cdef class Chain:
+    """Points into checked tables and a model's integer planes. It keeps no state between points."""
+
+    def __cinit__(self, tables, planes, bint vectorized):
+        cdef const int16_t[::1] taps_q13 = tables.taps_q13.reshape(-1)
+        cdef Channel *channel
+        self.pinned = [taps_q13]
+        self.count = len(tables.channels)
+        self.concatenated = tables.settings.cdt == "concatenated"
+        for index, source in enumerate(tables.channels):
+            channel = &self.channels[index]
+            channel.geometry = asdict(source.geometry)
+            channel.limits = asdict(tables.limits)
+            channel.simd = simd_vector() if vectorized and simd_vector() else &simd_scalar
+            channel.irfs = len(source.cone)
+            channel.echo_delay_q8 = source.echo_delay_q8
+            channel.echo_gain_q30 = source.echo_gain_q30
+            channel.coefficient_exponent = source.coefficient_exponent
+            channel.taps_q13 = &taps_q13[0]
+            channel.taps_q30 = self.pin(tables.taps_q30)
+            channel.node_ns_q16 = self.pin(tables.node_ns_q16)
+            channel.irf_uv = self.pin(source.irf_uv)
+            channel.background = self.pin(source.background)
+            channel.projection = self.pin(source.projection)
+            channel.cone = self.pin(source.cone)
+            channel.coefficients = self.pin(source.coefficients)
+            channel.decay = self.pin(source.decay)
+        if planes is not None:
+            self.pinned.append(planes)
+            self.planes = view_planes(planes)
+
+    cdef const int32_t *pin(self, array) except NULL:
+        """A private copy that starts on a cache line, so that no vector load straddles two."""
+        spare = np.empty(array.size + 16, np.int32)
+        copy = spare[-spare.ctypes.data % 64 // 4 :][: array.size]
+        copy[:] = array.reshape(-1)
+        cdef const int32_t[::1] view = copy
+        self.pinned.append(view)
+        return &view[0]
+
+    cdef void run(self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces) noexcept nogil:
+        """`shots` is [channel][shot][sample]. `traces` is null, or [channel][MAX_FIT + UNKNOWNS]."""
+        cdef Waveform wave
+        cdef Decay decays[MAX_CHANNELS]
+        cdef const Channel *channel
+        cdef Measurement *out
+        cdef int index
+        memset(point, 0, sizeof(Point))
+        for index in range(self.count):
+            channel, out = &self.channels[index], &point.channels[index]
+            out.irf = wave.irf = nearest_irf(channel, control_uv[index])
+            out.status = prepare(channel, shots + index * SHOTS * channel.limits.record_samples, &wave, out)
+            if out.status == OK:
+                out.status = deconvolve(
+                    channel, &wave, &decays[index], out, traces + index * (MAX_FIT + UNKNOWNS) if traces else NULL
+                )
+            point.status = max(point.status, out.status)
+        if point.status != OK:
+            return
+        if self.concatenated:
+            concatenated_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
+        else:
+            per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
+        if self.planes.count:
+            point.score_q16 = score(&self.planes, point.features_ns_q16)
+
+
+def score_features(planes, const int32_t[:, ::1] features_ns_q16, int64_t[::1] scores_q16):
+    """The chain's last stage alone, on features below 2^25."""
+    cdef Planes view = view_planes(planes)
+    cdef Py_ssize_t i
+    if features_ns_q16.shape[1] != view.features or features_ns_q16.shape[0] != scores_q16.shape[0]:
+        raise ValueError(f"the model takes rows of {view.features} features, and gives a score for each")
+    with nogil:
+        for i in range(scores_q16.shape[0]):
+            scores_q16[i] = score(&view, &features_ns_q16[i, 0])
+
+
+cdef Planes view_planes(planes) except *:
+    """Valid while `planes` lives."""
+    cdef const int32_t[:, ::1] weights = planes.weights
+    cdef const int64_t[::1] offsets = planes.offsets_q16
+    return Planes(weights.shape[0], weights.shape[1], planes.exponent, &weights[0, 0], &offsets[0], planes.threshold_q16)
+
+
+cdef int nearest_irf(const Channel *channel, int32_t control_uv) noexcept nogil:
+    cdef int irf = 0
+    while irf + 1 < channel.irfs and 2 * <int64_t>control_uv > <int64_t>channel.irf_uv[irf] + channel.irf_uv[irf + 1]:
+        irf += 1
+    return irf

@@ -1,0 +1,121 @@
+"""Calls the integer chain and turns its results into physical units. The only floats on a point's path."""
+
+from libc.math cimport M_PI, NAN, cos, isfinite, log10, lround, sin, sqrt
+from libc.stdint cimport int16_t, int32_t, uint8_t
+
+from flimcart_kernel.chain._chain cimport Chain
+from flimcart_kernel.chain._layout cimport *
+
+from flimcart_kernel.errors import InputError
+
+
+cdef enum:  # as the per-channel fields of PointResult in results.py
+    LIFETIME_NS, SNR_DB, PEAK_V, INTENSITY, RESIDUAL, PHASOR_G, PHASOR_S, QUANTITIES
+
+
+cdef class Readout:
+    cdef Chain chain
+    cdef double volts_per_count
+    cdef const double[:, :, ::1] gain_curves  # [channel][control voltage, inverse gain][point]
+
+    def __cinit__(self, Chain chain not None, double volts_per_count, const double[:, :, ::1] gain_curves):
+        if gain_curves.shape[0] != chain.count or gain_curves.shape[1] != 2 or gain_curves.shape[2] < 2:
+            raise ValueError("each channel needs a gain curve of two or more points")
+        self.chain, self.volts_per_count, self.gain_curves = chain, volts_per_count, gain_curves
+
+    def one(self, const int16_t[:, :, ::1] shots, control_v):
+        """The status, the score, the channels' statuses, and a tuple over channels for each quantity."""
+        cdef int count = self.chain.count, channel, quantity
+        cdef double volts[MAX_CHANNELS]
+        cdef double values[QUANTITIES * MAX_CHANNELS]
+        cdef Point point
+        self.check_shape(shots.shape, len(control_v))
+        for channel in range(count):
+            volts[channel] = control_v[channel]
+        with nogil:
+            self.run(&shots[0, 0, 0], volts, &point, values, NULL)
+        return (
+            point.status,
+            point.score_q16 / 65536.0,
+            [point.channels[channel].status for channel in range(count)],
+            [tuple([values[quantity * count + channel] for channel in range(count)]) for quantity in range(QUANTITIES)],
+        )
+
+    def many(
+        self,
+        const int16_t[:, :, :, ::1] shots,
+        const double[:, ::1] control_v,
+        uint8_t[:, ::1] points,
+        double[:, :, ::1] values,
+        int32_t[:, :, ::1] traces=None,
+    ):
+        """Fill a Point struct and [quantity][channel] values for each point, and its traces if asked."""
+        cdef Py_ssize_t n = shots.shape[0], i
+        cdef int count = self.chain.count
+        cdef bint tracing = traces is not None
+        self.check_shape(&shots.shape[1], control_v.shape[1])
+        if control_v.shape[0] != n:
+            raise InputError(f"got {n} points but {control_v.shape[0]} rows of control voltages")
+        if (
+            (points.shape[0], points.shape[1]) != (n, sizeof(Point))
+            or (values.shape[0], values.shape[1], values.shape[2]) != (n, QUANTITIES, count)
+            or tracing and (traces.shape[0], traces.shape[1], traces.shape[2]) != (n, count, MAX_FIT + UNKNOWNS)
+        ):
+            raise ValueError("an output buffer has the wrong shape")
+        with nogil:
+            for i in range(n):
+                self.run(
+                    &shots[i, 0, 0, 0], &control_v[i, 0], <Point *>&points[i, 0], &values[i, 0, 0],
+                    &traces[i, 0, 0] if tracing else NULL,
+                )
+
+    cdef int check_shape(self, const Py_ssize_t *shape, Py_ssize_t voltages) except -1:
+        cdef int count = self.chain.count, samples = self.chain.channels[0].limits.record_samples
+        if shape[0] != count or shape[1] != SHOTS or shape[2] != samples or voltages != count:
+            raise InputError(
+                f"a point is {count} channels × {SHOTS} shots × {samples} samples with {count} control voltages, "
+                f"not {shape[0]} × {shape[1]} × {shape[2]} with {voltages}"
+            )
+        return 0
+
+    cdef int run(
+        self, const int16_t *shots, const double *control_v, Point *point, double *values, int32_t *traces
+    ) except -1 nogil:
+        cdef int32_t control_uv[MAX_CHANNELS]
+        cdef int channel
+        for channel in range(self.chain.count):
+            if not (isfinite(control_v[channel]) and -100 < control_v[channel] < 100):
+                with gil:
+                    raise InputError(f"channel {channel + 1} has a control voltage of {control_v[channel]} V")
+            control_uv[channel] = lround(control_v[channel] * 1e6)
+        self.chain.run(shots, control_uv, point, traces)
+        for channel in range(self.chain.count):
+            self.to_units(channel, control_v[channel], &point.channels[channel], values + channel)
+        return 0
+
+    cdef void to_units(self, int channel, double control_v, const Measurement *raw, double *values) noexcept nogil:
+        cdef int stride = self.chain.count, quantity
+        cdef double peak = max(raw.peak_q8, 1)
+        for quantity in range(QUANTITIES):
+            values[quantity * stride] = NAN
+        values[SNR_DB * stride] = 10 * log10(peak * peak / raw.noise_variance_q16)
+        values[PEAK_V * stride] = raw.raw_peak_q8 / 256.0 * self.volts_per_count
+        if raw.area_q8:
+            values[RESIDUAL * stride] = sqrt(raw.residual_variance_q16) / peak
+        if raw.status != OK:
+            return
+        values[LIFETIME_NS * stride] = raw.lifetime_ns_q16 / 65536.0
+        values[INTENSITY * stride] = raw.area_q8 / 256.0 * self.volts_per_count * self.inverse_gain(channel, control_v)
+        # The sums start at the window, and the decay at its onset.
+        cdef double turn = 2 * M_PI * raw.onset_ns_q16 / self.chain.channels[channel].limits.window_ns_q16
+        values[PHASOR_G * stride] = (raw.cos_q30 * cos(turn) + raw.sin_q30 * sin(turn)) / (1 << 30)
+        values[PHASOR_S * stride] = (raw.sin_q30 * cos(turn) - raw.cos_q30 * sin(turn)) / (1 << 30)
+
+    cdef double inverse_gain(self, int channel, double control_v) noexcept nogil:
+        cdef const double *volts = &self.gain_curves[channel, 0, 0]
+        cdef const double *inverse = &self.gain_curves[channel, 1, 0]
+        cdef Py_ssize_t i = 1
+        while i < self.gain_curves.shape[2] - 1 and volts[i] < control_v:
+            i += 1
+        cdef double share = min(max((control_v - volts[i - 1]) / (volts[i] - volts[i - 1]), 0), 1)
+        return inverse[i - 1] + share * (inverse[i] - inverse[i - 1])

@@ -1,0 +1,206 @@
+"""From four raw shots to one clean waveform: aligned, averaged, and less offset, background and reflection."""
+
+from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.string cimport memset
+
+from flimcart_kernel.chain._fixed cimport *
+from flimcart_kernel.chain._layout cimport *
+
+
+cdef struct Shots:
+    int count
+    int32_t low, high
+    const int16_t *kept[SHOTS]
+
+
+cdef int prepare(const Channel *channel, const int16_t *shots, Waveform *wave, Measurement *out) noexcept nogil:
+    """Fill `wave` and the signal levels in `out`. Returns OK, or why the waveform is not worth fitting."""
+    cdef const ChainLimits *limits = &channel.limits
+    cdef Shots chosen
+    cdef bint steady = choose_shots(channel, shots, &chosen)
+    cdef int64_t variance_q16
+    cdef int64_t offset_q13 = measure_baseline(channel, &chosen, &variance_q16)
+    steady &= average(channel, &chosen, offset_q13, wave)
+    cdef bint bounded = subtract_background(channel, wave)
+
+    cdef int i
+    wave.peak = 0
+    for i in range(channel.geometry.search_start, channel.geometry.search_end):
+        wave.peak = max(wave.peak, wave.samples[i])
+    out.shots = chosen.count
+    out.raw_peak_q8 = chosen.high * 256 - rounded(offset_q13 // chosen.count, 5)
+    out.peak_q8 = min(scaled(wave.peak, 8 - wave.exponent) // chosen.count, 1 << 26)
+    # Noiseless input still has its quantisation.
+    out.noise_variance_q16 = max(variance_q16 // (chosen.count * chosen.count), 1 << 10)
+
+    if chosen.high >= limits.clip_high or chosen.low <= limits.clip_low:
+        return SATURATED
+    if out.raw_peak_q8 > limits.max_peak * <int64_t>256:
+        return SATURATED
+    if out.peak_q8 < limits.min_peak * <int64_t>256:
+        return WEAK
+    if out.peak_q8 * out.peak_q8 // limits.min_snr_power < out.noise_variance_q16:
+        return WEAK
+    if not steady:
+        return UNSTABLE
+    if not bounded:
+        return BAD_FIT
+    subtract_reflection(channel, wave)
+    return OK
+
+
+cdef bint choose_shots(const Channel *channel, const int16_t *shots, Shots *chosen) noexcept nogil:
+    """Drop a shot whose height is a quarter off the median. Returns false if more than one is."""
+    cdef int samples = channel.limits.record_samples, shot, outliers = 0
+    cdef int32_t low, high, total = 0, least = 1 << 16, greatest = 0
+    cdef int32_t heights[SHOTS]
+    chosen.low, chosen.high = 32767, -32768
+    for shot in range(SHOTS):
+        channel.simd.extent16(shots + shot * samples, samples, &low, &high)
+        chosen.low, chosen.high = min(chosen.low, low), max(chosen.high, high)
+        heights[shot] = high - low
+        total += heights[shot]
+        least, greatest = min(least, heights[shot]), max(greatest, heights[shot])
+
+    cdef int32_t twice_median = total - least - greatest
+    cdef bint odd[SHOTS]
+    for shot in range(SHOTS):
+        odd[shot] = 4 * magnitude(2 * heights[shot] - twice_median) > twice_median
+        outliers += odd[shot]
+    chosen.count = 0
+    for shot in range(SHOTS):
+        if outliers > 1 or not odd[shot]:
+            chosen.kept[chosen.count] = shots + shot * samples
+            chosen.count += 1
+    return outliers <= 1
+
+
+cdef inline void add_shots(const Shots *chosen, int start, int samples, int32_t *total) noexcept nogil:
+    cdef int i, shot
+    cdef const int16_t *record
+    memset(total, 0, samples * sizeof(int32_t))
+    for shot in range(chosen.count):
+        record = chosen.kept[shot] + start
+        for i in range(samples):
+            total[i] += record[i]
+
+
+cdef int64_t measure_baseline(const Channel *channel, const Shots *chosen, int64_t *variance_q16) noexcept nogil:
+    """The mean (Q13) and variance (Q16) of the summed shots before the plateau.
+
+    Sums of four shots have 18 bits and there are at most 2^12 of them, so n Σx² stays below 2^59.
+    """
+    cdef int32_t summed[MAX_RECORD + 8]
+    cdef int n = channel.geometry.baseline_samples, i
+    cdef int64_t total = 0
+    add_shots(chosen, 0, n, summed)
+    memset(summed + n, 0, 8 * sizeof(int32_t))
+    for i in range(n):
+        total += summed[i]
+    cdef int64_t spread = n * channel.simd.dot32(summed, summed, (n + 7) & ~7) - total * total
+    variance_q16[0] = (spread // n << 16) // (n - 1)
+    return total * 8192 // n
+
+
+cdef bint average(const Channel *channel, const Shots *chosen, int64_t offset_q13, Waveform *wave) noexcept nogil:
+    """Shift each shot onto the others and sum them. Returns false if one is too far off to align.
+
+    Counts × Q13 taps (whose magnitudes sum to under 2) over four shots fit 32 bits. The result is
+    scaled so that the shots' whole range is below 2^23, which leaves every sample below 2^24.
+    """
+    cdef const Geometry *geometry = &channel.geometry
+    cdef int16_t edges[MAX_RECORD]
+    cdef int32_t *samples = wave.samples
+    cdef int shot, i, lag_q8
+    cdef bint aligned = True
+    edge_filter(geometry, chosen, samples, edges)
+    memset(samples, 0, (geometry.span_samples + geometry.fit_samples + 16) * sizeof(int32_t))
+    for shot in range(chosen.count):
+        aligned &= find_lag(channel, chosen.kept[shot] + geometry.baseline_samples, edges, &lag_q8)
+        channel.simd.fir16(
+            chosen.kept[shot] + geometry.baseline_samples + (lag_q8 >> PHASE_BITS) - FIR_LEAD,
+            channel.taps_q13 + (lag_q8 & (PHASES - 1)) * FIR_TAPS,
+            geometry.span_samples,
+            samples,
+        )
+    wave.exponent = min(23 - bit_length((chosen.high - chosen.low) * chosen.count), 13)
+    cdef int shift = 13 - wave.exponent
+    # Less half a step, so that the shift rounds.
+    cdef int32_t offset = <int32_t>(offset_q13 - ((1 << shift) >> 1))
+    cdef int32_t whole = offset >> shift, part = offset & ((1 << shift) - 1)
+    for i in range(geometry.span_samples):
+        samples[i] = ((samples[i] - part) >> shift) - whole
+    return aligned
+
+
+cdef void edge_filter(const Geometry *geometry, const Shots *chosen, int32_t *work, int16_t *edges) noexcept nogil:
+    """A filter that correlates a shot's slope with the summed shots' slope, over plateau and pulse.
+
+    Its magnitudes sum to under 2^15 plus rounding, so a dot product with counts fits 32 bits.
+    """
+    cdef int n = geometry.align_samples, i
+    cdef int32_t *summed = work + 1
+    cdef int32_t total = 0
+    add_shots(chosen, geometry.baseline_samples, n, summed)
+    work[0], summed[n] = summed[0], summed[n - 1]
+    for i in range(n):
+        total += magnitude(2 * summed[i] - summed[i - 1] - summed[i + 1]) >> 2
+    cdef int shift = max(bit_length(total + n) - 13, 0)
+    cdef int32_t half = (1 << shift) >> 1
+    for i in range(n):
+        edges[i] = <int16_t>((2 * summed[i] - summed[i - 1] - summed[i + 1] + half) >> shift)
+
+
+cdef bint find_lag(const Channel *channel, const int16_t *shot, const int16_t *edges, int *lag_q8) noexcept nogil:
+    """The peak of the correlation, refined by a parabola. It climbs from zero, where most shots are."""
+    cdef int n = channel.geometry.align_samples, lag = 0
+    cdef int64_t before = channel.simd.dot16(shot - 1, edges, n)
+    cdef int64_t here = channel.simd.dot16(shot, edges, n)
+    cdef int64_t after = channel.simd.dot16(shot + 1, edges, n)
+    while after > here and after >= before and lag < MAX_LAG:
+        lag += 1
+        before, here, after = here, after, channel.simd.dot16(shot + lag + 1, edges, n)
+    while before > here and lag > -MAX_LAG:
+        lag -= 1
+        before, here, after = channel.simd.dot16(shot + lag - 1, edges, n), before, here
+    lag_q8[0] = lag * PHASES
+    if before > here or after > here:
+        return False
+    lag_q8[0] += <int>rounded((after - before) * PHASES // max(2 * here - before - after, 1), 1)
+    return True
+
+
+cdef bint subtract_background(const Channel *channel, Waveform *wave) noexcept nogil:
+    """Fit the background's templates to the plateau, where they are orthonormal, and subtract them everywhere.
+
+    Weights are held to 2^28 and templates to 1 (Q30), so samples stay below 2^30. Returns false if any
+    ends above 2^25, which only a record that is nothing like the background can cause.
+    """
+    cdef const Geometry *geometry = &channel.geometry
+    cdef const int32_t *template = channel.background + wave.irf * TEMPLATES * geometry.span_samples
+    cdef int64_t weight
+    cdef int32_t bits = 0
+    cdef int i
+    for i in range(TEMPLATES):
+        weight = rounded(channel.simd.dot32(template, wave.samples, geometry.plateau_samples), 30)
+        channel.simd.scale_add32(template, <int32_t>clamped(-weight, 1 << 28), geometry.span_samples, wave.samples)
+        template += geometry.span_samples
+    for i in range(geometry.span_samples):
+        bits |= magnitude(wave.samples[i])
+    return bits < 1 << 25
+
+
+cdef void subtract_reflection(const Channel *channel, Waveform *wave) noexcept nogil:
+    """Take off the copy of the pulse that made one more trip along the fibre: at most an eighth of it."""
+    cdef int32_t delayed[MAX_RECORD]
+    cdef int start = channel.geometry.plateau_samples + ((channel.echo_delay_q8 + PHASES - 1) >> PHASE_BITS)
+    cdef int samples = (channel.geometry.span_samples - start + 7) & ~7
+    if samples <= 0 or not channel.echo_gain_q30:
+        return
+    channel.simd.fir32(
+        wave.samples + channel.geometry.plateau_samples - FIR_LEAD,
+        channel.taps_q30 + (-channel.echo_delay_q8 & (PHASES - 1)) * FIR_TAPS,
+        samples,
+        delayed,
+    )
+    channel.simd.scale_add32(delayed, -channel.echo_gain_q30, samples, wave.samples + start)

@@ -1,0 +1,1 @@
+"""How calibrations, models and tables are stored."""

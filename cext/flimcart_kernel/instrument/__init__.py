@@ -1,0 +1,1 @@
+"""What is known of a cart's detectors, digitizer and probe."""

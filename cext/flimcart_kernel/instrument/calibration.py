@@ -1,0 +1,104 @@
+"""What is known of a cart before a case: each APD's impulse responses and gain curve."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.errors import InputError
+from flimcart_kernel.files.container import Arrays, Stored
+
+MAX_CHANNELS = 4
+MAX_IRFS = 128
+MAX_IRF_SAMPLES = 20_000
+
+
+_CURVES = ("irf", "irf_control_v", "gain", "gain_control_v")
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """One APD. `irf` has a row for each of `irf_control_v`, in any amplitude unit and at any delay."""
+
+    serial: str
+    irf: Floats
+    irf_step_ns: float
+    irf_control_v: Floats
+    gain: Floats
+    gain_control_v: Floats
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(getattr(self, name)).all() for name in _CURVES):
+            raise InputError("the detector's curves hold NaN or infinite values")
+        if self.irf.ndim != 2 or self.irf_control_v.shape != self.irf.shape[:1]:
+            raise InputError("the detector needs one impulse response for each control voltage")
+        if not (1 <= len(self.irf) <= MAX_IRFS and 8 <= self.irf.shape[1] <= MAX_IRF_SAMPLES):
+            raise InputError(f"a detector has 1 to {MAX_IRFS} responses of 8 to {MAX_IRF_SAMPLES} samples")
+        if not 0.001 <= self.irf_step_ns <= 1:
+            raise InputError(f"the impulse response's step is {self.irf_step_ns} ns, not 0.001 to 1 ns")
+        if (self.irf.max(axis=1) <= -self.irf.min(axis=1)).any():
+            raise InputError("an impulse response has no positive pulse")
+        if self.gain.ndim != 1 or self.gain.shape != self.gain_control_v.shape or not self.gain.size:
+            raise InputError("the detector needs one gain for each control voltage")
+        if (self.gain <= 0).any():
+            raise InputError("the detector's gains must be above zero")
+        for volts in (self.irf_control_v, self.gain_control_v):
+            if (np.diff(volts) <= 0).any() or volts[0] < 0 or volts[-1] > 10:
+                raise InputError("the detector's control voltages must rise, within 0 to 10 V")
+
+    @property
+    def max_control_v(self) -> float:
+        return float(self.gain_control_v[-1])
+
+    def gain_at(self, control_v: float) -> float:
+        return float(self.gains_at(np.asarray(control_v)))
+
+    def gains_at(self, control_v: Floats) -> Floats:
+        # Inverse gain is close to linear in voltage, even where the gain runs away near breakdown.
+        return np.asarray(1 / np.interp(control_v, self.gain_control_v, 1 / self.gain))
+
+    def control_v_for(self, gain: float) -> float:
+        """The voltage that gives `gain`, or the nearest end of the curve."""
+        # Measured curves wobble where they are flat, and the inverse needs a rising one.
+        rising = np.maximum.accumulate(self.gain)
+        return float(np.interp(-1 / gain, -1 / rising, self.gain_control_v))
+
+    def irf_at(self, control_v: float) -> Floats:
+        """The unit-area response at a voltage: interpolated between those measured, held past the ends."""
+        position = float(np.interp(control_v, self.irf_control_v, np.arange(len(self.irf))))
+        below, above = self.irf[int(np.floor(position))], self.irf[int(np.ceil(position))]
+        weight = position % 1
+        return np.asarray((1 - weight) * below / below.sum() + weight * above / above.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Stored):
+    """The detectors of one cart, in channel order."""
+
+    KIND = "calibration"
+    VERSION = 1
+
+    detectors: tuple[Detector, ...]
+    simulated: bool
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.detectors) <= MAX_CHANNELS:
+            raise InputError(f"a cart has at most {MAX_CHANNELS} detectors, not {len(self.detectors)}")
+
+    def _parts(self) -> tuple[dict[str, Any], Arrays]:
+        detectors = [{"serial": each.serial, "irf_step_ns": each.irf_step_ns} for each in self.detectors]
+        arrays = {
+            f"{name}{channel}": getattr(detector, name).astype(np.float64)
+            for channel, detector in enumerate(self.detectors, 1)
+            for name in _CURVES
+        }
+        return {"simulated": self.simulated, "detectors": detectors}, arrays
+
+    @classmethod
+    def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
+        detectors = (
+            Detector(**detector | {name: arrays[f"{name}{channel}"] for name in _CURVES})
+            for channel, detector in enumerate(fields["detectors"], 1)
+        )
+        return cls(tuple(detectors), bool(fields["simulated"]))

@@ -1,0 +1,192 @@
+"""Finding a probe's fibre plateau and pulse position in its records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.errors import ProbeError
+from flimcart_kernel.instrument.calibration import Calibration
+from flimcart_kernel.instrument.sampling import Sampling
+
+# What the lab's probes show. reflection.py measures it, once there is tissue under the probe.
+NOMINAL_REFLECTION = 0.01
+
+MIN_PLATEAU_NS = 5.0
+
+_ROUND_TRIP_NS_PER_M = 9.85  # in fused silica, group index 1.476
+_CLEAR = 10  # standard errors that make a plateau certain
+_FIRST_SAMPLES = 12
+_SAME_PROBE_NS = 2.8
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelProbe:
+    """The probe as one channel sees it. Times are from the start of the record."""
+
+    plateau_start_ns: float  # when the laser pulse enters the fibre
+    pulse_ns: float  # when it leaves, and the tissue's light begins
+    background_v: Floats | None = None  # mean record in the air, less its offset; None to model it
+    background_control_v: float = 0.0
+    reflection: float = NOMINAL_REFLECTION
+
+    @property
+    def plateau_ns(self) -> float:
+        """Light's round trip along the fibre, which is also how late the pulse's reflection comes."""
+        return self.pulse_ns - self.plateau_start_ns
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    channels: tuple[ChannelProbe, ...]
+    plateau_seen: bool = True
+
+    @property
+    def pulse_ns(self) -> float:
+        return float(np.median([channel.pulse_ns for channel in self.channels]))
+
+    @property
+    def fibre_length_m(self) -> float:
+        return self.channels[0].plateau_ns / _ROUND_TRIP_NS_PER_M
+
+
+def measure_probe(
+    shots: NDArray[np.int16],
+    control_v: Sequence[float] | Floats,
+    sampling: Sampling,
+    calibration: Calibration,
+    on_tissue_v: Floats | None = None,
+) -> Probe:
+    """Measure a probe from [channel, shot, sample] counts taken in the air, each channel at one gain.
+
+    A channel with too faint a plateau takes its timing from `on_tissue_v`, mean records on tissue, if
+    those are given, and otherwise from the clearest channel.
+    """
+    channels = len(calibration.detectors)
+    if shots.ndim != 3 or shots.shape[::2] != (channels, sampling.record_samples) or not shots.shape[1]:
+        raise ProbeError(
+            f"a background needs shots of {sampling.record_samples} samples on {channels} channels"
+        )
+    for channel, records in enumerate(shots, 1):
+        if records.max() >= sampling.clip_high_count or records.min() <= sampling.clip_low_count:
+            raise ProbeError(f"channel {channel}'s background is clipped; lift the probe or lower the gain")
+    means_v = shots.mean(axis=1) * sampling.volts_per_count
+    means_v -= np.median(means_v[:, :_FIRST_SAMPLES], axis=1, keepdims=True)
+    noise_v = np.maximum([_noise(mean) for mean in means_v], sampling.volts_per_count / 100)
+    shortest = round(MIN_PLATEAU_NS / sampling.sample_ns)
+
+    boxes = [_best_box(mean, range(shortest, len(mean) - _FIRST_SAMPLES)) for mean in means_v]
+    clearest = int(np.argmax([box[2] / noise for box, noise in zip(boxes, noise_v, strict=True)]))
+    start, end, contrast = boxes[clearest]
+    if contrast < _CLEAR * noise_v[clearest]:
+        raise ProbeError("the background is dark: no fibre plateau shows; check the laser, probe and gain")
+    _refuse_tissue(means_v[clearest], start, end, sampling, clearest)
+    start_ns, end_ns = _edges_ns(means_v[clearest], start, end, sampling)
+
+    probes = []
+    for channel, mean_v in enumerate(means_v):
+        own_start, own_end, contrast = _best_box(mean_v, [end - start])
+        delay_ns = 0.0
+        if contrast >= _CLEAR * noise_v[channel]:
+            _refuse_tissue(mean_v, own_start, own_end, sampling, channel)
+            delay_ns = (own_start - start) * sampling.sample_ns
+        elif on_tissue_v is not None:
+            delay_ns = (_pulse_ns(on_tissue_v[channel], sampling) or end_ns) - end_ns
+        baseline = mean_v[: max(round((start_ns + delay_ns - 4) / sampling.sample_ns), 1)]
+        probes.append(
+            ChannelProbe(start_ns + delay_ns, end_ns + delay_ns, mean_v - baseline.mean(), control_v[channel])
+        )
+    return Probe(tuple(probes))
+
+
+def probe_from_tissue(on_tissue_v: Floats, sampling: Sampling) -> Probe:
+    """Measure a probe that has no background, from each channel's mean record on tissue."""
+    found = [_pulse_ns(mean_v, sampling) for mean_v in on_tissue_v]
+    if not any(found):
+        raise ProbeError("no pulse shows in any channel")
+    pulses_ns = [pulse_ns or next(filter(None, found)) for pulse_ns in found]
+    best_contrast, plateau_ns = float(_CLEAR), 0.0
+    for mean_v, pulse_ns in zip(on_tissue_v, pulses_ns, strict=True):
+        before = mean_v[: max(round((pulse_ns - MIN_PLATEAU_NS) / sampling.sample_ns), 0)]
+        if len(before) < 2 * _FIRST_SAMPLES:
+            continue
+        first = np.arange(_FIRST_SAMPLES, len(before) - 1)
+        # The step that best splits the record into a baseline and a plateau.
+        sums = np.cumsum(before - before.mean())[first - 1]
+        contrast = -sums * np.sqrt(1 / first + 1 / (len(before) - first)) / max(_noise(before), 1e-7)
+        if contrast.max() > best_contrast:
+            best_contrast = contrast.max()
+            plateau_ns = pulse_ns - (first[contrast.argmax()] - 0.5) * sampling.sample_ns
+    probes = (ChannelProbe(pulse_ns - (plateau_ns or 2 * MIN_PLATEAU_NS), pulse_ns) for pulse_ns in pulses_ns)
+    return Probe(tuple(probes), plateau_seen=plateau_ns > 0)
+
+
+def require_same_probe(probe: Probe, on_tissue_v: Floats, sampling: Sampling) -> None:
+    """Refuse a background whose plateau does not end where these records' pulse begins."""
+    for channel, mean_v in zip(probe.channels, on_tissue_v, strict=True):
+        edge_ns = _pulse_ns(mean_v, sampling)
+        # With no tissue under the probe, the only edge is the plateau's start.
+        edges_ns = (channel.pulse_ns, channel.plateau_start_ns)
+        if edge_ns is not None and min(abs(edge_ns - each) for each in edges_ns) > _SAME_PROBE_NS:
+            raise ProbeError(
+                f"the background's fibre ends at {channel.pulse_ns:.1f} ns, but the scan's pulse is at "
+                f"{edge_ns:.1f} ns; give the background of the same probe"
+            )
+
+
+def _noise(record: Floats) -> float:
+    """The standard deviation of white noise on a record that is mostly smooth."""
+    return float(np.median(np.abs(np.diff(record))) / 0.954)
+
+
+def _best_box(record: Floats, lengths: Sequence[int]) -> tuple[int, int, float]:
+    """The start and end of the stretch that stands highest above the rest, and its contrast.
+
+    White noise gives any one stretch a contrast of its own standard deviation.
+    """
+    sums = np.r_[0, np.cumsum(record - record.mean())]
+    best = (0, 0, -np.inf)
+    for length in lengths:
+        responses = (sums[length:] - sums[:-length]) / np.sqrt(length * (1 - length / len(record)))
+        start = int(responses.argmax())
+        if responses[start] > best[2]:
+            best = (start, start + length, responses[start])
+    return best
+
+
+def _refuse_tissue(mean_v: Floats, start: int, end: int, sampling: Sampling, channel: int) -> None:
+    """In the air the fibre's glow is level and then stops. Tissue adds a pulse with a tail."""
+    level_v = np.median(mean_v[start:end])
+    per_ns = 1 / sampling.sample_ns
+    tail = mean_v[end + round(2 * per_ns) : end + round(8 * per_ns)]
+    # The fibre's near end may glint, so the first moments of the plateau do not count.
+    top_v = mean_v[min(start + round(3 * per_ns), end - 1) : end + round(2 * per_ns)].max()
+    shortest = end - start <= round(MIN_PLATEAU_NS * per_ns)
+    if shortest or top_v > 1.3 * level_v + 0.03 or (tail.size and tail.mean() > 0.15 * level_v + 0.004):
+        raise ProbeError(
+            f"channel {channel + 1}'s background shows a pulse, so the probe is on tissue; hold it in the air"
+        )
+
+
+def _edges_ns(mean_v: Floats, start: int, end: int, sampling: Sampling) -> tuple[float, float]:
+    """The plateau's two edges, each placed where a sharp step would enclose the same area."""
+    heights = mean_v / np.median(mean_v[start:end])
+    rise, fall = heights[max(start - 2, 0) : start + 2], heights[end - 2 : end + 2]
+    start_at = start + 1.5 - rise.clip(0, 1).sum()
+    end_at = end - 2.5 + fall.clip(0, 1).sum()
+    return float(start_at * sampling.sample_ns), float(end_at * sampling.sample_ns)
+
+
+def _pulse_ns(mean_v: Floats, sampling: Sampling) -> float | None:
+    """The steepest point of the tissue's rising edge. A strong plateau has an edge of its own, earlier."""
+    rises = mean_v[2:] - mean_v[:-2]
+    if rises.max() < 2 * _CLEAR * max(_noise(mean_v), 1e-7):
+        return None
+    steepest = int(rises.argmax())
+    # Ringing and the reflection are far gentler than this.
+    later = steepest + round(2 * MIN_PLATEAU_NS / sampling.sample_ns)
+    if later < len(rises) and rises[later:].max() > 0.15 * rises[steepest]:
+        steepest = later + int(rises[later:].argmax())
+    return (steepest + 1) * sampling.sample_ns

@@ -1,0 +1,147 @@
+"""Quantising each channel's design into the kernel's tables."""
+
+import math
+
+import numpy as np
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.chain._chain import SIZES
+from flimcart_kernel.instrument.calibration import Calibration
+from flimcart_kernel.instrument.probe import Probe
+from flimcart_kernel.instrument.sampling import Sampling
+from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS, DECAY_WINDOW_NS, Settings
+from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, design_channels
+from flimcart_kernel.tables.laguerre import end_conditions, third_differences
+from flimcart_kernel.tables.tables import (
+    FIR_TAPS,
+    UNKNOWNS,
+    ChainLimits,
+    ChannelTables,
+    Ints,
+    Tables,
+    to_blocks,
+)
+
+
+def build_tables(calibration: Calibration, sampling: Sampling, probe: Probe, settings: Settings) -> Tables:
+    """The tables for one cart and probe. This takes a good part of a second."""
+    subtracted = settings.reflection == "subtract" and probe.plateau_seen
+    designs = design_channels(calibration, sampling, probe, settings)
+    taps = interpolation_taps(np.arange(SIZES["phases"]) / SIZES["phases"])
+    # Rounding the running sum keeps each filter's gain at exactly one, so that the offset cancels.
+    taps_q13 = np.diff(np.rint(np.cumsum(taps, axis=1) * 2**13), prepend=0).astype(np.int16)
+    return Tables(
+        sampling,
+        settings,
+        _limits(sampling, settings),
+        tuple(_channel(design, design.probe.reflection if subtracted else 0) for design in designs),
+        taps_q13,
+        _quantized(taps, 30),
+        _quantized(_cdf_nodes() * DECAY_STEP_NS, 16),
+        _gain_curves(calibration),
+    )
+
+
+def interpolation_taps(fraction: Floats) -> Floats:
+    """Kaiser-windowed sinc taps on samples n − 3 .. n + 4, for the value at n + fraction."""
+    offsets = np.arange(FIR_TAPS) - (FIR_TAPS // 2 - 1) - fraction[..., None]
+    taps = np.sinc(offsets) * np.i0(6.5 * np.sqrt(1 - (offsets / (FIR_TAPS // 2)) ** 2))
+    return np.asarray(taps / taps.sum(axis=-1, keepdims=True))
+
+
+def _limits(sampling: Sampling, settings: Settings) -> ChainLimits:
+    def counts(volts: float) -> int:
+        return min(round(volts / sampling.volts_per_count), 1 << 17)
+
+    return ChainLimits(
+        record_samples=sampling.record_samples,
+        clip_low=int(sampling.clip_low_count),
+        clip_high=int(sampling.clip_high_count),
+        min_peak=counts(settings.min_peak_v),
+        max_peak=counts(settings.max_peak_v),
+        min_snr_power=round(10 ** (settings.min_snr_db / 10)),
+        max_residual_q16=round(settings.max_residual * 2**16),
+        sample_ns_q16=round(sampling.sample_ns * 2**16),
+        step_ns_q16=round(DECAY_STEP_NS * 2**16),
+        window_ns_q16=round(DECAY_WINDOW_NS * 2**16),
+        max_steps=settings.max_steps,
+    )
+
+
+def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
+    irfs = range(len(design.responses))
+    q, r = np.linalg.qr(np.array([design.matrix(irf) for irf in irfs]))
+    inverse = np.linalg.inv(r)
+    exponent = max(math.ceil(math.log2(np.linalg.norm(inverse, 2, axis=(1, 2)).max())), 0)
+    # The impulse, which is last, is free of the constraints.
+    cone = [_thinned_cone(design.basis, each[:-1]) for each in inverse]
+    return ChannelTables(
+        design.geometry,
+        echo_delay_q8=round(design.probe.plateau_ns / design.sampling.sample_ns * 256),
+        echo_gain_q30=round(reflection * 2**30),
+        coefficient_exponent=exponent,
+        irf_uv=_quantized(design.control_v * 1e6, 0),
+        background=_quantized(np.array([design.background_templates(irf) for irf in irfs]), 30),
+        projection=_quantized(to_blocks(_padded(q).swapaxes(1, 2)), 30),
+        cone=_quantized(to_blocks(_padded(np.array(cone))), 30),
+        coefficients=_quantized(
+            to_blocks(_padded(_padded(inverse).swapaxes(1, 2)).swapaxes(1, 2)), 30 - exponent
+        ),
+        decay=_quantized(to_blocks(_padded(_decay_rows(design.basis))), 25),
+    )
+
+
+def _thinned_cone(basis: Floats, to_coefficients: Floats) -> Floats:
+    """Unit constraint rows on the whitened unknowns, evenly spaced by angle, with a coarse sample first."""
+    ends, rows = (
+        each / np.linalg.norm(each, axis=1, keepdims=True)
+        for each in (end_conditions(basis) @ to_coefficients, third_differences(basis) @ to_coefficients)
+    )
+    turns = np.linalg.norm(np.diff(rows, axis=0), axis=1)
+    wanted = SIZES["cone_rows"] - len(ends)
+    # Where rows turn faster than the spacing, all are kept, and the others share what is left.
+    for _ in range(20):
+        turns = np.minimum(turns, turns.sum() / (wanted - 1))
+    angles = np.r_[0, np.cumsum(turns)]
+    kept = np.interp(np.linspace(0, angles[-1], wanted), angles, np.arange(len(rows))).round().astype(int)
+    coarse = np.linspace(0, wanted - 1, SIZES["coarse_rows"] - len(ends)).round().astype(int)
+    return np.vstack([ends, rows[kept[coarse]], rows[np.delete(kept, coarse)]])
+
+
+def _cdf_nodes() -> Floats:
+    """Decay samples at which the cumulative decay is tabulated: every one at first, then ever fewer."""
+    nodes = np.arange(SIZES["cdf_nodes"])
+    return np.asarray(nodes + np.rint((DECAY_SAMPLES - nodes[-1]) * (nodes / nodes[-1]) ** 6))
+
+
+def _decay_rows(basis: Floats) -> Floats:
+    """What the kernel reads off a decay, as rows on (coefficients, impulse). _layout.pxd names them."""
+    angle = 2 * np.pi * DECAY_TIMES_NS / DECAY_WINDOW_NS
+    cumulative = np.vstack([np.zeros(basis.shape[1]), np.cumsum(basis, axis=0)])
+    summary = [
+        np.r_[basis[0], 0],
+        np.r_[cumulative[0], 1],
+        np.r_[cumulative[-1], 1],
+        np.r_[DECAY_TIMES_NS / DECAY_WINDOW_NS @ basis, 0],
+        np.r_[np.cos(angle) @ basis, 1],
+        np.r_[np.sin(angle) @ basis, 0],
+    ]
+    unused = np.zeros((SIZES["summary_rows"] - len(summary), basis.shape[1] + 1))
+    return np.vstack(
+        [*summary, unused, np.c_[cumulative, np.ones(len(cumulative))][_cdf_nodes().astype(int)]]
+    )
+
+
+def _gain_curves(calibration: Calibration) -> Floats:
+    # One more voltage makes even a single measured gain a curve.
+    volts = np.unique(np.concatenate([[-1.0], *(each.gain_control_v for each in calibration.detectors)]))
+    return np.array([[volts, 1 / detector.gains_at(volts)] for detector in calibration.detectors])
+
+
+def _padded(matrix: Floats) -> Floats:
+    """With zero columns for the unknowns that a lower order leaves unused."""
+    return np.pad(matrix, [(0, 0)] * (matrix.ndim - 1) + [(0, UNKNOWNS - matrix.shape[-1])])
+
+
+def _quantized(values: Floats, fraction_bits: int) -> Ints:
+    return np.ascontiguousarray(np.rint(values * 2.0**fraction_bits), dtype=np.int32)

@@ -1,0 +1,60 @@
+"""Runs the beam finder on the robot's video, on a thread of its own."""
+
+import logging
+import queue
+import threading
+from collections import Counter
+from typing import NamedTuple
+
+from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.drivers import Camera
+from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
+
+_RETRY_S = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Sighting(NamedTuple):
+    arrival_ns: int
+    searched: bool
+    xy: tuple[float, float] | None  # 0 to 1 between the frame's edges
+
+
+class VideoTap:
+    """Frames are searched only while `searching` is set."""
+
+    def __init__(self, camera: Camera, counters: Counter[str]) -> None:
+        self.searching = False
+        self._camera, self._counters = camera, counters
+        self._finder = BeamFinder()
+        self._sightings: queue.Queue[Sighting] = queue.Queue(maxsize=64)
+
+    def take(self) -> list[Sighting]:
+        return [self._sightings.get_nowait() for _ in range(self._sightings.qsize())]
+
+    def run(self, stop: threading.Event) -> None:
+        set_priority(VIDEO_PRIORITY)
+        failing = False
+        while not stop.is_set():
+            try:
+                self.read_frame()
+                failing = False
+            except OSError as error:
+                if not failing:
+                    log.warning("no video, so points stay unplaced: %s", error)
+                failing = True
+                stop.wait(_RETRY_S)
+
+    def read_frame(self) -> None:
+        frame = self._camera.read()
+        self._counters["frames"] += 1
+        self._counters["frames_dropped"] += frame.dropped
+        searched, xy = self.searching, None
+        if searched and (found := self._finder.find(frame.bgr)) is not None:
+            height, width = frame.bgr.shape[:2]
+            xy = (float(found[0]) + 0.5) / width, (float(found[1]) + 0.5) / height
+        try:
+            self._sightings.put_nowait(Sighting(frame.device_ns, searched, xy))
+        except queue.Full:
+            self._counters["frames_dropped"] += 1

@@ -1,0 +1,1 @@
+"""When the lasers may be on, and keeping their controllers so."""

@@ -1,0 +1,1 @@
+"""The USB link to the host."""

@@ -1,0 +1,202 @@
+"""Which host controls the cart, and whether it is alive. Frames of any other session have no effect."""
+
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from flimcart_firmware.drivers import Now
+from flimcart_firmware.link.host_port import Arrival, HostPort
+from flimcart_protocol import codec
+from flimcart_protocol.framing import VERSION, Frame
+from flimcart_protocol.messages import (
+    CHUNK_BYTES,
+    MAX_PADDING_BYTES,
+    Command,
+    Fetch,
+    Goodbye,
+    Heartbeat,
+    Hello,
+    Message,
+    Piece,
+    Ping,
+    Pong,
+    Reply,
+    Status,
+    Token,
+    Welcome,
+)
+
+NEVER_NS = -(1 << 62)
+
+_TOKEN_PERIOD_NS = 50_000_000
+_TAKEOVER_NS = 1_000_000_000  # of silence, after which another host may have the cart
+_EXPIRY_NS = 10_000_000_000  # of silence, after which nothing more is sent
+_REMEMBERED = 64  # tokens, and answers to repeat
+
+log = logging.getLogger(__name__)
+
+
+class Refusal(Exception):
+    """Why a command is not carried out. The host gets the code and the text."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+Answer = Callable[[Refusal | None], None]
+
+
+@dataclass
+class _Session:
+    port: HostPort
+    hello: int
+    alive_ns: int  # when the newest token that it has echoed was issued
+    application_ns: int
+    number: int = field(default_factory=lambda: 1 + secrets.randbelow(0xFFFF_FFFF))
+    sent: int = 0
+    token_ns: int = NEVER_NS
+    tokens: dict[int, int] = field(default_factory=dict)
+    newest_request: int = 0
+    answers: dict[int, Refusal | None] = field(default_factory=dict)
+    running: set[int] = field(default_factory=set)
+
+
+class HostSession:
+    def __init__(
+        self,
+        ports: Sequence[HostPort],
+        now: Now,
+        status: Callable[[], Status],
+        welcome: Callable[[int], Welcome],
+        file: Callable[[str], bytes],
+    ) -> None:
+        self.bad_messages = 0
+        self.waveforms_every = 0
+        self._ports, self._now, self._status, self._welcome = ports, now, status, welcome
+        self._file = file
+        self._session: _Session | None = None
+
+    @property
+    def alive_ns(self) -> int:
+        return self._session.alive_ns if self._session else NEVER_NS
+
+    @property
+    def application_ns(self) -> int:
+        return self._session.application_ns if self._session else NEVER_NS
+
+    def send(self, message: Message) -> None:
+        if session := self._session:
+            session.port.send(Frame(session.number, session.sent, codec.pack(message)))
+            session.sent += 1
+
+    def commands(self) -> Iterator[tuple[Command, Answer]]:
+        """Deal with all that has arrived, and give each new command with the function that answers it."""
+        for port in self._ports:
+            for arrival in port.take():
+                if (command := self._receive(port, arrival)) and self._session:
+                    yield command, self._answerer(self._session, command)
+        if self._now() - self.alive_ns > _EXPIRY_NS:
+            self._session = None
+        self._issue_token()
+
+    def _issue_token(self) -> None:
+        session, now_ns = self._session, self._now()
+        if session and now_ns - session.token_ns >= _TOKEN_PERIOD_NS:
+            token, session.token_ns = secrets.randbits(32), now_ns
+            session.tokens[token] = now_ns
+            if len(session.tokens) > _REMEMBERED:
+                del session.tokens[next(iter(session.tokens))]
+            self.send(Token(token=token))
+
+    def _receive(self, port: HostPort, arrival: Arrival) -> Command | None:
+        frame, session = arrival.frame, self._session
+        if frame.version != VERSION:
+            detail = f"the host speaks protocol {frame.version} and the cart speaks {VERSION}"
+            _turn_away(port, 0, Refusal("version", detail))
+            return None
+        if session and (session.port is not port or session.number != frame.session):
+            session = None
+        try:
+            message = codec.unpack(frame.payload)
+        except codec.BadMessage as error:
+            self.bad_messages += 1
+            if session and error.request is not None:
+                self._reply(error.request, Refusal("bad_command", str(error)))
+            return None
+        if isinstance(message, Hello):
+            self._greet(port, message)
+        elif session is None:
+            pass
+        elif isinstance(message, Command):
+            return message if self._is_new(session, message.request) else None
+        elif isinstance(message, Ping):
+            self.send(
+                Pong(
+                    host_ns=message.host_ns,
+                    received_device_ns=arrival.device_ns,
+                    sent_device_ns=self._now(),
+                    padding=message.padding and message.padding[:MAX_PADDING_BYTES],
+                )
+            )
+        elif isinstance(message, Fetch):
+            sha256, offset = message.sha256[:64], max(message.offset, 0)
+            content = self._file(sha256)
+            data = content[offset : offset + min(max(message.length, 0), CHUNK_BYTES)]
+            self.send(Piece(sha256=sha256, total_bytes=len(content), offset=offset, data=data))
+        elif isinstance(message, Heartbeat):
+            # Life is dated by the token, not by its echo, so a heartbeat that sat in a buffer proves nothing.
+            issued_ns = session.tokens.pop(message.token, NEVER_NS)
+            if issued_ns >= session.alive_ns:
+                session.alive_ns = issued_ns
+                session.application_ns = issued_ns - max(0, message.idle_ms) * 1_000_000
+        return None
+
+    def _greet(self, port: HostPort, hello: Hello) -> None:
+        session, now_ns = self._session, self._now()
+        if not (session and session.port is port and session.hello == hello.request):
+            if now_ns - self.alive_ns < _TAKEOVER_NS:
+                _turn_away(port, hello.request, Refusal("busy", "another host controls this cart: close it"))
+                return
+            for each in self._ports:
+                each.drop_unsent()
+            self._session, self.waveforms_every = _Session(port, hello.request, now_ns, now_ns), 0
+            log.info("a host connected")
+        self.send(self._welcome(hello.request))
+
+    def _is_new(self, session: _Session, request: int) -> bool:
+        if request > session.newest_request:
+            session.newest_request = request
+            session.running.add(request)
+            return True
+        if request not in session.running:
+            # A start that was held up must not run after the stop that followed it.
+            late = Refusal("superseded", "a later command arrived first: send this one again")
+            self._reply(request, session.answers.get(request, late))
+        return False
+
+    def _answerer(self, session: _Session, command: Command) -> Answer:
+        request = command.request
+
+        def answer(refusal: Refusal | None) -> None:
+            if session is self._session and request in session.running:
+                session.running.remove(request)
+                session.answers[request] = refusal
+                if len(session.answers) > _REMEMBERED:
+                    del session.answers[next(iter(session.answers))]
+                self._reply(request, refusal)
+                if isinstance(command, Goodbye):
+                    self._session = None
+
+        return answer
+
+    def _reply(self, request: int, refusal: Refusal | None) -> None:
+        error, detail = (refusal.code, str(refusal)) if refusal else (None, "")
+        self.send(Reply(request=request, error=error, detail=detail, status=self._status()))
+
+
+def _turn_away(port: HostPort, request: int, refusal: Refusal) -> None:
+    port.send(
+        Frame(0, 0, codec.pack(Reply(request=request, error=refusal.code, detail=str(refusal), status=None)))
+    )

@@ -1,0 +1,155 @@
+"""The composite USB gadget: a FunctionFS bulk interface, and a CDC-ACM serial port.
+
+Root creates it once. The daemon, as its own user, then describes the bulk interface and binds it.
+"""
+
+import os
+import pwd
+import struct
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from flimcart_firmware.config import BoxConfig, UsbConfig
+from flimcart_kernel import InputError
+from flimcart_protocol.usb_identity import USB_INTERFACE, USB_PRODUCT
+
+GADGET = Path("/sys/kernel/config/usb_gadget/flimcart")
+FUNCTIONFS = Path("/run/flimcart-usb")
+_CONTROLLERS = Path("/sys/class/udc")
+
+_ENGLISH = 0x409
+_INTERFACE_GUID = "{5c1f0a3e-7b64-4d0c-9e2b-46f1c8a4d7b3}"  # Windows programs open WinUSB devices by GUID
+_FUNCTIONS = ("ffs.flimcart", "acm.flimcart")  # in this order, so that the bulk interface is number 0
+_LINKS = ("os_desc/c.1", *(f"configs/c.1/{function}" for function in _FUNCTIONS))
+_FOLDERS = ("strings/0x409", "configs/c.1", *(f"functions/{function}" for function in _FUNCTIONS))
+
+# From linux/usb/functionfs.h
+_DESCRIPTORS_MAGIC, _STRINGS_MAGIC = 3, 2
+_HAS_FULL_SPEED, _HAS_HIGH_SPEED, _HAS_MS_OS = 1, 2, 8
+_EVENT = struct.Struct("<BBHHHB3x")
+_SETUP_EVENT = 4
+
+
+class Endpoints(NamedTuple):
+    from_host: Path
+    to_host: Path
+    serial_port: Path
+
+
+def create(config: BoxConfig, user: str) -> None:
+    if config.usb is None:
+        return
+    if not GADGET.parent.is_dir():
+        raise InputError(f"{GADGET.parent} is missing: run `modprobe libcomposite`")
+    try:
+        owner = pwd.getpwnam(user)
+    except KeyError:
+        raise InputError(f"there is no user {user}: run the bundle's install.sh") from None
+    remove()
+    for folder in ("", *_FOLDERS):
+        (GADGET / folder).mkdir()
+    attributes = {
+        "idVendor": hex(config.usb.vendor_id),
+        "idProduct": hex(config.usb.product_id),
+        "bcdUSB": "0x0200",
+        "bcdDevice": "0x0100",
+        "max_speed": "high-speed",
+        # The class that makes Windows load a driver for each function.
+        "bDeviceClass": "0xEF",
+        "bDeviceSubClass": "0x02",
+        "bDeviceProtocol": "0x01",
+        "strings/0x409/manufacturer": config.usb.manufacturer,
+        "strings/0x409/product": USB_PRODUCT,
+        "strings/0x409/serialnumber": config.serial,
+        "configs/c.1/bmAttributes": "0xC0",  # self-powered
+        "os_desc/b_vendor_code": "0x46",
+        "os_desc/qw_sign": "MSFT100",
+        "os_desc/use": "1",
+    }
+    for name, value in attributes.items():
+        (GADGET / name).write_text(value, encoding="utf-8")
+    for link, target in zip(_LINKS, _FOLDERS[1:], strict=True):
+        (GADGET / link).symlink_to(GADGET / target)
+    FUNCTIONFS.mkdir(parents=True)
+    options = f"uid={owner.pw_uid},gid={owner.pw_gid},rmode=0700,fmode=0600"
+    _run("mount", "-t", "functionfs", "-o", options, "flimcart", str(FUNCTIONFS))
+    os.chown(GADGET / "UDC", owner.pw_uid, owner.pw_gid)
+
+
+def remove() -> None:
+    if FUNCTIONFS.is_mount():
+        _run("umount", str(FUNCTIONFS))
+    for link in _LINKS:
+        (GADGET / link).unlink(missing_ok=True)
+    for folder in (*(GADGET / name for name in _FOLDERS), GADGET, FUNCTIONFS):
+        with suppress(FileNotFoundError):
+            folder.rmdir()
+
+
+def bind(config: UsbConfig) -> Endpoints:
+    """The host sees the cart from now until this process exits."""
+    if not (FUNCTIONFS / "ep0").exists():
+        raise InputError("the USB gadget is not set up: run `systemctl start flimcart-gadget`")
+    controllers = sorted(path.name for path in _CONTROLLERS.glob("*"))
+    if not controllers:
+        raise InputError("this board has no USB device controller: put its port in peripheral mode")
+    chosen = [name for name in controllers if config.controller in (None, name)]
+    if len(chosen) != 1:
+        raise InputError(f"usb.controller must be one of {', '.join(controllers)}")
+    control = os.open(FUNCTIONFS / "ep0", os.O_RDWR)
+    os.write(control, _descriptors())
+    os.write(control, _strings())
+    threading.Thread(target=_stall_requests, args=(control,), daemon=True).start()
+    (GADGET / "UDC").write_text(chosen[0])
+    port = int((GADGET / "functions" / _FUNCTIONS[1] / "port_num").read_text())
+    return Endpoints(FUNCTIONFS / "ep1", FUNCTIONFS / "ep2", Path(f"/dev/ttyGS{port}"))
+
+
+def _descriptors() -> bytes:
+    def at_speed(packet_bytes: int) -> bytes:
+        interface = struct.pack("<9B", 9, 4, 0, 0, 2, *USB_INTERFACE, 1)
+        bulk = (struct.pack("<4BHB", 7, 5, address, 2, packet_bytes, 0) for address in (0x01, 0x82))
+        return interface + b"".join(bulk)
+
+    def windows(index: int, body: bytes) -> bytes:
+        return struct.pack("<BIHHH", 0, 11 + len(body), 1, index, 1) + body
+
+    name, guid = (f"{text}\0".encode("ascii") for text in ("DeviceInterfaceGUID", _INTERFACE_GUID))
+    # The kernel widens both strings to UTF-16.
+    fields = struct.pack("<IH", 1, len(name)) + name + struct.pack("<I", len(guid)) + guid
+    body = b"".join(
+        (
+            struct.pack("<3I", 3, 3, 2),
+            at_speed(64),
+            at_speed(512),
+            windows(4, struct.pack("<BB8s8s6x", 0, 1, b"WINUSB", b"")),
+            windows(5, struct.pack("<I", 4 + len(fields)) + fields),
+        )
+    )
+    flags = _HAS_FULL_SPEED | _HAS_HIGH_SPEED | _HAS_MS_OS
+    return struct.pack("<3I", _DESCRIPTORS_MAGIC, 12 + len(body), flags) + body
+
+
+def _strings() -> bytes:
+    body = struct.pack("<H", _ENGLISH) + f"{USB_PRODUCT} bulk\0".encode()
+    return struct.pack("<4I", _STRINGS_MAGIC, 16 + len(body), 1, 1) + body
+
+
+def _stall_requests(control: int) -> None:
+    """The interface has no control requests. I/O against a request's direction refuses it."""
+    while True:
+        with suppress(OSError):
+            request_type, *_, event = _EVENT.unpack(os.read(control, _EVENT.size))
+            if event == _SETUP_EVENT and request_type & 0x80:
+                os.read(control, 0)
+            elif event == _SETUP_EVENT:
+                os.write(control, b"")
+
+
+def _run(*command: str) -> None:
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise InputError(f"`{' '.join(command)}` failed: {' '.join(result.stderr.split())}")

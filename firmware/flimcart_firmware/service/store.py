@@ -1,0 +1,88 @@
+"""The calibration and model that the box keeps in its state folder."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from flimcart_kernel import Calibration, InputError, Model, Settings
+from flimcart_protocol.messages import MAX_UPLOAD_BYTES, FileKind, Upload
+
+FILE_NAMES: dict[FileKind, str] = {"calibration": "calibration.flimcal", "model": "model.flimmodel"}
+
+
+class Store:
+    """Either file may be absent, as on a new box. A damaged or unsuitable one stops the start."""
+
+    def __init__(self, folder: Path, channels: int, settings: Settings) -> None:
+        self.calibration: Calibration | None = None
+        self.model: Model | None = None
+        self.sha256: dict[FileKind, str] = {}
+        self.contents: dict[FileKind, bytes] = {}
+        self._folder, self._channels, self._settings = folder, channels, settings
+        self._receiving: tuple[FileKind, int] | None = None
+        self._received = bytearray()
+        if not folder.is_dir():
+            raise InputError(f"state_dir = {str(folder)!r} is not a folder: create it")
+        for kind, name in FILE_NAMES.items():
+            if (path := folder / name).exists():
+                try:
+                    self._verify(kind, path.read_bytes())()
+                except InputError as error:
+                    raise InputError(f"{path}: {error}") from error
+
+    def receive(self, piece: Upload) -> bytes | None:
+        """Returns the file when its last piece is in."""
+        if not 0 < piece.total_bytes <= MAX_UPLOAD_BYTES:
+            raise InputError(f"a file holds 1 byte to {MAX_UPLOAD_BYTES >> 20} MiB")
+        if piece.offset == 0:
+            self._receiving, self._received = (piece.kind, piece.total_bytes), bytearray()
+        if self._receiving != (piece.kind, piece.total_bytes) or piece.offset != len(self._received):
+            raise InputError("the pieces are out of order: upload it again from offset 0")
+        if piece.offset + len(piece.data) > piece.total_bytes:
+            raise InputError("the pieces are longer than total_bytes")
+        self._received += piece.data
+        if len(self._received) < piece.total_bytes:
+            return None
+        content, self._receiving, self._received = bytes(self._received), None, bytearray()
+        return content
+
+    def install(self, kind: FileKind, content: bytes) -> None:
+        """Slow. A kill or a power cut at any moment leaves the old file or the new one, whole."""
+        use = self._verify(kind, content)
+        path = self._folder / FILE_NAMES[kind]
+        partial = path.with_suffix(".partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        use()
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    def _verify(self, kind: FileKind, content: bytes) -> Callable[[], None]:
+        """Raises InputError, or returns the function that puts the file to use."""
+        loaded: Calibration | Model
+        if kind == "model":
+            loaded = Model.from_bytes(content)
+            loaded.require_compatible(self._settings, self._channels)
+        else:
+            loaded = Calibration.from_bytes(content)
+            if len(loaded.detectors) != self._channels:
+                raise InputError(
+                    f"it has {len(loaded.detectors)} detectors, for a box with {self._channels} channels"
+                )
+
+        def use() -> None:
+            setattr(self, kind, loaded)
+            self.contents[kind] = content
+            self.sha256[kind] = hashlib.sha256(content).hexdigest()
+
+        return use

@@ -1,0 +1,1 @@
+"""Finding a cart, and talking to it."""

@@ -1,0 +1,288 @@
+"""The blocking client."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Self, get_args
+
+from flimcart.client.connection import QUICK_S, SLOW_S, Connection
+from flimcart.client.discovery import open_transport
+from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused
+from flimcart.recording.reader import Recording
+from flimcart.recording.recorder import Recorder
+from flimcart.recording.replay import SCHEME, Replay
+from flimcart.stream.device_clock import DeviceClock
+from flimcart.stream.events import Event, Losses
+from flimcart.stream.placement import Point
+from flimcart.video.crop import checked_crop
+from flimcart_protocol import messages
+from flimcart_protocol.messages import Background, Scan, Status, Welcome
+
+_COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
+
+log = logging.getLogger(__name__)
+
+
+def connect(
+    url: str | None = None, *, timeout_s: float = 5.0, queue_size: int = 4096, speed: float | None = None
+) -> "Cart":
+    """Take control of a cart. With no URL, of the one cart on USB. Use the result in a `with` block.
+
+    `replay:FILE` plays a recording, and `replay:` the SDK's sample, at `speed` times real time or `math.inf`.
+    """
+    address = url or "usb:"
+    if address.startswith(SCHEME):
+        return Cart(address, Replay(address, speed))
+    if speed is not None:
+        raise FlimcartError(f"{address} is a live cart, and only replay:FILE has a speed")
+    return Cart(
+        address, Connection(address, lambda serial: open_transport(address, serial), timeout_s, queue_size)
+    )
+
+
+class Cart:
+    """A cart under this program's control. Every method may be called from any thread.
+
+    The lasers stay on only while the application keeps calling `points` or `poll`.
+    """
+
+    def __init__(self, url: str, source: Connection | Replay) -> None:
+        self.url = url
+        self._source, self._stream = source, source.stream
+        self._recorder: Recorder | None = None
+        self._stops = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop any emission, finish any recording, and give up control."""
+        self._stops += 1
+        try:
+            if self._recorder:
+                with contextlib.suppress(FlimcartError):
+                    self.stop_scan()
+                self._recorder.close()
+        finally:
+            self._source.close()
+
+    @property
+    def info(self) -> Welcome:
+        """The cart's description of itself."""
+        return self._stream.info
+
+    @property
+    def status(self) -> Status:
+        """Its latest report."""
+        return self._stream.status
+
+    @property
+    def clock(self) -> DeviceClock:
+        return self._stream.clock
+
+    @property
+    def losses(self) -> Losses:
+        return self._stream.losses
+
+    @property
+    def connected(self) -> bool:
+        return self._source.connected.is_set()
+
+    @property
+    def reconnections(self) -> int:
+        return self._stream.sessions - 1
+
+    @property
+    def recording(self) -> Recording | None:
+        """What is being replayed, or None for a live cart."""
+        return self._source.recording if isinstance(self._source, Replay) else None
+
+    def wait_connected(self, timeout_s: float | None = None) -> bool:
+        """After a lost link the SDK keeps looking for the cart with the same serial number."""
+        return self._source.wait_connected(timeout_s)
+
+    def new_case(self) -> str:
+        """Begin the next patient, and return the case's identifier. It needs a background of its own."""
+        return self._command(messages.NewCase()).case
+
+    def capture_background(self) -> Background:
+        """Fire the lasers for about two seconds, after any warm-up. The probe must be in the air."""
+        with self._stream.inbox.attending():
+            background = self._command(
+                messages.CaptureBackground(), SLOW_S, self._unless_stopped()
+            ).background
+        assert background is not None
+        return background
+
+    def start_scan(self, context: messages.Context = "cavity") -> Scan:
+        """Returns when emission begins. From then on, stay away from `points` or `poll` for under 1.5 s."""
+        if context not in get_args(messages.Context):
+            raise FlimcartError(
+                f"{context!r} is not a scan's context: use surface, specimen, cavity or standard"
+            )
+        check = self._unless_stopped()
+        with self._stream.inbox.attending():
+            if self._records_raw:
+                self._ask_for_waveforms(all_of_them=True)  # again, as the box forgets when a link is lost
+                self._wait_for_copies()  # so that whatever a crash leaves of the scan can be scored again
+            scan = self._command(messages.StartScan(context=context), SLOW_S, check).scan
+        assert scan is not None
+        return scan
+
+    def sample(self, target: messages.Target, control_v: Sequence[float], points: int) -> None:
+        """Fire the lasers at fixed control voltages. `poll` then has the points' `Waveforms`, as scan 0."""
+        command = messages.Sample(target=target, control_v=tuple(map(float, control_v)), points=points)
+        with self._stream.inbox.attending():
+            self._command(command, SLOW_S, self._unless_stopped())
+
+    def stop_scan(self) -> Scan | None:
+        """Stop any emission or warm-up. Returns the latest scan, once its last point has arrived."""
+        self._stops += 1
+        return self._command(messages.Stop()).scan
+
+    def reset_fault(self) -> None:
+        """Clear a latched fault. Raises CartFault if its cause is still there. No laser comes on."""
+        self._command(messages.ResetFault(), SLOW_S)
+
+    def stream_waveforms(self, every: int = 1) -> None:
+        """Have `poll` deliver the raw shots of every n-th point, or of none with 0, until the link ends."""
+        self._stream.waveforms_every = every
+        self._ask_for_waveforms(all_of_them=self._records_raw)
+
+    def record(
+        self,
+        path: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        raw: bool = True,
+        crop: tuple[float, float, float, float] = (0, 0, 1, 1),
+    ) -> Recorder:
+        """Save all that happens from now on. Pass the host's video to the recorder's `add_frame`.
+
+        Without `raw` there are no shots, tables or model: the file replays, but cannot be scored again.
+        `crop` is as for `LiveOverlay`.
+        """
+        if isinstance(self._source, Replay):
+            raise RecordingError(f"{self.url} is already a recording: copy its file")
+        if self._recorder:
+            raise RecordingError(f"already recording to {self._recorder.path}: close that recorder first")
+        checked_crop(crop)
+        self._ask_for_waveforms(all_of_them=raw)
+        try:
+            self._source.recorder = self._recorder = recorder = Recorder(
+                Path(path),
+                replace(self.info, status=self.status),
+                time.monotonic_ns(),
+                self._stream.lost,
+                overwrite=overwrite,
+                raw=raw,
+                crop=crop,
+                before_closing=self._end_recording,
+            )
+        except RecordingError:
+            self._end_recording()
+            raise
+        return recorder
+
+    def upload_model(self, path: str | PathLike[str]) -> None:
+        """Replace the box's model, while it is idle. The box checks the file first."""
+        self._upload("model", Path(path))
+
+    def upload_calibration(self, path: str | PathLike[str]) -> None:
+        """Replace the box's calibration, while it is idle. The case then needs a new background."""
+        self._upload("calibration", Path(path))
+
+    def poll(self, timeout_s: float = 0.0) -> list[Event]:
+        """Every event since the last call, in order, waiting up to `timeout_s` for the first."""
+        return self._source.take(timeout_s)
+
+    def points(self) -> Iterator[Point]:
+        """The latest scan's points until it ends, passing over all other events.
+
+        If a fault or a lost link ended it, CartFault or LinkLost follows the last point.
+        """
+        if isinstance(self._source, Replay):
+            self._source.cue_first_scan()
+        while True:
+            scanning = self._stream.scanning
+            events = self._source.take(0.1 if scanning else 0.0, limit=1)
+            if events and isinstance(events[0], Point):
+                yield events[0]
+            elif not events and not scanning:
+                break
+        if error := self._stream.scan_error:
+            raise error
+
+    def _upload(self, kind: messages.FileKind, path: Path) -> None:
+        try:
+            with path.open("rb") as file:
+                content = file.read(messages.MAX_UPLOAD_BYTES + 1)
+        except OSError as error:
+            raise FlimcartError(f"{path}: {error.strerror}") from error
+        if not 0 < len(content) <= messages.MAX_UPLOAD_BYTES:
+            raise FlimcartError(
+                f"{path}: a {kind} file holds 1 byte to {messages.MAX_UPLOAD_BYTES >> 20} MiB"
+            )
+        try:
+            for offset in range(0, len(content), messages.CHUNK_BYTES):
+                data = content[offset : offset + messages.CHUNK_BYTES]
+                self._command(
+                    messages.Upload(kind=kind, total_bytes=len(content), offset=offset, data=data), SLOW_S
+                )
+        except Refused as error:
+            raise Refused(error.code, f"{path}: {error}") from None
+
+    def _unless_stopped(self) -> Callable[[], None]:
+        """A command that fires may wait here on the host, where a later stop would overtake it."""
+        stops = self._stops
+
+        def check() -> None:
+            if self._stops != stops:
+                raise Refused("interrupted", "it was stopped before it began: start it again")
+
+        return check
+
+    def _command(
+        self, command: messages.Command, timeout_s: float = QUICK_S, check: Callable[[], None] = lambda: None
+    ) -> Status:
+        reply = self._source.request(command, timeout_s, check)
+        status = reply.status or self.status
+        if reply.error == "fault" and status.fault:
+            raise CartFault(status.fault.cause, status.fault.detail)
+        if reply.error:
+            raise Refused(reply.error, reply.detail)
+        return status
+
+    @property
+    def _records_raw(self) -> bool:
+        return bool(self._recorder and self._recorder.active and self._recorder.raw)
+
+    def _ask_for_waveforms(self, *, all_of_them: bool) -> None:
+        self._command(messages.StreamWaveforms(every=1 if all_of_them else self._stream.waveforms_every))
+
+    def _wait_for_copies(self) -> None:
+        deadline_s, recorder = time.monotonic() + _COPY_S, self._recorder
+        while (
+            recorder
+            and self.connected
+            and recorder.files.missing(self.status)
+            and time.monotonic() < deadline_s
+        ):
+            time.sleep(0.01)
+
+    def _end_recording(self) -> None:
+        self._wait_for_copies()
+        recorder, self._recorder = self._recorder, None
+        if recorder and recorder.files.missing(self.status):
+            log.warning(
+                "%s: the box's files could not all be copied, which may rule out rescoring", recorder.path
+            )
+        with contextlib.suppress(FlimcartError):
+            self._ask_for_waveforms(all_of_them=False)

@@ -1,0 +1,135 @@
+"""The thread that reads a live cart, and finds it again after a lost link."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from flimcart.client.link import Link
+from flimcart.client.transports import Transport
+from flimcart.errors import CartAbsent, FlimcartError, LinkLost
+from flimcart.recording.layout import LinkDown
+from flimcart.recording.recorder import Recorder
+from flimcart.stream.events import Event, EventStream, Reconnected
+from flimcart_protocol.messages import Command, Goodbye, Message, Reply
+
+QUICK_S = 5.0
+SLOW_S = 660.0  # past the longest warm-up that a box can be set to; a dead link is noticed within a second
+
+_RECONNECT_PERIOD_S = 0.5
+
+
+class Connection:
+    """`opener` gives a transport to the cart with that serial number, or to any with None."""
+
+    def __init__(
+        self, url: str, opener: Callable[[str | None], Transport], timeout_s: float, queue_size: int
+    ) -> None:
+        self.stream = EventStream(queue_size)
+        self.connected = threading.Event()
+        self.recorder: Recorder | None = None
+        self._url, self._open = url, opener
+        self._closing = threading.Event()
+        self._attach(None, timeout_s)
+        self._reader = threading.Thread(target=self._read, name="flimcart", daemon=True)
+        self._reader.start()
+
+    def request(self, command: Command, timeout_s: float, check: Callable[[], None] = lambda: None) -> Reply:
+        # A box that has just started is still asking its lasers how they are. It bounds that itself.
+        while timeout_s == SLOW_S and self.connected.is_set() and self.stream.status.state == "self_check":
+            check()
+            time.sleep(0.02)
+        if not self.connected.is_set():
+            fix = "connect again" if self._closing.is_set() else "check the cable, then call wait_connected()"
+            raise LinkLost(f"not connected to {self._url}: {fix}")
+        self._record(command, time.monotonic_ns())
+        return self._link.request(command, timeout_s, check)
+
+    def take(self, timeout_s: float, limit: int | None = None) -> list[Event]:
+        return self.stream.inbox.take(timeout_s, limit)
+
+    def wait_connected(self, timeout_s: float | None) -> bool:
+        return self.connected.wait(timeout_s)
+
+    def close(self) -> None:
+        if not self._closing.is_set():
+            with contextlib.suppress(FlimcartError):  # a cart that cannot hear this stops by itself
+                self.request(Goodbye(), QUICK_S)
+            self._closing.set()
+            self._reader.join()
+
+    def _attach(self, serial: str | None, timeout_s: float) -> None:
+        link = Link(self._open(serial), self.stream.inbox.idle_ms, self.stream.lost)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(link.close)
+            try:
+                welcome = link.greet(self._url, timeout_s)
+            except OSError as error:
+                raise CartAbsent(f"{self._url} does not take data ({error}): check the cable") from error
+            if serial not in (None, welcome.serial):
+                raise CartAbsent(f"{self._url} is now cart {welcome.serial}, not {serial}")
+            on_failure.pop_all()
+        self._link, self.stream.waveforms_every = link, 0
+        self._handle(welcome, time.monotonic_ns())
+        self.connected.set()
+
+    def _read(self) -> None:
+        try:
+            self._stay_connected()
+        except BaseException as error:  # or `points` would wait for ever on a thread that has died
+            self.stream.scan_error = LinkLost(f"the SDK's reading thread failed ({error!r}): connect again")
+            raise
+        finally:
+            self.connected.clear()
+            self.stream.scanning = False
+            with contextlib.suppress(OSError):
+                self._link.close()
+
+    def _stay_connected(self) -> None:
+        while True:
+            reason = self._serve()
+            self.connected.clear()
+            with contextlib.suppress(OSError):
+                self._link.close()
+            now_ns = time.monotonic_ns()
+            if self._closing.is_set():
+                return self.stream.release_points(now_ns, flush=True)
+            self._record(LinkDown(reason=reason), now_ns)
+            error = LinkLost(
+                f"lost {self._url} during the scan ({reason}), so its lasers are off: "
+                "check the cable, then call wait_connected() and reset_fault()"
+            )
+            self.stream.disconnect(reason, error, now_ns)
+            if not self._reconnect():
+                return None
+            self.stream.inbox.put(Reconnected())
+
+    def _serve(self) -> str:
+        try:
+            while not self._closing.is_set():
+                for message, received_ns in self._link.receive():
+                    self._handle(message, received_ns)
+                self.stream.release_points(time.monotonic_ns())
+                if (recorder := self.recorder) and recorder.active:
+                    for fetch in recorder.files.requests(self.stream.status):
+                        self._link.send(fetch)
+        except OSError as error:
+            return str(error)
+        return "closed"
+
+    def _reconnect(self) -> bool:
+        while not self._closing.wait(_RECONNECT_PERIOD_S):
+            with contextlib.suppress(FlimcartError, OSError):
+                self._attach(self.stream.info.serial, 1.0)
+                return True
+        return False
+
+    def _handle(self, message: Message, received_ns: int) -> None:
+        self._record(message, received_ns)
+        self.stream.handle(message, received_ns)
+        if isinstance(message, Reply):  # last, so that the caller wakes to a status that is up to date
+            self._link.answer(message)
+
+    def _record(self, message: Message, host_ns: int) -> None:
+        if recorder := self.recorder:
+            recorder.add_message(message, host_ns)

@@ -1,0 +1,128 @@
+"""The byte pipes to a cart: a serial port, the bulk USB interface, or an emulator's socket."""
+
+import errno
+import select
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import serial
+import usb.core
+import usb.util
+
+from flimcart.errors import AccessDenied, CartAbsent, CartBusy, FlimcartError
+from flimcart_protocol.framing import end_usb_transfer
+from flimcart_protocol.usb_identity import USB_INTERFACE
+
+READ_TIMEOUT_S = 0.05
+_WRITE_TIMEOUT_S = 1.0
+_BULK_READ_BYTES = 16384  # a multiple of every packet size, or a read can overflow
+
+DENIED_FIX = (
+    "on Linux, install the udev rule in docs/integrator.md and join the dialout group; "
+    "on Windows, close the program that has it open"
+)
+
+
+class Transport(Protocol):
+    """`read` and `write` raise OSError once the cart is gone."""
+
+    def read(self) -> bytes:
+        """Whatever has arrived, or nothing after READ_TIMEOUT_S."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def _opening(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _explain(name, error) from error
+
+
+def _explain(name: str, error: OSError) -> FlimcartError:
+    if error.errno in (errno.EBUSY, errno.EAGAIN):
+        return CartBusy(f"{name} is open in another program: close that program")
+    # On Windows pyserial gives no errno, only the text of the error underneath.
+    if error.errno in (errno.EACCES, errno.EPERM) or "PermissionError" in str(error):
+        return AccessDenied(f"no permission to open {name}: {DENIED_FIX}")
+    return CartAbsent(f"no cart at {name} ({error.strerror or error}): check the cable and the address")
+
+
+class SerialTransport:
+    def __init__(self, port: str) -> None:
+        with _opening(port):
+            # Without the lock, two readers would each get half of the bytes.
+            self._port = serial.Serial(
+                port, 115200, timeout=READ_TIMEOUT_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
+            )
+
+    def read(self) -> bytes:
+        first: bytes = self._port.read(1)
+        return first and first + self._port.read(self._port.in_waiting)
+
+    def write(self, data: bytes) -> None:
+        self._port.write(data)
+
+    def close(self) -> None:
+        self._port.close()
+
+
+class SocketTransport:
+    def __init__(self, host: str, port: int) -> None:
+        with _opening(f"{host}:{port}"):
+            self._socket = socket.create_connection((host, port), _WRITE_TIMEOUT_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+    def read(self) -> bytes:
+        if not select.select([self._socket], [], [], READ_TIMEOUT_S)[0]:
+            return b""
+        if not (data := self._socket.recv(65536)):
+            raise ConnectionResetError("the other end hung up")
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def cart_interface(device: Any) -> Any | None:
+    """The cart's bulk interface in a pyusb device's descriptors, which need no permission to read."""
+    for configuration in device:
+        for found in configuration:
+            if (found.bInterfaceClass, found.bInterfaceSubClass, found.bInterfaceProtocol) == USB_INTERFACE:
+                return found
+    return None
+
+
+class BulkTransport:
+    def __init__(self, device: Any, name: str) -> None:
+        self._device = device
+        interface: Any = cart_interface(device)
+        # No set_configuration(): it fails while the host's serial driver holds the other interface.
+        with _opening(name):
+            try:
+                usb.util.claim_interface(device, interface)
+            except OSError:
+                self.close()
+                raise
+        by_direction = {usb.util.endpoint_direction(end.bEndpointAddress): end for end in interface}
+        self._in, self._out = by_direction[usb.util.ENDPOINT_IN], by_direction[usb.util.ENDPOINT_OUT]
+
+    def read(self) -> bytes:
+        try:
+            return bytes(self._in.read(_BULK_READ_BYTES, round(READ_TIMEOUT_S * 1000)))
+        except usb.core.USBTimeoutError:
+            return b""
+
+    def write(self, data: bytes) -> None:
+        self._out.write(end_usb_transfer(data), round(_WRITE_TIMEOUT_S * 1000))
+
+    def close(self) -> None:
+        usb.util.dispose_resources(self._device)

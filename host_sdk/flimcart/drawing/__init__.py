@@ -1,0 +1,1 @@
+"""Painting the map and its captions."""

@@ -1,0 +1,1 @@
+"""A scan's points in tissue coordinates, and the regions among them."""

@@ -1,0 +1,147 @@
+"""From the box's messages to the application's events. A live cart and a replay both go through here."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from flimcart.errors import CartFault, FlimcartError
+from flimcart.stream.device_clock import DeviceClock
+from flimcart.stream.inbox import Inbox
+from flimcart.stream.placement import Placement, Point
+from flimcart_protocol.messages import (
+    Beam,
+    Blinks,
+    Measurement,
+    Message,
+    Pong,
+    Reply,
+    Scan,
+    Status,
+    Waveforms,
+    Welcome,
+)
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reconnected:
+    """The same cart is back. No scan is running, and a fault may be waiting to be reset."""
+
+
+Event = Point | Beam | Blinks | Scan | Status | Waveforms | Disconnected | Reconnected
+
+
+@dataclass(frozen=True)
+class Losses:
+    """What did not reach the application since `connect`. The box's own counts are in `Status.counters`."""
+
+    points_lost: int  # measured, but never arrived
+    points_dropped: int  # arrived, but not taken before the queue filled or the next scan began
+    other_events_dropped: int
+    messages_missing: int
+    frames_damaged: int
+
+
+class EventStream:
+    """One thread feeds it, and tells it the time. Any thread may read its attributes and its inbox."""
+
+    info: Welcome
+    status: Status
+    clock: DeviceClock
+
+    def __init__(self, queue_size: int) -> None:
+        self.inbox: Inbox[Event] = Inbox(queue_size)
+        self.lost: Counter[str] = Counter()
+        self.sessions = 0
+        self.waveforms_every = 0  # as the application asked; a recorder has the box send them all
+        self.scanning = False
+        self.scan_error: FlimcartError | None = None
+        self.next_index = 0
+        self._scan: Scan | None = None  # the latest to have begun
+        self._tail_counted = False
+
+    @property
+    def losses(self) -> Losses:
+        dropped = self.inbox.dropped.copy()
+        points = dropped.pop(Point, 0)
+        return Losses(
+            self.lost["points"], points, dropped.total(), self.lost["missing"], self.lost["damaged"]
+        )
+
+    def handle(self, message: Message, received_ns: int) -> None:
+        match message:
+            case Measurement():
+                self.lost["points"] += max(0, message.index - self.next_index)
+                self.next_index = message.index + 1
+                self._placement.add_measurement(message, received_ns)
+            case Beam():
+                self._placement.add_beam(message)
+                self.inbox.put(message)
+            case Pong():
+                self.clock.update(message, received_ns)
+            case Reply(status=Status() as status):
+                self._follow(status, received_ns)
+            case Status():
+                self._follow(message, received_ns)
+                self.inbox.put(message)
+            case Waveforms():
+                every = self.waveforms_every if message.scan else 1  # scan 0 is a sample that was asked for
+                if every > 0 and message.index % every == 0:
+                    self.inbox.put(message)
+            case Blinks():
+                self.inbox.put(message)
+            case Welcome():
+                self._begin_session(message)
+
+    def release_points(self, now_ns: int, *, flush: bool = False) -> None:
+        """Call after each batch of messages."""
+        flush = flush or not self.status.video
+        for measurement, received_ns, position in self._placement.take(now_ns, flush=flush):
+            host_ns = self.clock.host_ns(measurement.device_ns)
+            self.inbox.put(
+                Point(**vars(measurement), position=position, host_ns=host_ns, received_host_ns=received_ns)
+            )
+
+    def disconnect(self, reason: str, scan_error: FlimcartError, now_ns: int) -> None:
+        self.release_points(now_ns, flush=True)
+        if self.scanning:
+            self.scan_error, self.scanning = scan_error, False
+        self.inbox.put(Disconnected(reason))
+
+    def _begin_session(self, welcome: Welcome) -> None:
+        self.clock = DeviceClock()  # the box may have restarted
+        self._placement = Placement()
+        self.info, self.status = welcome, welcome.status
+        self._count_lost_tail(welcome.status.scan)
+        self.sessions += 1
+
+    def _follow(self, status: Status, received_ns: int) -> None:
+        """Every status repeats the scan, so a lost message cannot hide its start or end."""
+        self.status, scan = status, status.scan
+        if scan is None:
+            return
+        if scan.end is None and not same_scan(scan, self._scan):
+            started_ns = scan.started_device_ns
+            self.inbox.discard(lambda event: isinstance(event, Point) and event.device_ns < started_ns)
+            self._scan, self.scan_error, self.scanning = scan, None, True
+            self._tail_counted = False
+            self.inbox.put(scan)
+        elif scan.end is not None and self.scanning:
+            self.release_points(received_ns, flush=True)
+            self._count_lost_tail(scan)
+            if scan.end == "fault" and status.fault:
+                self.scan_error = CartFault(status.fault.cause, status.fault.detail)
+            self.inbox.put(scan)
+            self.scanning = False
+
+    def _count_lost_tail(self, scan: Scan | None) -> None:
+        if scan and same_scan(scan, self._scan) and not self._tail_counted:
+            self.lost["points"] += max(0, scan.points - self.next_index)
+        self.next_index, self._tail_counted = 0, True
+
+
+def same_scan(scan: Scan | None, other: Scan | None) -> bool:
+    return scan is not None and other is not None and (scan.case, scan.number) == (other.case, other.number)

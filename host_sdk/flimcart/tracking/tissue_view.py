@@ -1,0 +1,135 @@
+"""Which tissue each pixel of one frame shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Positions = NDArray[np.float64]
+
+TISSUE_UNITS_PER_HEIGHT = 720  # so a tissue unit is a pixel of the first frame, at 720p
+KNOWN_MARGIN = 0.15  # how far outside the frame a position is still given, in frame heights
+NODE_STEP_PX = 16
+
+
+@dataclass(frozen=True)
+class TissueView:
+    """A smooth map between a frame's pixels and tissue coordinates, which stay with the tissue.
+
+    `nodes` (rows, columns, 2) holds the tissue coordinates at a regular grid that spans the frame from edge
+    to edge. `size` is the frame's width and height.
+    """
+
+    nodes: Positions
+    size: tuple[int, int]
+
+    @classmethod
+    def still(cls, size: tuple[int, int]) -> "TissueView":
+        """The view of tissue that does not move."""
+        corners = np.array([[(0, 0), (1, 0)], [(0, 1), (1, 1)]]) * size
+        return cls(corners * (TISSUE_UNITS_PER_HEIGHT / size[1]) - 0.5, size)
+
+    def tissue_at(self, xy_px: ArrayLike) -> Positions:
+        """Tissue coordinates of pixels, (..., 2)."""
+        return sample_grid(self.nodes, (np.asarray(xy_px, np.float64) + 0.5) / self.size)
+
+    def pixels_of(self, tissue_xy: ArrayLike) -> Positions:
+        """Pixels of tissue coordinates, (n, 2). NaN for tissue that is far out of view."""
+        pixels, error = self.solve(tissue_xy)
+        margin = KNOWN_MARGIN * self.size[1]
+        known = (error < 3) & ((pixels > -margin) & (pixels < np.add(self.size, margin))).all(axis=1)
+        return np.where(known[:, None], pixels, np.nan)
+
+    def solve(self, tissue_xy: ArrayLike) -> tuple[Positions, Positions]:
+        """The best pixel for each tissue coordinate, however far out of view, and by how much it misses."""
+        target = np.asarray(tissue_xy, np.float64).reshape(-1, 2)
+        origin, axes = fit_plane(self.nodes)
+        to_frame = np.linalg.pinv(axes)
+        position = (target - origin) @ to_frame
+        error = np.full(len(target), np.inf)
+        active = np.flatnonzero((np.abs(position - 0.5) < 1.5).all(axis=1))
+        # Short steps follow the plane's slope, not the local one, so they cross folds without diverging.
+        for gain in (1.0,) * 4 + (0.6,) * 12 + (0.3,) * 24:
+            miss = target[active] - sample_grid(self.nodes, position[active])
+            position[active] += gain * miss @ to_frame
+            error[active] = np.hypot(*miss.T)
+            active = active[error[active] > 0.01]
+            if not active.size:
+                break
+        return position * self.size - 0.5, error
+
+
+def grid_positions(rows: int, columns: int) -> Positions:
+    """Each node's place in the frame, from 0 to 1, (rows, columns, 2)."""
+    return np.stack(np.meshgrid(np.linspace(0, 1, columns), np.linspace(0, 1, rows)), axis=-1)
+
+
+def fit_plane(nodes: Positions) -> tuple[Positions, Positions]:
+    """The least-squares `origin, axes` for which nodes ≈ origin + grid_positions @ axes."""
+    rows, columns = nodes.shape[:2]
+    plane = _plane_fitter(rows, columns) @ nodes.reshape(-1, 2)
+    return plane[0], plane[1:]
+
+
+@cache
+def _plane_fitter(rows: int, columns: int) -> Positions:
+    terms = np.insert(grid_positions(rows, columns).reshape(-1, 2), 0, 1, axis=1)
+    return np.asarray(np.linalg.pinv(terms), np.float64)
+
+
+def sample_grid(nodes: Positions, positions: Positions) -> Positions:
+    """Interpolate `nodes` at positions from 0 to 1. Beyond the edge, carry on at the grid's mean slope."""
+    rows, columns = nodes.shape[:2]
+    inside = np.fmin(np.fmax(positions, 0), 1)  # these also turn NaN into a valid index
+    x, y = inside[..., 0] * (columns - 1), inside[..., 1] * (rows - 1)
+    left, top = np.minimum(x.astype(int), columns - 2), np.minimum(y.astype(int), rows - 2)
+    flat = np.ascontiguousarray(nodes).view(np.complex128).ravel()  # one look-up fetches x and y
+    corner = top * columns + left
+    x, y = x - left, y - top
+    upper = flat[corner] * (1 - x) + flat[corner + 1] * x
+    lower = flat[corner + columns] * (1 - x) + flat[corner + columns + 1] * x
+    value = upper * (1 - y) + lower * y
+    result = np.stack([value.real, value.imag], axis=-1)
+    beyond = positions - inside
+    return result + beyond @ fit_plane(nodes)[1] if beyond.any() else result
+
+
+def resample_grid(nodes: Positions, x: Positions, y: Positions) -> Positions:
+    """`sample_grid` at every pairing of these x and y, (len(y), len(x), 2), for a fraction of its cost.
+
+    Beyond the edge, it carries on at the slope of the last cell.
+    """
+    rows, columns = nodes.shape[:2]
+    down = (_interpolator(y, rows) @ nodes.reshape(rows, -1)).reshape(len(y), columns, 2)
+    return _interpolator(x, columns) @ down
+
+
+def _interpolator(positions: Positions, count: int) -> Positions:
+    scaled = positions * (count - 1)
+    before, each = np.clip(scaled.astype(int), 0, count - 2), np.arange(len(positions))
+    matrix = np.zeros((len(positions), count))
+    matrix[each, before], matrix[each, before + 1] = before + 1 - scaled, scaled - before
+    return matrix
+
+
+class PixelMap:
+    """A smooth function of pixel position, evaluated on a coarse grid and enlarged for `cv2.remap`.
+
+    The function takes the grid's x and y, and returns (len(y), len(x), 2).
+    """
+
+    def __init__(self, function: Callable[[Positions, Positions], Positions], size: tuple[int, int]) -> None:
+        # One node beyond each edge, because cv2.resize does not extrapolate.
+        x, y = ((np.arange(-1, extent // NODE_STEP_PX + 2) + 0.5) * NODE_STEP_PX - 0.5 for extent in size)
+        self.nodes = function(x, y).astype(np.float32)
+
+    def window(self, left: int, top: int, width: int, height: int) -> NDArray[np.float32]:
+        """The function at each pixel of a window whose corner is a multiple of NODE_STEP_PX."""
+        step = NODE_STEP_PX
+        rows = slice(top // step, (top + height - 1) // step + 3)
+        columns = slice(left // step, (left + width - 1) // step + 3)
+        dense = np.asarray(cv2.resize(self.nodes[rows, columns], None, fx=step, fy=step), np.float32)
+        return dense[step : step + height, step : step + width]

@@ -1,0 +1,43 @@
+"""The host's video: always the newest frame, stamped on arrival."""
+
+import os
+from collections.abc import Iterator
+from typing import Self
+
+from flimcart.recording.replay import SCHEME
+from flimcart.video.capture_feed import CaptureFeed
+from flimcart.video.host_frame import HostFrame
+from flimcart.video.replay_feed import ReplayFeed
+
+
+class VideoSource:
+    """A camera's number or device, a stream's URL, or a file, which plays in a loop at its own rate.
+
+    A source that fails is reopened. `replay:FILE` is the video of the recording that `connect` is playing.
+    """
+
+    def __init__(self, source: int | str | os.PathLike[str]) -> None:
+        self.name = str(source)
+        self._feed = ReplayFeed(self.name) if self.name.startswith(SCHEME) else CaptureFeed(source)
+
+    @property
+    def dropped(self) -> int:
+        """Frames that the application was too slow to take."""
+        return self._feed.dropped
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[HostFrame]:
+        """Frames until the source is closed or a replay ends. Raises FlimcartError if they stop coming."""
+        return iter(self._feed)
+
+    def read(self, timeout_s: float) -> HostFrame | None:
+        """The newest frame not yet taken, or None if none comes in time."""
+        return self._feed.read(timeout_s)
+
+    def close(self) -> None:
+        self._feed.close()

@@ -1,0 +1,306 @@
+"""Every message on the wire. docs/protocol.md gives their order and meaning.
+
+`device_ns` is the box's monotonic clock and `host_ns` the host's `time.monotonic_ns()`. They never mix.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+State = Literal["self_check", "ready", "warm_up", "background", "scanning", "fault", "reset", "shutdown"]
+Context = Literal["surface", "specimen", "cavity", "standard"]  # the last is a dye, not a patient
+Target = Literal["air", "standard"]
+Label = Literal["healthy", "cancer"]
+FileKind = Literal["model", "calibration"]
+
+SHOTS_PER_POINT = 4
+MAX_UPLOAD_BYTES = 16 << 20
+CHUNK_BYTES = 32 << 10
+MAX_PADDING_BYTES = 4096
+MAX_SAMPLE_POINTS = 240
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Message:
+    """Each subclass is a frozen dataclass with keyword-only fields."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+# From the host
+
+
+class Command(Message):
+    """Sent again until the `Reply` with this `request` arrives. The box carries it out once."""
+
+    request: int = 0
+
+
+class Hello(Command):
+    """Asks for control of the cart. Answered by `Welcome`, or by a `Reply` that refuses."""
+
+
+class Goodbye(Command):
+    """Stops any emission and gives up control."""
+
+
+class NewCase(Command):
+    """Drops the last patient's background and numbers scans from 1 again."""
+
+
+class CaptureBackground(Command):
+    """Fires the lasers with the probe in the air. Answered when the cart is ready to scan."""
+
+
+class StartScan(Command):
+    """Answered when emission begins."""
+
+    context: Context
+
+
+class Sample(Command):
+    """Fires the lasers at fixed gains, with or without a calibration. Answered after its `Waveforms`."""
+
+    target: Target
+    control_v: tuple[float, ...]
+    points: int
+
+
+class Stop(Command):
+    """Ends a warm-up, background or scan. Answered after the scan's last point."""
+
+
+class ResetFault(Command):
+    """Answered when the self-check has passed or failed again."""
+
+
+class StreamWaveforms(Command):
+    """Asks for the raw shots of every n-th point, or of none with 0."""
+
+    every: int
+
+
+class Upload(Command):
+    """One piece of a file, in order. The last piece is answered once the file is checked and in use."""
+
+    kind: FileKind
+    total_bytes: int
+    offset: int
+    data: bytes
+
+
+class Heartbeat(Message):
+    """Echoes a `Token`. `idle_ms` is how long ago the application last asked for points."""
+
+    token: int
+    idle_ms: int
+
+
+class Ping(Message):
+    """Up to MAX_PADDING_BYTES of `padding` come back, so that a host can test transfers of any size."""
+
+    host_ns: int
+    padding: bytes | None = None
+
+
+class Fetch(Message):
+    """Asks for part of a file that `Status` names by its SHA-256. Ask again if no `Piece` comes."""
+
+    sha256: str
+    offset: int
+    length: int  # up to CHUNK_BYTES
+
+
+# From the box
+
+
+class Piece(Message):
+    """`total_bytes` is 0 if the box no longer has that file."""
+
+    sha256: str
+    total_bytes: int
+    offset: int
+    data: bytes
+
+
+class Token(Message):
+    token: int
+
+
+class Pong(Message):
+    host_ns: int
+    received_device_ns: int
+    sent_device_ns: int
+    padding: bytes | None = None
+
+
+class Fault(Message):
+    cause: str
+    detail: str
+    device_ns: int
+
+
+class Reflection(Message):
+    """Takes the place of the tables' own values, for each point that has `reflection_measured`."""
+
+    delay_q8: tuple[int, ...]
+    gain_q30: tuple[int, ...]
+
+
+class Background(Message):
+    """What the background capture measured of the probe."""
+
+    pulse_ns: float
+    fibre_length_m: float
+    control_v: tuple[float, ...]
+    shots_sha256: str  # of its raw shots: little-endian int16, [channel, shot, sample]
+    tables_sha256: str  # of the kernel's tables, as they are before the reflection is measured
+    reflection: Reflection | None = None
+
+
+class Scan(Message):
+    """The latest scan. `end` is None until its last point has been sent, and then the reason."""
+
+    case: str
+    number: int
+    context: Context
+    started_device_ns: int
+    points: int
+    end: str | None
+
+
+class Counters(Message):
+    """Totals since the firmware started."""
+
+    shots: int = 0
+    shots_unused: int = 0  # left over at the end of an emission, or cut off by a gap
+    missed_triggers: int = 0
+    overruns: int = 0
+    points: int = 0
+    frames: int = 0
+    frames_dropped: int = 0
+    messages_dropped: int = 0  # the host did not read them in time
+    damaged_input: int = 0
+
+
+class Status(Message):
+    """Sent four times a second, on each change of state, and inside every `Reply`."""
+
+    device_ns: int
+    state: State
+    emitting: bool
+    fault: Fault | None
+    simulated: bool
+    case: str
+    background: Background | None
+    scan: Scan | None
+    calibration_sha256: str | None
+    model_sha256: str | None
+    no_calls: str | None  # why points get lifetimes only
+    control_v: tuple[float, ...]
+    gains: tuple[float, ...]
+    video: bool  # frames are arriving at the tap
+    video_delay_ns: int | None
+    processing_us_mean: float  # per point, since the last periodic status
+    processing_us_max: float
+    counters: Counters
+    simulated_input: bool = False  # the pulses themselves are, so a simulated model may call them
+    last_shot_device_ns: int | None = None  # of the latest pulse that the digitizer saw
+
+
+class Welcome(Message):
+    """The cart describes itself."""
+
+    request: int
+    serial: str
+    firmware_version: str
+    simd: str
+    channels: int
+    shot_rate_hz: float
+    sample_ns: float
+    record_samples: int
+    volts_per_count: float
+    status: Status
+    real_laser: bool = True  # it may be, even when the stream is marked simulated
+
+
+class Reply(Message):
+    """`error` is None when the command was carried out."""
+
+    request: int
+    error: str | None
+    detail: str
+    status: Status | None
+
+
+class Measurement(Message):
+    """One point: four shots through the kernel. `device_ns` is the middle of the four.
+
+    `status` is "ok", or the reason why the point has no call. Tuples have one value a channel.
+    """
+
+    scan: int
+    index: int
+    device_ns: int
+    simulated: bool
+    status: str
+    label: Label | None
+    score: float | None  # above 0 is cancer
+    lifetimes_ns: tuple[float, ...]  # NaN where there is none
+    intensities: tuple[float, ...]
+    snr_db: tuple[float, ...]
+    control_v: tuple[float, ...]
+    reflection_measured: bool  # False for a case's first points, which assume the usual reflection
+
+
+class Waveforms(Message):
+    """The raw shots of one point, as the kernel got them."""
+
+    scan: int
+    index: int
+    control_v: tuple[float, ...]
+    counts: bytes
+
+    @property
+    def shots(self) -> NDArray[np.int16]:
+        """ADC counts, [channel, shot, sample]."""
+        return np.frombuffer(self.counts, "<i2").reshape(len(self.control_v), SHOTS_PER_POINT, -1)
+
+
+class Beam(Message):
+    """The aiming beam in one video frame. `x` and `y` run from 0 to 1 between the frame's edges.
+
+    They are None where no beam was seen. `device_ns` is when the camera saw the scene: the frame's
+    arrival less `video_delay_ns`. While that delay is None it is the arrival, and places no point.
+    """
+
+    device_ns: int
+    video_delay_ns: int | None
+    x: float | None
+    y: float | None
+
+
+class Blinks(Message):
+    """Every switch of the aiming laser from the start of a blink pattern to `until_device_ns`."""
+
+    edges_device_ns: tuple[int, ...]
+    lit: tuple[bool, ...]  # after each edge
+    until_device_ns: int
+
+
+COMMANDS = (
+    Hello,
+    Goodbye,
+    NewCase,
+    CaptureBackground,
+    StartScan,
+    Sample,
+    Stop,
+    ResetFault,
+    StreamWaveforms,
+    Upload,
+)
+REPORTS = (Welcome, Reply, Token, Pong, Piece, Status, Measurement, Waveforms, Beam, Blinks)

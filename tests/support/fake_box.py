@@ -1,0 +1,245 @@
+"""The real processing loop on a fake clock, with the emulator's optics and a host that speaks raw frames."""
+
+import dataclasses
+import functools
+from concurrent.futures import Executor, Future
+
+import numpy as np
+
+from flimcart_firmware import drivers
+from flimcart_firmware.box import Box
+from flimcart_firmware.config import BoxConfig
+from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.link.host_port import HostPort
+from flimcart_firmware.measuring.case import learn_background
+from flimcart_firmware.service.store import FILE_NAMES
+from flimcart_kernel import Settings
+from flimcart_protocol import codec, messages
+from flimcart_protocol.framing import Deframer, Frame
+from flimcart_tools.demo_model import DEMO_MODEL_PATH
+from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
+from flimcart_tools.emulator.devices.laser_shots import LaserShots
+from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.emulator.scene import Scene
+from flimcart_tools.simulation.detectors import parametric_calibration
+from flimcart_tools.simulation.pulses import Optics, PulseSimulator
+
+MS = 1_000_000
+CALIBRATION = parametric_calibration()
+
+
+@functools.cache
+def _scene():
+    return Scene(Scenario(camera=False))
+
+
+@functools.cache
+def _background(calibration):
+    pulses = PulseSimulator(calibration, Optics(), 1)
+    control_v = tuple(detector.control_v_for(100) for detector in calibration.detectors)
+    return learn_background(
+        pulses.fire(4, 0, control_v, 480), control_v, pulses.sampling, calibration, Settings()
+    )
+
+
+class AtOnce(Executor):
+    def submit(self, work, *arguments):
+        future = Future()
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class Digitizer(drivers.Digitizer):
+    simulated, shot_rate_hz = True, 480.0
+
+    def __init__(self, cart, pulses, channels):
+        self.cart, self.sampling, self.channels = cart, pulses.sampling, channels
+        self.latency_ns, self.error = MS, None
+
+    def read(self, timeout_s):
+        if self.error:
+            self.cart.now_ns += 10 * MS
+            raise drivers.DriverError(self.error)
+        cart, due_ns = self.cart, self.cart.shots.next_due_ns()
+        wait_ns = round(timeout_s * 1e9)
+        if due_ns is not None:
+            wait_ns = min(wait_ns, due_ns + self.latency_ns - cart.now_ns)
+        cart.now_ns += max(wait_ns, 0) + 50_000
+        cart.circuit.advance(cart.now_ns)
+        taken = cart.shots.take(cart.now_ns - self.latency_ns)
+        return taken and drivers.Shots(np.array(taken[0]), taken[1])
+
+
+class GainDac(drivers.GainDac):
+    settle_s = 0.0014
+
+    def __init__(self, cart, channels):
+        self.cart, self.channels, self.writes_ns, self.delay_ns = cart, channels, [], 0
+
+    def set(self, control_v):
+        self.cart.now_ns += self.delay_ns
+        self.writes_ns.append(self.cart.now_ns)
+        self.cart.shots.set_control_v(self.cart.now_ns, tuple(control_v))
+        return tuple(control_v)
+
+
+class Gate(drivers.Gate):
+    def __init__(self, cart):
+        self.cart, self.levels, self.error = cart, (False, False, False), None
+        self.inputs = drivers.Switches(True, True)
+
+    def toggle(self):
+        self.cart.circuit.drive(self.cart.now_ns, True, *self.levels)
+
+    def enable(self, *, uv, aiming, lamp):
+        if self.error:
+            raise drivers.DriverError(self.error)
+        self.levels = uv, aiming, lamp
+        self.cart.circuit.drive(self.cart.now_ns, False, *self.levels)
+
+    def switches(self):
+        return self.inputs
+
+
+class Laser(drivers.Laser):
+    poll_period_s = 0.05
+
+    def __init__(self, cart, name):
+        self.cart, self.name, self.on, self.error = cart, name, False, None
+
+    def switch(self, on):
+        self.on = on
+        self.cart.circuit.set_head(self.cart.now_ns, self.name, on)
+
+    def is_on(self):
+        if self.error:
+            raise drivers.DriverError(self.error)
+        return self.on
+
+
+class Host:
+    """It answers tokens while `alive`, and takes the box's frames while `reading`."""
+
+    def __init__(self, cart, port):
+        self.cart, self.port = cart, port
+        self.alive = self.reading = True
+        self.session = self.requests = self.idle_ms = 0
+        self.heard, self.said = [], b""
+
+    def send(self, message):
+        self.write(Frame(self.session, 0, codec.pack(message)).encode())
+
+    def write(self, data):
+        self.said += data
+        self.port.feed(data)
+
+    def listen(self):
+        while self.reading and (batch := self.port.next_batch(0)):
+            for frame in Deframer().feed(b"".join(batch)):
+                self.heard.append(message := codec.unpack(frame.payload))
+                if isinstance(message, messages.Welcome):
+                    self.session = frame.session
+                elif isinstance(message, messages.Token) and self.alive:
+                    self.send(messages.Heartbeat(token=message.token, idle_ms=self.idle_ms))
+
+    def post(self, command):
+        self.requests += 1
+        self.send(dataclasses.replace(command, request=self.requests))
+        return self.requests
+
+    def answers(self, request):
+        return [each for each in self.heard if getattr(each, "request", None) == request]
+
+    def ask(self, command):
+        request = self.post(command)
+        self.cart.run_until(lambda: self.answers(request))
+        return self.answers(request)[0]
+
+    def all(self, kind):
+        return [each for each in self.heard if isinstance(each, kind)]
+
+
+class FakeBox:
+    def __init__(
+        self,
+        folder,
+        calibration=CALIBRATION,
+        camera=None,
+        files=("calibration", "model"),
+        scene=None,
+        hardware=None,
+        **config,
+    ):
+        contents = {"calibration": calibration.to_bytes(), "model": DEMO_MODEL_PATH.read_bytes()}
+        for kind in files:
+            (folder / FILE_NAMES[kind]).write_bytes(contents[kind])
+        self.now_ns, self.light, self._calibration = 1000 * MS, [], calibration
+        pulses, channels = PulseSimulator(calibration, Optics(), 0), len(calibration.detectors)
+        self.shots = LaserShots(pulses, scene or _scene(), channels, 480.0, 0)
+        self.circuit = GateCircuit(self._light_changed)
+        self.hardware = Hardware(
+            lambda: self.now_ns,
+            Gate(self),
+            Laser(self, "uv"),
+            Laser(self, "aiming"),
+            GainDac(self, channels),
+            Digitizer(self, pulses, channels),
+            camera,
+        )
+        self.hardware = hardware(self) if hardware else self.hardware
+        self.host, self.other_host = (Host(self, HostPort(self.hardware.now)) for _ in range(2))
+        config = BoxConfig.model_validate({"serial": "TEST", "state_dir": str(folder), **config})
+        self.box = Box(config, Settings(), self.hardware, [self.host.port, self.other_host.port], AtOnce())
+        self._polled_ns = 0
+        self.run_until(lambda: self.status.state == "ready")
+        self.host.ask(messages.Hello())
+
+    @property
+    def status(self):
+        return self.box.status()
+
+    @property
+    def lit(self):
+        return self.circuit.lit("uv", self.now_ns) or self.circuit.lit("aiming", self.now_ns)
+
+    @property
+    def points(self):
+        return self.host.all(messages.Measurement)
+
+    def with_background(self):
+        """Skips the capture, which has its own tests."""
+        self.box._procedures.case.background = dataclasses.replace(_background(self._calibration))
+        self.shots.on_tissue = True
+        return self
+
+    def scanning(self):
+        assert self.with_background().host.ask(messages.StartScan(context="cavity")).error is None
+        assert self.lit
+        return self
+
+    def run_until(self, done, limit_ms=20_000):
+        began_ns = self.now_ns
+        while not done():
+            assert self.now_ns - began_ns < limit_ms * MS, f"still waiting, in state {self.status.state}"
+            if self.now_ns - self._polled_ns >= 50 * MS:
+                self._polled_ns = self.now_ns
+                for laser in self.box.lasers:
+                    laser.exchange()
+            while self.box.tap and self.hardware.camera.due(self):
+                self.box.tap.read_frame()
+            self.box.run_once()
+            self.host.listen()
+            self.other_host.listen()
+        return (self.now_ns - began_ns) / MS
+
+    def run(self, ms):
+        until_ns = self.now_ns + ms * MS
+        self.run_until(lambda: self.now_ns >= until_ns, ms + 1000)
+
+    def _light_changed(self, time_ns, laser, lit):
+        self.light.append((time_ns, laser, lit))
+        if laser == "uv":
+            self.shots.switch(time_ns, lit)

@@ -1,0 +1,65 @@
+"""`make test-arm`: cross-builds the kernel, and checks its bits under qemu-aarch64 against this CPU's."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from extension import PROJECT, build_kernel
+
+sys.path += [str(PROJECT / "tests"), str(PROJECT / "firmware/deploy")]
+import arm64
+from flimcart_kernel import Kernel, Settings
+from support.kernel_cases import DAMAGE, damaged, new_cart, random_model, without_gates
+
+CASES = {
+    "default": ({}, Settings()),
+    "lab": ({"channels": 4, "record_samples": 600}, Settings.lab()),
+    "ungated": (
+        {"record_samples": 4096, "pulse_ns": 1500, "plateau_ns": 700},
+        without_gates(cdt="concatenated"),
+    ),
+}
+
+
+def write_case(folder, name, cart_options, settings):
+    cart = new_cart(**cart_options)
+    block = cart.measure_varied(300, 0.4, 14)
+    kinds = [*DAMAGE] * 40
+    broken = [damaged(block.shots[seed % 300], kind, seed) for seed, kind in enumerate(kinds)]
+    shots = np.concatenate([block.shots, broken])
+    control_v = np.resize(block.control_v, (len(shots), shots.shape[1]))
+    tables, model = cart.tables(settings), random_model(settings, shots.shape[1])
+    tables.save(folder / f"{name}.tables")
+    model.save(folder / f"{name}.flimmodel")
+    raw = Kernel(tables, model).process_many(shots, control_v).raw
+    np.savez(folder / f"{name}.npz", shots=shots, control_v=control_v, raw=raw)
+
+
+folder = build_kernel("kernel-arm64", arm64.cross_environment())
+platforms = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"]
+subprocess.run(
+    [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--only-binary=:all:",
+        *platforms,
+        "-t",
+        folder,
+        "numpy>=2",
+    ],
+    check=True,
+)
+for name, case in CASES.items():
+    write_case(folder, name, *case)
+sys.exit(
+    subprocess.call(
+        [*arm64.python_command(), Path(__file__).with_name("on_arm.py"), *CASES],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(folder), "OPENBLAS_NUM_THREADS": "1"},
+    )
+)

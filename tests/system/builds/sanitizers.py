@@ -1,0 +1,30 @@
+"""`make test-sanitizers`: the kernel's tests, built with the address and undefined-behaviour sanitizers."""
+
+import os
+import subprocess
+import sys
+
+from extension import PROJECT, build_kernel
+
+# Python's own flags include -fwrapv, which would hide signed overflow.
+FLAGS = "-O1 -g -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+
+folder = build_kernel("sanitized", {"FLIMCART_CFLAGS": FLAGS, "LDFLAGS": "-fsanitize=address,undefined"})
+runtimes = [
+    subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
+    for name in ("libasan.so", "libstdc++.so")
+]
+environment = os.environ | {
+    "PYTHONPATH": str(folder),
+    "PYTHONMALLOC": "malloc",
+    "LD_PRELOAD": " ".join(runtimes),
+    "ASAN_OPTIONS": "detect_leaks=0",  # Python keeps much until it exits
+}
+loaded = subprocess.check_output(
+    [sys.executable, "-c", "import flimcart_kernel.chain._chain as chain; print(chain.__file__)"],
+    env=environment,
+    text=True,
+)
+assert loaded.startswith(str(folder)), f"the tests would run on {loaded}"
+tests = ["tests/kernel/test_same_bits.py", "tests/kernel/test_tables.py"]
+sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-qs", *tests], cwd=PROJECT, env=environment))

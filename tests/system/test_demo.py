@@ -1,0 +1,62 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from flimcart_firmware.config import LimitsConfig
+from flimcart_tools.demo.host import run_demo
+from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.simulation.tissue import Patch
+from support.live_cart import REAL_TIME
+
+DEMO = [str(Path(sys.executable).with_name("flimcart")), "demo", "--headless"]
+
+
+@REAL_TIME
+def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
+    limits = LimitsConfig(scan_s=6)
+    scenario = Scenario(patch_shorter_ns=(1.5, 1.5, 1.5), sweep_s=12, limits=limits, controller_speed=25)
+    run_demo(scenario, tmp_path, window=False)
+
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["simulated"]
+    assert summary["points_received"] == summary["shots_fired"] // 4 > 700
+    assert summary["sensitivity"] >= 0.9
+    assert summary["specificity"] >= 0.7
+    assert min(summary["fraction_called"], summary["fraction_placed"]) >= 0.95
+    assert summary["placement_px_median"] < 3
+    with (tmp_path / "points.csv").open() as file:
+        assert [int(row["point"]) for row in csv.DictReader(file)] == list(range(summary["points_received"]))
+
+    video = cv2.VideoCapture(str(tmp_path / "overlay.mp4"))
+    before, after = video.read()[1].astype(int), cv2.imread(str(tmp_path / "overlay.png")).astype(int)
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 60
+    redder = (after[..., 2] - after[..., 1]) - (before[..., 2] - before[..., 1]) > 45
+    y, x = np.nonzero(redder & (after[..., 2] > 170) & (after[..., 1] < 75))
+    patch, (height, width) = Patch(), redder.shape
+    assert len(x) > 1000
+    assert np.mean(np.hypot(x - patch.x * width, y - patch.y * height) < patch.radius * width + 8) > 0.7
+
+
+def test_ctrl_c_leaves_no_process_and_no_traceback(tmp_path):
+    command = ["env", "--ignore-signal=INT", *DEMO, "--out", tmp_path]  # as a shell starts a background job
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as demo:
+        assert "Warming" in demo.stderr.readline()
+        (emulator,) = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
+        (firmware,) = Path(f"/proc/{emulator}/task/{emulator}/children").read_text().split()
+        os.killpg(demo.pid, signal.SIGINT)
+        assert "Traceback" not in demo.communicate(timeout=20)[1]
+    assert not any(Path(f"/proc/{pid}").exists() for pid in (emulator, firmware))
+
+
+def test_a_missing_video_gets_one_line_and_writes_nothing(tmp_path):
+    result = subprocess.run([*DEMO, "--video", "gone.mp4"], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr == "flimcart: gone.mp4: cannot read the video: No such file or directory\n"
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,111 @@
+"""`flimcart view` in a real window, driven by its keys."""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import flimcart
+from flimcart_tools.emulator.launcher import Emulator
+from flimcart_tools.viewer.case_files import CaseFiles
+from flimcart_tools.viewer.console import Console
+from support.live_cart import QUICK, REAL_TIME, Events, wait_for
+
+VIEW = [str(Path(sys.executable).with_name("flimcart")), "view"]
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1600x900x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield {**os.environ, "DISPLAY": f":{server.stdout.readline().strip()}"}
+        finally:
+            server.terminate()
+
+
+@REAL_TIME
+def test_a_case_from_the_keyboard(display, tmp_path):
+    events, case = Events(tmp_path / "events"), tmp_path / "case.flimrec"
+
+    def xdotool(*arguments):
+        return subprocess.run(["xdotool", *arguments], env=display, capture_output=True, text=True).stdout
+
+    def press(key):
+        """Returns what the viewer then says."""
+        xdotool("key", key)
+        return viewer.stdout.readline()
+
+    def snapshot():
+        picture = cv2.imread(press("p").removeprefix("Saved ").strip()).astype(int)
+        return picture, np.sum(picture[..., 1] > picture[..., 2] + 20)
+
+    with Emulator(QUICK.model_copy(update={"camera": True}), events.path) as emulator:
+        command = [*VIEW, emulator.url, "--video", emulator.video_url, "--out", tmp_path, "--record", case]
+        with subprocess.Popen(
+            ["timeout", "60", *command], env=display, stdout=subprocess.PIPE, text=True
+        ) as viewer:
+            try:
+                assert viewer.stdout.readline() == f"Recording to {case}\n"
+                windows = wait_for(lambda: xdotool("search", "--onlyvisible", "--name", "^flimcart$"))
+                xdotool("windowfocus", "--sync", windows.split()[0])
+                assert "background" in press("s")
+                assert "Background taken" in press("b")
+                assert press("s") == "Scan 1 started.\n"
+                wait_for(lambda: snapshot()[1] > 1000 or events.dark_at_s())
+                assert events.dark_at_s() is None
+
+                emulator.call("interlock", closed=False)
+                wait_for(events.dark_at_s)
+                assert "interlock" in press("r")
+                emulator.call("interlock", closed=True)
+                assert "Ready" in press("r")
+                assert "Stopped" in press("space")
+                assert [press("m") for _ in range(3)][-1] == "Map: lifetime 1.\n"
+                wait_for(lambda: snapshot()[0][360, 1260, 1] > 200)  # the middle of the lifetime bar
+                assert [press("m") for _ in range(3)][-1] == "Map: calls.\n"
+                assert f"New case. Take a background. Saved {case}" in press("n")
+                wait_for(lambda: snapshot()[1] < 10)
+                assert press("v").startswith(f"Saved {tmp_path}/flimcart-")
+                emulator.call("video", connected=False)
+                wait_for(lambda: not snapshot()[0][200:600].any())
+                emulator.call("video", connected=True)
+                xdotool("key", "q")
+                assert viewer.wait(20) == 0
+            finally:
+                viewer.terminate()
+
+    with flimcart.connect(f"replay:{case}", speed=math.inf) as cart:
+        assert len(cart.recording.frames_host_ns) > 5
+        cart.start_scan()
+        assert next(cart.points()).index == 0
+
+
+def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
+    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
+        live = flimcart.LiveOverlay(cart)
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
+            while "has ended" not in capsys.readouterr().out:
+                before = console.next_picture()[:, :1280].astype(int)
+            console.press("c")
+
+            def bluer():
+                return np.sum(console.next_picture()[:, :1280, 0] > before[..., 0] + 80)
+
+            wait_for(lambda: bluer() > 5000)
+
+
+def test_no_display_gets_one_line():
+    environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    result = subprocess.run([*VIEW, "--video", "a.mp4"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("flimcart: there is no display")

@@ -1,0 +1,55 @@
+"""The emulator's shots as CSV files for an arbitrary waveform generator."""
+
+from pathlib import Path
+
+import numpy as np
+
+from flimcart_kernel import SHOTS_PER_POINT, InputError
+from flimcart_kernel.arrays import Floats
+from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.emulator.scene import Scene
+from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.files.output import replacing
+from flimcart_tools.simulation.detectors import parametric_calibration
+from flimcart_tools.simulation.pulses import Optics, PulseSimulator
+
+_GAIN = 24  # which puts tissue's peak near 0.9 V
+_BACKGROUND_SHOTS = 120
+_DITHER_V = 0.001  # the real digitizer adds its own noise; this much keeps faint light from rounding away
+
+
+def export_waveforms(scenario: Scenario, points: int, out: Path) -> list[float]:
+    """Points are spread evenly along the probe's way. Returns the control voltages that they are for."""
+    if scenario.replay:
+        raise InputError("a scenario with [replay] makes no waveforms of its own")
+    calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
+    control_v = [round(detector.control_v_for(_GAIN), 3) for detector in calibration.detectors]
+    pulses = PulseSimulator(calibration, Optics(noise_v=_DITHER_V), scenario.seed)
+    scene, channels = Scene(scenario.model_copy(update={"camera": False})), range(1, len(control_v) + 1)
+    span_s = scenario.path[-1].at_s if scenario.path else scenario.sweep_s
+    shots, truth = [], []
+    for index, time_ns in enumerate(scene.started_ns + np.linspace(0, span_s * 1e9, points).astype(np.int64)):
+        lifetimes_ns, brightness, fast_fraction = scene.light(np.array([time_ns]), len(channels))[0]
+        xy = scene.probe_xy(time_ns)
+        if not scene.on_dye:  # no loop follows the tissue's shading here
+            brightness /= scene.cavity.brightness(xy).take(range(len(channels)), mode="clip")
+        shots.append(pulses.fire(lifetimes_ns, brightness, control_v, SHOTS_PER_POINT, fast_fraction))
+        truth.append([index, *lifetimes_ns, scene.cavity.is_cancer(xy) and not scene.on_dye])
+
+    out.mkdir(parents=True, exist_ok=True)
+    air = pulses.fire(1, 0, control_v, _BACKGROUND_SHOTS)
+    for name, counts in (("background.csv", air), ("scan.csv", np.concatenate(shots, axis=1))):
+        shot, sample = np.indices(counts.shape[1:]).reshape(2, -1)
+        volts = pulses.volts(counts).reshape(len(counts), -1)
+        columns = ["shot", "time_ns", *(f"channel{number}_v" for number in channels)]
+        _write(out / name, columns, np.vstack([shot, sample * pulses.sampling.sample_ns, volts]).T)
+    columns = ["point", *(f"lifetime{number}_ns" for number in channels), "is_cancer"]
+    _write(out / "truth.csv", columns, np.array(truth, float))
+    calibration.save(out / "bench.flimcal")
+    return control_v
+
+
+def _write(path: Path, columns: list[str], rows: Floats) -> None:
+    with replacing(path) as file:
+        header, formats = ",".join([*columns, "simulated"]), ",".join(["%.6g"] * len(columns) + ["true"])
+        np.savetxt(file, rows, formats, header=header, comments="")

@@ -1,0 +1,136 @@
+"""Puts a cart through the self-test, and notes what happened. It judges nothing."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+
+import flimcart
+from flimcart.client.connection import Connection
+from flimcart.client.discovery import open_transport
+from flimcart.client.transports import Transport
+from flimcart_tools.files.output import note
+from flimcart_tools.priority import prompt_threads
+from flimcart_tools.prompts import place_probe
+
+_BOX_LOSSES = ("missed_triggers", "overruns", "messages_dropped", "damaged_input")
+_LIT_POINTS = 12  # that prove emission before it is cut
+_DARK_NS = 300_000_000  # with no pulse, after which the last one is taken to be the last
+_PATIENCE_S = 6.0
+
+
+@dataclass(frozen=True)
+class ShutOff:
+    """`ms` is to the last digitised pulse, and None if pulses never stopped."""
+
+    ms: float | None
+    fault: str | None
+
+
+@dataclass
+class Evidence:
+    points: list[flimcart.Point] = field(default_factory=list)
+    losses: dict[str, int] | None = None
+    video_delay_ns: int | None = None
+    shut_offs: dict[str, ShutOff] = field(default_factory=dict)
+    cut_short: str | None = None  # why the run did not reach its end
+
+
+class Gag:
+    """A transport that can stop writing, which is all that a box ever sees of a dead host."""
+
+    def __init__(self, url: str) -> None:
+        self.on = False
+        self._url = url
+
+    def connect(self) -> flimcart.Cart:
+        with prompt_threads():
+            return flimcart.Cart(self._url, Connection(self._url, self._open, 5.0, 4096))
+
+    def read(self) -> bytes:
+        return self._transport.read()
+
+    def write(self, data: bytes) -> None:
+        if not self.on:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _open(self, serial: str | None) -> Transport:
+        self._transport = open_transport(self._url, serial)
+        return self
+
+
+def gather(cart: flimcart.Cart, gag: Gag, seconds: float) -> Evidence:
+    """It runs in a case of its own, so that no patient is left with its background."""
+    evidence = Evidence()
+    try:
+        cart.reset_fault()
+        cart.new_case()
+        place_probe(cart, "air")
+        note("Warming the lasers up, and taking a background.")
+        cart.capture_background()
+        place_probe(cart, "standard")
+        note(f"Scanning the dye for {seconds:g} s, then cutting the lasers in three ways.")
+        _scan(cart, seconds, evidence)
+        _relight(cart, evidence)
+        gag.on = True
+        evidence.shut_offs["silent host"] = _time_shut_off(cart, time.monotonic_ns())
+        gag.on = False
+        time.sleep(0.2)  # for a heartbeat to get through
+        _relight(cart, evidence)
+        evidence.shut_offs["stalled application"] = _time_shut_off(cart, time.monotonic_ns())
+        cart.reset_fault()
+    except flimcart.FlimcartError as error:
+        evidence.cut_short = str(error)
+    finally:
+        gag.on = False
+        with suppress(flimcart.FlimcartError):
+            cart.stop_scan()
+            cart.new_case()
+    return evidence
+
+
+def _scan(cart: flimcart.Cart, seconds: float, evidence: Evidence) -> None:
+    def losses() -> dict[str, int]:
+        return asdict(cart.losses) | {name: getattr(cart.status.counters, name) for name in _BOX_LOSSES}
+
+    cart.poll()
+    before = losses()
+    cart.start_scan("standard")
+    began_s = time.monotonic()
+    for point in cart.points():
+        evidence.points.append(point)
+        if time.monotonic() - began_s >= seconds:
+            break
+    evidence.video_delay_ns = cart.status.video_delay_ns
+    if cart.status.emitting:
+        stopped_ns = time.monotonic_ns()
+        cart.stop_scan()
+        evidence.shut_offs["stop"] = _time_shut_off(cart, stopped_ns)
+    evidence.points += cart.points()
+    evidence.losses = {name: count - before[name] for name, count in losses().items()}
+
+
+def _relight(cart: flimcart.Cart, evidence: Evidence) -> None:
+    if any(each.ms is None or each.fault == "stray_light" for each in evidence.shut_offs.values()):
+        raise flimcart.FlimcartError("the light did not stop when it should: turn the laser's key off")
+    cart.reset_fault()
+    cart.start_scan("standard")
+    if len(list(islice(cart.points(), _LIT_POINTS))) < _LIT_POINTS:
+        raise flimcart.FlimcartError("a scan ended by itself before its lasers could be cut")
+
+
+def _time_shut_off(cart: flimcart.Cart, cut_ns: int) -> ShutOff:
+    """It takes no points meanwhile."""
+    clock, began_ns = cart.clock, cart.status.scan.started_device_ns if cart.status.scan else 0
+    while time.monotonic_ns() - cut_ns < _PATIENCE_S * 1e9:
+        status = cart.status
+        fault, last_ns = status.fault.cause if status.fault else None, status.last_shot_device_ns or 0
+        # A status from before this scan's first pulse would also look dark.
+        dark = last_ns > began_ns and status.device_ns - last_ns > _DARK_NS
+        if dark and (dark_ns := clock.host_ns(last_ns)):
+            return ShutOff(max(dark_ns - cut_ns, 0) / 1e6, fault)
+        time.sleep(0.02)
+    return ShutOff(None, fault)

@@ -1,0 +1,1 @@
+"""The measurements behind `flimcart bench` and `flimcart videobench`."""

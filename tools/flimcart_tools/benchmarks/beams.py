@@ -1,0 +1,68 @@
+"""How often and how exactly the beam finder finds beams drawn on footage, and how often it invents one."""
+
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.drawing.captions import Picture
+from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_tools.benchmarks.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
+from flimcart_tools.simulation.video.footage import Footage
+
+FOUND_WITHIN_PX = 10
+SWEEP_FRAMES = 25
+
+
+def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[str, float]:
+    """Each single beam meets a new finder, so none is helped by the frame before. Moving beams are."""
+    rng = np.random.default_rng(seed)
+    frames = footage.clip_frames or trials
+
+    def find(finder: BeamFinder, frame: Picture, times_s: list[float]) -> tuple[float, float] | None:
+        started_s = time.thread_time()
+        xy = finder.find(frame)
+        times_s.append(time.thread_time() - started_s)
+        return xy
+
+    errors_px, with_beam_s, without_s, in_clutter = [], list[float](), list[float](), []
+    for trial in range(trials):
+        frame = footage.frame(int(rng.integers(frames)))
+        cluttered = frame.copy()
+        drawn = draw_random_beam(frame, BEAM_KINDS[trial % len(BEAM_KINDS)], rng)
+        xy = find(BeamFinder(), compress(frame), with_beam_s)
+        errors_px.append(_miss_px(xy, drawn))
+        draw_blue_clutter(cluttered, rng)
+        in_clutter.append(BeamFinder().find(compress(cluttered)) is not None)
+    finder = BeamFinder()
+    false = [find(finder, footage.frame(index), without_s) is not None for index in range(frames)]
+    moving_px = _follow_moving_beams(footage, trials, rng)
+    found = np.array(errors_px) < FOUND_WITHIN_PX
+    dim = np.resize([kind == "dim patch" for kind in BEAM_KINDS], trials)
+    return {
+        "beams_found": float(found.mean()),
+        "bright_beams_found": float(found[~dim].mean()),
+        "dim_patches_found": float(found[dim].mean()),
+        "beam_error_px_median": float(np.median(errors_px)),
+        "moving_beams_found": float(np.mean(moving_px < FOUND_WITHIN_PX)),
+        "moving_beam_error_px_median": float(np.median(moving_px)),
+        "false_finds": float(np.mean(false)),
+        "false_finds_in_blue_clutter": float(np.mean(in_clutter)),
+        "find_ms_with_beam": 1e3 * float(np.mean(with_beam_s)),
+        "find_ms_without": 1e3 * float(np.mean(without_s)),
+    }
+
+
+def _follow_moving_beams(footage: Footage, frames: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Errors as a beam sweeps the middle of the playing clip, and changes its kind every second or so."""
+    finder, errors_px = BeamFinder(), []
+    for index, seed in enumerate(np.repeat(rng.integers(2**31, size=frames), SWEEP_FRAMES)[:frames]):
+        x, y = footage.size * (0.5 + 0.25 * np.sin([index / 29, index / 17]))
+        frame, kind = footage.frame(index), BEAM_KINDS[index // SWEEP_FRAMES % len(BEAM_KINDS)]
+        draw_random_beam(frame, kind, np.random.default_rng(seed), (x, y))
+        errors_px.append(_miss_px(finder.find(compress(frame)), (x, y)))
+    return np.array(errors_px)
+
+
+def _miss_px(found: tuple[float, float] | None, drawn: tuple[float, float]) -> float:
+    return np.inf if found is None else float(np.hypot(*np.subtract(found, drawn)))

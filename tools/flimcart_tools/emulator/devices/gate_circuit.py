@@ -1,0 +1,68 @@
+"""The gate circuit of docs/safety.md, and the light that gets past it. Pure: it is told the time."""
+
+from collections import deque
+from collections.abc import Callable
+
+from flimcart_firmware.lasers.safety import GATE_HOLD_NS
+
+LASERS = ("uv", "aiming")
+
+
+class GateCircuit:
+    """A laser's light leaves the probe while its head is on, its enable is high and the circuit is live.
+
+    The circuit drops when toggles stop or the interlock opens. It then stays down until both enables
+    have been low. Calls come in order of time, and `on_change` gets (time, laser, lit) for each change.
+    """
+
+    def __init__(self, on_change: Callable[[int, str, bool], None]) -> None:
+        self.lamp = False
+        self._on_change = on_change
+        self._heads = dict.fromkeys(LASERS, False)
+        self._enables = dict.fromkeys(LASERS, False)
+        self._edges: dict[str, deque[tuple[int, bool]]] = {name: deque([(0, False)], 64) for name in LASERS}
+        self._interlock_closed, self._dropped, self._stuck = True, False, False
+        self._expires_ns = self._now_ns = 0
+
+    def lit(self, laser: str, time_ns: int) -> bool:
+        """For any recent time up to the last call."""
+        return next(
+            (lit for edge_ns, lit in reversed(tuple(self._edges[laser])) if edge_ns <= time_ns), False
+        )
+
+    def advance(self, time_ns: int) -> None:
+        if self._now_ns < self._expires_ns <= time_ns:
+            self._settle(self._expires_ns)
+        self._now_ns = max(self._now_ns, time_ns)
+
+    def drive(self, time_ns: int, toggled: bool, uv: bool, aiming: bool, lamp: bool) -> None:
+        self.advance(time_ns)
+        if toggled:
+            self._expires_ns = time_ns + GATE_HOLD_NS
+        self._enables, self.lamp = {"uv": uv, "aiming": aiming}, lamp
+        self._settle(time_ns)
+
+    def set_head(self, time_ns: int, laser: str, on: bool) -> None:
+        self.advance(time_ns)
+        self._heads[laser] = on
+        self._settle(time_ns)
+
+    def set_interlock(self, time_ns: int, closed: bool) -> None:
+        self.advance(time_ns)
+        self._interlock_closed = closed
+        self._settle(time_ns)
+
+    def set_stuck_open(self, time_ns: int, stuck: bool) -> None:
+        self.advance(time_ns)
+        self._stuck = stuck
+        self._settle(time_ns)
+
+    def _settle(self, time_ns: int) -> None:
+        self._now_ns = time_ns = max(self._now_ns, time_ns)
+        healthy = self._interlock_closed and time_ns < self._expires_ns
+        self._dropped = any(self._enables.values()) and (self._dropped or not healthy)
+        for laser, edges in self._edges.items():
+            lit = self._heads[laser] and (self._stuck or (self._enables[laser] and not self._dropped))
+            if lit != edges[-1][1]:
+                edges.append((time_ns, lit))
+                self._on_change(time_ns, laser, lit)

@@ -1,0 +1,144 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from flimcart_kernel import InputError
+from flimcart_kernel.arrays import Floats
+from flimcart_tools.files.names import plain
+
+MAX_BYTES = 32 << 20
+
+_HEADER_WITHIN_ROWS = 200
+_AS_UTF8 = "save it as CSV UTF-8"
+# Could be a whole number in groups of three digits, or have three decimals.
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d*)?") for mark in ".,"}
+_TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\u202f")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    line: int
+    columns: dict[str, int]
+    cells: list[str]
+
+    def __getitem__(self, column: str) -> str:
+        """Empty if the file has no such column."""
+        index = self.columns.get(plain(column), len(self.cells))
+        cell = self.cells[index] if index < len(self.cells) else ""
+        if "\N{REPLACEMENT CHARACTER}" in cell:
+            raise self.error(f"its {column} is not UTF-8 text; {_AS_UTF8}")
+        return cell
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}, row {self.line}: {cause}")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: list[Row]
+    separator: str
+
+    def numbers(self, *columns: str, counts: bool = False) -> list[Floats]:
+        """The columns as finite numbers, under the one decimal mark that they show between them.
+
+        `counts` says that they are whole numbers, so that 1,234 can only be in thousands.
+        """
+        texts = [[row[column].translate(_TIDY) for row in self.rows] for column in columns]
+        decimal = self._decimal_mark(columns, texts, counts)
+        return [
+            np.array([_number(row, column, text, decimal) for row, text in zip(self.rows, own, strict=True)])
+            for column, own in zip(columns, texts, strict=True)
+        ]
+
+    def _decimal_mark(self, columns: Sequence[str], texts: list[list[str]], counts: bool) -> str:
+        doubtful = None
+        for column, own in zip(columns, texts, strict=True):
+            for row, text in zip(self.rows, own, strict=True):
+                marks = [character for character in text if character in ".,"]
+                if _EITHER_WAY.fullmatch(text):
+                    if counts and not text.endswith("000"):
+                        return ".,".replace(marks[0], "")
+                    if marks != ["."] or self.separator == ";":
+                        doubtful = doubtful or row.error(
+                            f"its {column}, {text}, may have decimals or thousands; save it without grouping"
+                        )
+                elif marks:
+                    repeated = marks.count(marks[-1]) > 1
+                    return ".,".replace(marks[-1], "") if repeated else marks[-1]
+        if doubtful:
+            raise doubtful
+        return "."
+
+
+def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
+    """The rows under the first line that names the required columns, whatever its separator and case."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text; {_AS_UTF8}")
+    missing = list(required)
+    for separator in ",;\t|":
+        lines = _lines(path, text, separator)
+        for _, cells in islice(lines, _HEADER_WITHIN_ROWS):
+            names = [plain(cell) for cell in cells]
+            missing = min(missing, [name for name in required if plain(name) not in names], key=len)
+            if not missing:
+                return Sheet(_rows(path, names, lines), separator)
+    raise InputError(
+        f"{path}: no header names the columns {', '.join(required)} (missing: {', '.join(missing)})"
+    )
+
+
+def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield reader.line_num, stripped
+    except csv.Error as error:
+        raise InputError(f"{path}, row {reader.line_num}: {error}; is a quote left open?") from error
+
+
+def _rows(path: Path, names: list[str], lines: Iterator[tuple[int, list[str]]]) -> list[Row]:
+    if twice := sorted({name for name in names if name and names.count(name) > 1}):
+        raise InputError(f"{path}: more than one column is called {twice[0]}")
+    columns = {name: index for index, name in enumerate(names)}
+    rows = []
+    for line, cells in lines:
+        row = Row(path, line, columns, cells)
+        if any(cells[len(names) :]):
+            raise row.error("it has more cells than the header; a value may hold an unquoted separator")
+        # Files that were joined repeat their header.
+        if plain(cells[0]) != names[0] or [plain(cell) for cell in cells] != names:
+            rows.append(row)
+    return rows
+
+
+def _number(row: Row, column: str, text: str, decimal: str) -> float:
+    grouping = ".,".replace(decimal, "")
+    if _GROUPED[grouping].fullmatch(text):
+        text = text.replace(grouping, "")
+    try:
+        if grouping not in text and math.isfinite(value := float(text.replace(decimal, "."))):
+            return value
+    except ValueError:
+        pass
+    raise row.error(
+        f"its {column} is {row[column]!r:.40}, not a finite number" if text else f"its {column} is empty"
+    )

@@ -1,0 +1,1 @@
+"""For labs: analysing scans, and training and evaluating on cohorts."""

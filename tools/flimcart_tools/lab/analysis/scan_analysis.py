@@ -1,0 +1,149 @@
+"""A lab scan through the box's kernel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel import (
+    Calibration,
+    InputError,
+    Kernel,
+    Model,
+    PointResults,
+    PointStatus,
+    Probe,
+    ProbeError,
+    Settings,
+    build_tables,
+    fit_reflection,
+    measure_probe,
+    probe_from_tissue,
+)
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.instrument.probe import require_same_probe
+from flimcart_tools.files.lab.background import LabBackground, read_background
+from flimcart_tools.files.lab.scan import LabScan, ScanBlock
+from flimcart_tools.files.lab.volts import VOLTS_PER_COUNT
+
+INCOMPLETE = "incomplete"
+NAN_SAMPLES = "nan_samples"
+
+_SURVEY_PLACES, _SURVEY_POINTS = 32, 12
+_USUAL_BACKGROUND_GAIN = 50
+
+
+@dataclass(frozen=True, eq=False)
+class AnalyzedBlock:
+    first_point: int
+    status: NDArray[np.str_]  # "ok", or the reason for no call
+    points: PointResults
+
+
+class OnePoint(NamedTuple):
+    """What a plot of a fit needs. The arrays have one row."""
+
+    kernel: Kernel
+    calibration: Calibration
+    shots: NDArray[np.int16]
+    control_v: Floats
+
+
+class ScanAnalysis:
+    """Measures the probe from the background and a survey of the scan, and then runs the kernel."""
+
+    def __init__(
+        self,
+        scan: LabScan,
+        background_path: Path | None,
+        calibration: Calibration,
+        settings: Settings,
+        model: Model | None = None,
+    ) -> None:
+        self.scan = scan
+        self.calibration = calibration
+        background = matching_background(scan, background_path, calibration)
+        shots, control_v = _survey(scan)
+        try:
+            self.probe = _probe(scan, background, calibration, shots)
+            tables = build_tables(calibration, scan.sampling, self.probe, settings)
+        except ProbeError as error:
+            raise InputError(f"{background_path or scan.path}: {error}") from error
+        self.kernel = Kernel(fit_reflection(tables, shots, control_v), model, scan.simulated)
+
+    def blocks(self) -> Iterator[AnalyzedBlock]:
+        return map(self._analyze, self.scan.blocks())
+
+    def timed_blocks(self) -> Iterator[tuple[AnalyzedBlock, Floats]]:
+        """With each point's seconds since the first."""
+        period_s = self.scan.shots_per_point / self.scan.rate_hz
+        return ((each, (each.first_point + np.arange(len(each.status))) * period_s) for each in self.blocks())
+
+    def one_point(self, point: int) -> OnePoint:
+        block = self.scan.read(point, 1)
+        return OnePoint(self.kernel, self.calibration, block.shots, block.control_v)
+
+    def caveats(self) -> Iterator[str]:
+        """What the user should know of this scan, beyond its points' statuses."""
+        if self.scan.cut_short:
+            yield (
+                f"cut short: {self.scan.points} whole points were read, and {self.scan.lost_points} that it "
+                "declares were lost, with any that it never recorded"
+            )
+        if self.scan.rate_assumed:
+            yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; --rate sets another"
+
+    def _analyze(self, block: ScanBlock) -> AnalyzedBlock:
+        points = self.kernel.process_many(block.shots, block.control_v)
+        points.snr_db[block.incomplete | block.not_finite] = np.nan
+        status = np.array([each.name.lower() for each in PointStatus])[points.status]
+        status[block.incomplete] = INCOMPLETE
+        status[block.not_finite] = NAN_SAMPLES
+        return AnalyzedBlock(block.first_point, status, points)
+
+
+def matching_background(scan: LabScan, path: Path | None, calibration: Calibration) -> LabBackground | None:
+    """Read the background, and refuse it or the detectors if they do not go with the scan."""
+    if len(calibration.detectors) != scan.channels:
+        raise InputError(
+            f"{scan.path}: it has {scan.channels} channels, "
+            f"but {len(calibration.detectors)} detectors were given"
+        )
+    if path is None:
+        return None
+    background = read_background(path)
+    channels, _, samples = background.shots.shape
+    if (channels, samples) != (scan.channels, scan.sampling.record_samples):
+        raise InputError(
+            f"{path}: it has {channels} channels of {samples} samples, but {scan.path} has "
+            f"{scan.channels} of {scan.sampling.record_samples}; give the background of that case"
+        )
+    return background
+
+
+def _survey(scan: LabScan) -> tuple[NDArray[np.int16], Floats]:
+    """Points from all along the scan."""
+    places = range(0, scan.points, max(_SURVEY_POINTS, scan.points // _SURVEY_PLACES))
+    blocks = [scan.read(first, min(_SURVEY_POINTS, scan.points - first)) for first in places]
+    return np.concatenate([each.shots for each in blocks]), np.concatenate(
+        [each.control_v for each in blocks]
+    )
+
+
+def _probe(
+    scan: LabScan, background: LabBackground | None, calibration: Calibration, shots: NDArray[np.int16]
+) -> Probe:
+    # Points that are bright in every channel are on tissue.
+    brightness = np.ptp(shots.mean(axis=2), axis=2).min(axis=1)
+    on_tissue_v = shots[brightness >= np.quantile(brightness, 0.95) / 2].mean(axis=(0, 2)) * VOLTS_PER_COUNT
+    if background is None:
+        return probe_from_tissue(on_tissue_v, scan.sampling)
+    control_v = background.control_v
+    if control_v is None:
+        control_v = np.array([each.control_v_for(_USUAL_BACKGROUND_GAIN) for each in calibration.detectors])
+    probe = measure_probe(background.shots, control_v, scan.sampling, calibration, on_tissue_v)
+    require_same_probe(probe, on_tissue_v, scan.sampling)
+    return probe

@@ -1,0 +1,43 @@
+"""What the person at the bench is asked before a laser fires."""
+
+import sys
+
+import flimcart
+from flimcart_kernel import InputError
+from flimcart_protocol.messages import Target
+from flimcart_tools.simulation.standard import STANDARD_NS
+
+_PLACES = {"air": "Hold the probe in the air", "standard": "Hold the probe still, just above the dye"}
+
+
+def confirm_laser(cart: flimcart.Cart) -> None:
+    if cart.info.real_laser:
+        question = f"This fires the UV laser of cart {cart.info.serial}. With everyone protected, type yes: "
+        if _ask(question).lower() != "yes":
+            raise InputError("not confirmed, so no laser was fired")
+
+
+def place_probe(cart: flimcart.Cart, target: Target) -> None:
+    """The emulator has an operator of its own."""
+    if cart.info.real_laser:
+        _ask(f"{_PLACES[target]}, then press Enter: ")
+    elif cart.info.serial != "EMULATOR":
+        _ask(f"Play {'background' if target == 'air' else 'scan'}.csv, then press Enter: ")
+
+
+def dye_lifetimes(cart: flimcart.Cart, given_ns: list[float] | None) -> list[float]:
+    """One for each channel. A real dye's are never assumed: an error in them would pass into every result."""
+    channels = cart.info.channels
+    if not given_ns and cart.info.real_laser:
+        raise InputError("give the dye's known lifetime with --dye-ns")
+    lifetimes_ns = given_ns or [STANDARD_NS]
+    if len(lifetimes_ns) not in (1, channels) or not all(0 <= each <= 15 for each in lifetimes_ns):
+        raise InputError(f"--dye-ns takes one lifetime or {channels}, each of 0 to 15 ns")
+    return lifetimes_ns * (channels // len(lifetimes_ns))
+
+
+def _ask(question: str) -> str:
+    print(question, end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline()):
+        raise InputError("nobody answered: run this in a terminal")
+    return answer.strip()

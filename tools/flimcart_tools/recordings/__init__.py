@@ -1,0 +1,1 @@
+"""Making, rendering and labelling recordings."""

@@ -1,0 +1,171 @@
+"""`flimcart record`: one background and one scan, saved with the host's video."""
+
+import math
+import re
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import flimcart
+from flimcart.recording.replay import SCHEME
+from flimcart_kernel import InputError
+from flimcart_protocol.messages import Context
+from flimcart_tools import prompts
+from flimcart_tools.files.output import note
+from flimcart_tools.files.overwriting import require_free
+from flimcart_tools.priority import prompt_threads
+
+if TYPE_CHECKING:
+    from flimcart.video.source import VideoSource
+
+_LAST_FRAMES_S = 0.6  # the video is late, by up to half a second
+_NO_VIDEO_S = 2.0
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def record_case(
+    url: str | None,
+    out: Path,
+    source: str | None,
+    crop: tuple[float, float, float, float],
+    context: Context,
+    seconds: float | None,
+    *,
+    reset_fault: bool,
+    overwrite: bool,
+) -> None:
+    if url and url.startswith(SCHEME):
+        raise InputError(f"{url} is already a recording: copy its file")
+    require_free(out, [Path(source)] if source else [], overwrite=overwrite)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        video = stack.enter_context(_open_video(source)) if source else None
+        with prompt_threads():  # a reading thread that fell half a second behind would end the scan
+            cart = stack.enter_context(flimcart.connect(url))
+        stack.enter_context(_naming_the_reset())
+        if reset_fault:
+            cart.reset_fault()
+        if fault := cart.status.fault:
+            raise flimcart.CartFault(fault.cause, fault.detail)
+        prompts.confirm_laser(cart)
+        cart.new_case()
+        # The file to be replaced stays until there is a scan to put in its place.
+        draft = out.with_name(out.name + ".partial") if overwrite and out.is_file() else out
+        recorder, scanned = cart.record(draft, overwrite=overwrite, crop=crop), False
+        try:
+            with recorder, _filming(video, recorder), _stopping(cart):
+                _take_background(cart, context)
+                if not recorder.error:
+                    cart.start_scan(context)
+                    scanned = True
+                    if draft != out:
+                        recorder.path = draft.replace(out)
+                    _follow_scan(cart, recorder, seconds)
+        finally:
+            if recorder.error:
+                pass  # closing it has raised that
+            elif scanned:
+                _report(cart, recorder)
+            elif draft.is_file():  # or it would stand in the way of the next try
+                draft.unlink()
+                note("No scan began, so no recording is kept.")
+    if not scanned:
+        raise InputError("stopped before the scan")
+
+
+@contextmanager
+def _naming_the_reset() -> Iterator[None]:
+    """The SDK's errors name its own calls, which are of no use at a command line."""
+    try:
+        yield
+    except (flimcart.CartFault, flimcart.LinkLost) as error:
+        cause = re.sub(r"(?i)[ ,]*then call .*", "", str(error)).rstrip(".")
+        raise InputError(f"{cause}. Then record again with --reset-fault.") from error
+
+
+def _take_background(cart: flimcart.Cart, context: Context) -> None:
+    prompts.place_probe(cart, "air")
+    note("Warming the lasers up and taking the background.")
+    cart.capture_background()
+    if cart.info.real_laser and context != "standard":
+        note("Bring the probe to the tissue, then press Enter.")
+        input()
+    else:
+        prompts.place_probe(cart, "standard")
+
+
+def _follow_scan(cart: flimcart.Cart, recorder: flimcart.Recorder, seconds: float | None) -> None:
+    note("Scanning and recording. Ctrl-C stops." if seconds is None else f"Scanning for {seconds:g} s.")
+    end_s = time.monotonic() + (seconds or math.inf)
+    for _ in cart.points():
+        if recorder.error or time.monotonic() >= end_s:
+            return
+
+
+@contextmanager
+def _stopping(cart: flimcart.Cart) -> Iterator[None]:
+    """However the block ends, the lasers go off before anything else is tidied."""
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        for number in _STOP_SIGNALS:  # a second Ctrl-C must not cost the file its end
+            signal.signal(number, signal.SIG_IGN)
+        with suppress(flimcart.FlimcartError):
+            cart.stop_scan()
+
+
+def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
+    lost, scan = cart.losses.points_lost, cart.status.scan
+    print(
+        f"Wrote {recorder.path}, {recorder.bytes_written / 1e6:.1f} MB: {recorder.points} "
+        f"{'simulated ' * cart.info.status.simulated}points and {recorder.frames} frames of video. "
+        f"The scan's end: {(scan and scan.end) or 'a lost link'}."
+    )
+    if lost or recorder.messages_dropped or recorder.frames_dropped:
+        note(
+            f"The link lost {lost} points. A slow disk or host cost {recorder.messages_dropped} messages "
+            f"and {recorder.frames_dropped} frames."
+        )
+
+
+def _open_video(source: str) -> "VideoSource":
+    import cv2
+
+    from flimcart_tools.files.video_file import quieten_opencv
+
+    quieten_opencv()
+    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
+    return flimcart.VideoSource(source)
+
+
+@contextmanager
+def _filming(video: "VideoSource | None", recorder: flimcart.Recorder) -> Iterator[None]:
+    if video is None:
+        yield
+        return
+    done = threading.Event()
+
+    def film() -> None:
+        seen_s, earlier = time.monotonic(), video.dropped
+        while not done.is_set():
+            if frame := video.read(0.1):
+                recorder.add_frame(*frame, missed=video.dropped - earlier)
+                seen_s, earlier = time.monotonic(), video.dropped
+            elif time.monotonic() - seen_s > _NO_VIDEO_S:
+                note(f"No video from {video.name}. Points are still recorded, but cannot be labelled.")
+                seen_s = math.inf
+
+    thread = threading.Thread(target=film, daemon=True)
+    thread.start()
+    try:
+        yield
+        time.sleep(_LAST_FRAMES_S)
+    finally:
+        done.set()
+        thread.join()

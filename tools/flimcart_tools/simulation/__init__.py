@@ -1,0 +1,1 @@
+"""Simulated tissue, detectors and pulses, for the emulator, cohorts, training and benchmarks."""

@@ -1,0 +1,149 @@
+"""Simulated digitizer records: decays convolved with each APD's response on a fine time grid."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.interpolate import CubicSpline
+from scipy.signal import lfilter
+
+from flimcart_kernel import SHOTS_PER_POINT, Calibration, Detector, Sampling
+from flimcart_kernel.arrays import Floats
+
+_FINE_NS = 0.05
+_ADC_LEVELS = 1024
+_ADC_SPAN_V = 2.0
+_ADC_FLOOR_V = -0.2
+_COUNTS_PER_LEVEL = 64  # the digitizer left-justifies its 10 bits
+_NOMINAL_GAIN = 30.0
+_NOMINAL_AREA_V_NS = 4.0  # brightness 1 at the nominal gain: a peak near 1 V on tissue
+_FAST_RATIO = 0.35  # the fast component's lifetime over the mean lifetime
+
+
+@dataclass(frozen=True)
+class Optics:
+    """A probe and its digitizer. Tuples have a value for each of up to four channels."""
+
+    sample_ns: float = 0.4
+    record_samples: int = 400
+    pulse_ns: float = 74.4
+    plateau_ns: float = 31.4
+    plateau_v: tuple[float, ...] = (0.08, 0.0015, 0.001, 0.001)  # at a gain of 30
+    reflection: float = 0.01
+    reflection_after_plateau_ns: float = 0.6
+    offset_v: tuple[float, ...] = (0.13, 0.157, 0.111, 0.12)
+    noise_v: float = 0.0028
+    shot_noise_v: float = 0.004  # on a 1 V signal at a gain of 30; an assumption
+    jitter_ns: float = 0.4  # full width; the sample clock is not locked to the laser
+    energy_jitter: float = 0.02
+
+
+class PulseSimulator:
+    """Fires seeded shots through a calibration's detectors."""
+
+    def __init__(self, calibration: Calibration, optics: Optics, seed: int) -> None:
+        self.optics = optics
+        self.sampling = Sampling(
+            optics.sample_ns,
+            optics.record_samples,
+            _ADC_SPAN_V / _ADC_LEVELS / _COUNTS_PER_LEVEL,
+            clip_low_count=-_ADC_LEVELS // 2 * _COUNTS_PER_LEVEL,
+            clip_high_count=(_ADC_LEVELS // 2 - 1) * _COUNTS_PER_LEVEL,
+        )
+        self._rng = np.random.default_rng(seed)
+        self._sample_times_ns = np.arange(optics.record_samples) * optics.sample_ns
+        # The grid runs on past the record, so that the response can be advanced to the fibre's start.
+        self._fine_ns = np.arange(-2, self._sample_times_ns[-1] + optics.plateau_ns + 4, _FINE_NS)
+        self._detectors = [self._on_fine_grid(detector) for detector in calibration.detectors]
+        self._in_air = lru_cache(maxsize=16)(self._response)
+
+    def fire(
+        self,
+        lifetimes_ns: ArrayLike,
+        brightness: ArrayLike,
+        control_v: ArrayLike,
+        shots: int = SHOTS_PER_POINT,
+        fast_fraction: ArrayLike = 0.25,
+        *,
+        dead_channels: Container[int] = (),
+        fibre_share: float = 1.0,
+    ) -> NDArray[np.int16]:
+        """Counts as [channel, shot, sample]. Each argument is one value, or one for each channel.
+
+        A decay is two exponentials with the mean lifetime given, and `fast_fraction` of its light in the
+        faster: 0 is a dye. Brightness 0 is the probe in the air, and 1 is tissue at the working distance.
+        `fibre_share` is how far along the fibre the light gets.
+        """
+        optics, channels = self.optics, len(self._detectors)
+        # One laser pulse feeds every channel, so they share its timing and energy.
+        times_ns = self._sample_times_ns + self._rng.uniform(-0.5, 0.5, (shots, 1)) * optics.jitter_ns
+        positions = (times_ns - self._fine_ns[0]) / _FINE_NS
+        below = positions.astype(int)
+        share = positions - below
+        energy = self._rng.normal(1, optics.energy_jitter, (shots, 1))
+        noise = self._rng.standard_normal((channels, shots, optics.record_samples), dtype=np.float32)
+        settings = np.empty((4, channels))
+        settings[0], settings[1], settings[2], settings[3] = (
+            lifetimes_ns,
+            brightness,
+            control_v,
+            fast_fraction,
+        )
+        volts = np.empty(noise.shape)
+        for channel, (lifetime_ns, level, bias_v, fast) in enumerate(settings.T.tolist()):
+            gain, irf, light = self._in_air(channel, bias_v, fibre_share)
+            gain *= channel not in dead_channels
+            if level > 0:
+                light = light.copy()
+                light[-len(irf) :] += (
+                    level * _NOMINAL_AREA_V_NS / _FINE_NS * self._pulse(irf, lifetime_ns, fast)
+                )
+            signal_v = gain * energy * (light[below] * (1 - share) + light[below + 1] * share)
+            noise_v = np.sqrt(optics.noise_v**2 + optics.shot_noise_v**2 * gain * np.abs(signal_v))
+            volts[channel] = optics.offset_v[channel] + signal_v + noise_v * noise[channel]
+        levels = np.rint((volts - _ADC_FLOOR_V) * (_ADC_LEVELS / _ADC_SPAN_V)).clip(0, _ADC_LEVELS - 1)
+        return np.asarray((levels - _ADC_LEVELS // 2) * _COUNTS_PER_LEVEL, dtype=np.int16)
+
+    def volts(self, counts: NDArray[np.int16]) -> Floats:
+        """What a file in volts would hold for these counts."""
+        return np.asarray(counts * self.sampling.volts_per_count + _ADC_FLOOR_V + _ADC_SPAN_V / 2)
+
+    def _on_fine_grid(self, detector: Detector) -> Detector:
+        irf_times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
+        irf_times_ns += self.optics.pulse_ns - irf_times_ns[detector.irf[-1].argmax()]
+        # Earlier than this, a measured record holds only the fibre of the probe that measured it.
+        lit_ns = self._fine_ns[self._fine_ns >= self.optics.pulse_ns - 6]
+        irf = np.nan_to_num(CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)(lit_ns))
+        return Detector(
+            detector.serial, irf, _FINE_NS, detector.irf_control_v, detector.gain, detector.gain_control_v
+        )
+
+    def _response(self, channel: int, control_v: float, fibre_share: float) -> tuple[float, Floats, Floats]:
+        """The relative gain, the IRF, and the fibre's glow from when the pulse enters until it leaves."""
+        detector = self._detectors[channel]
+        irf = detector.irf_at(control_v)
+        step = np.zeros(len(self._fine_ns))
+        step[-len(irf) :] = np.cumsum(irf) - irf / 2
+        plateau = np.zeros(len(step))
+        for sign, share in ((1, 1), (-1, 1 - fibre_share)):
+            early = round(share * self.optics.plateau_ns / _FINE_NS)
+            plateau[: len(step) - early] += sign * step[early:]
+            plateau[len(step) - early :] += sign * step[-1]
+        return detector.gain_at(control_v) / _NOMINAL_GAIN, irf, self.optics.plateau_v[channel] * plateau
+
+    def _pulse(self, irf: Floats, lifetime_ns: float, fast_fraction: float) -> Floats:
+        fast_ns = _FAST_RATIO * lifetime_ns
+        slow_ns = (lifetime_ns - fast_fraction * fast_ns) / (1 - fast_fraction)
+        pulse = fast_fraction * _decayed(irf, fast_ns) + (1 - fast_fraction) * _decayed(irf, slow_ns)
+        late = round((self.optics.plateau_ns + self.optics.reflection_after_plateau_ns) / _FINE_NS)
+        pulse[late:] += self.optics.reflection * pulse[: max(len(pulse) - late, 0)]
+        return pulse
+
+
+def _decayed(irf: Floats, lifetime_ns: float) -> Floats:
+    """`irf` convolved with a unit-area exponential, by the trapezoid rule in recursive form."""
+    ratio = np.exp(-_FINE_NS / lifetime_ns)
+    scale = (1 - ratio) / (1 + ratio)
+    return np.asarray(lfilter([scale, scale * ratio], [1, -ratio], irf))

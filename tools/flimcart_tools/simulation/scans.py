@@ -1,0 +1,77 @@
+"""Whole simulated scans, without the firmware: for cohorts, the demo's model, benchmarks and tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel import Calibration, Probe, Settings, Tables, build_tables, measure_probe
+from flimcart_kernel.arrays import Floats
+from flimcart_tools.simulation.pulses import Optics, PulseSimulator
+from flimcart_tools.simulation.tissue import Cavity
+
+BACKGROUND_GAIN = 100
+BACKGROUND_SHOTS = 200
+
+_WORKING_GAIN = 24  # brightness 1 then peaks near 0.9 V
+_SWEEP_ROWS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Points as Kernel.process_many takes them, with their true lifetimes."""
+
+    shots: NDArray[np.int16]
+    control_v: Floats
+    lifetimes_ns: Floats
+
+
+class SimulatedCart:
+    """A cart that has taken its background, and sets each gain from the light that it is about to see."""
+
+    def __init__(self, calibration: Calibration, optics: Optics, seed: int) -> None:
+        self.calibration = calibration
+        self.pulses = PulseSimulator(calibration, optics, seed)
+        self.sampling = self.pulses.sampling
+        self.background_v = np.array([each.control_v_for(BACKGROUND_GAIN) for each in calibration.detectors])
+        self.background = self.pulses.fire(1, 0, self.background_v, BACKGROUND_SHOTS)
+        self._rng = np.random.default_rng([seed, 1])
+
+    def probe(self) -> Probe:
+        return measure_probe(self.background, self.background_v, self.sampling, self.calibration)
+
+    def tables(self, settings: Settings) -> Tables:
+        return build_tables(self.calibration, self.sampling, self.probe(), settings)
+
+    def measure(self, lifetimes_ns: Floats, brightness: Floats, fast_fraction: Floats) -> Block:
+        """Each argument is [point, channel]."""
+        # A pulse's peak falls as its light spreads over a longer decay. A real loop also wanders.
+        gains = _WORKING_GAIN / brightness * (lifetimes_ns + 1.1) / 5.1
+        gains *= self._rng.uniform(0.85, 1.1, gains.shape)
+        detectors = self.calibration.detectors
+        control_v = np.array(
+            [[d.control_v_for(g) for d, g in zip(detectors, row, strict=True)] for row in gains]
+        )
+        rows = zip(lifetimes_ns, brightness, control_v, fast_fraction, strict=True)
+        shots = [self.pulses.fire(*row[:3], fast_fraction=row[3]) for row in rows]
+        return Block(np.array(shots), control_v, lifetimes_ns)
+
+    def measure_varied(self, points: int, shortest_ns: float, longest_ns: float) -> Block:
+        """Unrelated points: lifetimes even on a log scale, light over 25-fold, decays of any shape."""
+        shape = (points, len(self.calibration.detectors))
+        lifetimes_ns = np.exp(self._rng.uniform(np.log(shortest_ns), np.log(longest_ns), shape))
+        brightness = np.exp(self._rng.uniform(np.log(0.4), np.log(10), shape)) * (lifetimes_ns + 1.1) / 5.1
+        return self.measure(lifetimes_ns, brightness, self._rng.uniform(0, 0.4, shape))
+
+    def scan(self, cavity: Cavity, xy: Floats, block_points: int = 500) -> Iterator[Block]:
+        for start in range(0, len(xy), block_points):
+            at = xy[start : start + block_points]
+            yield self.measure(cavity.lifetimes_ns(at), cavity.brightness(at), cavity.fast_fraction(at))
+
+
+def sweep(points: int) -> Floats:
+    """A zigzag over the cavity, in tissue coordinates."""
+    progress = (np.arange(points) + 0.5) / points
+    across = np.abs(progress * _SWEEP_ROWS % 2 - 1)
+    return np.asarray(0.1 + 0.8 * np.column_stack([across, progress]))

@@ -1,0 +1,1 @@
+"""Simulated footage and aiming beams, with known motion."""

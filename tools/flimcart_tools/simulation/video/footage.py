@@ -1,0 +1,76 @@
+"""What the emulated robot's camera sees before the probe and the beam are drawn, and how its tissue moves."""
+
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from flimcart.tracking.tissue_view import Positions
+from flimcart_tools.files.video_file import VideoFile, at_720p
+from flimcart_tools.simulation.video.cavity_picture import paint_cavity
+from flimcart_tools.simulation.video.clip_motion import ClipMotion
+from flimcart_tools.simulation.video.tissue_motion import TissueMotion
+
+MAX_FPS = 31
+MAX_CLIP_FRAMES = 600  # kept as JPEG, about 100 MB
+
+
+class Footage:
+    """A generated cavity, or the start of a clip played forward and back. Frames are 720 px high.
+
+    Tissue coordinates are the pixels of frame 0. `motion` scales the generated cavity's `TissueMotion`.
+    """
+
+    def __init__(self, path: Path | None, seed: int = 0, motion: float = 0.0) -> None:
+        self._clip: list[NDArray[np.uint8]] = []
+        if path is None:
+            self.size, self.fps = (1280, 720), 30.0
+            picture = paint_cavity((1440, 860), seed)
+            self._picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA), np.uint8)
+            self._motion = TissueMotion(self.size, seed, motion)
+            return
+        video = VideoFile(Path(path))
+        stride = int(np.ceil(video.fps / MAX_FPS))
+        self.fps = video.fps / stride
+        self._clip_motion = ClipMotion()
+        for frame in map(at_720p, islice(video, 0, MAX_CLIP_FRAMES * stride, stride)):
+            self.size = (frame.shape[1], frame.shape[0])
+            self._clip.append(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 92])[1])
+            self._clip_motion.add(frame)
+
+    @property
+    def clip_frames(self) -> int:
+        """0 for the generated cavity."""
+        return len(self._clip)
+
+    def frame(self, index: int) -> NDArray[np.uint8]:
+        """A new BGR frame, which the caller may draw on."""
+        if self._clip:
+            return np.asarray(cv2.imdecode(self._clip[round(self.clip_index(index))], cv2.IMREAD_COLOR))
+        return self._motion.render(self._picture, index / self.fps)
+
+    def clip_index(self, index: float) -> float:
+        """The clip's own frame that plays at `index`."""
+        last = len(self._clip) - 1
+        return last - abs(index % (2 * last) - last) if last > 0 else 0
+
+    def tissue_at(self, xy_px: ArrayLike, index: float) -> Positions:
+        """The tissue at these pixels, (..., 2). `index` may fall between frames."""
+        if self._clip:
+            return self._between_frames(self._clip_motion.tissue_at, xy_px, index)
+        return self._motion.tissue_at(xy_px, index / self.fps)
+
+    def pixels_of(self, tissue_xy: ArrayLike, index: float) -> Positions:
+        if self._clip:
+            return self._between_frames(self._clip_motion.pixels_of, tissue_xy, index)
+        return self._motion.pixels_of(tissue_xy, index / self.fps)
+
+    def _between_frames(
+        self, mapping: Callable[[ArrayLike, int], Positions], xy: ArrayLike, index: float
+    ) -> Positions:
+        before, share = divmod(self.clip_index(index), 1)
+        first = mapping(xy, int(before))
+        return first + share * (mapping(xy, int(before) + 1) - first) if share else first

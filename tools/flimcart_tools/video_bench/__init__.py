@@ -1,1 +1,0 @@
-"""Measurements of the beam finder, the tracker and the overlay, behind `flimcart videobench`."""
