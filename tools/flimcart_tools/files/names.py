@@ -1,5 +1,6 @@
 """Name matching for files whose exact spellings are not known."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -13,3 +14,8 @@ def plain(name: str) -> str:
 
 def by_plain_name(items: Iterable[tuple[str, T]]) -> dict[str, T]:
     return {plain(name): item for name, item in items}
+
+
+def person_key(name: str) -> str:
+    """Equal for names that differ only in case, spacing or Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())

@@ -22,6 +22,8 @@ _AS_UTF8 = "save it as CSV UTF-8"
 # Could be a whole number in groups of three digits, or have three decimals.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d*)?") for mark in ".,"}
+# What a spreadsheet would run. A leading apostrophe makes it text.
+_FORMULA = re.compile(r"'*\s*(?![+-][\d.]+(e[+-]?\d+)?$)[=+@-]", re.IGNORECASE)
 _TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\u202f")
 
 
@@ -38,7 +40,7 @@ class Row:
         cell = self.cells[index] if index < len(self.cells) else ""
         if "\N{REPLACEMENT CHARACTER}" in cell:
             raise self.error(f"its {column} is not UTF-8 text; {_AS_UTF8}")
-        return cell
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, row {self.line}: {cause}")
@@ -79,6 +81,11 @@ class Sheet:
         if doubtful:
             raise doubtful
         return "."
+
+
+def as_text(cell: str) -> str:
+    """The cell to write so that a spreadsheet shows `cell` and runs nothing. `Row` undoes it."""
+    return "'" + cell if _FORMULA.match(cell) else cell
 
 
 def read_sheet(path: Path, required: Sequence[str]) -> Sheet:

@@ -1,0 +1,35 @@
+"""CSV and JSON results."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from flimcart_tools.files.spreadsheet import as_text
+from flimcart_tools.files.writing.outputs import Output
+
+Rows = Iterable[Iterable[object]]
+
+
+@contextmanager
+def csv_writer(output: Output, header: Sequence[str]) -> Iterator[Callable[[Rows], None]]:
+    """Gives a function that adds rows. None is an empty cell, and no text becomes a formula."""
+    with output.text() as file:
+        writer = csv.writer(file, lineterminator="\n")
+
+        def add(rows: Rows) -> None:
+            writer.writerows(
+                [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+            )
+
+        add([header])
+        yield add
+
+
+def write_csv(output: Output, header: Sequence[str], rows: Rows) -> None:
+    with csv_writer(output, header) as add:
+        add(rows)
+
+
+def write_json(output: Output, value: object) -> None:
+    output.write_bytes((json.dumps(value, indent=2) + "\n").encode())
