@@ -19,7 +19,7 @@ class BeamTiming:
 
     def __init__(self) -> None:
         self.delay_ns: int | None = None
-        self.has_video = False
+        self.has_video = self.frozen = False
         self._frame_ns = 0
         self._began_ns: int | None = None
         self._edges: deque[tuple[int, bool]] = deque(maxlen=64)

@@ -33,7 +33,8 @@ class Camera:
         self, scene: Scene, beam_lit: Callable[[int], bool], box: tuple[Path, float], host: tuple[Path, float]
     ) -> None:
         """`box` and `host` are each a socket and its delay in seconds."""
-        self.connected = True
+        self.connected, self.reflection = True, False
+        self.frozen: set[str] = set()
         self._scene, self._beam_lit = scene, beam_lit
         self._feeds: list[Feed] = []
         self._closing = False
