@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
+@lru_cache(1024)
 def plain(name: str) -> str:
     """`name` without case, spaces or punctuation."""
     return "".join(filter(str.isalnum, name)).casefold()

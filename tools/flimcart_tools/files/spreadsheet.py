@@ -24,6 +24,7 @@ _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d*)?") for mark in ".,"}
 # What a spreadsheet would run. A leading apostrophe makes it text.
 _FORMULA = re.compile(r"'*\s*(?![+-][\d.]+(e[+-]?\d+)?$)[=+@-]", re.IGNORECASE)
+_NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"}
 _TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\u202f")
 
 
@@ -51,15 +52,24 @@ class Sheet:
     rows: list[Row]
     separator: str
 
-    def numbers(self, *columns: str, counts: bool = False) -> list[Floats]:
+    def has(self, column: str) -> bool:
+        return bool(self.rows) and plain(column) in self.rows[0].columns
+
+    def numbers(self, *columns: str, counts: bool = False, gaps: bool = False) -> list[Floats]:
         """The columns as finite numbers, under the one decimal mark that they show between them.
 
         `counts` says that they are whole numbers, so that 1,234 can only be in thousands.
+        With `gaps`, a cell that is empty or says that it has no value is NaN.
         """
         texts = [[row[column].translate(_TIDY) for row in self.rows] for column in columns]
         decimal = self._decimal_mark(columns, texts, counts)
         return [
-            np.array([_number(row, column, text, decimal) for row, text in zip(self.rows, own, strict=True)])
+            np.array(
+                [
+                    math.nan if gaps and text.lower() in _NO_VALUE else _number(row, column, text, decimal)
+                    for row, text in zip(self.rows, own, strict=True)
+                ]
+            )
             for column, own in zip(columns, texts, strict=True)
         ]
 
@@ -88,17 +98,9 @@ def as_text(cell: str) -> str:
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
-def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
+def read_sheet(path: Path, required: Sequence[str], max_bytes: int = MAX_BYTES) -> Sheet:
     """The rows under the first line that names the required columns, whatever its separator and case."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            text = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; {_AS_UTF8}")
+    text = _text(path, max_bytes)
     missing = list(required)
     for separator in ",;\t|":
         lines = _lines(path, text, separator)
@@ -110,6 +112,30 @@ def read_sheet(path: Path, required: Sequence[str]) -> Sheet:
     raise InputError(
         f"{path}: no header names the columns {', '.join(required)} (missing: {', '.join(missing)})"
     )
+
+
+def read_headless(path: Path, names: Sequence[str]) -> Sheet:
+    """A file of numbers with no header, whose first columns are to be called `names`."""
+    text, columns = _text(path, MAX_BYTES), {plain(name): index for index, name in enumerate(names)}
+    for separator in "\t;, ":
+        rows = [Row(path, line, columns, cells) for line, cells in _lines(path, text, separator)]
+        for first, row in enumerate(rows[:_HEADER_WITHIN_ROWS]):
+            if len(row.cells) >= len(names) and re.match(r"[+-]?[.,]?\d", row[names[-1]]):
+                return Sheet(rows[first:], separator)
+    raise InputError(f"{path}: no row holds {len(names)} columns of numbers")
+
+
+def _text(path: Path, max_bytes: int) -> str:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            text = "" if (too_long := path.stat().st_size > max_bytes) else file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if too_long or len(text) > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MB")
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text; {_AS_UTF8}")
+    return text
 
 
 def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from flimcart_kernel import InputError
+from flimcart_tools.files.lab.positions import read_positions
+from flimcart_tools.files.points_table import is_points_table, read_points_table, refuse_own_calls
+from flimcart_tools.files.spreadsheet import read_sheet
+
+TABLE = """point,status,lifetime1_ns,lifetime2_ns,x_px,y_px
+7,OK,4.25,3.5,100.5,200
+3,,4.5,NA,,
+9,weak,0,3.25,110,210
+"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "table").write_text(text)
+        return tmp_path / "table"
+
+    return save
+
+
+@pytest.mark.parametrize("text", [TABLE, "Run 3\n\n" + TABLE.upper().replace(",", ";").replace(".", ",")])
+def test_a_table_keeps_its_order_and_its_numbers(saved, text):
+    assert is_points_table(saved(text))
+    table = read_points_table(saved(text))
+    assert (table.numbers.tolist(), table.status.tolist()) == ([7, 3, 9], ["ok", "no_lifetime", "weak"])
+    np.testing.assert_equal(table.lifetimes_ns, [[4.25, 3.5], [4.5, np.nan], [np.nan, 3.25]])
+    np.testing.assert_equal(table.places_px, [[100.5, 200], [np.nan, np.nan], [110, 210]])
+    assert table.intensities is None and not table.simulated
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TABLE.replace("lifetime2", "lifetime3"), "lifetime3_ns, but not every one before"),
+        (TABLE.replace("\n3,", "\n7,"), "row 3: point 7 is in row 2 too"),
+        (TABLE.replace("4.25", "4250").replace("4.5", "4500"), "give lifetimes in ns"),
+        (TABLE.replace("y_px", "z"), "both x_px and y_px"),
+        (TABLE.replace("3.25", "long"), "row 4: its lifetime2_ns is 'long'"),
+        ("point,lifetime1_ns,simulated\n0,4,true\n1,4,false\n", "mixes simulated"),
+        ("point,lifetime1_ns\n", "no points"),
+    ],
+)
+def test_a_bad_table_names_its_cause(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_points_table(saved(text))
+
+
+def test_calls_are_not_labels_but_a_table_that_was_labelled_is(saved):
+    def check(*rows):
+        refuse_own_calls(read_sheet(saved("\n".join(["point,score,label", *rows])), ["label"]))
+
+    with pytest.raises(InputError, match="own calls"):
+        check("0,0.5,cancer", "1,-0.5,healthy", "2,,")
+    check("0,,cancer", "1,,healthy")
+    check("0,0.5,healthy", "1,-0.5,healthy")
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+def test_places_come_from_the_frames_around_a_point(saved, separator):
+    frames = [(100, 50, 0), (110, 60, 40), (0, 0, 80), (130, 80, 120), (500, 80, 2000)]
+    rows = [separator.join(map(str, [0, 0, 0, 0, 0, x, y, 9, ms])) for x, y, ms in frames]
+    places = read_positions(saved("\n".join([*rows, "0"]))).at(np.array([0.01, 0.05, 0.08, 0.13, 1, 3]))
+    np.testing.assert_allclose(places[:, 0], [102.5, 110, np.nan, 130, np.nan, np.nan])
+    with pytest.raises(InputError, match="row 2: its time"):
+        read_positions(saved("\n".join(rows[::-1])))
