@@ -39,12 +39,27 @@ class LimitsConfig(Section):
     scan_s: float = Field(default=300.0, gt=0, le=7200)
     no_tissue_s: float = Field(default=10.0, gt=0, le=600)
     warm_up_s: float = Field(default=120.0, gt=0, le=600)
+    idle_s: float = Field(default=60.0, gt=0, le=3600)
+    background_h: float = Field(default=4.0, gt=0, le=24)
+    max_control_v: float = Field(default=4.6, gt=0, le=10)
+    pulse_energy_uj: float = Field(default=1.0, gt=0, le=100)
+    spot_mm: float = Field(default=1.0, ge=0.1, le=10)
+    dose_j_per_cm2: float = Field(default=1.0, gt=0, le=100)
 
 
 class AcquisitionConfig(Section):
     target_peak_v: float = Field(default=0.85, ge=0.1, le=1.2)
     background_gain: float = Field(default=100.0, ge=1, le=1000)
     background_shots: int = Field(default=480, ge=32, le=1920)
+    wavelengths_nm: list[Annotated[float, Field(ge=200, le=1100)]] = Field(
+        default=[390.0, 470.0, 542.0, 629.0], min_length=1, max_length=4
+    )
+
+
+class CheckConfig(Section):
+    dye_ns: list[Annotated[float, Field(ge=0.5, le=15)]] = Field(default=[], max_length=4)
+    valid_h: float = Field(default=24.0, gt=0, le=24 * 31)
+    max_error_ns: float = Field(default=0.1, gt=0, le=1)
 
 
 class BenchConfig(Section):
@@ -59,6 +74,7 @@ class BoxConfig(Section):
     bench: BenchConfig | None = None
     limits: LimitsConfig = LimitsConfig()
     acquisition: AcquisitionConfig = AcquisitionConfig()
+    check: CheckConfig = CheckConfig()
 
 
 # The kernel's settings with their own names, types and defaults, checked as strictly as the rest.

@@ -11,6 +11,14 @@ from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_protocol.framing import MAX_PAYLOAD_BYTES
 
 _WAVEFORMS_HEADER_BYTES = 200
+_NAMES = {
+    "gate": "gate",
+    "uv_laser": "UV laser",
+    "aiming_laser": "aiming laser",
+    "gain": "gain DAC",
+    "digitizer": "digitizer",
+    "camera": "camera",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,12 @@ class Hardware:
     @property
     def simulated(self) -> bool:
         return any(getattr(part, "simulated", False) for part in vars(self).values())
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What the drivers want the operator to know or do now."""
+        notices = ((name, getattr(getattr(self, part), "notice", None)) for part, name in _NAMES.items())
+        return tuple(f"{name}: {notice}" for name, notice in notices if notice)
 
     @property
     def real_laser(self) -> bool:

@@ -30,6 +30,7 @@ def test_the_example_shows_every_key_with_its_true_default(load):
         box.bench,
         box.limits,
         box.acquisition,
+        box.check,
         *(each.config for each in config.drivers.values()),
     ):
         assert section.model_fields_set == set(type(section).model_fields)

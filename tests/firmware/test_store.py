@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from flimcart_firmware.service.store import FILE_NAMES, Store
-from flimcart_kernel import InputError, Model, Settings
+from flimcart_kernel import Model, Settings
 from flimcart_protocol.messages import CHUNK_BYTES, CaptureBackground, StartScan, Upload
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.simulation.detectors import parametric_calibration
@@ -108,5 +108,8 @@ def test_a_leftover_partial_file_is_ignored_and_a_damaged_file_is_named(tmp_path
     (tmp_path / "model.partial").write_bytes(MODEL[:50])
     assert Store(tmp_path, 3, Settings()).model is None
     (tmp_path / FILE_NAMES["model"]).write_bytes(MODEL[:-9])
-    with pytest.raises(InputError, match=r"model\.flimmodel: damaged"):
-        Store(tmp_path, 3, Settings())
+    store = Store(tmp_path, 3, Settings())
+    assert store.model is None
+    assert "cannot use its model (damaged" in store.why_absent("model")
+    store.install("model", MODEL)
+    assert store.model and not store.problems

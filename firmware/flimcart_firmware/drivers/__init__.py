@@ -26,11 +26,13 @@ class Section(BaseModel):
 class Driver:
     """Made with its table of the config file, checked against `Config`, and the device clock.
 
-    One that stands in for hardware sets `simulated`, which marks the whole stream.
+    One that stands in for hardware sets `simulated`, which marks the whole stream. `notice` is what
+    the operator should know or do now, such as "turn the key". Unlike a DriverError, it stops nothing.
     """
 
     Config: ClassVar[type[Section]] = Section
     simulated: bool = False
+    notice: str | None = None
 
     def __init__(self, config: Any, now: Now) -> None:
         pass
@@ -104,14 +106,19 @@ class Laser(Driver, ABC):
     poll_period_s: float
 
     @abstractmethod
-    def switch(self, on: bool) -> None: ...
+    def switch(self, on: bool) -> None:
+        """Called with the gate shut. Off may be any state that gives no light, even with the gate open."""
 
     @abstractmethod
     def is_on(self) -> bool:
-        """Whether light is leaving the head. Raises DriverError as soon as an answer shows a fault."""
+        """Whether it would give light through an open gate. Raises DriverError as soon as a fault shows."""
 
     def clear_fault(self) -> None:
         """Called, with the laser off, when the host resets a fault."""
+
+    def power_down(self) -> None:
+        """Turn it fully off, as the firmware stops."""
+        self.switch(False)
 
 
 class VideoFrame(NamedTuple):

@@ -1,12 +1,47 @@
-"""Cobolt 06-MLD, the aiming laser. Written from the maker's own driver. It has not met its hardware."""
+"""Cobolt 06-MLD, the aiming laser. Written from the maker's own driver. It has not met its hardware.
+
+Only in modulation does it heed its digital input, which the gate circuit drives. A unit with a key switch
+waits for the key after every off command. So between emissions it rests at zero power, and is turned off
+only when it will not rest, or when the firmware stops.
+"""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
 
 from pydantic import Field
 
 from flimcart_firmware.drivers import DriverError, Laser, Now, Section
 from flimcart_firmware.drivers.serial_line import SerialLine
 
-_FAULTS = {1: "a temperature error", 3: "an interlock error", 4: "a constant-power time-out"}
+_FAULTS = {"1": "a temperature error", "3": "an interlock error", "4": "a constant-power time-out"}
 _OVERPOWER = 1.5
+_DARK_MW = 0.05
+
+
+class _Commands(NamedTuple):
+    power: str
+    modulate: tuple[str, ...]
+    power_query: str
+    mode_query: str
+    digital_query: str
+    state_query: str
+
+
+_SHORT = _Commands("slmp", ("em", "sdmes 1", "sames 0"), "glmp?", "gam?", "gdmes?", "gom?")
+_SCPI = _Commands(
+    "LASer:PowerModulation:POWer:SETPoint",
+    ("LAS:RUNM PowerModulation", "las:pm:dig:ena 1", "las:pm:ana:ena 0"),
+    "LASer:PowerModulation:POWer:SETPoint?",
+    "LASer:RUNMode?",
+    "las:PowerModulation:dig:ena?",
+    "state?",
+)
+# Older units answer with a number, and newer ones with a name.
+_MODULATING = re.compile("2$|PowerModulation", re.IGNORECASE)
+_WAITING_FOR_KEY = re.compile("1$|.*WaitingForKey", re.IGNORECASE)
+_STARTED = re.compile("[1-4]$|.*(Waiting|Warm|LaserOn)", re.IGNORECASE)
 
 
 class CoboltConfig(Section):
@@ -20,28 +55,76 @@ class Cobolt06Mld(Laser):
 
     def __init__(self, config: CoboltConfig, now: Now) -> None:
         self.poll_period_s = config.command_gap_s
-        self._power_mw = config.power_mw
+        self._power_mw, self._wanted = config.power_mw, False
         self._line = SerialLine(config.port, 115200, config.command_gap_s)
 
     def switch(self, on: bool) -> None:
-        # The power comes first: the controller remembers whatever it was last used at.
-        for command in (f"p {self._power_mw / 1000:.6f}", "cp", "@cob1") if on else ("l0",):
-            self._line.ask(command, r"\bOK\r")
+        self._wanted, self.notice = on, None
+        if on:
+            self._modulate(self._power_mw)
+            self._require_gated()
+            # A start command would send a laser that is on back to waiting for its key.
+            if not _STARTED.match(self._ask(self._commands.state_query)):
+                self._order("@cob1")
+            return
+        try:
+            self._modulate(0.0)
+        except DriverError:
+            self.power_down()
 
     def is_on(self) -> bool:
-        if fault := int(self._number("f?")):
-            raise DriverError(f"it reports {_FAULTS.get(fault, f'fault {fault}')}")
+        if (fault := self._ask("f?")) != "0":
+            raise DriverError(f"it reports {_FAULTS.get(fault, f'the fault {fault!r}')}")
         if self._number("ilk?"):
             raise DriverError("its own interlock is open")
-        if (power_mw := 1000 * self._number("pa?")) > _OVERPOWER * self._power_mw:
+        power_mw, running = 1000 * self._number("pa?"), self._number("l?") == 1
+        if not self._wanted:
+            if running and (power_mw > _DARK_MW or self._number(self._commands.power_query) > 0):
+                self.power_down()
+                return True
+            return False
+        if power_mw > _OVERPOWER * self._power_mw:
             raise DriverError(f"it gives {power_mw:.2f} mW, and was set to {self._power_mw:g} mW")
-        return self._number("l?") == 1
+        waiting = not running and _WAITING_FOR_KEY.match(self._ask(self._commands.state_query))
+        self.notice = "turn the key off and on again" if waiting else None
+        if running:
+            self._require_gated()
+        return running
 
     def clear_fault(self) -> None:
-        self._line.ask("cf", r"\bOK\r")
+        self._order("cf")
+
+    def power_down(self) -> None:
+        self._order("l0")
 
     def close(self) -> None:
         self._line.close()
 
+    @cached_property
+    def _commands(self) -> _Commands:
+        return _SHORT if "error" in self._ask(_SCPI.mode_query).lower() else _SCPI
+
+    def _modulate(self, power_mw: float) -> None:
+        """The power comes first: the controller remembers whatever it was last used at."""
+        for command in (f"{self._commands.power} {power_mw:g}", *self._commands.modulate):
+            self._order(command)
+        if self._commands is _SCPI:  # not every such unit knows these two
+            for command in (f"las:paus {power_mw == 0:d}", "laser:pm:dig:modulator external"):
+                self._ask(command)
+
+    def _require_gated(self) -> None:
+        commands = self._commands
+        if not _MODULATING.match(self._ask(commands.mode_query)) or self._ask(commands.digital_query) != "1":
+            with suppress(DriverError):
+                self.power_down()
+            raise DriverError("it is not in digital modulation, so the gate could not darken it")
+
+    def _ask(self, command: str) -> str:
+        return self._line.ask(command, r"^\s*(\S[^\r]*)\r")[1].strip()
+
+    def _order(self, command: str) -> None:
+        if (answer := self._ask(command)) != "OK":
+            raise DriverError(f"it answered {answer[:40]!r} to {command}")
+
     def _number(self, query: str) -> float:
-        return float(self._line.ask(query, r"^\s*(-?\d+(?:\.\d*)?(?:[eE][-+]?\d)?)\r")[1])
+        return float(self._line.ask(query, r"^\s*(-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)\r")[1])

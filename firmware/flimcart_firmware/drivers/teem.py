@@ -10,8 +10,35 @@ from pydantic import Field
 from flimcart_firmware.drivers import DriverError, Laser, Now, Section
 from flimcart_firmware.drivers.serial_line import SerialLine
 
-_INTERLOCK = 1 << 2  # in the first error byte
-_EMITTING = 1 << 0  # in the second information byte
+# By the manual's numbers, E1 to E24, which count the bits of the three error bytes.
+_TROUBLES = {
+    1: "the heat sink is too hot",
+    2: "the supply voltage is low",
+    3: "its own interlock is open",
+    4: "the head is too hot",
+    5: "the diode is too cold",
+    6: "the diode is too hot",
+    7: "the crystal is too cold",
+    8: "the crystal is too hot",
+    9: "a cooler is overloaded",
+    10: "the head's memory cannot be read",
+    11: "the diode is out of bounds",
+    12: "the supply voltage is high",
+    13: "the diode's cooler is an open circuit",
+    14: "the diode's cooler is a short circuit",
+    15: "the crystal's cooler is an open circuit",
+    16: "the crystal's cooler is a short circuit",
+    17: "the diode is an open circuit",
+    18: "the diode is a short circuit",
+    19: "its lamp has failed",
+    20: "the head is not recognised",
+    21: "its cables are crossed",
+    22: "its configuration is wrong",
+    23: "it had a communication error",
+    24: "the crystal is out of bounds",
+}
+_WARNINGS = {2, 9, 10, 12, 19, 20, 21, 22, 23}  # the laser works on with these
+_DIODE_ON, _READY_FOR_EMISSION = 1 << 0, 1 << 2  # I9 and I11, in the second information byte
 _SPACE = r"[\s_]*"
 
 
@@ -19,6 +46,7 @@ class TeemConfig(Section):
     port: str
     separator: Literal[" ", "_"] = " "
     command_gap_s: float = Field(default=1.0, gt=0, le=2)
+    emission_delay_s: float | None = Field(default=None, ge=0, le=60)
 
 
 class TeemMlc(Laser):
@@ -26,21 +54,33 @@ class TeemMlc(Laser):
 
     def __init__(self, config: TeemConfig, now: Now) -> None:
         self.poll_period_s = config.command_gap_s
-        self._separator = config.separator
+        self._separator, self._now = config.separator, now
+        self._delay_ns = round(1e9 * (config.emission_delay_s or 5 * config.command_gap_s))
+        self._started_ns: int | None = None
         self._line = SerialLine(config.port, 19200, config.command_gap_s)
 
     def switch(self, on: bool) -> None:
+        self._started_ns = None
         self._line.ask(f"SSSD{self._separator}{on:d}", f"SSSD{_SPACE}{on:d}")
+        if on:
+            self._started_ns = self._now()
 
     def is_on(self) -> bool:
         registers = self._line.ask("GSER", "GSER" + (_SPACE + "([0-9A-Fa-f]{2})") * 6)
         values = bytes.fromhex("".join(registers.groups()))
-        errors, information = values[:3], values[3:]
-        if errors[0] & _INTERLOCK:
-            raise DriverError("its own interlock is open")
-        if any(errors):
-            raise DriverError(f"its error registers read {errors.hex(' ').upper()}")
-        return bool(information[1] & _EMITTING)
+        bits, information = int.from_bytes(values[:3], "little"), values[4]
+        raised = {number for number in _TROUBLES if bits >> (number - 1) & 1}
+        self.notice = _describe(raised & _WARNINGS) or None
+        if errors := raised - _WARNINGS:
+            raise DriverError(_describe(errors))
+        if self._started_ns is None:  # it is not off while any current flows
+            return bool(information & _DIODE_ON)
+        delayed = self._now() - self._started_ns >= self._delay_ns
+        return bool(delayed and information & _DIODE_ON and information & _READY_FOR_EMISSION)
 
     def close(self) -> None:
         self._line.close()
+
+
+def _describe(numbers: set[int]) -> str:
+    return ", and ".join(f"{_TROUBLES[number]} (E{number})" for number in sorted(numbers))

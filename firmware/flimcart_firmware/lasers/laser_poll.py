@@ -6,6 +6,8 @@ from typing import Literal
 
 from flimcart_firmware.drivers import Laser, Now
 
+LaserState = Literal["off", "on", "changing"]
+
 _HUNG_NS = 8_000_000_000  # longer than any exchange with its time-outs
 
 log = logging.getLogger(__name__)
@@ -16,7 +18,7 @@ class LaserPoll:
 
     def __init__(self, name: str, laser: Laser, now: Now) -> None:
         self.name = name
-        self.state: Literal["off", "on", "changing"] = "changing"
+        self._state: LaserState = "changing"
         self._laser, self._now = laser, now
         self._lock = threading.Lock()
         self._wanted = False
@@ -24,6 +26,10 @@ class LaserPoll:
         self._to_do = ["switch"]  # a laser may have been left on
         self._error: str | None = None
         self._polled_ns = now()
+
+    @property
+    def state(self) -> LaserState:
+        return self._state
 
     @property
     def error(self) -> str | None:
@@ -47,7 +53,7 @@ class LaserPoll:
             log.exception("%s: its driver crashed", self.name)
             self._error = f"{self.name}: its driver crashed ({error!r}), so restart flimcartd"
         try:
-            self._laser.switch(False)
+            self._laser.power_down()
         except OSError as error:
             log.error("%s: could not be turned off, so only the gate holds it: %s", self.name, error)
 
@@ -70,19 +76,19 @@ class LaserPoll:
             if request != self._requests:
                 return
             if error:
-                self._error, self.state = error, "changing"
+                self._error, self._state = error, "changing"
             elif on is None:
                 self._to_do.pop(0)
             elif on and not wanted:
-                if self.state == "off":
+                if self._state == "off":
                     self._error = f"{self.name}: it came on unasked"
-                self.state, self._to_do = "changing", ["switch"]
+                self._state, self._to_do = "changing", ["switch"]
             else:
-                self.state = "on" if on else "changing" if wanted else "off"
+                self._state = "on" if on else "changing" if wanted else "off"
 
     def _request(self, on: bool, to_do: list[str]) -> None:
         with self._lock:
             self._requests += 1
-            self._wanted, self._to_do, self.state = on, to_do, "changing"
+            self._wanted, self._to_do, self._state = on, to_do, "changing"
             if "clear_fault" in to_do:
                 self._error = None

@@ -16,7 +16,7 @@ def turn_lasers_off(config_path: Path) -> None:
         try:
             with closing(choose_driver(table, tables.get(table)).open(time.monotonic_ns)) as driver:
                 if table.endswith("laser"):
-                    driver.switch(False)
+                    driver.power_down()
         except (InputError, OSError) as error:
             problems.append(str(error))
     if problems:

@@ -1,6 +1,7 @@
 """The calibration and model that the box keeps in its state folder."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,15 +11,18 @@ from flimcart_protocol.messages import MAX_UPLOAD_BYTES, FileKind, Upload
 
 FILE_NAMES: dict[FileKind, str] = {"calibration": "calibration.flimcal", "model": "model.flimmodel"}
 
+log = logging.getLogger(__name__)
+
 
 class Store:
-    """Either file may be absent, as on a new box. A damaged or unsuitable one stops the start."""
+    """Either file may be absent, as on a new box. So is a bad one, and `problems` then says why."""
 
     def __init__(self, folder: Path, channels: int, settings: Settings) -> None:
         self.calibration: Calibration | None = None
         self.model: Model | None = None
         self.sha256: dict[FileKind, str] = {}
         self.contents: dict[FileKind, bytes] = {}
+        self.problems: dict[FileKind, str] = {}
         self._folder, self._channels, self._settings = folder, channels, settings
         self._receiving: tuple[FileKind, int] | None = None
         self._received = bytearray()
@@ -28,8 +32,12 @@ class Store:
             if (path := folder / name).exists():
                 try:
                     self._verify(kind, path.read_bytes())()
-                except InputError as error:
-                    raise InputError(f"{path}: {error}") from error
+                except (InputError, OSError) as error:
+                    self.problems[kind] = f"the box cannot use its {kind} ({error}): upload another"
+                    log.error("%s", self.problems[kind])
+
+    def why_absent(self, kind: FileKind) -> str:
+        return self.problems.get(kind, f"the box has no {kind}")
 
     def receive(self, piece: Upload) -> bytes | None:
         """Returns the file when its last piece is in."""
@@ -82,6 +90,7 @@ class Store:
 
         def use() -> None:
             setattr(self, kind, loaded)
+            self.problems.pop(kind, None)
             self.contents[kind] = content
             self.sha256[kind] = hashlib.sha256(content).hexdigest()
 

@@ -1,12 +1,13 @@
 """Runs the real `flimcartd` on the emulated hardware, and starts it again if it is killed."""
 
-import json
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from flimcart_kernel import InputError
 
@@ -15,18 +16,12 @@ _EXIT_S = 4.0
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
-    """As dotted keys. JSON's strings, numbers and lists are TOML's too."""
+    path.write_text(tomli_w.dumps(_without_none(config)), encoding="utf-8")
 
-    def lines(prefix: str, table: dict[str, Any]) -> list[str]:
-        found = []
-        for key, value in table.items():
-            if isinstance(value, dict):
-                found += lines(f"{prefix}{key}.", value)
-            elif value is not None:
-                found.append(f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}\n")
-        return found
 
-    path.write_text("".join(lines("", config)), encoding="utf-8")
+def _without_none(table: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in table.items() if value is not None}
+    return {key: _without_none(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 class FirmwareProcess:

@@ -19,6 +19,7 @@ class GateCircuit:
         self.lamp = False
         self._on_change = on_change
         self._heads = dict.fromkeys(LASERS, False)
+        self._heeding = dict.fromkeys(LASERS, True)
         self._enables = dict.fromkeys(LASERS, False)
         self._edges: dict[str, deque[tuple[int, bool]]] = {name: deque([(0, False)], 64) for name in LASERS}
         self._interlock_closed, self._dropped, self._stuck = True, False, False
@@ -42,9 +43,10 @@ class GateCircuit:
         self._enables, self.lamp = {"uv": uv, "aiming": aiming}, lamp
         self._settle(time_ns)
 
-    def set_head(self, time_ns: int, laser: str, on: bool) -> None:
+    def set_head(self, time_ns: int, laser: str, on: bool, heeds_gate: bool = True) -> None:
+        """The aiming laser has no shutter: it is blanked by an input, which some of its modes ignore."""
         self.advance(time_ns)
-        self._heads[laser] = on
+        self._heads[laser], self._heeding[laser] = on, heeds_gate
         self._settle(time_ns)
 
     def set_interlock(self, time_ns: int, closed: bool) -> None:
@@ -62,7 +64,8 @@ class GateCircuit:
         healthy = self._interlock_closed and time_ns < self._expires_ns
         self._dropped = any(self._enables.values()) and (self._dropped or not healthy)
         for laser, edges in self._edges.items():
-            lit = self._heads[laser] and (self._stuck or (self._enables[laser] and not self._dropped))
+            passes = self._stuck or not self._heeding[laser] or (self._enables[laser] and not self._dropped)
+            lit = self._heads[laser] and passes
             if lit != edges[-1][1]:
                 edges.append((time_ns, lit))
                 self._on_change(time_ns, laser, lit)
