@@ -201,7 +201,7 @@ def test_wrong_files_get_a_message_that_names_the_cause(case, tmp_path):
         ({"background": case.scan}, "scan.tdms: a scan file.*swapped"),
         ({"background": Case(other_probe, pulse_ns=90.0).background}, "background of the same probe"),
         ({"detectors": case.detectors[:2]}, "got 2 detector"),
-        ({"detectors": [*case.detectors, case.detectors[0]]}, "3 channels, but 4 detectors"),
+        ({"detectors": [*case.detectors, case.detectors[0]]}, "1 and 4 have the same serial"),
         ({"detectors": [foreign] * 3}, "foreign: damaged, or not a MATLAB"),
         ({"detectors": [tmp_path / "other.mat"] * 3}, "other.mat: not a detector file"),
         ({"detectors": [case.scan] * 3}, r"raw detector \.tdms files are unsupported"),

@@ -1,5 +1,6 @@
 """What is known of a cart before a case: each APD's impulse responses and gain curve."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +14,10 @@ MAX_CHANNELS = 4
 MAX_IRFS = 128
 MAX_IRF_SAMPLES = 20_000
 
+_SHORTEST_RECORD_NS = 24.0  # after the pulse; the kernel fits no shorter one
+_WINDOW_NS = 54.0
+_SPARE_NS = 4.0  # of the window or record, which lie before the peak or are too late to matter
+_DIED_AWAY = 1e-4  # of the peak; what follows cannot move a lifetime by more than about 0.02 ns
 
 _CURVES = ("irf", "irf_control_v", "gain", "gain_control_v")
 
@@ -64,6 +69,15 @@ class Detector:
         rising = np.maximum.accumulate(self.gain)
         return float(np.interp(-1 / gain, -1 / rising, self.gain_control_v))
 
+    def cut_off_after_ns(self) -> float:
+        """How soon after its peak a response ends while it still has a tail. Padding does not count."""
+        soonest_ns = np.inf
+        for irf in self.irf:
+            end = np.flatnonzero(irf)[-1] + 1
+            if np.abs(irf[max(end - round(1 / self.irf_step_ns), 0) : end]).mean() > _DIED_AWAY * irf.max():
+                soonest_ns = min(soonest_ns, float(end - irf.argmax()) * self.irf_step_ns)
+        return soonest_ns
+
     def irf_at(self, control_v: float) -> Floats:
         """The unit-area response at a voltage: interpolated between those measured, held past the ends."""
         position = float(np.interp(control_v, self.irf_control_v, np.arange(len(self.irf))))
@@ -85,6 +99,30 @@ class Calibration(Stored):
     def __post_init__(self) -> None:
         if not 1 <= len(self.detectors) <= MAX_CHANNELS:
             raise InputError(f"a cart has at most {MAX_CHANNELS} detectors, not {len(self.detectors)}")
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of its file, as a box's status and a model name it."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+    def require_usable(self, recorded_ns: float = _SHORTEST_RECORD_NS) -> None:
+        """Refuse one detector twice, or a response too short for records of this length after the pulse.
+
+        Opening a file does not check this, so that a stored one always opens.
+        """
+        serials = [each.serial for each in self.detectors]
+        needed_ns = min(recorded_ns, _WINDOW_NS) - _SPARE_NS
+        for channel, detector in enumerate(self.detectors, 1):
+            if (first := serials.index(detector.serial) + 1) != channel:
+                raise InputError(
+                    f"channels {first} and {channel} have the same serial number, {detector.serial}; "
+                    "give each channel its own detector's file"
+                )
+            if (ends_ns := detector.cut_off_after_ns()) < needed_ns:
+                raise InputError(
+                    f"channel {channel}'s impulse response (IRF) is too short for the decay window: it ends "
+                    f"{ends_ns:.0f} ns after its peak; measure at least {_WINDOW_NS - _SPARE_NS:.0f} ns"
+                )
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         detectors = [{"serial": each.serial, "irf_step_ns": each.irf_step_ns} for each in self.detectors]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.sampling import MAX_RECORD_SAMPLES
-from flimcart_tools.files.lab.tdms import Series, Tdms, index_tdms, open_file
+from flimcart_tools.files.lab.tdms import Series, Tdms, index_tdms, open_file, waveform_step_ns
 from flimcart_tools.files.lab.volts import mark_clipping, to_counts
 
 _SHOTS_USED = 2000  # more would not make the mean any better than the points that it corrects
@@ -20,6 +20,7 @@ _SHOTS_USED = 2000  # more would not make the mean any better than the points th
 class LabBackground:
     shots: NDArray[np.int16]  # [channel, shot, sample]
     control_v: Floats | None  # older files do not say
+    sample_ns: float | None  # likewise
 
 
 def read_background(path: Path) -> LabBackground:
@@ -78,7 +79,7 @@ def _parse(tdms: Tdms) -> LabBackground:
     counts = to_counts(volts)
     for records in counts if shots > 1 else ():  # an average has no flat tops to go by
         mark_clipping(records)
-    return LabBackground(counts, control_v)
+    return LabBackground(counts, control_v, waveform_step_ns(data))
 
 
 def _declares(series: Series | None) -> bool:

@@ -1,11 +1,13 @@
 """The lab's detector `.mat` files."""
 
-import io
+import hashlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import scipy.io
+from pymatreader import read_mat
 
 from flimcart_kernel import Calibration, Detector, InputError
 from flimcart_kernel.files.container import MAX_STORED_BYTES
@@ -19,15 +21,18 @@ def read_calibration(paths: Sequence[Path]) -> Calibration:
     if len(paths) not in (3, 4):
         raise InputError(f"got {len(paths)} detector file(s); give one for each of the 3 or 4 channels")
     detectors = tuple(read_detector(Path(path)) for path in paths)
-    return Calibration(
-        detectors, simulated=any(each.serial.startswith(SIMULATED_SERIAL) for each in detectors)
-    )
+    calibration = Calibration(detectors, any(each.serial.startswith(SIMULATED_SERIAL) for each in detectors))
+    try:
+        calibration.require_usable(math.inf)
+    except InputError as error:
+        raise InputError(f"{', '.join(Path(path).name for path in paths)}: {error}") from error
+    return calibration
 
 
 def read_detector(path: Path) -> Detector:
     try:
         with path.open("rb") as file:
-            return _parse(file.read(MAX_STORED_BYTES + 1), path.stem)
+            return _parse(path, file.read(MAX_STORED_BYTES + 1))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except InputError as error:
@@ -46,16 +51,14 @@ def write_detector(path: Path, detector: Detector) -> None:
     scipy.io.savemat(path, variables)
 
 
-def _parse(data: bytes, default_serial: str) -> Detector:
+def _parse(path: Path, data: bytes) -> Detector:
     if data.startswith(b"TDSm"):
         raise InputError("raw detector .tdms files are unsupported; give the detector's .mat file")
     if len(data) > MAX_STORED_BYTES:
         raise InputError(f"larger than the {MAX_STORED_BYTES >> 20} MB that a detector file may be")
     try:
-        variables = by_plain_name(scipy.io.loadmat(io.BytesIO(data), squeeze_me=True).items())
-    except NotImplementedError as error:
-        raise InputError("a MATLAB v7.3 file, which is unsupported; save it again with -v7") from error
-    except Exception as error:  # SciPy raises whatever its parser first trips on
+        variables = by_plain_name(read_mat(path).items())
+    except Exception as error:  # the parsers raise whatever they first trip on
         raise InputError(f"damaged, or not a MATLAB .mat file ({error})") from error
 
     upsampled = "irf" not in variables and "irfupsampled" in variables
@@ -72,5 +75,7 @@ def _parse(data: bytes, default_serial: str) -> Detector:
         irf, gain = irf.reshape(len(irf), -1).T[irf_order], gain[gain_order]
     except (ValueError, TypeError, IndexError) as error:
         raise InputError(f"{', '.join(names)} are not numeric arrays of matching sizes") from error
-    serial = str(variables.get("serialnumber", default_serial))
+    serial = "".join(map(str, np.ravel(variables.get("serialnumber", "")))).strip()
+    # With no serial number, only the same curves are the same detector.
+    serial = serial or "unnamed-" + hashlib.sha256(irf.tobytes() + gain.tobytes()).hexdigest()[:8]
     return Detector(serial, irf, float(step_ns[0]), irf_v, gain, gain_v)

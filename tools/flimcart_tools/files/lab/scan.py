@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
-from flimcart_tools.files.lab.tdms import Group, Tdms, index_tdms, open_file
+from flimcart_tools.files.lab.tdms import Group, Tdms, index_tdms, open_file, waveform_step_ns
 from flimcart_tools.files.lab.volts import CLIPPED, file_sampling, mark_clipping, to_counts
 
 DEFAULT_RATE_HZ = 480.0
 MAX_RATE_HZ = 10_000
 MAX_POINTS = 2_000_000  # over four hours
 
-_WAVEFORM_LAG_S = 0.00465  # a waveform is stored this long after the voltage that it was taken at
+MAX_SHOTS_PER_POINT = 64
+
+# Each channel's waveform is stored this long after the voltage that it was taken at.
+_WAVEFORM_LAGS_MS = (4.28, 4.9563, 5.0427, 5.0427)
 _BLOCK_SAMPLES = 1 << 20
 
 
@@ -45,18 +48,20 @@ class LabScan:
         self.rate_hz = DEFAULT_RATE_HZ if known_rate_hz is None else known_rate_hz
         if not 1 <= self.rate_hz <= MAX_RATE_HZ:
             raise InputError(f"a laser rate of {self.rate_hz:g} Hz is not 1 to {MAX_RATE_HZ} Hz")
-        self.shots_per_point = round(tdms.root.number("WFAverage") or SHOTS_PER_POINT)
-        if self.shots_per_point not in (1, 2, *range(4, 65, 4)):
-            raise InputError(f"its WFAverage is {self.shots_per_point}, not 1, 2 or a multiple of 4 up to 64")
-        self._lag = round(_WAVEFORM_LAG_S * self.rate_hz)
+        self._lags = _lags(self.rate_hz)[: self.channels]
 
         lengths = {_record_samples(group) for group in groups}
         if len(lengths) > 1:
             raise InputError(f"its channels have different record lengths: {sorted(lengths)}")
         samples = lengths.pop()
-        self.sampling = file_sampling(samples)
         self._waveforms = [group.series["waveform"] for group in groups]
         self._voltages = [group.series["voltage"] for group in groups]
+        self.sampling = file_sampling(samples, waveform_step_ns(self._waveforms))
+        stated_shots = tdms.root.number("WFAverage")
+        self.shots_assumed = stated_shots is None and self._shots_per_voltage() == 1
+        self.shots_per_point = round(stated_shots or self._older_shots_per_point())
+        if not 1 <= self.shots_per_point <= MAX_SHOTS_PER_POINT:
+            raise InputError(f"it has {self.shots_per_point} shots a point, not 1 to {MAX_SHOTS_PER_POINT}")
         self._voltages_per_point = [self._voltage_stride(group, samples) for group in groups]
 
         self._shots = min(len(series) for series in self._waveforms) // samples
@@ -69,7 +74,7 @@ class LabScan:
         self.lost_points = int(declared) // self.shots_per_point - self.points
         self.cut_short = tdms.cut_short or self.lost_points > 0
         if self.cut_short:  # there, a last point without all its shots is one of those lost
-            whole = min(max(self._shots - self._lag, 0) // self.shots_per_point, self.points)
+            whole = min(max(self._shots - max(self._lags), 0) // self.shots_per_point, self.points)
             self.points, self.lost_points = whole, self.lost_points + self.points - whole
         if not self.points:
             cause = f"cut short, and all {self.lost_points} points lack a waveform or a voltage"
@@ -84,13 +89,14 @@ class LabScan:
 
     def read(self, first_point: int, points: int) -> ScanBlock:
         samples, per_point = self.sampling.record_samples, self.shots_per_point
-        first_shot = first_point * per_point + self._lag
-        whole = min(points, max(self._shots - first_shot, 0) // per_point)
+        first_shot = first_point * per_point
+        whole = min(points, max(self._shots - first_shot - max(self._lags), 0) // per_point)
         shots = np.zeros((points, self.channels, SHOTS_PER_POINT, samples), np.int16)
         control_v = np.zeros((points, self.channels))
         incomplete, not_finite = np.arange(points) >= whole, np.zeros(points, bool)
         for channel in range(self.channels if whole else 0):
-            volts = self._waveforms[channel].read(first_shot * samples, whole * per_point * samples)
+            start = (first_shot + self._lags[channel]) * samples
+            volts = self._waveforms[channel].read(start, whole * per_point * samples)
             volts = volts.reshape(whole, per_point, samples)
             stride = self._voltages_per_point[channel]
             voltages = self._voltages[channel].read(first_point * stride, whole * stride).reshape(whole, -1)
@@ -105,6 +111,19 @@ class LabScan:
             control_v[:whole, channel] = np.median(voltages, axis=1)
         shots[incomplete | not_finite] = 0
         return ScanBlock(first_point, shots, control_v, incomplete, not_finite)
+
+    def _shots_per_voltage(self) -> int:
+        shots = self._waveforms[0].declared / self.sampling.record_samples
+        return max(round(shots / max(self._voltages[0].declared, 1)), 1)
+
+    def _older_shots_per_point(self) -> int:
+        """With a voltage for every shot, it is the usual four unless the gain changes more often."""
+        if (shots := self._shots_per_voltage()) > 1:
+            return shots
+        changes = [
+            np.flatnonzero(np.diff(each.read(0, min(len(each), 100_000)))) + 1 for each in self._voltages
+        ]
+        return int(np.gcd.reduce(np.concatenate([[SHOTS_PER_POINT], *changes])))
 
     def _voltage_stride(self, group: Group, samples: int) -> int:
         """Older files have a voltage for each point, and newer ones a voltage for each shot."""
@@ -129,7 +148,7 @@ def write_simulated_scan(path: Path, points: int, blocks: Iterable[tuple[Floats,
     As in the lab's files the waveforms trail the voltages, so the last point is incomplete.
     """
     root = RootObject({"WFAverage": SHOTS_PER_POINT, "LaserRepRate": DEFAULT_RATE_HZ, "Simulated": True})
-    lag = round(_WAVEFORM_LAG_S * DEFAULT_RATE_HZ)
+    (lag,) = set(_lags(DEFAULT_RATE_HZ))
     held: Floats | None = None
     with TdmsWriter(path) as writer:
         for volts, control_v in blocks:
@@ -147,6 +166,11 @@ def write_simulated_scan(path: Path, points: int, blocks: Iterable[tuple[Floats,
                     ChannelObject(name, "Voltage", np.repeat(control_v[:, channel], SHOTS_PER_POINT)),
                 ]
             writer.write_segment(objects)
+
+
+def _lags(rate_hz: float) -> list[int]:
+    """In shots."""
+    return [int(lag_ms / 1000 * rate_hz + 0.5) for lag_ms in _WAVEFORM_LAGS_MS]
 
 
 def _channel_groups(tdms: Tdms) -> list[Group]:
@@ -176,8 +200,13 @@ def _record_samples(group: Group) -> int:
 
 def _as_four_shots(counts: NDArray[np.int16]) -> NDArray[np.int16]:
     """The kernel takes four shots a point: fewer are repeated, and more are first averaged in groups."""
-    points, shots, samples = counts.shape
-    if shots <= SHOTS_PER_POINT:
-        return np.repeat(counts, SHOTS_PER_POINT // shots, axis=1)
-    groups = counts.reshape(points, SHOTS_PER_POINT, -1, samples)
-    return np.where(groups.max(axis=2) == CLIPPED, CLIPPED, groups.mean(axis=2).round()).astype(np.int16)
+    shots = counts.shape[1]
+    if shots == SHOTS_PER_POINT:
+        return counts
+    if shots < SHOTS_PER_POINT:
+        groups = [counts[:, [shot]] for shot in range(shots)] * (SHOTS_PER_POINT // shots)
+        groups += [counts] * (SHOTS_PER_POINT - len(groups))  # three shots, and their mean
+    else:
+        groups = np.array_split(counts, SHOTS_PER_POINT, axis=1)
+    means = [np.where(each.max(axis=1) == CLIPPED, CLIPPED, each.mean(axis=1).round()) for each in groups]
+    return np.stack(means, axis=1).astype(np.int16)

@@ -11,8 +11,8 @@ VOLTS_PER_COUNT = 2.0**-13  # ±4 V, sixteen times finer than the digitizer's ow
 CLIPPED = 32767
 
 
-def file_sampling(record_samples: int) -> Sampling:
-    return Sampling(SAMPLE_NS, record_samples, VOLTS_PER_COUNT, -CLIPPED, CLIPPED)
+def file_sampling(record_samples: int, sample_ns: float | None) -> Sampling:
+    return Sampling(sample_ns or SAMPLE_NS, record_samples, VOLTS_PER_COUNT, -CLIPPED, CLIPPED)
 
 
 def to_counts(volts: Floats) -> NDArray[np.int16]:

@@ -28,6 +28,7 @@ from flimcart_kernel.instrument.probe import require_same_probe
 from flimcart_tools.files.lab.background import LabBackground, read_background
 from flimcart_tools.files.lab.scan import LabScan, ScanBlock
 from flimcart_tools.files.lab.volts import VOLTS_PER_COUNT
+from flimcart_tools.lab.analysis.detector_order import require_detector_order
 
 INCOMPLETE = "incomplete"
 NAN_SAMPLES = "nan_samples"
@@ -69,9 +70,12 @@ class ScanAnalysis:
         shots, control_v = _survey(scan)
         try:
             self.probe = _probe(scan, background, calibration, shots)
+            require_detector_order(calibration, scan.sampling, self.probe, shots, control_v)
             tables = build_tables(calibration, scan.sampling, self.probe, settings)
         except ProbeError as error:
             raise InputError(f"{background_path or scan.path}: {error}") from error
+        except InputError as error:
+            raise InputError(f"{scan.path}: {error}") from error
         self.kernel = Kernel(fit_reflection(tables, shots, control_v), model, scan.simulated)
 
     def blocks(self) -> Iterator[AnalyzedBlock]:
@@ -95,6 +99,8 @@ class ScanAnalysis:
             )
         if self.scan.rate_assumed:
             yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; --rate sets another"
+        if self.scan.shots_assumed:
+            yield f"it gives no WFAverage; by its voltages, a point has {self.scan.shots_per_point} shot(s)"
 
     def _analyze(self, block: ScanBlock) -> AnalyzedBlock:
         points = self.kernel.process_many(block.shots, block.control_v)
@@ -120,6 +126,11 @@ def matching_background(scan: LabScan, path: Path | None, calibration: Calibrati
         raise InputError(
             f"{path}: it has {channels} channels of {samples} samples, but {scan.path} has "
             f"{scan.channels} of {scan.sampling.record_samples}; give the background of that case"
+        )
+    if background.sample_ns not in (None, scan.sampling.sample_ns):
+        raise InputError(
+            f"{path}: its samples are {background.sample_ns:g} ns apart, but those of {scan.path} are "
+            f"{scan.sampling.sample_ns:g} ns; give the background of that case"
         )
     return background
 

@@ -1,0 +1,92 @@
+"""Noticing detector files that were given in the wrong order, which moves lifetimes and passes every gate."""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel import (
+    Calibration,
+    Detector,
+    InputError,
+    Kernel,
+    Probe,
+    Sampling,
+    Settings,
+    build_tables,
+    fit_reflection,
+)
+from flimcart_kernel.arrays import Floats
+
+_POINTS = 96
+_FEWEST_POINTS = 5
+_RESPONSES = 3  # the most used; each costs a set of tables
+_CLEARLY = 0.02  # less residual, on average over the channels that would move
+_DESPITE_A_LOSS = 0.1  # the same, if one of them would fit worse
+_STANDARD_ERRORS = 4
+_NO_FIT = 1.0  # the residual of a pulse that a detector cannot explain at all
+
+
+def require_detector_order(
+    calibration: Calibration, sampling: Sampling, probe: Probe, shots: NDArray[np.int16], control_v: Floats
+) -> None:
+    """Refuse these detectors if they would fit some points of a scan clearly better in another order."""
+    if order := better_order(residual_ratios(calibration, sampling, probe, shots, control_v)):
+        serials = ", ".join(calibration.detectors[each].serial for each in order)
+        raise InputError(
+            "the detector files fit this scan clearly better in the order "
+            f"{', '.join(str(each + 1) for each in order)}: give them as {serials}"
+        )
+
+
+def residual_ratios(
+    calibration: Calibration, sampling: Sampling, probe: Probe, shots: NDArray[np.int16], control_v: Floats
+) -> list[Floats]:
+    """For each channel, [detector, point]: the log of its residual over that with the detector given."""
+    settings, ratios = Settings(min_snr_db=30, max_residual=1), []
+    for channel, seen in enumerate(probe.channels):
+        peaks = np.ptp(shots[:, channel].mean(axis=1), axis=1)
+        bright = np.flatnonzero(peaks >= np.median(peaks))
+        used = bright[:: -(-len(bright) // _POINTS)]
+        own_shots, own_v = shots[used, channel : channel + 1], control_v[used, channel : channel + 1]
+        residuals = []
+        for detector in calibration.detectors:
+            one = Calibration((_near(detector, own_v),), calibration.simulated)
+            tables = build_tables(one, sampling, replace(probe, channels=(seen,)), settings)
+            kernel = Kernel(fit_reflection(tables, own_shots[::3], own_v[::3]))
+            residuals.append(kernel.process_many(own_shots, own_v).residuals[:, 0])
+        fitted = np.array(residuals)[:, np.isfinite(residuals).any(axis=0)]
+        logs = np.log(np.nan_to_num(fitted, nan=_NO_FIT).clip(1e-5))
+        ratios.append(logs - logs[channel])
+    return ratios
+
+
+def better_order(ratios: list[Floats]) -> tuple[int, ...] | None:
+    """Only comparisons count, since a real cart's residuals are larger than any simulated one's.
+
+    A detector that has drifted may look more like its neighbour, but the neighbour's channel then fits worse.
+    """
+    channels = len(ratios)
+    change, error = np.zeros((2, channels, channels))
+    for channel, logs in enumerate(ratios):
+        if logs.shape[1] >= _FEWEST_POINTS:
+            change[channel] = np.median(logs, axis=1)
+            spread = np.median(np.abs(logs - change[channel, :, None]), axis=1)
+            error[channel] = 1.86 * spread / np.sqrt(logs.shape[1])  # of a median, from the median deviation
+    order = min(permutations(range(channels)), key=lambda each: change[range(channels), each].sum())
+    moved = [(channel, detector) for channel, detector in enumerate(order) if channel != detector]
+    if not moved:
+        return None
+    changes, errors = (np.array([table[pair] for pair in moved]) for table in (change, error))
+    margin = _DESPITE_A_LOSS if (changes > 2 * errors + _CLEARLY).any() else _CLEARLY
+    clear = changes.mean() < -margin and changes.sum() < -_STANDARD_ERRORS * np.linalg.norm(errors)
+    return order if clear else None
+
+
+def _near(detector: Detector, control_v: Floats) -> Detector:
+    """With only the responses that most of these points use."""
+    nearest = np.abs(detector.irf_control_v - control_v).argmin(axis=1)
+    rows, counts = np.unique(nearest, return_counts=True)
+    rows = np.sort(rows[np.argsort(counts)[-_RESPONSES:]])
+    return replace(detector, irf=detector.irf[rows], irf_control_v=detector.irf_control_v[rows])

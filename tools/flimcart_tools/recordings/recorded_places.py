@@ -1,0 +1,28 @@
+"""Where on the tissue each point of a recording lies."""
+
+from pathlib import Path
+
+import numpy as np
+
+from flimcart.recording.reader import Recording
+from flimcart_kernel.arrays import Floats
+from flimcart_tools.files.output import progress
+from flimcart_tools.recordings.labelling.placed_scan import place_scans
+from flimcart_tools.recordings.playback import play
+from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
+
+
+def recorded_places(path: Path) -> Floats | None:
+    """[point, xy] in pixels at 720p, by tracking the video as the overlay does. None with no video.
+
+    Rows are those of `flimcart analyze`, and NaN where a point could not be placed.
+    """
+    with Recording(path) as recording:
+        if not (frames := len(recording.frames_host_ns)):
+            return None
+        scans = recorded_scans(recording)
+    places_px = np.full((total_points(scans), 2), np.nan)
+    with play(path) as playback, progress("Tracking", frames) as advance:
+        for placed in place_scans(playback, scans, advance):
+            places_px[placed.scan.rows] = placed.anchors
+    return places_px
