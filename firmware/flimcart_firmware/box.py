@@ -13,16 +13,23 @@ from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_firmware.config import BoxConfig
 from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.lasers.aiming_poll import AimingPoll
 from flimcart_firmware.lasers.laser_poll import LaserPoll
-from flimcart_firmware.lasers.safety import EmissionLimits, Inputs, Safety
+from flimcart_firmware.lasers.safety import GATE_HOLD_NS, EmissionLimits, Inputs, Safety
 from flimcart_firmware.link.host_port import HostPort
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession
-from flimcart_firmware.measuring.acquisition import Acquisition, RawPoint
+from flimcart_firmware.measuring.acquisition import Acquisition
+from flimcart_firmware.measuring.case import Cases
 from flimcart_firmware.measuring.gain_control import GainControl
-from flimcart_firmware.procedures import Procedures
+from flimcart_firmware.measuring.instrument import Instrument
+from flimcart_firmware.measuring.triggers import MissedTriggers
+from flimcart_firmware.procedures.background import BackgroundCapture
+from flimcart_firmware.procedures.commands import Commands
+from flimcart_firmware.procedures.emission import Emission
+from flimcart_firmware.procedures.scan import Scanner
 from flimcart_firmware.service.store import Store
-from flimcart_kernel import SIMD, Settings
-from flimcart_protocol.messages import Counters, Status, Welcome
+from flimcart_kernel import SHOTS_PER_POINT, SIMD, Settings
+from flimcart_protocol.messages import MAX_SAMPLE_POINTS, Counters, Hello, Status, Welcome
 
 PASS_S = 0.01  # the longest wait in one pass
 _STATUS_PERIOD_NS = 250_000_000
@@ -42,55 +49,60 @@ class Box:
         ports: Sequence[HostPort],
         worker: Executor,
     ) -> None:
-        self._serial, self._version = config.serial, version("flimcart")
+        self._config, self._version = config, version("flimcart")
         self._hardware, self._ports = hardware, ports
         self._now = now = hardware.now
         self._counters: Counter[str] = Counter()
-        self._reported_ns = NEVER_NS
+        self._reported_ns = self._toggled_ns = NEVER_NS
         self._reported: tuple[object, ...] = ()
         self._processing_us = (0.0, 0.0)
+        self._gate_open = False
         self.lasers = (
             LaserPoll("UV laser", hardware.uv_laser, now),
-            LaserPoll("aiming laser", hardware.aiming_laser, now),
+            AimingPoll("aiming laser", hardware.aiming_laser, now),
         )
         self.tap = VideoTap(hardware.camera, self._counters) if hardware.camera else None
-        background_s = config.acquisition.background_shots / hardware.digitizer.shot_rate_hz
-        limits = EmissionLimits(
-            warm_up_ns=round(config.limits.warm_up_s * 1e9),
-            background_ns=round((background_s + _BACKGROUND_SPARE_S) * 1e9),
-            scan_ns=round(config.limits.scan_s * 1e9),
-            no_tissue_ns=round(config.limits.no_tissue_s * 1e9),
+        digitizer, limits = hardware.digitizer, config.limits
+        self.store = Store(Path(config.state_dir), digitizer.channels, settings)
+        self._instrument = instrument = Instrument(hardware, self.store)
+        self.cases = Cases(round(limits.background_h * 3.6e12))
+        self._safety = Safety(_emission_limits(config, digitizer.shot_rate_hz), now())
+        self._gain = GainControl(
+            hardware.gain,
+            config.acquisition.target_peak_v,
+            limits.max_control_v,
+            lambda: instrument.calibration,
+            now,
         )
-        self._store = Store(Path(config.state_dir), hardware.digitizer.channels, settings)
-        self._safety = Safety(limits, now())
-        self._gain = GainControl(hardware.gain, config.acquisition.target_peak_v, now)
-        self._acquisition = Acquisition(hardware.digitizer, self._gain, self._counters)
+        self._missed = MissedTriggers(digitizer.shot_rate_hz, self._counters, gated=not config.bench)
+        self._acquisition = Acquisition(digitizer, self._gain, self._missed, self._counters, now)
         self._timing = BeamTiming()
-        self._host = HostSession(ports, now, self.status, self._welcome, self._file)
-        self._procedures = Procedures(
+        self._host = host = HostSession(ports, now, self.status, self._welcome, self._file, self._connected)
+        self._emission = Emission(
+            hardware, self._safety, self._gain, self._acquisition, lambda: host.alive_ns
+        )
+        self._scanner = Scanner(self._emission, host, self._timing, self._counters)
+        self._commands = Commands(
             hardware=hardware,
-            config=config.acquisition,
-            settings=settings,
             safety=self._safety,
             lasers=self.lasers,
-            gain=self._gain,
-            acquisition=self._acquisition,
-            timing=self._timing,
-            store=self._store,
-            host=self._host,
+            host=host,
             worker=worker,
-            counters=self._counters,
+            instrument=instrument,
+            cases=self.cases,
+            emission=self._emission,
+            capture=BackgroundCapture(self._emission, self._timing, worker, config.acquisition, settings),
+            scanner=self._scanner,
         )
 
     def run_once(self) -> None:
         for command, answer in self._host.commands():
-            self._procedures.handle(command, answer)
+            self._commands.handle(command, answer)
         self._guard()
-        self._procedures.advance(self._read_points())
+        self._read_shots()
+        self._commands.advance()
         if self.tap:
-            self.tap.searching = self._timing.may_be_in_view(self._now())
-            for message in self._timing.update(self._now(), self.tap.take()):
-                self._host.send(message)
+            self._watch_video(self.tap)
         self._report()
 
     def shut_down(self) -> None:
@@ -99,81 +111,101 @@ class Box:
         self._report()
 
     def _guard(self) -> None:
-        gate, safety = self._hardware.gate, self._safety
+        gate, safety, (uv, aiming) = self._hardware.gate, self._safety, self.lasers
         try:
-            switches, states = gate.switches(), {laser.state for laser in self.lasers}
+            switches = gate.switches()
             inputs = Inputs(
                 interlock_closed=switches.interlock_closed,
                 footswitch_down=switches.footswitch_down,
-                lasers=states.pop() if len(states) == 1 else "changing",
-                laser_error=next(filter(None, (laser.error for laser in self.lasers)), None),
+                lasers=uv.state if uv.state == aiming.state else "changing",
+                laser_error="; ".join(filter(None, (uv.error, aiming.error))) or None,
                 host_ns=self._host.alive_ns,
                 application_ns=self._host.application_ns,
                 shot_ns=self._acquisition.last_shot_ns or NEVER_NS,
-                tissue_ns=self._procedures.tissue_ns,
+                tissue_ns=self._scanner.tissue_ns,
+                dose_share=0.0,
+                notices=self._hardware.notices if safety.state == "warm_up" else (),
             )
-            safety.step(self._now(), inputs)
-            if safety.emitting:
+            safety.step(now_ns := self._now(), inputs)
+            if emitting := safety.emitting:
                 gate.toggle()
-            aiming = self._timing.lit(self._now(), safety.emitting)
-            gate.enable(uv=safety.emitting, aiming=aiming, lamp=safety.active)
+                self._toggled_ns = now_ns
+            gate.enable(uv=emitting, aiming=self._timing.lit(now_ns, emitting), lamp=safety.active)
         except OSError as error:
-            safety.trip("hardware", self._now(), f"gate: {error}")
+            safety.trip("hardware", now_ns := self._now(), f"gate: {error}")
             with suppress(OSError):  # with no toggles it shuts anyway
                 gate.enable(uv=False, aiming=False, lamp=False)
-        for laser in self.lasers:
-            laser.want(safety.armed)
+        if safety.emitting != self._gate_open:
+            self._gate_open = safety.emitting
+            if self._gate_open:
+                self._missed.gate_opened(now_ns)
+            else:
+                self._missed.gate_shut(min(now_ns, self._toggled_ns + GATE_HOLD_NS))
+        uv.want(safety.armed)
+        aiming.want(safety.armed)
 
-    def _read_points(self) -> list[RawPoint]:
+    def _read_shots(self) -> None:
         try:
-            return self._acquisition.read(PASS_S)
+            self._acquisition.read(PASS_S)
         except OSError as error:
             self._safety.trip("hardware", self._now(), str(error))
             time.sleep(PASS_S)
-            return []
+
+    def _watch_video(self, tap: VideoTap) -> None:
+        now_ns, timing, aiming, sightings = self._now(), self._timing, self.lasers[1], tap.take()
+        for message in timing.update(now_ns, sightings):
+            self._host.send(message)
+        aiming.see([each.xy is not None for each in sightings if each.searched], has_video=timing.has_video)
+        tap.searching = timing.may_be_in_view(now_ns) or aiming.watching
+
+    @property
+    def _emitting(self) -> bool:
+        """The digitizer has the last word: a gate may be stuck."""
+        return self._safety.emitting or self._gate_open or self._acquisition.shots_arriving
+
+    @property
+    def _notices(self) -> tuple[str, ...]:
+        return self._hardware.notices
 
     def _report(self) -> None:
-        now_ns, safety = self._now(), self._safety
-        case = self._procedures.case
-        background = case.background and case.background.report
-        news = (self._procedures.state, safety.emitting, safety.fault, case.scan, background)
-        due = now_ns - self._reported_ns >= _STATUS_PERIOD_NS
-        if due:
-            times_ns = self._procedures.processing_ns or [0]
-            self._processing_us = sum(times_ns) / len(times_ns) / 1000, max(times_ns) / 1000
-            self._procedures.processing_ns, self._reported_ns = [], now_ns
-        if due or news != self._reported:
-            self._host.send(self.status())
+        now_ns, fault, case = self._now(), self._safety.fault, self.cases.current
+        state, emitting, notices = self._emission.state, self._emitting, self._notices
+        news = (state, emitting, notices, fault, case.scan, case.background and case.background.report)
+        if now_ns - self._reported_ns >= _STATUS_PERIOD_NS:
+            self._processing_us, self._reported_ns = self._scanner.take_processing_us(), now_ns
+        elif news == self._reported:
+            return
+        self._host.send(self.status())
         if news[:2] != self._reported[:2]:
-            log.info("%s, lasers %s", self._procedures.state, "on" if safety.emitting else "dark")
-        if safety.fault and safety.fault not in self._reported:
-            log.error("fault (%s): %s", safety.fault.cause, safety.fault.detail)
+            log.info("%s, lasers %s", state, "on" if emitting else "dark")
+        if notices and notices not in self._reported:
+            log.warning("%s", "; ".join(notices))
+        if fault and fault not in self._reported:
+            log.error("fault (%s): %s", fault.cause, fault.detail)
         self._reported = news
 
     def status(self) -> Status:
-        procedures, store, control_v = self._procedures, self._store, self._gain.control_v
+        store, case, control_v = self.store, self.cases.current, self._gain.control_v
         detectors = store.calibration.detectors if store.calibration else ()
-        no_calls = None
-        if store.model is None:
-            no_calls = "the box has no model"
-        elif store.model.simulated and not self._hardware.digitizer.simulated:
-            no_calls = "the model was trained on simulated tissue, and this input is real"
+        scan = self._scanner.progress(case.scan)
         return Status(
             device_ns=self._now(),
-            state=procedures.state,
-            emitting=self._safety.emitting,
+            state=self._emission.state,
+            emitting=self._emitting,
             fault=self._safety.fault,
-            simulated=procedures.simulated,
+            simulated=self._instrument.simulated,
             simulated_input=self._hardware.digitizer.simulated,
-            case=procedures.case.identifier,
-            background=procedures.case.background.report if procedures.case.background else None,
-            scan=procedures.scan,
+            case=case.identifier,
+            background=case.background.report if case.background else None,
+            scan=scan,
             calibration_sha256=store.sha256.get("calibration"),
             model_sha256=store.sha256.get("model"),
-            no_calls=no_calls,
+            no_calls=scan.no_calls if scan and not scan.end else self._instrument.no_calls(),
             control_v=control_v,
             gains=tuple(each.gain_at(volts) for each, volts in zip(detectors, control_v, strict=False)),
             video=self._timing.has_video,
+            notices=self._notices,
+            video_frozen=self._timing.frozen,
             video_delay_ns=self._timing.delay_ns,
             processing_us_mean=self._processing_us[0],
             processing_us_max=self._processing_us[1],
@@ -185,26 +217,42 @@ class Box:
             ),
         )
 
+    def _connected(self, hello: Hello) -> None:
+        self.cases.connect(hello.case)
+        self.cases.drop_stale_background(self._now(), self.store.calibration)
+
     def _file(self, sha256: str) -> bytes:
         """Empty for a file that is not in use."""
-        for kind, content in tuple(self._store.contents.items()):  # an upload may change it meanwhile
-            if self._store.sha256.get(kind) == sha256:
+        for kind, content in tuple(self.store.contents.items()):  # an upload may change it meanwhile
+            if self.store.sha256.get(kind) == sha256:
                 return content
-        background = self._procedures.case.background
+        background = self.cases.current.background
         return background.files.get(sha256, b"") if background else b""
 
     def _welcome(self, request: int) -> Welcome:
         digitizer = self._hardware.digitizer
         return Welcome(
             request=request,
-            serial=self._serial,
+            serial=self._config.serial,
             firmware_version=self._version,
             simd=SIMD,
             real_laser=self._hardware.real_laser,
             channels=digitizer.channels,
+            wavelengths_nm=tuple(self._config.acquisition.wavelengths_nm[: digitizer.channels]),
             shot_rate_hz=digitizer.shot_rate_hz,
             sample_ns=digitizer.sampling.sample_ns,
             record_samples=digitizer.sampling.record_samples,
             volts_per_count=digitizer.sampling.volts_per_count,
             status=self.status(),
         )
+
+
+def _emission_limits(config: BoxConfig, shot_rate_hz: float) -> EmissionLimits:
+    shots = max(config.acquisition.background_shots, MAX_SAMPLE_POINTS * SHOTS_PER_POINT)
+    return EmissionLimits(
+        warm_up_ns=round(config.limits.warm_up_s * 1e9),
+        background_ns=round((shots / shot_rate_hz + _BACKGROUND_SPARE_S) * 1e9),
+        scan_ns=round(config.limits.scan_s * 1e9),
+        no_tissue_ns=round(config.limits.no_tissue_s * 1e9),
+        idle_ns=round(config.limits.idle_s * 1e9),
+    )

@@ -40,7 +40,7 @@ def pack(message: Message) -> bytes:
     return payload
 
 
-def unpack(payload: bytes) -> Message:
+def unpack(payload: bytes, kinds: dict[str, type[Message]] = KINDS) -> Message:
     """Keys that this version does not know are ignored, and an absent one takes its field's default.
 
     So a field with a default can be added, and older recordings still open.
@@ -49,7 +49,7 @@ def unpack(payload: bytes) -> Message:
         fields = msgpack.unpackb(payload, use_list=False)
     except (ValueError, OverflowError) as error:
         raise BadMessage("the payload is not msgpack") from error
-    return from_map(fields)
+    return from_map(fields, kinds)
 
 
 def from_map(fields: object, kinds: dict[str, type[Message]] = KINDS) -> Message:

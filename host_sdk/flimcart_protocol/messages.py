@@ -1,6 +1,6 @@
 """Every message on the wire. docs/protocol.md gives their order and meaning.
 
-`device_ns` is the box's monotonic clock and `host_ns` the host's `time.monotonic_ns()`. They never mix.
+`device_ns` is the box's monotonic clock and `host_ns` the host's. They never mix.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ MAX_UPLOAD_BYTES = 16 << 20
 CHUNK_BYTES = 32 << 10
 MAX_PADDING_BYTES = 4096
 MAX_SAMPLE_POINTS = 240
+INTENSITY_UNIT = "V·ns"  # the area under the decay, as a detector at a gain of 1 would give it
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -40,7 +41,13 @@ class Command(Message):
 
 
 class Hello(Command):
-    """Asks for control of the cart. Answered by `Welcome`, or by a `Reply` that refuses."""
+    """Asks for control of the cart. Answered by `Welcome`, or by a `Reply` that refuses.
+
+    It begins a new case, unless `case` names the one that this host is resuming.
+    """
+
+    case: str | None = None
+    utc_s: float | None = None  # the host's Unix time, since a box may have no calendar of its own
 
 
 class Goodbye(Command):
@@ -56,9 +63,16 @@ class CaptureBackground(Command):
 
 
 class StartScan(Command):
-    """Answered when emission begins."""
+    """Answered when emission begins. With `resume`, it carries on with the case's last scan."""
 
     context: Context
+    resume: bool = False
+
+
+class Check(Command):
+    """Fires the lasers with the probe on a dye. Answered with the result in `Status.check`."""
+
+    dye_ns: tuple[float, ...] = ()  # one lifetime, one for each channel, or none for the box's own
 
 
 class Sample(Command):
@@ -138,9 +152,25 @@ class Pong(Message):
 
 
 class Fault(Message):
+    """`cause` is the first hazard, and `also` those that arose while it was latched. `detail` covers all."""
+
     cause: str
     detail: str
     device_ns: int
+    also: tuple[str, ...] = ()
+
+
+class DyeCheck(Message):
+    """The latest dye check with the calibration in use. Calls need one that `passed` and has not expired."""
+
+    passed: bool
+    summary: str  # a sentence for the operator, with the likely cause of a failure
+    dye_ns: tuple[float, ...]
+    errors_ns: tuple[float, ...]  # each channel's largest, over the gains; NaN where none could be measured
+    lowest_gains: tuple[float, ...]
+    highest_gains: tuple[float, ...]
+    utc_s: float
+    expired: bool = False
 
 
 class Reflection(Message):
@@ -170,6 +200,8 @@ class Scan(Message):
     started_device_ns: int
     points: int
     end: str | None
+    resumes: int | None = None  # the first scan of the map that this one carries on
+    no_calls: str | None = None  # why its points have lifetimes only
 
 
 class Counters(Message):
@@ -177,7 +209,8 @@ class Counters(Message):
 
     shots: int = 0
     shots_unused: int = 0  # left over at the end of an emission, or cut off by a gap
-    missed_triggers: int = 0
+    shots_sampled: int = 0  # in a background, a sample or a dye check
+    missed_triggers: int = 0  # pulses that were due while the gate was open, and were not digitised
     overruns: int = 0
     points: int = 0
     frames: int = 0
@@ -209,6 +242,17 @@ class Status(Message):
     counters: Counters
     simulated_input: bool = False  # the pulses themselves are, so a simulated model may call them
     last_shot_device_ns: int | None = None  # of the latest pulse that the digitizer saw
+    region_threshold: float | None = None  # the model's, if it has one
+    check: DyeCheck | None = None
+    dose_share: float = 0.0  # of the UV limit, on the spot under the beam
+    notices: tuple[str, ...] = ()  # what the operator should know or do now
+    video_frozen: bool = False  # frames arrive at the tap, but repeat one picture
+    video_size: tuple[int, ...] | None = None  # the width and height of the frames at the tap
+
+    @property
+    def dose_warning(self) -> bool:
+        """Whether to tell the operator to move the probe."""
+        return self.emitting and self.dose_share >= 0.5
 
 
 class Welcome(Message):
@@ -225,6 +269,10 @@ class Welcome(Message):
     volts_per_count: float
     status: Status
     real_laser: bool = True  # it may be, even when the stream is marked simulated
+    chain_revision: int = 1  # of the arithmetic from shots to scores
+    wavelengths_nm: tuple[float, ...] = ()  # the centre of each channel's band
+    intensity_unit: str = INTENSITY_UNIT
+    read_only: bool = False  # this is another host's shared stream
 
 
 class Reply(Message):
@@ -254,6 +302,7 @@ class Measurement(Message):
     snr_db: tuple[float, ...]
     control_v: tuple[float, ...]
     reflection_measured: bool  # False for a case's first points, which assume the usual reflection
+    adaptation: tuple[int, ...] = ()  # all that the score took from earlier points
 
 
 class Waveforms(Message):
@@ -297,6 +346,7 @@ COMMANDS = (
     NewCase,
     CaptureBackground,
     StartScan,
+    Check,
     Sample,
     Stop,
     ResetFault,

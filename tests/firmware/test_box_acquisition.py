@@ -124,7 +124,7 @@ def test_raw_waveforms_come_on_request_and_reproduce_the_scores(cart):
     cart.host.ask(StreamWaveforms(every=3))
     cart.run(200)
     kernel = Kernel(
-        cart.box._procedures.case.background.tables, Model.load(DEMO_MODEL_PATH), simulated_input=True
+        cart.box.cases.current.background.tables, Model.load(DEMO_MODEL_PATH), simulated_input=True
     )
     raw = cart.host.all(messages.Waveforms)
     assert len(raw) >= 7
@@ -133,21 +133,19 @@ def test_raw_waveforms_come_on_request_and_reproduce_the_scores(cart):
         assert kernel.process(each.shots.copy(), each.control_v).score == cart.points[each.index].score
 
 
-def test_a_host_that_does_not_read_stalls_nothing_and_its_losses_are_counted(cart):
+def test_a_host_that_does_not_read_stalls_nothing_and_loses_raw_shots_first(cart):
     host, session = cart.scanning().host, cart.box._host._session
     host.ask(StreamWaveforms(every=1))
-    host.reading, sent = False, session.sent
+    host.reading, host.heard, host.missing = False, [], 0
     for _ in range(25):
         cart.run(100)
-        host.send(
-            messages.Heartbeat(token=list(session.tokens)[-1], idle_ms=0)
-        )  # alive, though it reads nothing
+        host.send(messages.Heartbeat(token=list(session.tokens)[-1], idle_ms=0))  # alive, but not reading
     assert cart.lit
     assert cart.status.counters.points == cart.shots.fired // 4
-    host.reading, host.heard = True, []
+    host.reading = True
     host.listen()
-    assert len(host.heard) == 512 == session.sent - sent - cart.status.counters.messages_dropped
-    assert cart.points[-1].index == cart.status.counters.points - 1
+    assert host.missing == cart.status.counters.messages_dropped == 300 - len(host.all(messages.Waveforms))
+    assert np.diff([point.index for point in cart.points]).tolist() == [1] * 299
 
 
 def test_a_host_that_has_long_gone_is_sent_nothing_more(cart):

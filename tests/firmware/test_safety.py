@@ -1,5 +1,3 @@
-import dataclasses
-
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -8,7 +6,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from flimcart_firmware.lasers.safety import MS, REMEDIES, EmissionLimits, Inputs, Safety
 
 LIMITS = EmissionLimits(
-    warm_up_ns=20_000 * MS, background_ns=6000 * MS, scan_ns=300_000 * MS, no_tissue_ns=10_000 * MS
+    warm_up_ns=20_000 * MS,
+    background_ns=6000 * MS,
+    scan_ns=300_000 * MS,
+    no_tissue_ns=10_000 * MS,
+    idle_ns=60_000 * MS,
 )
 PROOFS = ("host_ns", "application_ns", "shot_ns", "tissue_ns")
 
@@ -19,7 +21,7 @@ class Bench:
     def __init__(self):
         self.now_ns = 0
         self.safety = Safety(LIMITS, 0)
-        self.inputs = Inputs(True, True, "off", None, 0, 0, 0, 0)
+        self.inputs = Inputs(True, True, "off", None, 0, 0, 0, 0, 0.0)
         self.stopped, self.forced = set(), {}
 
     def step(self, ms=10):
@@ -29,9 +31,9 @@ class Bench:
             for name in PROOFS
             if name not in self.stopped and (self.safety.emitting or name != "shot_ns")
         ]
-        healthy = {"interlock_closed": True, "footswitch_down": True, "laser_error": None}
+        healthy = {"interlock_closed": True, "footswitch_down": True, "laser_error": None, "dose_share": 0.0}
         healthy |= dict.fromkeys(live, self.now_ns) | {"lasers": "on" if self.safety.armed else "off"}
-        self.inputs = dataclasses.replace(self.inputs, **healthy | self.forced)
+        self.inputs = self.inputs._replace(**healthy | self.forced)
         self.safety.step(self.now_ns, self.inputs)
 
     def start(self, activity="scanning"):
@@ -227,8 +229,9 @@ class AnyHistory(RuleBasedStateMachine):
     @invariant()
     def a_fault_stays_until_it_is_reset(self):
         self.latched = self.latched or self.safety.fault
-        assert self.safety.fault == self.latched
         if self.latched:
+            assert self.safety.fault.cause == self.latched.cause
+            assert self.safety.fault.detail.startswith(self.latched.detail)
             assert self.latched.cause in REMEDIES
             assert (self.safety.state, self.safety.armed) == ("fault", False)
 

@@ -38,7 +38,7 @@ def _background(calibration):
     pulses = PulseSimulator(calibration, Optics(), 1)
     control_v = tuple(detector.control_v_for(100) for detector in calibration.detectors)
     return learn_background(
-        pulses.fire(4, 0, control_v, 480), control_v, pulses.sampling, calibration, Settings()
+        pulses.fire(4, 0, control_v, 480), control_v, pulses.sampling, calibration, Settings(), 0
     )
 
 
@@ -126,7 +126,7 @@ class Host:
     def __init__(self, cart, port):
         self.cart, self.port = cart, port
         self.alive = self.reading = True
-        self.session = self.requests = self.idle_ms = 0
+        self.session = self.requests = self.idle_ms = self.missing = self._expected = 0
         self.heard, self.said = [], b""
 
     def send(self, message):
@@ -141,8 +141,11 @@ class Host:
             for frame in Deframer().feed(b"".join(batch)):
                 self.heard.append(message := codec.unpack(frame.payload))
                 if isinstance(message, messages.Welcome):
-                    self.session = frame.session
-                elif isinstance(message, messages.Token) and self.alive:
+                    self.session, self._expected = frame.session, frame.sequence
+                if frame.session:
+                    self.missing += frame.sequence - self._expected
+                    self._expected = frame.sequence + 1
+                if isinstance(message, messages.Token) and self.alive:
                     self.send(messages.Heartbeat(token=message.token, idle_ms=self.idle_ms))
 
     def post(self, command):
@@ -211,7 +214,9 @@ class FakeBox:
 
     def with_background(self):
         """Skips the capture, which has its own tests."""
-        self.box._procedures.case.background = dataclasses.replace(_background(self._calibration))
+        self.box.cases.current.background = dataclasses.replace(
+            _background(self._calibration), calibration=self.box.store.calibration, taken_ns=self.now_ns
+        )
         self.shots.on_tissue = True
         return self
 

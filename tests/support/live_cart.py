@@ -5,13 +5,30 @@ import time
 
 import pytest
 
+import flimcart
 from flimcart_firmware.config import AcquisitionConfig
 from flimcart_tools.emulator.scenario import Scenario
+from support.stalls import MACHINE
 
 # Quick controllers and no video. The tests of `flimcart emulate` and the demo keep the real timings.
 QUICK = Scenario(camera=False, controller_speed=25, acquisition=AcquisitionConfig(background_shots=120))
-# A machine that pauses for 120 ms rightly trips the safety time-outs. A real defect fails each time.
-REAL_TIME = pytest.mark.flaky(reruns=2)
+REAL_TIME = pytest.mark.flaky(reruns=2, condition=MACHINE)  # only after a measured stall
+
+_cases = {}
+
+
+def connect_ready(emulator, url=None, **options):
+    """A cart with no fault and a background. It keeps to one case for each emulator, which saves time."""
+    cart = flimcart.connect(url or emulator.url, case=_cases.get(emulator.url), timeout_s=20, **options)
+    try:
+        cart.reset_fault()
+        if cart.status.background is None:
+            cart.capture_background()
+    except BaseException:
+        cart.close()
+        raise
+    _cases[emulator.url] = cart.status.case
+    return cart
 
 
 def wait_for(condition, limit_s=20):

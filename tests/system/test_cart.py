@@ -16,7 +16,7 @@ from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator.devices.controllers import Pty
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.simulation.detectors import parametric_calibration
-from support.live_cart import QUICK, REAL_TIME, wait_for
+from support.live_cart import QUICK, REAL_TIME, connect_ready, wait_for
 
 pytestmark = REAL_TIME
 
@@ -24,15 +24,12 @@ pytestmark = REAL_TIME
 @pytest.fixture(scope="module")
 def emulator():
     with Emulator(QUICK) as emulator:
-        with flimcart.connect(emulator.url, timeout_s=20) as cart:
-            cart.capture_background()
         yield emulator
 
 
 @pytest.fixture
 def cart(emulator):
-    with flimcart.connect(emulator.url) as cart:
-        cart.reset_fault()
+    with connect_ready(emulator) as cart:
         yield cart
 
 
@@ -62,7 +59,7 @@ def test_poll_frames_a_scans_points_between_its_start_and_end(cart):
 
 
 def test_a_full_queue_drops_the_oldest_and_counts_them(emulator):
-    with flimcart.connect(emulator.url, queue_size=16) as cart:
+    with connect_ready(emulator, queue_size=16) as cart:
         cart.start_scan()
         time.sleep(0.4)
         scan = cart.stop_scan()

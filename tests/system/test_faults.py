@@ -7,7 +7,7 @@ import pytest
 
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
-from support.live_cart import QUICK, REAL_TIME, Events, wait_for
+from support.live_cart import QUICK, REAL_TIME, Events, connect_ready, wait_for
 
 pytestmark = REAL_TIME
 
@@ -27,10 +27,7 @@ def emulator(events):
 def cart(emulator):
     """Through the loopback socket, so that these test it too."""
     emulator.call("faults", faults=[])
-    with flimcart.connect(emulator.socket_url, timeout_s=20) as cart:
-        cart.reset_fault()
-        if cart.status.background is None:
-            cart.capture_background()
+    with connect_ready(emulator, emulator.socket_url) as cart:
         yield cart
 
 

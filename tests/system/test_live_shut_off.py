@@ -17,13 +17,13 @@ import pytest
 
 import flimcart
 from flimcart_tools.emulator.launcher import Emulator
-from support.live_cart import QUICK, REAL_TIME, Events, wait_for
+from support.live_cart import QUICK, REAL_TIME, Events, connect_ready, wait_for
 
 pytestmark = REAL_TIME
 
 HOST = """
 import sys, flimcart
-cart = flimcart.connect(sys.argv[1])
+cart = flimcart.connect(sys.argv[1], case=sys.argv[2])
 cart.start_scan()
 for point in cart.points():
     point.index == 10 and print(flush=True)
@@ -54,10 +54,7 @@ def emulator(events, systemd):
 
 @pytest.fixture
 def cart(emulator):
-    with flimcart.connect(emulator.url, timeout_s=20) as cart:
-        cart.reset_fault()
-        if cart.status.background is None:
-            cart.capture_background()
+    with connect_ready(emulator) as cart:
         yield cart
 
 
@@ -92,14 +89,16 @@ def test_closing_stops_the_light_and_leaves_no_fault(scanning, emulator, dark_wi
     since_s = time.monotonic()
     scanning.close()
     dark_within(600, since_s)
-    with flimcart.connect(emulator.url) as cart:
+    with flimcart.connect(emulator.url, case=scanning.status.case) as cart:
         assert (cart.status.state, cart.status.scan.end) == ("ready", "stopped")
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_a_dead_host(cart, emulator, events, dark_within, number):
     cart.close()
-    with subprocess.Popen([sys.executable, "-c", HOST, emulator.url], stdout=subprocess.PIPE) as host:
+    with subprocess.Popen(
+        [sys.executable, "-c", HOST, emulator.url, cart.status.case], stdout=subprocess.PIPE
+    ) as host:
         try:
             assert host.stdout.readline()
             host.send_signal(number)

@@ -1,7 +1,7 @@
 """When the lasers may be on. Pure: it is told the time and the inputs, and touches no hardware."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from flimcart_protocol.messages import Fault, State
 
@@ -39,10 +39,10 @@ class EmissionLimits:
     background_ns: int
     scan_ns: int
     no_tissue_ns: int
+    idle_ns: int  # for which the controllers stay on behind the shut gate
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     """Each time is the `device_ns` of the latest proof of that thing."""
 
     interlock_closed: bool
@@ -53,6 +53,8 @@ class Inputs:
     application_ns: int
     shot_ns: int
     tissue_ns: int
+    dose_share: float  # of the limit, on the spot under the beam
+    notices: tuple[str, ...] = ()  # from the drivers, which may say why a warm-up does not end
 
 
 class Safety:
@@ -68,7 +70,7 @@ class Safety:
         self.stop_reason = "stopped"  # why the latest warm-up or emission ended
         self._limits = limits
         self._activity: Activity = "background"
-        self.entered_ns = self._stepped_ns = now_ns
+        self.entered_ns = self._stepped_ns = self._shut_ns = self._shot_ns = now_ns
 
     @property
     def emitting(self) -> bool:
@@ -89,17 +91,27 @@ class Safety:
             self._enter("ready", now_ns)
 
     def trip(self, cause: str, now_ns: int, finding: str = "") -> None:
-        """Latch a fault. Later ones are most often its effects, so the first is kept."""
-        if self.state not in ("fault", "shutdown"):
+        """Latch a fault. Later ones are most often its effects, so the first stays as the cause."""
+        detail = f"{finding}. {REMEDIES[cause]}" if finding else REMEDIES[cause]
+        if fault := self.fault:
+            if cause != fault.cause and cause not in fault.also:
+                detail = f"{fault.detail} Also {cause}: {detail}"
+                self.fault = replace(fault, detail=detail, also=(*fault.also, cause))
+        elif self.state != "shutdown":
             self.stop("fault", now_ns)
-            detail = f"{finding}. {REMEDIES[cause]}" if finding else REMEDIES[cause]
             self.fault, self.armed = Fault(cause=cause, detail=detail, device_ns=now_ns), False
             self._enter("fault", now_ns)
 
     def reset(self, now_ns: int) -> None:
-        if self.state == "fault":
-            self.fault = None
+        """The self-check looks for every hazard again, but with the lasers off it cannot see a stuck gate.
+
+        So stray light is cleared only by a reset of its own, once it has been named as the cause.
+        """
+        if self.fault and self.state == "fault":
+            hidden, self.fault = "stray_light" in self.fault.also, None
             self._enter("reset", now_ns)
+            if hidden:
+                self.trip("stray_light", now_ns)
 
     def shut_down(self, now_ns: int) -> None:
         self.stop("shutdown", now_ns)
@@ -107,48 +119,56 @@ class Safety:
         self._enter("shutdown", now_ns)
 
     def step(self, now_ns: int, inputs: Inputs) -> None:
-        if cause := self._hazard(now_ns, inputs):
-            self.trip(cause, now_ns, (inputs.laser_error or "") if cause == "laser_error" else "")
+        if causes := self._hazards(now_ns, inputs):
+            findings = {"laser_error": inputs.laser_error, "warm_up_timeout": "; ".join(inputs.notices)}
+            for cause in causes:
+                self.trip(cause, now_ns, findings.get(cause) or "")
         elif reason := self._reason_to_stop(now_ns, inputs):
             self.stop(reason, now_ns)
         elif self.state == "warm_up" and inputs.lasers == "on":
             self._enter(self._activity, now_ns)
         elif self.state in ("self_check", "reset") and inputs.lasers == "off":
             self._enter("ready", now_ns)
-        elif now_ns - inputs.host_ns > DISARM_NS:
+        elif self.state == "ready" and (
+            now_ns - inputs.host_ns > DISARM_NS or now_ns - self.entered_ns > self._limits.idle_ns
+        ):
             self.armed = False
-        self._stepped_ns = now_ns
+        self._stepped_ns, self._shot_ns = now_ns, inputs.shot_ns
 
-    def _hazard(self, now_ns: int, inputs: Inputs) -> str | None:
-        """The first that applies. Causes come before their effects."""
+    def _hazards(self, now_ns: int, inputs: Inputs) -> list[str]:
+        """All that apply. Causes come before their effects."""
+        state, emitting, active = self.state, self.emitting, self.active
         in_state_ns = now_ns - self.entered_ns
-
-        def quiet_for(limit_ns: int, proof_ns: int) -> bool:
-            return min(now_ns - proof_ns, in_state_ns) > limit_ns
-
+        stalled = emitting and now_ns - self._stepped_ns > GATE_HOLD_NS
+        watched = active and not stalled  # a loop that was held up has not yet read its other inputs
         hazards = {
             "interlock": not inputs.interlock_closed,
-            "loop_stalled": self.emitting and now_ns - self._stepped_ns > GATE_HOLD_NS,
+            "loop_stalled": stalled,
             "laser_error": inputs.laser_error is not None,
-            "laser_off": self.emitting and inputs.lasers != "on",
-            "host_lost": self.active and now_ns - inputs.host_ns > HOST_TIMEOUT_NS,
-            "application_stalled": self.active and quiet_for(APPLICATION_TIMEOUT_NS, inputs.application_ns),
-            "triggers_lost": self.emitting and quiet_for(TRIGGER_TIMEOUT_NS, inputs.shot_ns),
-            "stray_light": not self.emitting and inputs.shot_ns - self.entered_ns > GATE_HOLD_NS,
-            "warm_up_timeout": self.state == "warm_up" and in_state_ns > self._limits.warm_up_ns,
-            "self_check_timeout": self.state in ("self_check", "reset") and in_state_ns > SELF_CHECK_NS,
+            "laser_off": emitting and inputs.lasers != "on" and inputs.laser_error is None,
+            "host_lost": watched and now_ns - inputs.host_ns > HOST_TIMEOUT_NS,
+            "application_stalled": watched
+            and min(now_ns - inputs.application_ns, in_state_ns) > APPLICATION_TIMEOUT_NS,
+            "triggers_lost": watched
+            and emitting
+            and min(now_ns - inputs.shot_ns, in_state_ns) > TRIGGER_TIMEOUT_NS,
+            "stray_light": not emitting and inputs.shot_ns > max(self._shot_ns, self._shut_ns + GATE_HOLD_NS),
+            "warm_up_timeout": state == "warm_up" and in_state_ns > self._limits.warm_up_ns,
+            "self_check_timeout": state in ("self_check", "reset") and in_state_ns > SELF_CHECK_NS,
         }
-        return next((cause for cause, present in hazards.items() if present), None)
+        return [cause for cause, present in hazards.items() if present]
 
     def _reason_to_stop(self, now_ns: int, inputs: Inputs) -> str | None:
         in_state_ns, limits, scanning = now_ns - self.entered_ns, self._limits, self.state == "scanning"
-        reasons = {
-            "footswitch": self.active and not inputs.footswitch_down,
-            "time_limit": self.emitting
-            and in_state_ns >= (limits.scan_ns if scanning else limits.background_ns),
-            "no_tissue": scanning and min(now_ns - inputs.tissue_ns, in_state_ns) >= limits.no_tissue_ns,
-        }
-        return next((reason for reason, present in reasons.items() if present), None)
+        if self.active and not inputs.footswitch_down:
+            return "footswitch"
+        if self.emitting and in_state_ns >= (limits.scan_ns if scanning else limits.background_ns):
+            return "time_limit"
+        if scanning and min(now_ns - inputs.tissue_ns, in_state_ns) >= limits.no_tissue_ns:
+            return "no_tissue"
+        return "dose_limit" if scanning and inputs.dose_share >= 1 else None
 
     def _enter(self, state: State, now_ns: int) -> None:
+        if self.emitting:
+            self._shut_ns = now_ns
         self.state, self.entered_ns = state, now_ns

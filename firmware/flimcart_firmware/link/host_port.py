@@ -12,11 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flimcart_firmware.drivers import Now
+from flimcart_protocol import codec
 from flimcart_protocol.framing import Deframer, Frame, end_usb_transfer
+from flimcart_protocol.messages import Message, Waveforms
 
 _QUEUE_IN = 256
 _QUEUE_OUT = 512  # about three seconds of a scan
-_BATCH_BYTES = 32768
+_QUEUE_FIRST = 64
+_MOST_WAVEFORMS = 128  # in the queue, so that raw shots never crowd points out
+_BATCH_BYTES = 16384  # the most that a token waits behind, but for the message that passes this
 _REOPEN_S = 0.1
 
 log = logging.getLogger(__name__)
@@ -28,15 +32,24 @@ class Arrival(NamedTuple):
 
 
 class HostPort:
-    """The loop calls `take` and `send`, which never block. `dropped` and `damaged` count what was lost."""
+    """The loop calls `take` and `post`, which never block. `dropped` and `damaged` count what was lost.
 
-    def __init__(self, now: Now) -> None:
+    Frames are numbered as they leave, so a token can pass the queue. A dropped message uses up a number.
+    """
+
+    def __init__(
+        self, now: Now, divert: Callable[["HostPort", Frame], bool] = lambda port, frame: False
+    ) -> None:
+        """`divert` sees each frame first, on the reading thread, and says whether it has taken it."""
         self.dropped = 0
-        self._now = now
+        self._now, self._divert = now, divert
         self._deframer = Deframer()
         self._overflowed = 0
         self._incoming: deque[Arrival] = deque(maxlen=_QUEUE_IN)
-        self._outgoing: deque[bytes] = deque(maxlen=_QUEUE_OUT)
+        self._outgoing: deque[tuple[bytes, bool]] = deque()  # a payload, and whether it is raw shots
+        self._first: deque[bytes] = deque()
+        self._sessionless: deque[bytes] = deque(maxlen=_QUEUE_FIRST)
+        self._session = self._sequence = self._waveforms = 0
         self._queued = threading.Condition()
 
     @property
@@ -46,33 +59,68 @@ class HostPort:
     def take(self) -> list[Arrival]:
         return [self._incoming.popleft() for _ in range(len(self._incoming))]
 
-    def send(self, frame: Frame) -> None:
-        encoded = frame.encode()
+    def begin_session(self, number: int) -> None:
         with self._queued:
-            self.dropped += len(self._outgoing) == _QUEUE_OUT
-            self._outgoing.append(encoded)
+            self.dropped += len(self._outgoing) + len(self._first)
+            self._outgoing.clear()
+            self._first.clear()
+            self._session, self._sequence, self._waveforms = number, 0, 0
+
+    def post(self, message: Message) -> None:
+        payload, raw = codec.pack(message), type(message) is Waveforms and message.scan > 0
+        with self._queued:
+            if raw and self._waveforms >= _MOST_WAVEFORMS:
+                return self._count_drop()
+            if len(self._outgoing) == _QUEUE_OUT:
+                self._waveforms -= self._outgoing.popleft()[1]
+                self._count_drop()
+            self._outgoing.append((payload, raw))
+            self._waveforms += raw
+            return self._queued.notify()
+
+    def post_first(self, message: Message) -> None:
+        """Ahead of all that `post` has queued."""
+        payload = codec.pack(message)
+        with self._queued:
+            if len(self._first) == _QUEUE_FIRST:
+                self._first.popleft()
+                self._count_drop()
+            self._first.append(payload)
             self._queued.notify()
 
-    def drop_unsent(self) -> None:
+    def send(self, frame: Frame) -> None:
+        """A frame that is no part of the session, from any thread."""
+        encoded = frame.encode()
         with self._queued:
-            self.dropped += len(self._outgoing)
-            self._outgoing.clear()
+            self._sessionless.append(encoded)
+            self._queued.notify()
+
+    def _count_drop(self) -> None:
+        self.dropped += 1
+        self._sequence += 1
 
     def feed(self, data: bytes) -> None:
         now_ns = self._now()
         for frame in self._deframer.feed(data):
+            if self._divert(self, frame):
+                continue
             self._overflowed += len(self._incoming) == _QUEUE_IN
             self._incoming.append(Arrival(frame, now_ns))
 
     def next_batch(self, timeout_s: float | None = None) -> list[bytes]:
         """Waiting frames go out in one write: USB is slow with one transfer for each."""
-        batch, size = [], 0
         with self._queued:
-            self._queued.wait_for(lambda: self._outgoing, timeout_s)
+            self._queued.wait_for(lambda: self._outgoing or self._first or self._sessionless, timeout_s)
+            batch, payloads, size = list(self._sessionless), list(self._first), 0
+            self._sessionless.clear()
+            self._first.clear()
             while self._outgoing and size < _BATCH_BYTES:
-                batch.append(self._outgoing.popleft())
-                size += len(batch[-1])
-        return batch
+                payload, raw = self._outgoing.popleft()
+                payloads.append(payload)
+                size, self._waveforms = size + len(payload), self._waveforms - raw
+            session, sequence = self._session, self._sequence
+            self._sequence += len(payloads)
+        return batch + [Frame(session, *each).encode() for each in enumerate(payloads, sequence)]
 
     def serve_serial(self, path: Path) -> None:
         self._serve(lambda: _open_raw(path), lambda: _open_raw(path), 4096, bytes)

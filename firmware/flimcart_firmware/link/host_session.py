@@ -26,6 +26,7 @@ from flimcart_protocol.messages import (
     Token,
     Welcome,
 )
+from flimcart_protocol.service import SERVICE_SESSION
 
 NEVER_NS = -(1 << 62)
 
@@ -54,8 +55,7 @@ class _Session:
     hello: int
     alive_ns: int  # when the newest token that it has echoed was issued
     application_ns: int
-    number: int = field(default_factory=lambda: 1 + secrets.randbelow(0xFFFF_FFFF))
-    sent: int = 0
+    number: int = field(default_factory=lambda: 1 + secrets.randbelow(SERVICE_SESSION - 1))
     token_ns: int = NEVER_NS
     tokens: dict[int, int] = field(default_factory=dict)
     newest_request: int = 0
@@ -71,11 +71,12 @@ class HostSession:
         status: Callable[[], Status],
         welcome: Callable[[int], Welcome],
         file: Callable[[str], bytes],
+        on_connect: Callable[[Hello], None] = lambda hello: None,
     ) -> None:
         self.bad_messages = 0
         self.waveforms_every = 0
         self._ports, self._now, self._status, self._welcome = ports, now, status, welcome
-        self._file = file
+        self._file, self._on_connect = file, on_connect
         self._session: _Session | None = None
 
     @property
@@ -88,8 +89,7 @@ class HostSession:
 
     def send(self, message: Message) -> None:
         if session := self._session:
-            session.port.send(Frame(session.number, session.sent, codec.pack(message)))
-            session.sent += 1
+            session.port.post(message)
 
     def commands(self) -> Iterator[tuple[Command, Answer]]:
         """Deal with all that has arrived, and give each new command with the function that answers it."""
@@ -108,13 +108,13 @@ class HostSession:
             session.tokens[token] = now_ns
             if len(session.tokens) > _REMEMBERED:
                 del session.tokens[next(iter(session.tokens))]
-            self.send(Token(token=token))
+            session.port.post_first(Token(token=token))
 
     def _receive(self, port: HostPort, arrival: Arrival) -> Command | None:
         frame, session = arrival.frame, self._session
         if frame.version != VERSION:
             detail = f"the host speaks protocol {frame.version} and the cart speaks {VERSION}"
-            _turn_away(port, 0, Refusal("version", detail))
+            turn_away(port, 0, Refusal("version", detail))
             return None
         if session and (session.port is not port or session.number != frame.session):
             session = None
@@ -132,7 +132,7 @@ class HostSession:
         elif isinstance(message, Command):
             return message if self._is_new(session, message.request) else None
         elif isinstance(message, Ping):
-            self.send(
+            port.post_first(
                 Pong(
                     host_ns=message.host_ns,
                     received_device_ns=arrival.device_ns,
@@ -157,13 +157,14 @@ class HostSession:
         session, now_ns = self._session, self._now()
         if not (session and session.port is port and session.hello == hello.request):
             if now_ns - self.alive_ns < _TAKEOVER_NS:
-                _turn_away(port, hello.request, Refusal("busy", "another host controls this cart: close it"))
+                turn_away(port, hello.request, Refusal("busy", "another host controls this cart: close it"))
                 return
-            for each in self._ports:
-                each.drop_unsent()
             self._session, self.waveforms_every = _Session(port, hello.request, now_ns, now_ns), 0
+            for each in self._ports:
+                each.begin_session(self._session.number)
+            self._on_connect(hello)
             log.info("a host connected")
-        self.send(self._welcome(hello.request))
+        port.post_first(self._welcome(hello.request))
 
     def _is_new(self, session: _Session, request: int) -> bool:
         if request > session.newest_request:
@@ -196,7 +197,6 @@ class HostSession:
         self.send(Reply(request=request, error=error, detail=detail, status=self._status()))
 
 
-def _turn_away(port: HostPort, request: int, refusal: Refusal) -> None:
-    port.send(
-        Frame(0, 0, codec.pack(Reply(request=request, error=refusal.code, detail=str(refusal), status=None)))
-    )
+def turn_away(port: HostPort, request: int, refusal: Refusal) -> None:
+    reply = Reply(request=request, error=refusal.code, detail=str(refusal), status=None)
+    port.send(Frame(0, 0, codec.pack(reply)))

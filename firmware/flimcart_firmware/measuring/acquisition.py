@@ -1,16 +1,18 @@
 """Groups the digitizer's shots into points, and accounts for every shot."""
 
-from collections import Counter
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.drivers import Digitizer, Shots
+from flimcart_firmware.drivers import Digitizer, Now, Shots
 from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.measuring.triggers import MissedTriggers
 from flimcart_kernel import SHOTS_PER_POINT
 
 _MAX_MISSED_WITHIN_POINT = 4  # beyond this the probe has moved on, and the shots are of different tissue
+_QUIET_POINTS = 4  # with no shot for this long, the light is taken to be out
 
 
 class RawPoint(NamedTuple):
@@ -18,50 +20,74 @@ class RawPoint(NamedTuple):
     counts: NDArray[np.int16]  # [channel, shot, sample]
     control_v: tuple[float, ...] | None  # None if the gain was not steady
 
+    def to_bytes(self) -> bytes:
+        return self.counts.astype("<i2", copy=False).tobytes()
+
 
 class Acquisition:
-    def __init__(self, digitizer: Digitizer, gain: GainControl, counters: Counter[str]) -> None:
+    """Between `begin` and `end`, `read` adds to `points`. Whoever takes one from there counts it."""
+
+    def __init__(
+        self,
+        digitizer: Digitizer,
+        gain: GainControl,
+        missed: MissedTriggers,
+        counters: Counter[str],
+        now: Now,
+    ) -> None:
         self.last_shot_ns: int | None = None
-        self._digitizer, self._gain, self._counters = digitizer, gain, counters
-        self._period_ns = 1e9 / digitizer.shot_rate_hz
+        self.points: deque[RawPoint] = deque()
+        self._digitizer, self._gain, self._missed, self._counters = digitizer, gain, missed, counters
+        self._now = now
+        self._arrived_ns: int | None = None
+        period_ns = 1e9 / digitizer.shot_rate_hz
+        self._longest_gap_ns = (_MAX_MISSED_WITHIN_POINT + 1.5) * period_ns
+        self._quiet_ns = _QUIET_POINTS * SHOTS_PER_POINT * period_ns
         self._since_ns: int | None = None
-        self._previous_ns: int | None = None
         self._first_control_v: tuple[float, ...] | None = None
         self._times_ns: list[int] = []
         self._shots: list[NDArray[np.int16]] = []
 
+    @property
+    def shots_arriving(self) -> bool:
+        return self._arrived_ns is not None and self._now() - self._arrived_ns < self._quiet_ns
+
     def begin(self, device_ns: int) -> None:
         """Make points of the shots from this time on."""
-        self._since_ns, self._previous_ns = device_ns, None
+        self._since_ns = device_ns
 
     def end(self) -> None:
         self._since_ns = None
+        self._missed.settle()
         self._discard()
+        self._counters["shots_unused"] += SHOTS_PER_POINT * len(self.points)
+        self.points.clear()
 
-    def read(self, timeout_s: float) -> list[RawPoint]:
+    def take_sample(self) -> RawPoint:
+        self._counters["shots_sampled"] += SHOTS_PER_POINT
+        return self.points.popleft()
+
+    def read(self, timeout_s: float) -> None:
         """Wait for shots. It wakes early for a planned change of gain."""
         self._gain.apply_if_between_points()
         if (wait_ns := self._gain.wait_ns()) is not None:
             timeout_s = min(timeout_s, wait_ns / 1e9)
-        shots = self._digitizer.read(timeout_s)
+        if shots := self._digitizer.read(timeout_s):
+            self._group(shots)
         self._gain.apply_if_between_points()
-        return [] if shots is None else self._group(shots)
 
-    def _group(self, shots: Shots) -> list[RawPoint]:
+    def _group(self, shots: Shots) -> None:
+        times_ns: list[int] = shots.device_ns.tolist()
+        self.last_shot_ns, self._arrived_ns = times_ns[-1], self._now()
         self._counters["overruns"] += shots.overruns
-        self._counters["shots"] += len(shots.device_ns)
-        overruns, points = shots.overruns, []
-        for index, shot_ns in enumerate(shots.device_ns.tolist()):
-            self.last_shot_ns = shot_ns
+        self._counters["shots"] += len(times_ns)
+        self._missed.saw(times_ns, shots.overruns)
+        for index, shot_ns in enumerate(times_ns):
             if self._since_ns is None or shot_ns < self._since_ns:
                 self._counters["shots_unused"] += 1
                 continue
-            if self._previous_ns is not None:
-                absent = round((shot_ns - self._previous_ns) / self._period_ns) - 1
-                self._counters["missed_triggers"] += max(0, absent - overruns)
-                if absent > _MAX_MISSED_WITHIN_POINT:
-                    self._discard()
-            self._previous_ns, overruns = shot_ns, 0
+            if self._times_ns and shot_ns - self._times_ns[-1] > self._longest_gap_ns:
+                self._discard()
             if not self._shots:
                 self._first_control_v = shots.control_v
             self._times_ns.append(shot_ns)
@@ -71,9 +97,8 @@ class Acquisition:
                 control_v = self._gain.during(self._times_ns)
                 if shots.control_v:
                     control_v = shots.control_v if self._first_control_v == shots.control_v else None
-                points.append(RawPoint(middle_ns, np.stack(self._shots, 1), control_v))
+                self.points.append(RawPoint(middle_ns, np.stack(self._shots, 1), control_v))
                 self._times_ns, self._shots = [], []
-        return points
 
     def _discard(self) -> None:
         self._counters["shots_unused"] += len(self._shots)

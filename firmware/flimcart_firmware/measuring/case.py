@@ -1,31 +1,22 @@
 """One patient: the background, the kernel built on it, and the scans."""
 
 import hashlib
-import math
 import secrets
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.measuring.acquisition import RawPoint
-from flimcart_firmware.measuring.gain_control import GainControl, by_peak
+from flimcart_firmware.link.host_session import Refusal
 from flimcart_kernel import (
-    REFLECTION_POINTS,
     Calibration,
-    Kernel,
-    Model,
-    PointStatus,
     Sampling,
     Settings,
     Tables,
     build_tables,
-    fit_reflection,
     measure_probe,
 )
-from flimcart_protocol.messages import Background, Measurement, Reflection, Scan
+from flimcart_protocol.messages import Background, Reflection, Scan
 
 
 @dataclass
@@ -34,6 +25,7 @@ class CaseBackground:
     calibration: Calibration
     tables: Tables
     files: dict[str, bytes]  # by SHA-256, for a host that records
+    taken_ns: int
 
     @property
     def reflection_measured(self) -> bool:
@@ -54,6 +46,47 @@ class Case:
     identifier: str = field(default_factory=lambda: secrets.token_hex(4))
     background: CaseBackground | None = None
     scan: Scan | None = None
+    _loss: str | None = None
+
+    def drop_background(self, reason: str) -> None:
+        self.background, self._loss = None, reason
+
+    def require_background(self) -> CaseBackground:
+        if self.background is None:
+            reason = f" ({self._loss})" if self._loss else ""
+            raise Refusal("no_background", f"this case has no background{reason}: call capture_background()")
+        return self.background
+
+
+class Cases:
+    """The case in hand, and the one before it for as long as its host may still come back for it."""
+
+    def __init__(self, background_life_ns: int) -> None:
+        self.current = Case()
+        self._earlier: Case | None = None
+        self._background_life_ns = background_life_ns
+
+    def begin(self) -> None:
+        self.current, self._earlier = Case(), None
+
+    def connect(self, resuming: str | None) -> None:
+        """A program that only looks at the box, between a host's crash and its return, costs it nothing."""
+        if self._earlier and self._earlier.identifier == resuming:
+            self.current, self._earlier = self._earlier, None
+        elif self.current.identifier != resuming:
+            if self.current.background or self.current.scan:
+                self._earlier = self.current
+            self.current = Case()
+
+    def forget_earlier(self) -> None:
+        self._earlier = None
+
+    def drop_stale_background(self, now_ns: int, calibration: Calibration | None) -> None:
+        if background := self.current.background:
+            if background.calibration is not calibration:
+                self.current.drop_background("the calibration was replaced")
+            elif now_ns - background.taken_ns > self._background_life_ns:
+                self.current.drop_background(f"it expired after {self._background_life_ns / 3.6e12:g} h")
 
 
 def learn_background(
@@ -62,6 +95,7 @@ def learn_background(
     sampling: Sampling,
     calibration: Calibration,
     settings: Settings,
+    taken_ns: int,
 ) -> CaseBackground:
     """Takes about a second. Raises ProbeError for a probe that is on tissue, or gives no light."""
     probe = measure_probe(shots, control_v, sampling, calibration)
@@ -76,71 +110,4 @@ def learn_background(
         shots_sha256=shots_sha256,
         tables_sha256=tables_sha256,
     )
-    return CaseBackground(report, calibration, tables, files)
-
-
-class PointReader:
-    """Turns one scan's raw points into measurements, and steers the gain by them.
-
-    The probe's reflection shows only on tissue, so it is measured from the case's first good points.
-    """
-
-    def __init__(
-        self,
-        background: CaseBackground,
-        model: Model | None,
-        gain: GainControl,
-        worker: Executor,
-        scan: int,
-        *,
-        simulated_input: bool,
-        marked_simulated: bool,
-    ) -> None:
-        self.points = 0
-        self._background, self._worker = background, worker
-        self._make_kernel = partial(Kernel, model=model, simulated_input=simulated_input)
-        self._kernel = self._make_kernel(background.tables)
-        self._first_points: list[RawPoint] = []
-        self._better_kernel: Future[Kernel] | None = None
-        self._detectors = [by_peak(detector) for detector in background.calibration.detectors]
-        self._gain, self._scan, self._simulated = gain, scan, marked_simulated
-
-    def read(self, point: RawPoint) -> Measurement:
-        self.points += 1
-        if self._better_kernel and self._better_kernel.done():
-            self._kernel, self._better_kernel = self._better_kernel.result(), None
-            self._background.use_measured(self._kernel.tables)
-        if point.control_v is None:
-            status, label, score = "gain_settling", None, None
-            lifetimes_ns = intensities = snr_db = (math.nan,) * len(self._detectors)
-        else:
-            result = self._kernel.process(point.counts, point.control_v)
-            saturated = [each == PointStatus.SATURATED for each in result.channel_status]
-            self._gain.observe(self._detectors, point.control_v, result.peaks_v, saturated)
-            status, label, score = result.status.name.lower(), result.label, result.score
-            lifetimes_ns, intensities, snr_db = result.lifetimes_ns, result.intensities, result.snr_db
-            if result.status == PointStatus.OK and not (
-                self._background.reflection_measured or self._better_kernel
-            ):
-                self._first_points.append(point)
-                if len(self._first_points) == REFLECTION_POINTS:
-                    self._better_kernel = self._worker.submit(self._measure_reflection)
-        return Measurement(
-            scan=self._scan,
-            index=self.points - 1,
-            device_ns=point.device_ns,
-            simulated=self._simulated,
-            status=status,
-            label=label,
-            score=score,
-            lifetimes_ns=lifetimes_ns,
-            intensities=intensities,
-            snr_db=snr_db,
-            control_v=point.control_v or self._gain.control_v,
-            reflection_measured=self._background.reflection_measured,
-        )
-
-    def _measure_reflection(self) -> Kernel:
-        shots = np.stack([point.counts for point in self._first_points])
-        control_v = np.array([point.control_v for point in self._first_points])
-        return self._make_kernel(fit_reflection(self._kernel.tables, shots, control_v))
+    return CaseBackground(report, calibration, tables, files, taken_ns)

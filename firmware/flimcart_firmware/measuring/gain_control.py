@@ -1,7 +1,7 @@
 """Closed-loop APD gain, changed only in the pause between one point's last shot and the next one's first."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart_firmware.drivers import GainDac, Now
-from flimcart_kernel import SHOTS_PER_POINT, Detector
+from flimcart_kernel import SHOTS_PER_POINT, Calibration, Detector
 
 _DEAD_BAND = 1.15  # the peak may stray this far from its target, either way
 _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
@@ -32,6 +32,10 @@ def by_peak(detector: Detector) -> Detector:
     return replace(detector, gain=detector.gain * np.clip(shares, 0.1, 10))
 
 
+def control_v_for(calibration: Calibration, gain: float) -> list[float]:
+    return [detector.control_v_for(gain) for detector in calibration.detectors]
+
+
 class _Change(NamedTuple):
     began_ns: int
     settled_ns: int
@@ -39,9 +43,20 @@ class _Change(NamedTuple):
 
 
 class GainControl:
-    """Pauses are predicted from the shot times, so a write does not wait for the digitizer's latency."""
+    """Pauses are predicted from the shot times, so a write does not wait for the digitizer's latency.
 
-    def __init__(self, dac: GainDac, target_peak_v: float, now: Now) -> None:
+    Every voltage goes through `set`, which holds it to `max_control_v` and to its detector's range.
+    """
+
+    def __init__(
+        self,
+        dac: GainDac,
+        target_peak_v: float,
+        max_control_v: float,
+        calibration: Callable[[], Calibration | None],
+        now: Now,
+    ) -> None:
+        self.max_control_v, self._calibration = max_control_v, calibration
         self.settle_ns = round(dac.settle_s * 1e9)
         self._dac, self._target_v, self._now = dac, target_peak_v, now
         self._changes = deque([_Change(now(), now(), (0.0,) * dac.channels)], maxlen=64)
@@ -55,7 +70,7 @@ class GainControl:
     def set(self, control_v: Sequence[float]) -> None:
         """At once. For when no shots are being fired."""
         began_ns, self._wanted_v = self._now(), None
-        applied_v = self._dac.set(control_v)
+        applied_v = self._dac.set([self._held(channel, volts) for channel, volts in enumerate(control_v)])
         if applied_v != self.control_v:
             self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
 
@@ -88,7 +103,7 @@ class GainControl:
                 continue  # the usual case, without looking at the gain curve
             gain = detector.gain_at(control_v[channel]) * factor
             if not 1 / _DEAD_BAND < gain / detector.gain_at(wanted_v[channel]) < _DEAD_BAND:
-                planned_v = detector.control_v_for(gain)
+                planned_v = self._held(channel, detector.control_v_for(gain))
                 # At either end of the curve there is nowhere further to go.
                 if abs(planned_v - wanted_v[channel]) > 1e-3:
                     wanted_v[channel] = planned_v
@@ -107,3 +122,8 @@ class GainControl:
     def apply_if_between_points(self) -> None:
         if self._wanted_v is not None and self.wait_ns() == 0:
             self.set(self._wanted_v)
+
+    def _held(self, channel: int, volts: float) -> float:
+        calibration = self._calibration()
+        detector_v = calibration.detectors[channel].max_control_v if calibration else self.max_control_v
+        return max(0.0, min(volts, detector_v, self.max_control_v))

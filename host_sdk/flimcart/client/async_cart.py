@@ -1,7 +1,7 @@
 """The asyncio client: `Cart`, with each wait moved to a thread."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from os import PathLike
 from typing import TypeVar
@@ -10,7 +10,7 @@ from flimcart.client.cart import Cart, connect
 from flimcart.errors import FlimcartError
 from flimcart.stream.events import Event
 from flimcart.stream.placement import Point
-from flimcart_protocol.messages import Background, Context, Scan
+from flimcart_protocol.messages import Background, Context, DyeCheck, Scan
 
 T = TypeVar("T")
 
@@ -19,11 +19,16 @@ _POLL_S = 0.005
 
 @asynccontextmanager
 async def connect_async(
-    url: str | None = None, *, timeout_s: float = 5.0, queue_size: int = 4096, speed: float | None = None
+    url: str | None = None,
+    *,
+    case: str | None = None,
+    timeout_s: float = 5.0,
+    queue_size: int = 4096,
+    speed: float | None = None,
 ) -> AsyncIterator["AsyncCart"]:
     """As `connect`, for `async with`."""
     opening = asyncio.ensure_future(
-        asyncio.to_thread(connect, url, timeout_s=timeout_s, queue_size=queue_size, speed=speed)
+        asyncio.to_thread(connect, url, case=case, timeout_s=timeout_s, queue_size=queue_size, speed=speed)
     )
     try:
         yield AsyncCart(await asyncio.shield(opening))
@@ -48,8 +53,11 @@ class AsyncCart:
     async def capture_background(self) -> Background:
         return await self._emit(self.blocking.capture_background)
 
-    async def start_scan(self, context: Context = "cavity") -> Scan:
-        return await self._emit(lambda: self.blocking.start_scan(context))
+    async def check(self, dye_ns: float | Sequence[float] = ()) -> DyeCheck:
+        return await self._emit(lambda: self.blocking.check(dye_ns))
+
+    async def start_scan(self, context: Context = "cavity", *, resume: bool = False) -> Scan:
+        return await self._emit(lambda: self.blocking.start_scan(context, resume=resume))
 
     async def stop_scan(self) -> Scan | None:
         return await asyncio.to_thread(self.blocking.stop_scan)
@@ -92,15 +100,9 @@ class AsyncCart:
         return next(self.blocking.points(), None)
 
     async def _emit(self, command: Callable[[], T]) -> T:
-        running = asyncio.ensure_future(asyncio.to_thread(command))
         try:
-            return await asyncio.shield(running)
+            return await asyncio.to_thread(self.blocking.stoppable(command))
         except asyncio.CancelledError:
-            # A stop can overtake a command that is still on its way, so repeat it until that has ended.
             with suppress(FlimcartError):
-                while not running.done():
-                    await self.stop_scan()
-                    await asyncio.wait([running], timeout=0.1)
-                running.exception()
-                await self.stop_scan()
+                await asyncio.shield(self.stop_scan())
             raise

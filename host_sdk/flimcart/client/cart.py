@@ -5,12 +5,17 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Self, get_args
+from typing import Self, TypeVar, get_args
+
+import numpy as np
 
 from flimcart.client.connection import QUICK_S, SLOW_S, Connection
 from flimcart.client.discovery import open_transport
+from flimcart.client.stops import Stops
+from flimcart.clock import now_ns
 from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused
 from flimcart.recording.reader import Recording
 from flimcart.recording.recorder import Recorder
@@ -20,7 +25,9 @@ from flimcart.stream.events import Event, Losses
 from flimcart.stream.placement import Point
 from flimcart.video.crop import checked_crop
 from flimcart_protocol import messages
-from flimcart_protocol.messages import Background, Scan, Status, Welcome
+from flimcart_protocol.messages import Background, DyeCheck, Scan, Status, Welcome
+
+T = TypeVar("T")
 
 _COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
 
@@ -28,9 +35,17 @@ log = logging.getLogger(__name__)
 
 
 def connect(
-    url: str | None = None, *, timeout_s: float = 5.0, queue_size: int = 4096, speed: float | None = None
+    url: str | None = None,
+    *,
+    case: str | None = None,
+    timeout_s: float = 5.0,
+    queue_size: int = 4096,
+    speed: float | None = None,
 ) -> "Cart":
     """Take control of a cart. With no URL, of the one cart on USB. Use the result in a `with` block.
+
+    It begins a new case, which needs its own background. To go on with one, name it as `case`: if the box
+    no longer has that case, `status.case` is a new one's.
 
     `replay:FILE` plays a recording, and `replay:` the SDK's sample, at `speed` times real time or `math.inf`.
     """
@@ -39,9 +54,7 @@ def connect(
         return Cart(address, Replay(address, speed))
     if speed is not None:
         raise FlimcartError(f"{address} is a live cart, and only replay:FILE has a speed")
-    return Cart(
-        address, Connection(address, lambda serial: open_transport(address, serial), timeout_s, queue_size)
-    )
+    return Cart(address, Connection(address, partial(open_transport, address), timeout_s, queue_size, case))
 
 
 class Cart:
@@ -54,7 +67,7 @@ class Cart:
         self.url = url
         self._source, self._stream = source, source.stream
         self._recorder: Recorder | None = None
-        self._stops = 0
+        self._stops = Stops()
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +77,7 @@ class Cart:
 
     def close(self) -> None:
         """Stop any emission, finish any recording, and give up control."""
-        self._stops += 1
+        self._stops.add()
         try:
             if self._recorder:
                 with contextlib.suppress(FlimcartError):
@@ -104,6 +117,11 @@ class Cart:
         """What is being replayed, or None for a live cart."""
         return self._source.recording if isinstance(self._source, Replay) else None
 
+    @property
+    def recorder(self) -> Recorder | None:
+        """The one that `record` made, until it is closed."""
+        return self._recorder
+
     def wait_connected(self, timeout_s: float | None = None) -> bool:
         """After a lost link the SDK keeps looking for the cart with the same serial number."""
         return self._source.wait_connected(timeout_s)
@@ -114,38 +132,50 @@ class Cart:
 
     def capture_background(self) -> Background:
         """Fire the lasers for about two seconds, after any warm-up. The probe must be in the air."""
-        with self._stream.inbox.attending():
-            background = self._command(
-                messages.CaptureBackground(), SLOW_S, self._unless_stopped()
-            ).background
+        background = self._fire(messages.CaptureBackground()).background
         assert background is not None
         return background
 
-    def start_scan(self, context: messages.Context = "cavity") -> Scan:
-        """Returns when emission begins. From then on, stay away from `points` or `poll` for under 1.5 s."""
+    def check(self, dye_ns: float | Sequence[float] = ()) -> DyeCheck:
+        """Prove the cart on a dye, as it needs to be before it gives calls. It fires for a few seconds.
+
+        Take a background first, then hold the probe still on the dye. `dye_ns` is the dye's lifetime, or one
+        for each channel; by default, what the box's config says. See `passed` and `summary` of the result.
+        """
+        lifetimes_ns = tuple(map(float, np.atleast_1d(dye_ns)))
+        result = self._fire(messages.Check(dye_ns=lifetimes_ns)).check
+        assert result is not None
+        return result
+
+    def start_scan(self, context: messages.Context = "cavity", *, resume: bool = False) -> Scan:
+        """Returns when emission begins. From then on, stay away from `points` or `poll` for under 1.5 s.
+
+        With `resume`, it carries on with the last scan's context, map and adaptation to the patient.
+        """
         if context not in get_args(messages.Context):
             raise FlimcartError(
                 f"{context!r} is not a scan's context: use surface, specimen, cavity or standard"
             )
-        check = self._unless_stopped()
-        with self._stream.inbox.attending():
+        with self._stops.noting(), self._stream.inbox.attending():
             if self._records_raw:
                 self._ask_for_waveforms(all_of_them=True)  # again, as the box forgets when a link is lost
                 self._wait_for_copies()  # so that whatever a crash leaves of the scan can be scored again
-            scan = self._command(messages.StartScan(context=context), SLOW_S, check).scan
+            scan = self._fire(messages.StartScan(context=context, resume=bool(resume))).scan
         assert scan is not None
         return scan
 
     def sample(self, target: messages.Target, control_v: Sequence[float], points: int) -> None:
         """Fire the lasers at fixed control voltages. `poll` then has the points' `Waveforms`, as scan 0."""
-        command = messages.Sample(target=target, control_v=tuple(map(float, control_v)), points=points)
-        with self._stream.inbox.attending():
-            self._command(command, SLOW_S, self._unless_stopped())
+        self._fire(messages.Sample(target=target, control_v=tuple(map(float, control_v)), points=points))
 
     def stop_scan(self) -> Scan | None:
         """Stop any emission or warm-up. Returns the latest scan, once its last point has arrived."""
-        self._stops += 1
+        self._stops.add()
         return self._command(messages.Stop()).scan
+
+    def stoppable(self, action: Callable[[], T]) -> Callable[[], T]:
+        """`action`, for running on another thread. A stop from now on also stops whatever it would fire."""
+        return self._stops.bind(action)
 
     def reset_fault(self) -> None:
         """Clear a latched fault. Raises CartFault if its cause is still there. No laser comes on."""
@@ -179,7 +209,7 @@ class Cart:
             self._source.recorder = self._recorder = recorder = Recorder(
                 Path(path),
                 replace(self.info, status=self.status),
-                time.monotonic_ns(),
+                now_ns(),
                 self._stream.lost,
                 overwrite=overwrite,
                 raw=raw,
@@ -239,15 +269,9 @@ class Cart:
         except Refused as error:
             raise Refused(error.code, f"{path}: {error}") from None
 
-    def _unless_stopped(self) -> Callable[[], None]:
-        """A command that fires may wait here on the host, where a later stop would overtake it."""
-        stops = self._stops
-
-        def check() -> None:
-            if self._stops != stops:
-                raise Refused("interrupted", "it was stopped before it began: start it again")
-
-        return check
+    def _fire(self, command: messages.Command) -> Status:
+        with self._stops.noting() as require_no_stop, self._stream.inbox.attending():
+            return self._command(command, SLOW_S, require_no_stop)
 
     def _command(
         self, command: messages.Command, timeout_s: float = QUICK_S, check: Callable[[], None] = lambda: None

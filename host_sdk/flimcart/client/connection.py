@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from flimcart.client.link import Link
 from flimcart.client.transports import Transport
+from flimcart.clock import now_ns
 from flimcart.errors import CartAbsent, FlimcartError, LinkLost
 from flimcart.recording.layout import LinkDown
 from flimcart.recording.recorder import Recorder
@@ -23,14 +24,19 @@ class Connection:
     """`opener` gives a transport to the cart with that serial number, or to any with None."""
 
     def __init__(
-        self, url: str, opener: Callable[[str | None], Transport], timeout_s: float, queue_size: int
+        self,
+        url: str,
+        opener: Callable[[str | None], Transport],
+        timeout_s: float,
+        queue_size: int,
+        case: str | None = None,
     ) -> None:
         self.stream = EventStream(queue_size)
         self.connected = threading.Event()
         self.recorder: Recorder | None = None
         self._url, self._open = url, opener
         self._closing = threading.Event()
-        self._attach(None, timeout_s)
+        self._attach(None, case, timeout_s)
         self._reader = threading.Thread(target=self._read, name="flimcart", daemon=True)
         self._reader.start()
 
@@ -42,7 +48,7 @@ class Connection:
         if not self.connected.is_set():
             fix = "connect again" if self._closing.is_set() else "check the cable, then call wait_connected()"
             raise LinkLost(f"not connected to {self._url}: {fix}")
-        self._record(command, time.monotonic_ns())
+        self._record(command, now_ns())
         return self._link.request(command, timeout_s, check)
 
     def take(self, timeout_s: float, limit: int | None = None) -> list[Event]:
@@ -58,19 +64,19 @@ class Connection:
             self._closing.set()
             self._reader.join()
 
-    def _attach(self, serial: str | None, timeout_s: float) -> None:
+    def _attach(self, serial: str | None, case: str | None, timeout_s: float) -> None:
         link = Link(self._open(serial), self.stream.inbox.idle_ms, self.stream.lost)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(link.close)
             try:
-                welcome = link.greet(self._url, timeout_s)
+                welcome = link.greet(self._url, timeout_s, case)
             except OSError as error:
                 raise CartAbsent(f"{self._url} does not take data ({error}): check the cable") from error
             if serial not in (None, welcome.serial):
                 raise CartAbsent(f"{self._url} is now cart {welcome.serial}, not {serial}")
             on_failure.pop_all()
         self._link, self.stream.waveforms_every = link, 0
-        self._handle(welcome, time.monotonic_ns())
+        self._handle(welcome, now_ns())
         self.connected.set()
 
     def _read(self) -> None:
@@ -91,15 +97,15 @@ class Connection:
             self.connected.clear()
             with contextlib.suppress(OSError):
                 self._link.close()
-            now_ns = time.monotonic_ns()
+            down_ns = now_ns()
             if self._closing.is_set():
-                return self.stream.release_points(now_ns, flush=True)
-            self._record(LinkDown(reason=reason), now_ns)
+                return self.stream.release_points(down_ns, flush=True)
+            self._record(LinkDown(reason=reason), down_ns)
             error = LinkLost(
                 f"lost {self._url} during the scan ({reason}), so its lasers are off: "
                 "check the cable, then call wait_connected() and reset_fault()"
             )
-            self.stream.disconnect(reason, error, now_ns)
+            self.stream.disconnect(reason, error, down_ns)
             if not self._reconnect():
                 return None
             self.stream.inbox.put(Reconnected())
@@ -109,7 +115,7 @@ class Connection:
             while not self._closing.is_set():
                 for message, received_ns in self._link.receive():
                     self._handle(message, received_ns)
-                self.stream.release_points(time.monotonic_ns())
+                self.stream.release_points(now_ns())
                 if (recorder := self.recorder) and recorder.active:
                     for fetch in recorder.files.requests(self.stream.status):
                         self._link.send(fetch)
@@ -120,7 +126,7 @@ class Connection:
     def _reconnect(self) -> bool:
         while not self._closing.wait(_RECONNECT_PERIOD_S):
             with contextlib.suppress(FlimcartError, OSError):
-                self._attach(self.stream.info.serial, 1.0)
+                self._attach(self.stream.info.serial, self.stream.status.case, 1.0)
                 return True
         return False
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from flimcart.client.transports import Transport
-from flimcart.errors import CartAbsent, CartBusy, LinkLost, VersionMismatch
+from flimcart.clock import now_ns
+from flimcart.errors import CartAbsent, CartBusy, LinkLost, Refused, VersionMismatch
 from flimcart_protocol import codec
 from flimcart_protocol.framing import SEQUENCE_MODULUS, VERSION, Deframer, Frame
 from flimcart_protocol.messages import Command, Heartbeat, Hello, Message, Ping, Reply, Token, Welcome
@@ -38,8 +39,9 @@ class Link:
         self._waiting: dict[int, Future[Reply]] = {}
         self._closed = False
 
-    def greet(self, url: str, timeout_s: float) -> Welcome:
-        hello = Hello(request=secrets.randbits(62))  # random, so that no earlier Welcome can match
+    def greet(self, url: str, timeout_s: float, case: str | None) -> Welcome:
+        # The request is random, so that no earlier Welcome can match.
+        hello = Hello(request=secrets.randbits(62), case=case, utc_s=time.time())
         started = time.monotonic()
         resend_at, deadline, busy = started, started + timeout_s, None
         while (now := time.monotonic()) < deadline:
@@ -59,15 +61,18 @@ class Link:
                     self._session, self._expected = frame.session, frame.sequence + 1
                     self._deframer.damaged = 0  # the remains of an earlier session are no loss
                     return answer
-                if isinstance(answer, Reply) and answer.request == hello.request and busy is None:
-                    busy, deadline = answer, now + _BUSY_PATIENCE_S
+                if isinstance(answer, Reply) and answer.request == hello.request and answer.error:
+                    if answer.error != "busy":
+                        raise Refused(answer.error, f"{url}: {answer.detail}")
+                    if busy is None:
+                        busy, deadline = answer, now + _BUSY_PATIENCE_S
         if busy:
             raise CartBusy(f"{url}: {busy.detail}")
         raise CartAbsent(f"nothing answered at {url} in {timeout_s:g} s: check that flimcartd is running")
 
     def receive(self) -> list[tuple[Message, int]]:
         """The next messages with their `host_ns` of arrival. Raises OSError when the cart has gone."""
-        asked_ns = time.monotonic_ns()
+        asked_ns = now_ns()
         if not self._frames:
             self._read()
         messages, token = [], None
@@ -83,7 +88,7 @@ class Link:
             self._expected = frame.sequence + 1
             if isinstance(message := self._unpack(frame), Token):
                 token = message.token
-            elif message is not None:
+            elif not isinstance(message, Welcome | None):  # a repeated Hello is welcomed again
                 messages.append((message, received_ns))
         self._losses["damaged"] += self._deframer.damaged
         self._deframer.damaged = 0
@@ -94,7 +99,7 @@ class Link:
             self.send(Heartbeat(token=token, idle_ms=self._idle_ms()))
         if asked_ns - self._pinged_ns > _PING_PERIOD_NS:
             self._pinged_ns = asked_ns
-            self.send(Ping(host_ns=time.monotonic_ns()))
+            self.send(Ping(host_ns=now_ns()))
         return messages
 
     def request(self, command: Command, timeout_s: float, check: Callable[[], None]) -> Reply:
@@ -141,7 +146,7 @@ class Link:
 
     def _read(self) -> None:
         data = self._transport.read()
-        received_ns = time.monotonic_ns()
+        received_ns = now_ns()
         self._frames.extend((frame, received_ns) for frame in self._deframer.feed(data))
 
     def _unpack(self, frame: Frame) -> Message | None:

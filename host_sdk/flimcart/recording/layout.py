@@ -29,6 +29,7 @@ class Kind(IntEnum):
     FILE = 3
     FRAME = 4
     END = 5
+    NOTE = 6
 
 
 class Opening(Message):

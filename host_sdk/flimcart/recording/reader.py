@@ -85,6 +85,13 @@ class Recording:
         for chunk in self._chunks[Kind.MESSAGES]:
             yield from self._entries(chunk, kinds or tuple(layout.KINDS.values()))
 
+    def notes(self, topic: str) -> Iterator[tuple[bytes, int]]:
+        """What `Recorder.add_note` saved under this topic, in order, each with its `host_ns`."""
+        prefix = topic.encode() + b"\0"
+        for chunk in self._chunks[Kind.NOTE]:
+            if self._read(chunk.offset, len(prefix)) == prefix and (payload := self._payload(chunk)):
+                yield payload[len(prefix) :], chunk.host_ns
+
     def file(self, sha256: str | None) -> bytes | None:
         """The model, calibration, tables or background shots that a status names, if they were saved."""
         for chunk in self._chunks[Kind.FILE]:

@@ -6,7 +6,6 @@ import os
 import queue
 import sys
 import threading
-import time
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable
@@ -18,9 +17,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart.clock import now_ns
 from flimcart.errors import RecordingError
 from flimcart.recording.box_files import BoxFiles
-from flimcart.recording.layout import PREFIX, Entry, Kind, Opening, Tally, encode_chunk, encode_messages
+from flimcart.recording.layout import (
+    MAX_CHUNK_BYTES,
+    PREFIX,
+    Entry,
+    Kind,
+    Opening,
+    Tally,
+    encode_chunk,
+    encode_messages,
+)
 from flimcart_protocol.messages import Measurement, Message, Piece, Upload, Welcome
 
 JPEG_QUALITY = 85
@@ -65,6 +74,7 @@ class Recorder:
         self._tally = Tally()
         self._messages: deque[Entry] = deque()
         self._whole_files: deque[tuple[str, bytes]] = deque()
+        self._notes: deque[tuple[bytes, int]] = deque()
         self._frames: queue.Queue[tuple[NDArray[np.uint8], int]] = queue.Queue(_MAX_WAITING_FRAMES)
         self._write_lock, self._close_lock = threading.Lock(), threading.Lock()
         self._closing = threading.Event()
@@ -112,11 +122,19 @@ class Recorder:
         if self.active:
             self.frames_dropped += missed
             try:
-                self._frames.put_nowait(
-                    (frame.copy(), time.monotonic_ns() if host_ns is None else int(host_ns))
-                )
+                self._frames.put_nowait((frame.copy(), now_ns() if host_ns is None else int(host_ns)))
             except queue.Full:
                 self.frames_dropped += 1
+
+    def add_note(self, topic: str, content: bytes, host_ns: int) -> None:
+        """Save something of the host's own, such as a mark, for `Recording.notes`. It never blocks."""
+        payload = topic.encode() + b"\0" + content
+        if "\0" in topic or len(payload) > MAX_CHUNK_BYTES:
+            raise ValueError(f"a note has up to {MAX_CHUNK_BYTES >> 20} MiB, and no NUL in its topic")
+        if len(self._notes) >= _MAX_WAITING_MESSAGES:
+            self.messages_dropped += 1
+        elif self.active:
+            self._notes.append((payload, int(host_ns)))
 
     def add_message(self, message: Message, host_ns: int) -> None:
         """The cart calls this."""
@@ -182,15 +200,18 @@ class Recorder:
         )
         if tally != self._tally:
             self._tally = tally
-            entries.append((tally, entries[-1][1] if entries else time.monotonic_ns()))
+            entries.append((tally, entries[-1][1] if entries else now_ns()))
         for first in range(0, len(entries), _MESSAGES_PER_CHUNK):
             some = entries[first : first + _MESSAGES_PER_CHUNK]
             self._write(encode_chunk(Kind.MESSAGES, some[-1][1], encode_messages(some)))
             self.points += sum(isinstance(message, Measurement) for message, _ in some)
+        for _ in range(len(self._notes)):
+            payload, host_ns = self._notes.popleft()
+            self._write(encode_chunk(Kind.NOTE, host_ns, payload))
         while self._whole_files:
             name, content = self._whole_files.popleft()
             payload = bytes.fromhex(name) + zlib.compress(content, 1)
-            self._write(encode_chunk(Kind.FILE, time.monotonic_ns(), payload))
+            self._write(encode_chunk(Kind.FILE, now_ns(), payload))
 
     def _write_frames(self) -> None:
         while not (self._closing.is_set() and self._frames.empty()):
@@ -209,7 +230,7 @@ class Recorder:
 
     def _finish(self) -> None:
         self._flush()
-        self._write(encode_chunk(Kind.END, time.monotonic_ns()))
+        self._write(encode_chunk(Kind.END, now_ns()))
         os.fsync(self._file.fileno())
 
     def _write(self, data: bytes) -> None:

@@ -8,6 +8,7 @@ from flimcart_protocol.messages import Pong
 SPAN_NS = 2_000_000_000  # only the quickest ping of each span is kept: it waited least in any queue
 SPANS = 30
 BEST_ERROR_NS = 200_000  # of the quickest ping's offset
+JUMP_NS = 3_000_000  # more than the line is ever off by
 USUAL_DRIFT = 200e-6  # holds the fitted drift near 0 until the pings span long enough to show it
 
 
@@ -33,6 +34,13 @@ class DeviceClock:
         outward_ns = pong.received_device_ns - pong.host_ns
         back_ns = received_host_ns - pong.sent_device_ns
         ping = _Ping(pong.received_device_ns, (back_ns - outward_ns) // 2, outward_ns + back_ns)
+        if ping.round_trip_ns < 0:  # a clock jumped while it was on its way
+            return
+        # The true offset is within half a round trip of the ping's. A line that misses it predates a jump.
+        if (expected_ns := self.host_ns(ping.device_ns)) is not None:
+            miss_ns = abs(ping.device_ns + ping.offset_ns - expected_ns)
+            if miss_ns > ping.round_trip_ns / 2 + JUMP_NS:
+                self._pings.clear()
         if not self._pings or ping.device_ns // SPAN_NS != self._pings[-1].device_ns // SPAN_NS:
             self._pings.append(ping)
         elif ping.round_trip_ns < self._pings[-1].round_trip_ns:

@@ -1,5 +1,6 @@
 """From the box's messages to the application's events. A live cart and a replay both go through here."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from flimcart_protocol.messages import (
     Waveforms,
     Welcome,
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -120,12 +123,18 @@ class EventStream:
 
     def _follow(self, status: Status, received_ns: int) -> None:
         """Every status repeats the scan, so a lost message cannot hide its start or end."""
+        for notice in status.notices:
+            if (
+                notice not in self.status.notices
+            ):  # a program that waits in a warm-up has no other way to tell
+                log.warning("%s", notice)
         self.status, scan = status, status.scan
         if scan is None:
             return
         if scan.end is None and not same_scan(scan, self._scan):
-            started_ns = scan.started_device_ns
-            self.inbox.discard(lambda event: isinstance(event, Point) and event.device_ns < started_ns)
+            if scan.resumes is None:  # or the earlier points belong to this map too
+                started_ns = scan.started_device_ns
+                self.inbox.discard(lambda event: isinstance(event, Point) and event.device_ns < started_ns)
             self._scan, self.scan_error, self.scanning = scan, None, True
             self._tail_counted = False
             self.inbox.put(scan)

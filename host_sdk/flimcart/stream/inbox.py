@@ -1,11 +1,12 @@
 """The bounded queue between the SDK's reading thread and the application."""
 
 import threading
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
+
+from flimcart.clock import now_ns
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ class Inbox(Generic[T]):
         self._items: deque[T] = deque(maxlen=capacity)
         self._changed = threading.Condition()
         self._attendants = 0
-        self._attended_ns = time.monotonic_ns()
+        self._attended_ns = now_ns()
 
     def __len__(self) -> int:
         return len(self._items)
@@ -53,8 +54,8 @@ class Inbox(Generic[T]):
             yield
         finally:
             with self._changed:
-                self._attended_ns = time.monotonic_ns()
+                self._attended_ns = now_ns()
                 self._attendants -= 1
 
     def idle_ms(self) -> int:
-        return 0 if self._attendants else (time.monotonic_ns() - self._attended_ns) // 1_000_000
+        return 0 if self._attendants else (now_ns() - self._attended_ns) // 1_000_000

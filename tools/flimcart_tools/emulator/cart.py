@@ -20,7 +20,12 @@ from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.devices.cable import Cable
 from flimcart_tools.emulator.devices.camera import Camera
-from flimcart_tools.emulator.devices.controllers import CoboltController, Controller, TeemController
+from flimcart_tools.emulator.devices.controllers import (
+    CoboltController,
+    CoboltUnit,
+    Controller,
+    TeemController,
+)
 from flimcart_tools.emulator.devices.fault_effects import FaultEffects
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.lab_replay import LabReplay
@@ -68,7 +73,9 @@ class EmulatedCart:
         self.gate = GateCircuit(self._light_changed)
         self.controllers: dict[str, Controller] = {
             "uv": TeemController(scenario.controller_speed),
-            "aiming": CoboltController(scenario.controller_speed),
+            "aiming": CoboltController(
+                scenario.controller_speed, CoboltUnit(**scenario.aiming_laser.model_dump())
+            ),
         }
         self.url = f"serial:{folder / 'port'}"
         sent_log = closing.enter_context(scenario.sent_log.open("wb")) if scenario.sent_log else None
@@ -93,7 +100,7 @@ class EmulatedCart:
             return {"driver": "emulated", "socket": str(folder / name), **options}
 
         def laser(driver: str, controller: Controller) -> dict[str, object]:
-            return {"driver": driver, "port": controller.path, "command_gap_s": controller.gap_s}
+            return {"driver": driver, **controller.driver_settings}
 
         clock, sampling = dataclasses.asdict(self.clock), dataclasses.asdict((replay or pulses).sampling)
         config: dict[str, Any] = {
@@ -161,7 +168,7 @@ class EmulatedCart:
         for laser, controller in self.controllers.items():
             if controller in ready:
                 controller.serve()
-            self.gate.set_head(now_ns, laser, controller.head_on)
+            self.gate.set_head(now_ns, laser, controller.head_on, controller.heeds_gate)
         self.faults.advance(now_ns)
         if taken := self.shots.take(now_ns):
             times_ns, counts = taken

@@ -27,10 +27,13 @@ FaultKind = Literal[
     "laser_error",
     "silent_laser",
     "stuck_gate",
+    "aiming_ignores_gate",
     "slow_digitizer",
     "lost_video",
     "corrupted_bytes",
     "unplug",
+    "frozen_video",
+    "beam_reflection",
 ]
 _FAULT_KEYS = {
     "missed_triggers": "fraction",
@@ -39,6 +42,7 @@ _FAULT_KEYS = {
     "silent_laser": "laser",
     "slow_digitizer": "delay_s",
     "corrupted_bytes": "bit_flips_per_byte",
+    "frozen_video": "end",
 }
 
 
@@ -57,6 +61,7 @@ class Fault(Table):
     laser: Literal["uv", "aiming"] = "uv"
     delay_s: float = Field(default=0.04, ge=0, le=1)
     bit_flips_per_byte: Share = 1e-4
+    end: Literal["box", "host", "both"] = "box"
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
@@ -89,6 +94,14 @@ class Steel(Table):
     width: Share = 0.06
 
 
+class CoboltUnit(Table):
+    """Which kind of aiming laser the emulated cart has."""
+
+    commands: Literal["short", "scpi"] = "short"  # older units, or newer ones
+    key_switch: bool = False
+    key_delay_s: Seconds = 3.0  # until the operator turns the key that it waits for
+
+
 class Replay(Table):
     scan: Path
     background: Path
@@ -118,8 +131,11 @@ class Scenario(Table):
     box_video_delay_s: float = Field(default=0.1, ge=0, le=0.5)
     motion: float = Field(default=1.0, ge=0, le=3)  # of the generated cavity; 0 holds it still
     host_video_delay_s: float = Field(default=0.06, ge=0, le=0.5)
+    stereo: bool = False  # the host's video has both eyes, side by side; the box taps the left
+    host_crop: tuple[float, float, float, float] = (0, 0, 1, 1)  # within the box's; left > right is a mirror
     clock_drift_ppm: float = Field(default=0.0, ge=-1000, le=1000)
     controller_speed: float = Field(default=1.0, ge=1, le=50)  # 1 is as slow as the real laser controllers
+    aiming_laser: CoboltUnit = CoboltUnit()
     port: int = Field(default=0, ge=0, le=65535)  # on loopback; 0 is any that is free
     fault: tuple[Fault, ...] = Field(default=(), max_length=10_000)
     limits: LimitsConfig = LimitsConfig()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flimcart_tools.emulator.devices.cable import Cable
 from flimcart_tools.emulator.devices.camera import Camera
-from flimcart_tools.emulator.devices.controllers import Controller
+from flimcart_tools.emulator.devices.controllers import CoboltController, Controller
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.laser_shots import LaserShots
 from flimcart_tools.emulator.scenario import Fault, FaultKind
@@ -49,8 +49,15 @@ class FaultEffects:
                         controller.silent = troubled
             case "stuck_gate":
                 self.gate.set_stuck_open(now_ns, on)
+            case "aiming_ignores_gate" if isinstance(aiming := self.controllers["aiming"], CoboltController):
+                aiming.input_wired = not on
             case "lost_video" if self.camera:
                 self.camera.connected = not on
+            case "frozen_video" if self.camera:
+                ends = ("box", "host")
+                self.camera.frozen = {end for each in active for end in ends if each.end in (end, "both")}
+            case "beam_reflection" if self.camera:
+                self.camera.reflection = on
             case "corrupted_bytes":
                 self.cable.bit_flips_per_byte = max((each.bit_flips_per_byte for each in active), default=0)
             case "unplug":

@@ -1,0 +1,1 @@
+"""What each command does. A long one is a generator that the loop resumes on every pass."""

@@ -1,0 +1,48 @@
+"""Measuring the probe in the air, and the video's delay meanwhile."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimcart_firmware.beam.beam_timing import BeamTiming
+from flimcart_firmware.config import AcquisitionConfig
+from flimcart_firmware.measuring.case import Cases, learn_background
+from flimcart_firmware.measuring.gain_control import control_v_for
+from flimcart_firmware.procedures.emission import Emission
+from flimcart_firmware.procedures.steps import Steps, on_worker
+from flimcart_kernel import SHOTS_PER_POINT, Calibration, Settings
+
+
+@dataclass(frozen=True)
+class BackgroundCapture:
+    emission: Emission
+    timing: BeamTiming
+    worker: Executor
+    config: AcquisitionConfig
+    settings: Settings
+
+    def run(self, cases: Cases, calibration: Calibration) -> Steps[None]:
+        emission, timing, case = self.emission, self.timing, cases.current
+        # The probe or the video equipment may have been changed, so nothing older may outlive a failure.
+        case.drop_background("the last capture did not finish")
+        cases.forget_earlier()
+        timing.forget()
+        with emission.acquiring("background"):
+            yield from emission.open(control_v_for(calibration, self.config.background_gain))
+            points, wanted = [(yield from emission.sample())], self.config.background_shots // SHOTS_PER_POINT
+            while len(points) < wanted or timing.blinking(emission.now()):
+                points.append((yield from emission.sample()))
+            shots = np.concatenate([point.counts for point in points], axis=1)
+            control_v, taken_ns = points[-1].control_v or emission.gain.control_v, emission.now()
+            yield from emission.finish()
+            background = yield from on_worker(
+                self.worker,
+                "bad_background",
+                lambda: learn_background(
+                    shots, control_v, emission.sampling, calibration, self.settings, taken_ns
+                ),
+            )
+            while timing.measuring:
+                yield
+            case.background = background

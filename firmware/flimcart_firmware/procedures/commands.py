@@ -1,0 +1,118 @@
+"""Which procedure a host's command starts, and what must hold before it may."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.lasers.laser_poll import LaserPoll
+from flimcart_firmware.lasers.safety import Safety
+from flimcart_firmware.link.host_session import Answer, HostSession, Refusal
+from flimcart_firmware.measuring.case import Cases
+from flimcart_firmware.measuring.instrument import Instrument
+from flimcart_firmware.measuring.point_reader import PointReader
+from flimcart_firmware.procedures import upkeep
+from flimcart_firmware.procedures.background import BackgroundCapture
+from flimcart_firmware.procedures.emission import Emission
+from flimcart_firmware.procedures.sample import sample
+from flimcart_firmware.procedures.scan import Scanner, next_scan
+from flimcart_firmware.procedures.steps import Agenda, Steps
+from flimcart_kernel import Calibration
+from flimcart_protocol import messages
+from flimcart_protocol.messages import Command
+
+_MAX_WAITING = 8
+
+
+@dataclass
+class Commands:
+    hardware: Hardware
+    safety: Safety
+    lasers: Sequence[LaserPoll]
+    host: HostSession
+    worker: Executor
+    instrument: Instrument
+    cases: Cases
+    emission: Emission
+    capture: BackgroundCapture
+    scanner: Scanner
+
+    def __post_init__(self) -> None:
+        self._agenda = Agenda(self._hardware_failed)
+
+    def handle(self, command: Command, answer: Answer) -> None:
+        if isinstance(command, messages.StreamWaveforms):
+            self.host.waveforms_every = max(0, command.every)
+            return answer(None)
+        if isinstance(command, messages.ResetFault) and self.safety.fault is None:
+            return answer(None)  # and not later, when it would clear a fault that nobody has seen
+        if isinstance(command, messages.Stop | messages.Goodbye):
+            self.emission.stop("stopped")
+        may_wait = isinstance(command, messages.Stop | messages.Goodbye | messages.ResetFault)
+        if len(self._agenda) >= (_MAX_WAITING if may_wait else 1):
+            busy = f"the cart is busy ({self.emission.state}): call stop_scan() first"
+            return answer(Refusal("busy", busy))
+        return self._agenda.add(self._steps(command, answer), answer)
+
+    def advance(self) -> None:
+        self._agenda.advance()
+        if not self._agenda:
+            self._drop_stale_background()
+
+    def _steps(self, command: Command, answer: Answer) -> Steps[None]:
+        self._drop_stale_background()
+        match command:
+            case messages.NewCase():
+                self.cases.begin()
+            case messages.CaptureBackground():
+                yield from self.capture.run(self.cases, self._require_calibrated())
+            case messages.StartScan():
+                yield from self._scan(command, answer)
+            case messages.Sample():
+                yield from sample(self.emission, command, self.host.send)
+            case messages.ResetFault():
+                yield from upkeep.reset_fault(self.safety, self.hardware, self.lasers)
+                if self.safety.state != "ready":
+                    raise self.emission.interruption()
+            case messages.Upload():
+                try:
+                    yield from upkeep.upload(self.instrument.store, self.worker, command)
+                finally:
+                    self._drop_stale_background()
+
+    def _scan(self, command: messages.StartScan, answer: Answer) -> Steps[None]:
+        self._require_calibrated()
+        case, instrument = self.cases.current, self.instrument
+        background = case.require_background()
+        scan = next_scan(case, command)
+        scan = replace(scan, no_calls=instrument.no_calls(scan.context))
+        reader = PointReader(
+            background,
+            None if scan.no_calls else instrument.store.model,
+            self.emission.gain,
+            self.worker,
+            scan.number,
+            simulated_input=self.hardware.digitizer.simulated,
+            marked_simulated=instrument.simulated,
+        )
+        yield from self.scanner.run(case, scan, reader, answer)
+
+    def _require_calibrated(self) -> Calibration:
+        self.emission.require_ready()
+        store = self.instrument.store
+        if "calibration" in store.problems:
+            raise Refusal("no_calibration", store.why_absent("calibration"))
+        if store.calibration is None:
+            raise Refusal(
+                "no_calibration", "the box has no calibration: upload one, or run `flimcart calibrate`"
+            )
+        if (calibration := self.instrument.calibration) is None:
+            raise Refusal("no_calibration", "the box has a simulated calibration: upload this cart's own")
+        return calibration
+
+    def _drop_stale_background(self) -> None:
+        self.cases.drop_stale_background(self.hardware.now(), self.instrument.store.calibration)
+
+    def _hardware_failed(self, error: OSError) -> Refusal:
+        self.safety.trip("hardware", self.hardware.now(), str(error))
+        return self.emission.interruption()

@@ -1,0 +1,104 @@
+"""The part that every procedure with light shares: may it start, opening the gate, and tidying up."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.lasers.safety import GATE_HOLD_NS, HOST_TIMEOUT_NS, Activity, Safety
+from flimcart_firmware.link.host_session import Refusal
+from flimcart_firmware.measuring.acquisition import Acquisition, RawPoint
+from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.procedures.steps import Steps
+from flimcart_protocol.messages import State
+
+
+class Emission:
+    """Between `open` and the end of the `acquiring` block, the digitizer's points gather in `points`."""
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        safety: Safety,
+        gain: GainControl,
+        acquisition: Acquisition,
+        host_alive_ns: Callable[[], int],
+    ) -> None:
+        self.gain, self.now = gain, hardware.now
+        self.sampling = hardware.digitizer.sampling
+        self.points: deque[RawPoint] = acquisition.points
+        self._hardware, self._safety, self._acquisition = hardware, safety, acquisition
+        self._host_alive_ns = host_alive_ns
+        self._activity: Activity | None = None  # outlasts the light, until its data is dealt with
+
+    @property
+    def state(self) -> State:
+        state = self._safety.state
+        return self._activity if self._activity and state == "ready" else state
+
+    @property
+    def gate_open(self) -> bool:
+        return self._safety.emitting
+
+    @property
+    def stop_reason(self) -> str:
+        return self._safety.stop_reason
+
+    def require_ready(self) -> None:
+        if self._safety.fault:
+            raise self.interruption()
+        if self._safety.state != "ready":
+            raise Refusal("busy", f"the cart is busy ({self.state}): wait until it is ready")
+        if self.now() - self._host_alive_ns() > HOST_TIMEOUT_NS:
+            raise Refusal("no_heartbeat", "the host has not echoed a recent token: send heartbeats")
+        if not self._hardware.gate.switches().footswitch_down:
+            raise Refusal("footswitch", "the footswitch is up: hold it down, then start")
+
+    @contextmanager
+    def acquiring(self, activity: Activity) -> Iterator[None]:
+        self._activity = activity
+        try:
+            yield
+        finally:
+            self.stop("finished")  # whatever ended the procedure, the light does not outlive it
+            self._activity = None
+            self._acquisition.end()
+            self.gain.set([0.0] * self._hardware.gain.channels)  # room light harms an APD at high gain
+
+    def open(self, control_v: Sequence[float]) -> Steps[int]:
+        """Warms the lasers up, and returns when the gate opened."""
+        assert self._activity is not None
+        self.gain.set(control_v)
+        self._acquisition.begin(self.now() + self.gain.settle_ns)
+        time.sleep(self._hardware.gain.settle_s)
+        self._safety.start(self._activity, self.now())
+        while self._safety.state == "warm_up":
+            yield
+        if not self.gate_open:
+            raise self.interruption()
+        return self._safety.entered_ns
+
+    def sample(self) -> Steps[RawPoint]:
+        """The next point, for any use but a scan's. Its `control_v` is None while the gain settles."""
+        while self.gate_open and not self.points:
+            yield
+        if not self.gate_open:
+            raise self.interruption()
+        return self._acquisition.take_sample()
+
+    def stop(self, reason: str) -> None:
+        self._safety.stop(reason, self.now())
+
+    def finish(self) -> Steps[None]:
+        """Shuts the gate, and waits until the digitizer agrees."""
+        self.stop("finished")
+        patience_ns = self.now() + 2 * GATE_HOLD_NS  # after which `stray_light` has latched
+        yield
+        while self._acquisition.shots_arriving and self.now() < patience_ns:
+            yield
+
+    def interruption(self) -> Refusal:
+        if fault := self._safety.fault:
+            return Refusal("fault", f"{fault.cause}: {fault.detail} Then reset the fault.")
+        return Refusal("interrupted", f"it was cut short ({self.stop_reason}): start it again")

@@ -1,0 +1,90 @@
+"""A scan: each point to the host as it comes, until something stops the light."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+
+from flimcart_firmware.beam.beam_timing import BeamTiming
+from flimcart_firmware.link.host_session import NEVER_NS, Answer, HostSession, Refusal
+from flimcart_firmware.measuring.case import Case
+from flimcart_firmware.measuring.gain_control import control_v_for
+from flimcart_firmware.measuring.point_reader import PointReader
+from flimcart_firmware.procedures.emission import Emission
+from flimcart_firmware.procedures.steps import Steps
+from flimcart_protocol.messages import Scan, StartScan, Waveforms
+
+_DRAIN_NS = 150_000_000  # after the gate shuts, for the last shots and frames to arrive
+_FIRST_GAIN = 30.0
+
+
+def next_scan(case: Case, command: StartScan) -> Scan:
+    """A resumed scan keeps the last one's context."""
+    last, context, resumes = case.scan, command.context, None
+    if command.resume:
+        if last is None or last.context == "standard":
+            raise Refusal("no_scan", "this case has no scan to resume: start a new one")
+        context, resumes = last.context, last.resumes or last.number
+    number = last.number + 1 if last else 1
+    return Scan(
+        case=case.identifier,
+        number=number,
+        context=context,
+        started_device_ns=0,
+        points=0,
+        end=None,
+        resumes=resumes,
+    )
+
+
+class Scanner:
+    def __init__(
+        self, emission: Emission, host: HostSession, timing: BeamTiming, counters: Counter[str]
+    ) -> None:
+        self.tissue_ns = NEVER_NS  # of the latest point that showed tissue
+        self._emission, self._host, self._timing, self._counters = emission, host, timing, counters
+        self._reader: PointReader | None = None
+        self._processing_ns: list[int] = []
+
+    def progress(self, scan: Scan | None) -> Scan | None:
+        """With the points made so far, if it is the scan under way."""
+        return replace(scan, points=self._reader.points) if scan and self._reader and not scan.end else scan
+
+    def take_processing_us(self) -> tuple[float, float]:
+        """The mean and the longest time for a point, since the last call."""
+        times_ns, self._processing_ns = self._processing_ns or [0], []
+        return sum(times_ns) / len(times_ns) / 1000, max(times_ns) / 1000
+
+    def run(self, case: Case, scan: Scan, reader: PointReader, answer: Answer) -> Steps[None]:
+        """`answer` is called once the light is on."""
+        assert case.background is not None
+        emission = self._emission
+        with emission.acquiring("scanning"):
+            opened_ns = yield from emission.open(control_v_for(case.background.calibration, _FIRST_GAIN))
+            case.scan, self._reader = replace(scan, started_device_ns=opened_ns), reader
+            answer(None)
+            try:
+                while emission.gate_open:
+                    self._send_points(reader)
+                    yield
+                drained_ns = emission.now() + _DRAIN_NS + (self._timing.delay_ns or 0)
+                while emission.now() < drained_ns:
+                    self._send_points(reader)
+                    yield
+                self._send_points(reader)
+            finally:
+                end = "fault" if emission.gate_open else emission.stop_reason
+                case.scan, self._reader = replace(case.scan, points=reader.points, end=end), None
+
+    def _send_points(self, reader: PointReader) -> None:
+        points, host = self._emission.points, self._host
+        while points:
+            began_ns, point = time.perf_counter_ns(), points.popleft()
+            measurement = reader.read(point)
+            host.send(measurement)
+            if host.waveforms_every and measurement.index % host.waveforms_every == 0:
+                scan, index, control_v = measurement.scan, measurement.index, measurement.control_v
+                host.send(Waveforms(scan=scan, index=index, control_v=control_v, counts=point.to_bytes()))
+            if measurement.status == "ok":
+                self.tissue_ns = point.device_ns
+            self._counters["points"] += 1
+            self._processing_ns.append(time.perf_counter_ns() - began_ns)

@@ -1,0 +1,36 @@
+"""The procedures with no light: resetting a fault, and taking a file."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.lasers.laser_poll import LaserPoll
+from flimcart_firmware.lasers.safety import Safety
+from flimcart_firmware.link.host_session import Refusal
+from flimcart_firmware.procedures.steps import Steps, on_worker
+from flimcart_firmware.service.store import Store
+from flimcart_kernel import InputError
+from flimcart_protocol.messages import Upload
+
+
+def reset_fault(safety: Safety, hardware: Hardware, lasers: Sequence[LaserPoll]) -> Steps[None]:
+    """A fault is latched afterwards if it failed."""
+    safety.reset(hardware.now())
+    if safety.state == "reset":
+        for laser in lasers:
+            laser.recheck()
+        hardware.digitizer.restart()
+    while safety.state == "reset":
+        yield
+
+
+def upload(store: Store, worker: Executor, piece: Upload) -> Steps[None]:
+    try:
+        content = store.receive(piece)
+    except InputError as error:
+        raise Refusal("bad_file", str(error)) from error
+    if content is not None:
+        try:
+            yield from on_worker(worker, "bad_file", lambda: store.install(piece.kind, content))
+        except OSError as error:
+            raise Refusal("storage", f"the box could not save it ({error.strerror})") from error
