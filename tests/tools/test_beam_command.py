@@ -26,9 +26,9 @@ def rows(path):
 def test_a_video_gets_a_row_for_every_frame(tmp_path):
     beam(write_video(tmp_path / "a.mp4", [lit((300, 200)), cavity(), lit((900, 500))]), tmp_path / "a.csv")
     first, second, third = rows(tmp_path / "a.csv")
-    assert second == {"frame": "1", "x_px": "", "y_px": ""}
+    assert second == {"frame": "1", "x_px": "", "y_px": "", "time_s": "0.0333"}
     assert [float(value) for value in (*first.values(), *third.values())] == pytest.approx(
-        [0, 300, 200, 2, 900, 500], abs=1
+        [0, 300, 200, 0, 2, 900, 500, 0], abs=1
     )
 
 
@@ -40,6 +40,29 @@ def test_a_picture_gets_one_row_and_is_never_overwritten(tmp_path):
     assert float(row["x_px"]) == pytest.approx(300, abs=1)
     with pytest.raises(InputError, match="one of the inputs"):
         beam(picture, picture)
+
+
+def test_uneven_frames_get_their_times_and_are_not_cut_short(shared_data, tmp_path, capsys):
+    beam(shared_data / "failing/variable_rate.mkv", tmp_path / "a.csv")
+    assert [row["time_s"] for row in rows(tmp_path / "a.csv")][8:12] == [
+        "0.1280",
+        "0.1440",
+        "0.3440",
+        "0.5440",
+    ]
+    assert "cut short" not in capsys.readouterr().err
+
+
+def test_a_video_that_is_cut_short_is_called_so(tmp_path, capsys):
+    writer = cv2.VideoWriter(
+        str(video := tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (320, 180)
+    )
+    for _ in range(20):
+        writer.write(cavity()[::4, ::4])
+    writer.release()
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    beam(video, tmp_path / "a.csv")
+    assert "cut short" in capsys.readouterr().err
 
 
 def test_a_damaged_file_gets_one_line(tmp_path):

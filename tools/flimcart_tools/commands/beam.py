@@ -5,26 +5,35 @@ from typing import Annotated
 
 import typer
 
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
+
 
 def beam(
     video: Annotated[Path, typer.Argument(help="A video or a picture.")],
-    csv: Annotated[Path, typer.Option(help="Gets frame, x_px and y_px, empty where there is no beam.")],
+    csv: Annotated[
+        Path, typer.Option(help="Gets frame, x_px, y_px and time_s. No beam leaves x and y empty.")
+    ],
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the aiming beam in every frame of a file, as the box does."""
     from flimcart_firmware.beam.aiming_beam import BeamFinder
-    from flimcart_tools.files.output import note, prepare_output, progress, replacing
+    from flimcart_tools.files.output import note, progress
     from flimcart_tools.files.video_file import VideoFile
+    from flimcart_tools.files.writing.kinds import table_headed
+    from flimcart_tools.files.writing.tables import csv_writer
 
-    frames, finder = VideoFile(video), BeamFinder()
-    prepare_output(csv, [video])
-    count = found = 0
-    with replacing(csv) as file, progress("Finding", frames.stated_frames) as advance:
-        print("frame,x_px,y_px", file=file)
-        for frame in frames:
+    frames, finder, found = VideoFile(video), BeamFinder(), 0
+    table = Outputs("beam", [video], overwrite=overwrite).claim(
+        csv, table_headed("frame,x_px,y_px(,time_s)?")
+    )
+    header = ("frame", "x_px", "y_px", "time_s")
+    with csv_writer(table, header) as add, progress("Finding", frames.stated_frames) as advance:
+        for number, frame in enumerate(frames):
             xy = finder.find(frame)
-            print(f"{count},{xy[0]:.2f},{xy[1]:.2f}" if xy else f"{count},,", file=file)
-            count, found = count + 1, found + (xy is not None)
+            place = (f"{xy[0]:.2f}", f"{xy[1]:.2f}") if xy else (None, None)
+            add([(number, *place, f"{frames.times_s[-1]:.4f}")])
+            found += xy is not None
             advance(1)
-    note(f"The beam is in {found} of {count} frames. Wrote {csv}")
-    if count < frames.stated_frames - 1:
-        note(f"{video} states {frames.stated_frames} frames, so it may be cut short.")
+    note(f"The beam is in {found} of {len(frames.times_s)} frames. Wrote {csv}")
+    if frames.seems_cut_short():
+        note(f"{video} states {frames.stated_frames / frames.fps:.1f} s of video, so it may be cut short.")

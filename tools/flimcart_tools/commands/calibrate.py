@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from flimcart_tools.files.writing.outputs import Output, Outputs, Overwrite
+
 if TYPE_CHECKING:
     from flimcart_kernel import Calibration
 
@@ -19,22 +21,23 @@ def calibrate(
     max_v: Annotated[float, Option(min=1, max=10, help="The highest control voltage to try.")] = 4.6,
     points: Annotated[int, Option(min=15, max=240, help="To average at each voltage.")] = 60,
     replace: Annotated[bool, Option("--replace", help="Upload it even to a box that has one.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make a cart's calibration, by sweeping its APDs on a reference dye or from its detector files."""
     import flimcart
+    from flimcart_kernel import Calibration
     from flimcart_tools.files.lab.detector import read_calibration
-    from flimcart_tools.files.output import prepare_output
+    from flimcart_tools.files.writing.kinds import stored
 
     out = out or Path(time.strftime("cart-%Y%m%d-%H%M%S.flimcal"))
     if len(source) > 1 or not re.match(r"\w\w+:", source[0]):
         files = [Path(each) for each in source]
         calibration = read_calibration(files)
-        prepare_output(out, files)
-        _save(calibration, out)
+        _save(calibration, Outputs("calibrate", files, overwrite=overwrite).claim(out, stored(Calibration)))
         return
-    prepare_output(out)
+    output = Outputs("calibrate", overwrite=overwrite).claim(out, stored(Calibration))
     with flimcart.connect(source[0]) as cart:
-        _save(_measure(cart, dye_ns, max_v, points), out)
+        _save(_measure(cart, dye_ns, max_v, points), output)
         if replace or cart.status.calibration_sha256 is None:
             cart.upload_calibration(out)
             print("The box now uses it.")
@@ -70,11 +73,11 @@ def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -
     return calibrate_on_dye(fire, sampling, lifetimes_ns, max_v, info.serial, simulated=not info.real_laser)
 
 
-def _save(calibration: "Calibration", out: Path) -> None:
-    calibration.save(out)
+def _save(calibration: "Calibration", output: Output) -> None:
+    output.write_bytes(calibration.to_bytes())
     for channel, detector in enumerate(calibration.detectors, 1):
         print(
             f"Channel {channel}: {detector.serial}, {len(detector.irf)} impulse responses, "
             f"gain up to {detector.gain.max():.0f} at {detector.max_control_v:.2f} V"
         )
-    print(f"Wrote {out}{', marked simulated' if calibration.simulated else ''}")
+    print(f"Wrote {output.path}{', marked simulated' if calibration.simulated else ''}")

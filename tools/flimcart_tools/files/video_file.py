@@ -34,12 +34,24 @@ class VideoFile:
         fps = self._capture.get(cv2.CAP_PROP_FPS)
         self.fps = fps if 1 <= fps <= 240 else DEFAULT_FPS
         self.stated_frames = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+        self.times_s: list[float] = []  # of each frame given so far
 
     def __iter__(self) -> Iterator[NDArray[np.uint8]]:
-        yield self._first
-        while (frame := self._capture.read()[1]) is not None:
+        frame: cv2.typing.MatLike | None = self._first
+        while frame is not None:
+            time_s = max(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 0)
+            if self.times_s and time_s <= self.times_s[-1]:  # a bare stream has no times
+                time_s = self.times_s[-1] + 1 / self.fps
+            self.times_s.append(time_s)
             yield np.asarray(frame, np.uint8)
+            frame = self._capture.read()[1]
         self._capture.release()
+
+    def seems_cut_short(self) -> bool:
+        """Once it has been read. Some formats state only a duration, from which the count is a guess."""
+        longest_s = np.diff(self.times_s, prepend=self.times_s[0]).max()
+        missing_s = self.stated_frames / self.fps - self.times_s[-1]
+        return len(self.times_s) < self.stated_frames - 1 and bool(missing_s > longest_s + 1.5 / self.fps)
 
 
 def at_720p(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:

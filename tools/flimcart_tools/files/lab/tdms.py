@@ -151,7 +151,7 @@ def index_tdms(file: BinaryIO) -> Tdms:
 def _series(file: BinaryIO, names: Any, objects: dict[str, Any]) -> Series:
     """A channel inherits what its group and the file say of its time step and its scale."""
     paths = str(names), names.group_path(), "/"
-    properties = [objects[path].properties if path in objects else {} for path in paths]
+    properties: list[dict[str, Any]] = [objects[path].properties if path in objects else {} for path in paths]
     try:
         step_s = float(next((each["wf_increment"] for each in properties if "wf_increment" in each), 1))
         if scaling := get_scaling(*properties):
