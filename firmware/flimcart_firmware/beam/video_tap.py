@@ -26,6 +26,7 @@ class VideoTap:
 
     def __init__(self, camera: Camera, counters: Counter[str]) -> None:
         self.searching = False
+        self.size: tuple[int, int] | None = None  # the latest frame's width and height
         self._camera, self._counters = camera, counters
         self._finder = BeamFinder()
         self._sightings: queue.Queue[Sighting] = queue.Queue(maxsize=64)
@@ -50,6 +51,7 @@ class VideoTap:
         frame = self._camera.read()
         self._counters["frames"] += 1
         self._counters["frames_dropped"] += frame.dropped
+        self.size = frame.bgr.shape[1], frame.bgr.shape[0]
         searched, xy = self.searching, None
         if searched and (found := self._finder.find(frame.bgr)) is not None:
             height, width = frame.bgr.shape[:2]

@@ -15,7 +15,7 @@ from flimcart.recording.reader import Recording
 from flimcart_kernel import InputError
 from flimcart_tools.files.output import note, progress, replacing
 from flimcart_tools.files.overwriting import require_free
-from flimcart_tools.lab.analysis.recorded_scans import recorded_scans, total_points
+from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
 from flimcart_tools.lab.cohort.labels import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.recordings.labelling.matching import find_reference
 from flimcart_tools.recordings.labelling.painting import OTHER_COLOUR, Painting
