@@ -1,20 +1,22 @@
-"""Builds the box's offline bundle into dist/: the firmware, its libraries and an installer."""
+"""Builds the box's offline bundle into dist/: the firmware, its own Python, its libraries, an installer."""
 
+import hashlib
+import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
 import tomllib
+import zipfile
 from pathlib import Path
 
-import arm64
+from pin import DEPLOY, FROM_SOURCE, PINNED, PIP, WANTED, micromamba, wheels_for
 
-DEPLOY = Path(__file__).resolve().parent
 ROOT = DEPLOY.parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 MACHINES = {
     "x86_64": "x86_64",
     "x86-64": "x86_64",
@@ -22,57 +24,142 @@ MACHINES = {
     "arm64": "aarch64",
     "aarch64": "aarch64",
 }
-LIBRARIES = ("numpy", "msgpack", "pyserial", "pyusb", "opencv-python", "pydantic", "gpiod")
-SOURCES = ("cext", "firmware", "host_sdk")
-DEBIAN_12_GLIBC = 36
-PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+DEBIAN = {"x86_64": "amd64", "aarch64": "arm64"}
+PACKAGES = ("cext/flimcart_kernel", "host_sdk/flimcart_protocol", "firmware/flimcart_firmware")
+PYTHON = f"python{WANTED['python']}"
+# Of the interpreter, what a box has no use for.
+UNUSED = (
+    "__pycache__",
+    "config-*",
+    "ensurepip",
+    "idlelib",
+    "lib2to3",
+    "pydoc_data",
+    "site-packages",
+    "test",
+    "tkinter",
+    "turtle*",
+)
 
 
-def build_wheels(machine: str, work: Path) -> list[str]:
-    """Ours, from a copy without the tools and the models, and cobs, which has no compiled wheel."""
-    source = work / "source"
-    for folder in SOURCES:
-        shutil.copytree(
-            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("*.so", "build", "*.egg-info")
-        )
-    for package in ("models/flimcart_models", "tools/flimcart_tools"):
-        (source / package).mkdir(parents=True)
-    for name in ("setup.py", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
-    project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-    (source / "pyproject.toml").write_text(
-        re.sub(r'(?m)^.* = "flimcart_tools\..*\n', "", project), encoding="utf-8"
+def fetch_interpreter(machine: str) -> Path:
+    """Kept in build/, under the hash of its pins."""
+    lines = (PINNED / f"interpreter-{machine}.txt").read_text().splitlines()[1:]
+    pins = dict(line.split() for line in lines)
+    prefix = ROOT / "build/box" / f"python-{hashlib.sha256(str(pins).encode()).hexdigest()[:8]}"
+    if not (prefix / "fetched").exists():
+        shutil.rmtree(prefix, ignore_errors=True)
+        subprocess.run([*micromamba(machine, prefix), "--no-deps", "--no-pyc", *pins], check=True)
+        for pip in prefix.glob("conda-meta/pip-*.json"):  # it comes unasked, and is left behind
+            pip.unlink()
+        # micromamba has checked each download against the hash that it records here.
+        fetched = {json.loads(path.read_text())["sha256"] for path in prefix.glob("conda-meta/*.json")}
+        if fetched != set(pins.values()):
+            sys.exit(f"make box: the interpreter's files are not those of {PINNED}/interpreter-{machine}.txt")
+        (prefix / "fetched").touch()
+    return prefix
+
+
+def add_interpreter(prefix: Path, python: Path) -> None:
+    shutil.copytree(prefix / "lib" / PYTHON, python / "lib" / PYTHON, ignore=shutil.ignore_patterns(*UNUSED))
+    (python / "bin").mkdir()
+    shutil.copy(prefix / "bin" / PYTHON, python / "bin/python")
+    for library in prefix.glob("lib/lib*.so.*"):
+        shutil.copy(library, python / "lib")
+    for record in prefix.glob("conda-meta/*.json"):
+        package = json.loads(record.read_text())
+        licences = Path(package["extracted_package_dir"]) / "info/licenses"
+        shutil.copytree(licences, python / "licences" / package["name"])
+    # From site-packages to this release's libraries, and to the integrator's drivers.
+    (site := python / "lib" / PYTHON / "site-packages").mkdir()
+    (site / "flimcart.pth").write_text("../../../../lib\n../../../../../../drivers\n")
+
+
+def add_libraries(machine: str, lib: Path, compiler: dict[str, str]) -> None:
+    install = [*PIP, "install", "--root-user-action=ignore", "--no-deps", "--no-compile", f"--target={lib}"]
+    wheels = ["--require-hashes", f"--requirement={PINNED}/wheels-{machine}.txt"]
+    subprocess.run([*install, *wheels_for(machine), *wheels], check=True)
+    shutil.rmtree(lib / "bin")
+    for tests in list(lib.glob("numpy/**/tests")):
+        shutil.rmtree(tests)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*PIP, "wheel", *FROM_SOURCE, "--no-cache-dir", f"--wheel-dir={folder}"]
+        sources = ["--require-hashes", f"--requirement={PINNED}/source.txt"]
+        subprocess.run([*command, *sources], check=True, env=compiler)
+        for wheel in Path(folder).glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(lib)
+
+
+def add_firmware(machine: str, lib: Path, compiler: dict[str, str]) -> None:
+    built = ROOT / "build/box" / machine
+    command = [
+        "setup.py",
+        "--quiet",
+        "build_ext",
+        f"--build-lib={built}/lib",
+        f"--build-temp={built}/objects",
+    ]
+    subprocess.run([sys.executable, *command], cwd=ROOT, check=True, env=compiler)
+    not_run = shutil.ignore_patterns("__pycache__", "*.so", "*.[ch]", "*.pyx", "*.pxd", "*.pyi")
+    for package in (ROOT / each for each in PACKAGES):
+        shutil.copytree(package, lib / package.name, ignore=not_run)
+        if (extensions := built / "lib" / package.name).exists():
+            shutil.copytree(extensions, lib / package.name, dirs_exist_ok=True)
+    (metadata := lib / f"flimcart-{PROJECT['version']}.dist-info").mkdir()
+    (metadata / "METADATA").write_text(
+        f"Metadata-Version: 2.1\nName: flimcart\nVersion: {PROJECT['version']}\n"
     )
-    cross = {} if machine == platform.machine() else arm64.cross_environment()
-    command = [*PIP, "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary=cobs"]
-    subprocess.run([*command, f"--wheel-dir={work}", source, "cobs"], check=True, env={**os.environ, **cross})
-    return [str(wheel) for wheel in work.glob("*.whl")]
+    shutil.copy(ROOT / "LICENSE", metadata)
+    with (metadata / "entry_points.txt").open("w") as file:
+        for group, drivers in PROJECT["entry-points"].items():
+            ours = {
+                name: target for name, target in drivers.items() if target.startswith("flimcart_firmware")
+            }
+            print(f"[{group}]", *(f"{name} = {target}" for name, target in ours.items()), sep="\n", file=file)
+
+
+def compiler_for(machine: str, prefix: Path) -> dict[str, str]:
+    """The environment in which setuptools builds extensions for the bundle's Python, whichever runs it."""
+    gcc = f"{machine}-linux-gnu-gcc"
+    return {
+        **os.environ,
+        "CC": gcc,
+        "LDSHARED": f"{gcc} -shared",
+        "CPPFLAGS": f"-I'{prefix}/include/{PYTHON}'",
+        "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
+        "SETUPTOOLS_EXT_SUFFIX": f".cpython-{WANTED['python'].replace('.', '')}-{machine}-linux-gnu.so",
+    }
+
+
+def list_files(bundle: Path) -> None:
+    with (bundle / "SHA256SUMS").open("w") as listing:
+        for path in sorted(bundle.rglob("*")):
+            if path.is_file() and path.name != "SHA256SUMS":
+                print(
+                    f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(bundle)}",
+                    file=listing,
+                )
+
+
+def assemble(machine: str, bundle: Path) -> None:
+    prefix = fetch_interpreter(machine)
+    compiler = compiler_for(machine, prefix)
+    shutil.copytree(DEPLOY / "bundle", bundle)
+    shutil.copy(DEPLOY / "flimcart.toml", bundle)
+    add_interpreter(prefix, bundle / "python")
+    add_libraries(machine, bundle / "lib", compiler)
+    add_firmware(machine, bundle / "lib", compiler)
+    (bundle / "built-for").write_text(f"{machine}\n")
+    list_files(bundle)
 
 
 def build(machine: str) -> Path:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    wanted = [each for each in project["dependencies"] if re.split("[>=;]", each)[0] in LIBRARIES]
-    wanted = [each.replace("opencv-python", "opencv-python-headless") for each in wanted]
-    if machine == "x86_64":  # NI has no driver for Arm
-        wanted += project["optional-dependencies"]["ni"]
-    tags = ["linux", "manylinux2014", *(f"manylinux_2_{glibc}" for glibc in range(17, DEBIAN_12_GLIBC + 1))]
+    archive = ROOT / "dist" / f"flimcart-box-{PROJECT['version']}-{machine}.tar.gz"
     with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder) / "flimcart-box"
-        install = [*PIP, "install", "--root-user-action=ignore", "--no-warn-conflicts", "--only-binary=:all:"]
-        install += ["--target", str(bundle / "lib"), *(f"--platform={tag}_{machine}" for tag in tags)]
-        subprocess.run([*install, *wanted], check=True)
-        shutil.rmtree(bundle / "lib" / "bin", ignore_errors=True)
-        subprocess.run([*install, "--no-deps", *build_wheels(machine, Path(folder))], check=True)
-        shutil.rmtree(bundle / "lib" / "bin")
-        (bundle / "bin").mkdir()
-        shutil.copy(DEPLOY / "flimcartd", bundle / "bin")
-        for pattern in ("install.sh", "flimcart.toml", "*.service", "*.rules"):
-            for path in DEPLOY.glob(pattern):
-                shutil.copy(path, bundle)
-        (bundle / "built-for").write_text(f"{machine} python{arm64.VERSION}\n")
-        archive = ROOT / "dist" / f"flimcart-box-{project['version']}-{machine}.tar.gz"
+        assemble(machine, bundle := Path(folder) / "flimcart-box")
         archive.parent.mkdir(exist_ok=True)
-        with tarfile.open(archive, "w:gz", compresslevel=4) as tar:
+        with tarfile.open(archive, "w:gz", compresslevel=4, dereference=True) as tar:
             tar.add(bundle, bundle.name)
     return archive
 
@@ -81,8 +168,13 @@ def main(architecture: str) -> None:
     machine = MACHINES.get(architecture)
     if machine is None:
         sys.exit(f"make box: ARCH is {architecture}: use x86_64 or arm64")
-    if machine != platform.machine() and (machine != "aarch64" or not shutil.which("aarch64-linux-gnu-gcc")):
-        sys.exit("make box: only arm64 is cross-built, with gcc-aarch64-linux-gnu and libc6-dev-arm64-cross")
+    if not shutil.which(f"{machine}-linux-gnu-gcc"):
+        packages = (
+            "build-essential" if machine == platform.machine() else f"crossbuild-essential-{DEBIAN[machine]}"
+        )
+        sys.exit(f"make box: there is no compiler for {machine}: apt-get install {packages}")
+    if not shutil.which("micromamba"):
+        sys.exit("make box: micromamba fetches the bundle's Python: install it, as its own manual says")
     print(build(machine))
 
 

@@ -1,17 +1,19 @@
 """The box's one TOML file. deploy/flimcart.toml is an annotated example."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from importlib.metadata import entry_points
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, create_model
 
 from flimcart_firmware.drivers import Driver, Now, Section
-from flimcart_firmware.toml_file import check_table, read_toml
+from flimcart_firmware.toml_file import check_table, read_toml, salvage_toml
 from flimcart_kernel import InputError, Settings
+from flimcart_protocol.service import UNKNOWN_SERIAL
 
 # Each table that chooses a driver, and the entry-point group that it chooses from.
 DRIVER_GROUPS = {
@@ -26,6 +28,7 @@ DRIVER_GROUPS = {
 _OPTIONAL_DRIVERS = ("clock", "camera")
 OPTICS = ("gate", "uv_laser", "aiming_laser", "gain")  # bench mode does without these
 _OTHER_TABLES = (*DRIVER_GROUPS, "kernel")  # than those of BoxConfig
+_TEST_USB = {"vendor_id": 0x1209, "product_id": 0x0001}  # hosts know a cart by its name, not by these
 
 
 class UsbConfig(Section):
@@ -65,12 +68,21 @@ class CheckConfig(Section):
 class BenchConfig(Section):
     control_v: list[Annotated[float, Field(ge=0, le=10)]] = Field(min_length=1, max_length=4)
 
+    @property
+    def channel_count(self) -> int:
+        return len(self.control_v)
 
-class BoxConfig(Section):
+
+class LinkConfig(Section):
+    """What the box needs in order to be found by a host, and to tell it what is wrong with the rest."""
+
     serial: str = Field(pattern=r"^[A-Za-z0-9._-]{1,32}$")
     state_dir: str = "/var/lib/flimcart"
     serial_port: str | None = None
     usb: UsbConfig | None = None
+
+
+class BoxConfig(LinkConfig):
     bench: BenchConfig | None = None
     limits: LimitsConfig = LimitsConfig()
     acquisition: AcquisitionConfig = AcquisitionConfig()
@@ -93,6 +105,8 @@ class DriverChoice:
             return self.kind(self.config, now)
         except (OSError, InputError) as error:
             raise InputError(f"[{self.table}] could not be opened: {error}") from error
+        except Exception as error:  # an integrator's own code
+            raise InputError(f"[{self.table}] crashed as it opened ({error!r})") from error
 
 
 @dataclass(frozen=True)
@@ -127,9 +141,33 @@ def load_config(path: Path) -> Config:
                 drivers[name] = choose_driver(name, tables[name])
             elif name not in _OPTIONAL_DRIVERS and not ("bench" in tables and name in OPTICS):
                 raise InputError(f"the table [{name}] is missing")
-    if problems:
+    if problems := problems or list(_conflicts(box, drivers)):
         raise InputError(f"{path}: {'; '.join(problems)}")
     return Config(box, kernel, drivers)
+
+
+def _conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str]:
+    """Between tables that are each valid alone."""
+    name, gain = ("bench", box.bench) if box.bench else ("gain", drivers["gain"].config)
+    channels = drivers["digitizer"].config.channel_count
+    if channels and gain.channel_count not in (None, channels):
+        yield f"[{name}] has {gain.channel_count} channels and [digitizer] has {channels}"
+    ports = {f"{table}.port": getattr(choice.config, "port", None) for table, choice in drivers.items()}
+    for (one, port), (other, same) in combinations({"serial_port": box.serial_port, **ports}.items(), 2):
+        if isinstance(port, str) and isinstance(same, str) and Path(port).resolve() == Path(same).resolve():
+            yield f"{one} and {other} are the same port"
+
+
+def salvage_link(path: Path) -> LinkConfig:
+    """From a config in any state, or none. Each key that is wrong gives way to one that works."""
+    tables, keys = salvage_toml(path), dict[str, Any](serial=UNKNOWN_SERIAL)
+    for key in LinkConfig.model_fields.keys() & tables.keys():
+        with suppress(InputError):
+            check_table(LinkConfig, keys | {key: tables[key]})
+            keys[key] = tables[key]
+    if "usb" not in keys and ("usb" in tables or "serial_port" not in keys):
+        keys["usb"] = _TEST_USB
+    return check_table(LinkConfig, keys)
 
 
 def choose_driver(name: str, table: object) -> DriverChoice:
@@ -141,6 +179,8 @@ def choose_driver(name: str, table: object) -> DriverChoice:
         raise InputError(f"{name}.driver {found}: choose from {', '.join(sorted(installed.names))}")
     try:
         kind: type[Driver] = installed[driver].load()
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise InputError(f"{name}.driver = {driver!r} needs the package {error.name}: install it") from error
+    except Exception as error:  # an integrator's own code
+        raise InputError(f"{name}.driver = {driver!r} does not load ({error!r})") from error
     return DriverChoice(name, kind, check_table(kind.Config, options, f"{name}."))

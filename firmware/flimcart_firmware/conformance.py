@@ -5,12 +5,14 @@ Each takes an open driver and raises NonConformant at the first broken promise.
 
 import time
 from collections.abc import Callable
+from itertools import cycle
 
 import numpy as np
 
-from flimcart_firmware.drivers import Camera, Digitizer, GainDac, Gate, Laser, Now
+from flimcart_firmware.drivers import MAX_GAIN_CHANGE_S, Camera, Digitizer, GainDac, Gate, Laser, Now
 
-_QUICK_S = 0.005  # the loop makes these calls on every pass
+_QUICK_S = 0.005
+_GATE_CALL_S = 0.001  # the loop makes three for each point
 _TRIES = 21
 
 
@@ -54,8 +56,15 @@ def check_gain(dac: GainDac) -> None:
     _require(len(applied) == dac.channels, "set() does not return a voltage for each channel")
     _require(bool(np.allclose(applied, wanted, atol=0.005)), f"asked for {wanted} V and got {applied}")
     _require(dac.set(applied) == applied, "setting the voltages that it returned changes them")
-    _require(0 <= dac.settle_s <= 0.02, "settle_s is not between 0 and 20 ms")
-    _require(_typical_s(lambda: dac.set([0.0] * dac.channels)) < _QUICK_S, "set() is slow")
+    _require(dac.settle_s >= 0, "settle_s is negative")
+    levels = cycle(([0.0] * dac.channels, wanted))  # a driver may skip a voltage that has not changed
+    write_s = _typical_s(lambda: dac.set(next(levels)))
+    dac.set([0.0] * dac.channels)
+    _require(
+        write_s + dac.settle_s <= MAX_GAIN_CHANGE_S,
+        f"set() takes {write_s * 1000:.2f} ms and settling {dac.settle_s * 1000:.2f} ms: "
+        f"together they must fit in {MAX_GAIN_CHANGE_S * 1000:g} ms, between two shots",
+    )
 
 
 def check_gate(gate: Gate, lit: Callable[[], tuple[bool, bool]]) -> None:
@@ -70,7 +79,12 @@ def check_gate(gate: Gate, lit: Callable[[], tuple[bool, bool]]) -> None:
         return lit()
 
     _require(gate.switches().interlock_closed, "the interlock reads as open")
-    _require(_typical_s(gate.switches) < _QUICK_S, "switches() is slow")
+    for name, call in (
+        ("switches", gate.switches),
+        ("toggle", gate.toggle),
+        ("enable", lambda: gate.enable(uv=False, aiming=False, lamp=False)),
+    ):
+        _require(_typical_s(call) < _GATE_CALL_S, f"{name}() takes over {_GATE_CALL_S * 1000:g} ms")
     try:
         _require(hold(0.03, True) == (False, False), "light passes without an enable")
         for uv, aiming in ((True, False), (False, True), (True, True)):
@@ -99,9 +113,12 @@ def check_laser(laser: Laser, warm_up_s: float = 120.0) -> None:
     finally:
         laser.switch(False)
     _require(not laser.is_on(), "it stays on after switch(False)")
+    laser.power_down()
+    _require(not laser.is_on(), "it is on after power_down()")
 
 
 def check_camera(camera: Camera, now: Now) -> None:
+    """Give it a live picture."""
     previous_ns = None
     for _ in range(5):
         frame = camera.read()
@@ -109,6 +126,7 @@ def check_camera(camera: Camera, now: Now) -> None:
         _require(-1_000_000 <= now() - frame.device_ns < 2_000_000_000, "stamps are not recent device_ns")
         _require(previous_ns is None or frame.device_ns > previous_ns, "stamps do not rise")
         previous_ns = frame.device_ns
+    _require(camera.notice is None, f"it says: {camera.notice}")
 
 
 def _typical_s(call: Callable[[], object]) -> float:

@@ -1,6 +1,7 @@
 """One open driver for each part of the cart."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -56,12 +57,15 @@ class Hardware:
         return not (self.uv_laser.simulated and self.aiming_laser.simulated)
 
 
-def open_hardware(config: Config, closing: ExitStack) -> Hardware:
+def open_hardware(
+    config: Config, closing: ExitStack, on_opening: Callable[[str], None] = lambda table: None
+) -> Hardware:
     """The gate comes first, so that its lines are held low before a laser is spoken to."""
     now: Now = time.monotonic_ns
     opened: dict[str, Any] = {}
     for table in ("clock", *(() if config.box.bench else OPTICS), "digitizer", "camera"):
         if table in config.drivers:
+            on_opening(table)
             opened[table] = config.drivers[table].open(now)
             closing.callback(opened[table].close)
             if table == "clock":

@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from flimcart_kernel import InputError
 
 MAX_BYTES = 1 << 20
+_SALVAGED_CHARACTERS = 1 << 14
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -26,6 +28,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not UTF-8 text: save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def salvage_toml(path: Path) -> dict[str, Any]:
+    """As much of a broken file as can be read: each line that makes sense after those before it."""
+    with suppress(InputError, OSError):
+        return read_toml(path)
+    kept = ""
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        for line in file.read(_SALVAGED_CHARACTERS).splitlines():
+            try:
+                if line.partition("#")[0].strip():
+                    tomllib.loads(f"{kept}{line}\n")
+                    kept += f"{line}\n"
+            except (tomllib.TOMLDecodeError, RecursionError):
+                if line.lstrip().startswith("["):  # or this table's keys would join the one before
+                    kept += f"[unreadable-{len(kept)}]\n"
+    return tomllib.loads(kept)
 
 
 def check_table(kind: type[M], table: object, prefix: str = "", other_keys: Sequence[str] = ()) -> M:

@@ -10,6 +10,7 @@ from flimcart_protocol.codec import type_name
 from flimcart_protocol.messages import Message
 
 SERVICE_SESSION = 0xFFFF_FFFF  # the session number of its frames, both ways
+UNKNOWN_SERIAL = "UNCONFIGURED"  # of a box whose config gives none
 
 UpdateKind = Literal["firmware", "config"]
 MAX_UPDATE_BYTES: dict[UpdateKind, int] = {"firmware": 512 << 20, "config": 1 << 20}

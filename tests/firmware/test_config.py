@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flimcart_firmware.config import load_config
+from flimcart_firmware.config import load_config, salvage_link
 from flimcart_kernel import InputError
 
 EXAMPLE = (Path(__file__).parents[2] / "firmware/deploy/flimcart.toml").read_text()
@@ -71,6 +71,19 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("# min_snr_db = 50.0", "min_snr_db = 400", r"min_snr_db is 400"),
         ("0x1209", "0x12090", r"usb\.vendor_id"),
         ("outputs = [0, 1, 2]", "outputs = 0, 1", r"line \d+"),
+        ("outputs = [0, 1, 2]", "outputs = [0, 1]", r"\[gain\] has 2 channels and \[digitizer\] has 3"),
+        ("outputs = [0, 1, 2]", "outputs = [0, 1, 1]", r"gain\.outputs names one output twice"),
+        ("uv_enable = 27", "uv_enable = 17", "gate gives line 17 two jobs, keep_alive and uv_enable"),
+        ("interlock = 23", 'interlock = "22"', "line 22 two jobs"),
+        (
+            "YOUR_COBOLT-if00",
+            "YOUR_RS232_ADAPTER-if00-port0",
+            "uv_laser.port and aiming_laser.port are the same",
+        ),
+        ('"PXI1Slot3/0"]', '"PXI1Slot4/0"]', "digitizer has the channel 'PXI1Slot4/0'"),
+        ('"PXI1Slot3/0"]', '"1"]', "digitizer has the channel '1'"),
+        ('"PXI1Slot3/0"]', '"pxi1slot2/2"]', "digitizer names one card or channel twice"),
+        ("VAL_PFI_0", "TRIG", "digitizer has the trigger_source"),
     ],
 )
 def test_a_mistake_is_refused_by_name(load, old, new, message):
@@ -88,6 +101,27 @@ def test_a_missing_part_is_named(load):
         load(re.sub(r"(?s)\[gate\].*?\n\n", "", EXAMPLE))
     with pytest.raises(InputError, match="no way to reach a host"):
         load(re.sub(r"(?s)\[usb\].*?\n\n", "", EXAMPLE))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "serial", "vendor_id"),
+    [
+        ("[limits]", "[limits", "CART-0001", 0x1234),
+        ("outputs = [0, 1, 2]", "outputs = [0,", "CART-0001", 0x1234),
+        ("[usb]", "[usb", "CART-0001", 0x1209),
+        ("0x1234", "0x12345", "CART-0001", 0x1209),
+        ('"CART-0001"', "CART-0001", "UNCONFIGURED", 0x1234),
+        ('"CART-0001"', '"CART 1"', "UNCONFIGURED", 0x1234),
+    ],
+)
+def test_a_broken_config_still_gives_a_way_onto_usb(tmp_path, old, new, serial, vendor_id):
+    (path := tmp_path / "box.toml").write_text(EXAMPLE.replace("0x1209", "0x1234").replace(old, new))
+    link = salvage_link(path)
+    assert (link.serial, link.usb.vendor_id) == (serial, vendor_id)
+
+
+def test_so_does_none_at_all(tmp_path):
+    assert salvage_link(tmp_path / "absent.toml").usb is not None
 
 
 def test_an_integrators_driver_plugs_in_by_entry_point(load, tmp_path, monkeypatch):

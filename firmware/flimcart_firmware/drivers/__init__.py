@@ -12,6 +12,8 @@ from flimcart_kernel import Sampling
 
 Now = Callable[[], int]  # returns device_ns
 
+MAX_GAIN_CHANGE_S = 0.002  # to write every control voltage and let it settle, between two shots
+
 
 class DriverError(OSError):
     """The hardware failed or is missing. The firmware treats any OSError from a driver the same way."""
@@ -21,6 +23,11 @@ class Section(BaseModel):
     """A table of the config file. Unknown keys and values of the wrong type are refused."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    @property
+    def channel_count(self) -> int | None:
+        """For a digitizer or a DAC whose keys settle it, so that `flimcartd --check` can compare the two."""
+        return None
 
 
 class Driver:

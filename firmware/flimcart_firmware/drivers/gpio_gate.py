@@ -1,9 +1,12 @@
 """The gate circuit's lines on a GPIO chip, through gpiod. It has not met its hardware."""
 
 from contextlib import suppress
+from itertools import combinations
+from typing import Self
 
 import gpiod
 from gpiod.line import Bias, Direction, Value
+from pydantic import model_validator
 
 from flimcart_firmware.drivers import DriverError, Gate, Now, Section, Switches
 
@@ -19,6 +22,15 @@ class GpioGateConfig(Section):
     footswitch: int | str | None = None
     lamp: int | str | None = None
 
+    @model_validator(mode="after")
+    def _one_job_a_line(self) -> Self:
+        # gpiod takes the digits of an offset in quotes too.
+        lines = [(job, str(line)) for job, line in self if job != "chip" and line is not None]
+        for (job, line), (other_job, same) in combinations(lines, 2):
+            if line == same:
+                raise ValueError(f"gives line {line} two jobs, {job} and {other_job}")
+        return self
+
 
 class GpioGate(Gate):
     """A switch that is closed drives its input high. So a broken wire reads as open, which is safe."""
@@ -30,8 +42,6 @@ class GpioGate(Gate):
         self._inputs = [line for line in (config.interlock, config.footswitch) if line is not None]
         lines = (config.keep_alive, config.uv_enable, config.aiming_enable, config.lamp)
         outputs = [line for line in lines if line is not None]
-        if len({*self._inputs, *outputs}) != len(self._inputs) + len(outputs):
-            raise DriverError("one line is given two jobs")
         settings = {
             tuple(outputs): gpiod.LineSettings(direction=Direction.OUTPUT, output_value=Value.INACTIVE),
             tuple(self._inputs): gpiod.LineSettings(direction=Direction.INPUT, bias=Bias.PULL_DOWN),

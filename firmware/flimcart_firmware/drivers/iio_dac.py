@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from flimcart_firmware.drivers import DriverError, GainDac, Now, Section
+from flimcart_firmware.drivers import MAX_GAIN_CHANGE_S, DriverError, GainDac, Now, Section
 
 
 class IioDacConfig(Section):
@@ -17,6 +17,17 @@ class IioDacConfig(Section):
     amplification: float = Field(default=1.0, gt=0)
     max_control_v: float = Field(default=4.6, gt=0, le=10)
     settle_ms: float = Field(default=1.4, ge=0, le=20)
+
+    @property
+    def channel_count(self) -> int:
+        return len(self.outputs)
+
+    @field_validator("outputs")
+    @classmethod
+    def _each_once(cls, outputs: list[int]) -> list[int]:
+        if len(set(outputs)) != len(outputs):
+            raise ValueError("names one output twice")
+        return outputs
 
 
 class _Output:
@@ -52,9 +63,9 @@ class IioDac(GainDac):
     Config = IioDacConfig
 
     def __init__(self, config: IioDacConfig, now: Now) -> None:
-        if len(set(config.outputs)) != len(config.outputs):
-            raise DriverError("outputs names one output twice")
         self.channels, self.settle_s = len(config.outputs), config.settle_ms / 1000
+        if self.settle_s > MAX_GAIN_CHANGE_S:
+            self.notice = f"it settles in {config.settle_ms:g} ms, so each change of gain costs a point"
         self._max_v = config.max_control_v
         self._outputs = [
             _Output(Path(config.device), number, config.amplification) for number in config.outputs

@@ -1,13 +1,15 @@
 """NI PXIe-5162 through NI-SCOPE. Written from the `niscope` package's source. It has not met its hardware."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
 
 import niscope
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from flimcart_firmware.drivers import Digitizer, DriverError, Now, Section, Shots
 from flimcart_kernel import SHOTS_PER_POINT, Sampling
@@ -17,6 +19,8 @@ _MAX_BACKLOG = 240  # far fewer than the card holds, so no record is fetched whi
 _POLL_S = 0.0003
 _MAX_DRIFT = 200e-6  # between the card's clock and the box's
 _CLIP_COUNTS = (-32768, 32704)  # ten bits, left-justified
+_TERMINAL = re.compile(r"(NISCOPE_)?VAL_\w+|PFI\d|PXIe?_\w+|RTSI\d", re.IGNORECASE)
+_TRIGGER_RANGE_V = 5.0
 
 
 class NiScopeConfig(Section):
@@ -31,6 +35,41 @@ class NiScopeConfig(Section):
     record_samples: int = Field(default=500, ge=64, le=1800)  # so that a point's raw shots fit one frame
     range_v: float = Field(default=2.0, gt=0, le=5)
     offset_v: float = 0.8
+
+    @property
+    def channel_count(self) -> int:
+        return len(self.channels)
+
+    @property
+    def trigger_is_digital(self) -> bool:
+        name = self.trigger_source.rpartition("/")[2]
+        return not (name.isdecimal() or name.upper().endswith("VAL_EXTERNAL"))
+
+    @property
+    def trigger(self) -> str:
+        """As NI-SCOPE wants it in a session of several cards: `CARD/0` for a channel, else `/CARD/NAME`."""
+        card, _, name = self.trigger_source.strip("/").rpartition("/")
+        if not card and len(self.resources) == 1:
+            return name
+        return f"{'' if name.isdecimal() else '/'}{card or self.resources[0]}/{name}"
+
+    @model_validator(mode="after")
+    def _names_are_of_these_cards(self) -> Self:
+        cards, inputs = [each.casefold() for each in self.resources], []
+        for channel in self.channels:
+            card, _, number = channel.casefold().rpartition("/")
+            inputs.append((card or cards[0], number))
+            if not number.isdecimal() or (card not in cards if card else len(cards) > 1):
+                raise ValueError(f"has the channel {channel!r}: write each as {self.resources[0]}/0")
+        if len(set(inputs)) != len(inputs) or len(set(cards)) != len(cards):
+            raise ValueError("names one card or channel twice")
+        card, _, name = self.trigger_source.strip("/").rpartition("/")
+        if not (name.isdecimal() or _TERMINAL.fullmatch(name)) or (card and card.casefold() not in cards):
+            raise ValueError(
+                f"has the trigger_source {self.trigger_source!r}: write a terminal as "
+                f"/{self.resources[0]}/VAL_PFI_0, or a channel as {self.resources[0]}/1"
+            )
+        return self
 
 
 @contextmanager
@@ -123,12 +162,16 @@ class NiScope(Digitizer):
 
         session.allow_more_records_than_memory = True
         set_timing(_RECORDS)
-        session.configure_trigger_edge(
-            config.trigger_source,
-            config.trigger_level_v,
-            niscope.TriggerCoupling.DC,
-            delay=config.trigger_delay_ns * 1e-9,
-        )
+        trigger, delay_s = config.trigger, config.trigger_delay_ns * 1e-9
+        if config.trigger_is_digital:
+            session.configure_trigger_digital(trigger, delay=delay_s)
+            return
+        if trigger[-1].isdecimal() and trigger not in config.channels:  # a spare channel, not to be recorded
+            spare = session.channels[trigger]
+            spare.configure_vertical(_TRIGGER_RANGE_V, niscope.VerticalCoupling.DC, enabled=False)
+            spare.configure_chan_characteristics(50.0, -1.0)
+        coupling = niscope.TriggerCoupling.DC
+        session.configure_trigger_edge(trigger, config.trigger_level_v, coupling, delay=delay_s)
 
     def _fetch(
         self, first: int, count: int, timeout_s: float = 0.05

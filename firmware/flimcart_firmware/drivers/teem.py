@@ -46,7 +46,7 @@ class TeemConfig(Section):
     port: str
     separator: Literal[" ", "_"] = " "
     command_gap_s: float = Field(default=1.0, gt=0, le=2)
-    emission_delay_s: float | None = Field(default=None, ge=0, le=60)
+    emission_delay_s: float = Field(default=5.0, ge=0, le=60)
 
 
 class TeemMlc(Laser):
@@ -55,7 +55,7 @@ class TeemMlc(Laser):
     def __init__(self, config: TeemConfig, now: Now) -> None:
         self.poll_period_s = config.command_gap_s
         self._separator, self._now = config.separator, now
-        self._delay_ns = round(1e9 * (config.emission_delay_s or 5 * config.command_gap_s))
+        self._delay_ns = round(1e9 * config.emission_delay_s)
         self._started_ns: int | None = None
         self._line = SerialLine(config.port, 19200, config.command_gap_s)
 

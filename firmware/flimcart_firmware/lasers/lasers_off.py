@@ -5,19 +5,19 @@ from contextlib import closing
 from pathlib import Path
 
 from flimcart_firmware.config import OPTICS, choose_driver
-from flimcart_firmware.toml_file import read_toml
+from flimcart_firmware.toml_file import salvage_toml
 from flimcart_kernel import InputError
 
 
 def turn_lasers_off(config_path: Path) -> None:
-    """Neither a part that fails nor a mistake in another table keeps the others from being tried."""
-    tables, problems = read_toml(config_path), []
+    """Neither a part that fails nor a mistake elsewhere in the file keeps the others from being tried."""
+    tables, problems = salvage_toml(config_path), []
     for table in () if "bench" in tables else OPTICS:
         try:
             with closing(choose_driver(table, tables.get(table)).open(time.monotonic_ns)) as driver:
                 if table.endswith("laser"):
                     driver.power_down()
-        except (InputError, OSError) as error:
+        except Exception as error:
             problems.append(str(error))
     if problems:
         raise InputError("; ".join(problems))

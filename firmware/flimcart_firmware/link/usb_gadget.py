@@ -1,6 +1,6 @@
 """The composite USB gadget: a FunctionFS bulk interface, and a CDC-ACM serial port.
 
-Root creates it once. The daemon, as its own user, then describes the bulk interface and binds it.
+Root creates it once. The daemon, as its own user, then names it, describes the bulk interface and binds it.
 """
 
 import os
@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from flimcart_firmware.config import BoxConfig, UsbConfig
+from flimcart_firmware.config import UsbConfig
 from flimcart_kernel import InputError
 from flimcart_protocol.usb_identity import USB_INTERFACE, USB_PRODUCT
 
@@ -25,6 +25,7 @@ _INTERFACE_GUID = "{5c1f0a3e-7b64-4d0c-9e2b-46f1c8a4d7b3}"  # Windows programs o
 _FUNCTIONS = ("ffs.flimcart", "acm.flimcart")  # in this order, so that the bulk interface is number 0
 _LINKS = ("os_desc/c.1", *(f"configs/c.1/{function}" for function in _FUNCTIONS))
 _FOLDERS = ("strings/0x409", "configs/c.1", *(f"functions/{function}" for function in _FUNCTIONS))
+_IDENTITY = ("idVendor", "idProduct", "strings/0x409/manufacturer", "strings/0x409/serialnumber")
 
 # From linux/usb/functionfs.h
 _DESCRIPTORS_MAGIC, _STRINGS_MAGIC = 3, 2
@@ -39,9 +40,8 @@ class Endpoints(NamedTuple):
     serial_port: Path
 
 
-def create(config: BoxConfig, user: str) -> None:
-    if config.usb is None:
-        return
+def create(user: str) -> None:
+    """It reads no config, so that no mistake there can keep the box off USB."""
     if not GADGET.parent.is_dir():
         raise InputError(f"{GADGET.parent} is missing: run `modprobe libcomposite`")
     try:
@@ -52,8 +52,6 @@ def create(config: BoxConfig, user: str) -> None:
     for folder in ("", *_FOLDERS):
         (GADGET / folder).mkdir()
     attributes = {
-        "idVendor": hex(config.usb.vendor_id),
-        "idProduct": hex(config.usb.product_id),
         "bcdUSB": "0x0200",
         "bcdDevice": "0x0100",
         "max_speed": "high-speed",
@@ -61,9 +59,7 @@ def create(config: BoxConfig, user: str) -> None:
         "bDeviceClass": "0xEF",
         "bDeviceSubClass": "0x02",
         "bDeviceProtocol": "0x01",
-        "strings/0x409/manufacturer": config.usb.manufacturer,
         "strings/0x409/product": USB_PRODUCT,
-        "strings/0x409/serialnumber": config.serial,
         "configs/c.1/bmAttributes": "0xC0",  # self-powered
         "os_desc/b_vendor_code": "0x46",
         "os_desc/qw_sign": "MSFT100",
@@ -76,7 +72,8 @@ def create(config: BoxConfig, user: str) -> None:
     FUNCTIONFS.mkdir(parents=True)
     options = f"uid={owner.pw_uid},gid={owner.pw_gid},rmode=0700,fmode=0600"
     _run("mount", "-t", "functionfs", "-o", options, "flimcart", str(FUNCTIONFS))
-    os.chown(GADGET / "UDC", owner.pw_uid, owner.pw_gid)
+    for name in ("UDC", *_IDENTITY):
+        os.chown(GADGET / name, owner.pw_uid, owner.pw_gid)
 
 
 def remove() -> None:
@@ -89,7 +86,7 @@ def remove() -> None:
             folder.rmdir()
 
 
-def bind(config: UsbConfig) -> Endpoints:
+def bind(config: UsbConfig, serial: str) -> Endpoints:
     """The host sees the cart from now until this process exits."""
     if not (FUNCTIONFS / "ep0").exists():
         raise InputError("the USB gadget is not set up: run `systemctl start flimcart-gadget`")
@@ -97,8 +94,12 @@ def bind(config: UsbConfig) -> Endpoints:
     if not controllers:
         raise InputError("this board has no USB device controller: put its port in peripheral mode")
     chosen = [name for name in controllers if config.controller in (None, name)]
-    if len(chosen) != 1:
+    if len(chosen := chosen or controllers) != 1:
         raise InputError(f"usb.controller must be one of {', '.join(controllers)}")
+    identity = (f"{config.vendor_id:#06x}", f"{config.product_id:#06x}", config.manufacturer, serial)
+    for name, value in zip(_IDENTITY, identity, strict=True):
+        if (GADGET / name).read_text(encoding="utf-8").strip() != value:
+            (GADGET / name).write_text(value, encoding="utf-8")
     control = os.open(FUNCTIONFS / "ep0", os.O_RDWR)
     os.write(control, _descriptors())
     os.write(control, _strings())

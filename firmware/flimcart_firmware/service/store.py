@@ -2,10 +2,10 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 
+from flimcart_firmware.service.durable import write_whole
 from flimcart_kernel import Calibration, InputError, Model, Settings
 from flimcart_protocol.messages import MAX_UPLOAD_BYTES, FileKind, Upload
 
@@ -57,25 +57,11 @@ class Store:
 
     def install(self, kind: FileKind, content: bytes) -> None:
         """Slow. A kill or a power cut at any moment leaves the old file or the new one, whole."""
-        use = self._verify(kind, content)
-        path = self._folder / FILE_NAMES[kind]
-        partial = path.with_suffix(".partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        use = self._verify(kind, content, new=True)
+        write_whole(self._folder / FILE_NAMES[kind], content)
         use()
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
-    def _verify(self, kind: FileKind, content: bytes) -> Callable[[], None]:
+    def _verify(self, kind: FileKind, content: bytes, *, new: bool = False) -> Callable[[], None]:
         """Raises InputError, or returns the function that puts the file to use."""
         loaded: Calibration | Model
         if kind == "model":
@@ -83,6 +69,8 @@ class Store:
             loaded.require_compatible(self._settings, self._channels)
         else:
             loaded = Calibration.from_bytes(content)
+            if new:  # one that an earlier release took must still open
+                loaded.require_usable()
             if len(loaded.detectors) != self._channels:
                 raise InputError(
                     f"it has {len(loaded.detectors)} detectors, for a box with {self._channels} channels"

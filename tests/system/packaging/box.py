@@ -1,91 +1,143 @@
-"""`make test-box`: builds both bundles, installs them into empty folders, and runs them."""
+"""`make test-box`: builds both bundles, installs them into empty folders, runs them and updates them."""
 
 import os
 import platform
 import re
 import shutil
 import subprocess
-import sys
 from itertools import islice
 from pathlib import Path
 
 import pytest
 
-import arm64
 import build_box
 import flimcart
+from flimcart_tools.commands.sign import sign
+from flimcart_tools.commands.update import update
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.emulator.scenario import Scenario
+from support.bundles import make_key
 from support.live_cart import REAL_TIME
 
 ROOT = Path(__file__).parents[3]
-BARE_PYTHON = (os.path.realpath(sys.executable), "-I", "-S")  # with no site-packages at all
+# What every Linux with systemd and a package manager has.
+SYSTEM_LIBRARIES = r"ld-linux.*|lib(c|m|dl|rt|util|pthread|gcc_s|stdc\+\+)\.so\.\d"
 
 
-def install(machine, folder):
-    subprocess.run(["tar", "xf", build_box.build(machine)], cwd=folder, check=True)
-    run_installer(folder)
-    return folder / "root"
-
-
-def run_installer(folder):
-    environment = {"PATH": os.defpath, "DESTDIR": str(folder / "root")}
-    subprocess.run([folder / "flimcart-box/install.sh"], env=environment, check=True)
+def run_installer(bundle, root, *options, **environment):
+    environment = {"PATH": os.defpath, "DESTDIR": str(root), **environment}
+    return subprocess.run([bundle / "install.sh", *options], env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    return install(platform.machine(), tmp_path_factory.mktemp("native"))
+def archive():
+    return build_box.build(platform.machine())
 
 
-def test_the_bundle_holds_only_what_the_firmware_needs(root):
-    names = {path.name for path in root.glob("opt/flimcart/lib/*")}
-    assert {"flimcart_firmware", "flimcart_kernel", "cv2", "opencv_python_headless.libs"} <= names
-    assert not names & {"flimcart_tools", "flimcart_models", "scipy", "sklearn", "matplotlib", "typer"}
-    assert "emulated" not in next(root.glob("opt/flimcart/lib/flimcart-*/entry_points.txt")).read_text()
+@pytest.fixture(scope="module")
+def bundle(archive, tmp_path_factory):
+    subprocess.run(["tar", "xf", archive], cwd=(folder := tmp_path_factory.mktemp("native")), check=True)
+    return folder / "flimcart-box"
 
 
-@REAL_TIME
-def test_it_scans_with_drivers_that_were_added_as_an_integrators_and_survive_an_update(root):
-    drivers = root / "opt/flimcart/drivers"
+@pytest.fixture(scope="module")
+def root(bundle):
+    root = bundle.with_name("root")
+    result = run_installer(bundle, root, "--key", make_key(bundle.parent)[1])
+    assert (result.returncode, result.stderr) == (0, "")
+    return root
+
+
+def add_emulated_drivers(drivers):
+    (drivers / "flimcart_tools/emulator").mkdir(parents=True, exist_ok=True)
     for name in ("__init__.py", "emulator/__init__.py", "emulator/drivers.py", "emulator/wiring.py"):
-        (drivers / "flimcart_tools/emulator").mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / "tools/flimcart_tools" / name, drivers / "flimcart_tools" / name)
     (metadata := drivers / "emulated-1.dist-info").mkdir(exist_ok=True)
     (metadata / "METADATA").write_text("Name: emulated\nVersion: 1\n")
-    parts = {
-        "clock": "Clock",
-        "digitizer": "Digitizer",
-        "gain": "GainDac",
-        "gate": "Gate",
-        "camera": "Camera",
-    }
-    lines = [
-        f"[flimcart.{part}]\nemulated = flimcart_tools.emulator.drivers:{name}\n"
-        for part, name in parts.items()
-    ]
-    lines += [
-        "[flimcart.laser]\n",
-        "emulated-teem = flimcart_tools.emulator.drivers:UvLaser\n",
-        "emulated-cobolt = flimcart_tools.emulator.drivers:AimingLaser\n",
-    ]
-    (metadata / "entry_points.txt").write_text("".join(lines))
-    config = root / "etc/flimcart.toml"
-    config.write_text(edited := config.read_text().replace("CART-0001", "MINE"))
-    run_installer(root.parent)
-    assert config.read_text() == edited
+    with (metadata / "entry_points.txt").open("w") as file:
+        for group, targets in build_box.PROJECT["entry-points"].items():
+            lines = [f"{name} = {target}" for name, target in targets.items() if "emulated" in name]
+            print(f"[{group}]", *lines, sep="\n", file=file)
 
-    scenario = Scenario(
-        controller_speed=10, firmware=(*BARE_PYTHON, str(root / "opt/flimcart/bin/flimcartd"))
+
+def as_the_unit_does(root):
+    """The commands of flimcartd.service, on the emulator's config."""
+    unit = (root / "etc/systemd/system/flimcartd.service").read_text()
+    settle, start = re.findall(r"(?m)^ExecStart(?:Pre)?=\W*?(/opt\S+) --config \S+(.*)", unit)
+    return ("sh", "-c", f'"$0"{settle[0]} "$@"{settle[1]}; exec "$0"{start[0]} "$@"{start[1]}', str(root))
+
+
+def require_portable(bundle, machine):
+    """Debian is all that there is to run it on here, so read what each binary asks of its system."""
+    files = [
+        path for path in bundle.rglob("*") if path.is_file() and (".so" in path.name or path.name == "python")
+    ]
+    binaries = [path for path in files if path.read_bytes()[:4] == b"\x7fELF"]
+    text = subprocess.check_output(["readelf", "-Wh", "-d", "-V", *binaries], text=True)
+    assert set(re.findall(r"Machine: +(.*)", text)) == {machine}
+    needed = set(re.findall(r"NEEDED.*\[(.*)\]", text)) - {path.name for path in binaries}
+    assert [name for name in needed if not re.fullmatch(SYSTEM_LIBRARIES, name)] == []
+    assert max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", text))) <= 28
+    assert (
+        max(map(int, re.findall(r"Name: GLIBCXX_3\.4\.(\d+)", text))) <= 25
+    )  # that C library's contemporary
+
+
+def test_the_bundle_holds_only_what_the_firmware_needs(bundle):
+    names = {path.name for path in bundle.glob("lib/*")}
+    assert {
+        "flimcart_firmware",
+        "flimcart_kernel",
+        "flimcart_protocol",
+        "opencv_python_headless.libs",
+    } <= names
+    assert not names & {"flimcart", "usb", "flimcart_tools", "flimcart_models", "scipy", "sklearn", "typer"}
+    assert "emulated" not in next(bundle.glob("lib/flimcart-*/entry_points.txt")).read_text()
+
+
+def test_it_asks_nothing_of_the_system_that_ubuntu_lacks(bundle):
+    require_portable(bundle, "Advanced Micro Devices X86-64")
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["lost on the way", "left out by the build"])
+def test_a_bundle_with_a_missing_library_leaves_the_good_install(bundle, root, tmp_path, listed):
+    bad = shutil.copytree(bundle, tmp_path / "flimcart-box", copy_function=os.link)
+    next(bad.glob("lib/opencv_python_headless.libs/libavcodec*")).unlink()
+    if not listed:
+        (bad / "SHA256SUMS").unlink()
+        build_box.list_files(bad)
+    before = (root / "opt/flimcart/current").resolve()
+    result = run_installer(bad, root)
+    assert result.returncode == 1 and "libavcodec" in result.stderr
+    assert (
+        list(root.glob("opt/flimcart/releases/*")) == [before] == [(root / "opt/flimcart/current").resolve()]
     )
-    with Emulator(scenario) as emulator, flimcart.connect(emulator.url) as cart:
-        cart.capture_background()
-        cart.start_scan()
-        points = list(islice(cart.points(), 360))
-        process = Path(f"/proc/{emulator.call('state')['firmware_pid']}")
-        peak_kb = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
-        assert "site-packages" not in (process / "maps").read_text()
-    assert sum(bool(point.label and point.position) for point in points) > 300
+
+
+@REAL_TIME
+def test_it_is_updated_over_the_cable_and_then_scans_on_an_integrators_drivers(archive, root):
+    add_emulated_drivers(root / "opt/flimcart/drivers")
+    old, config = (root / "opt/flimcart/current").resolve(), root / "etc/flimcart.toml"
+    config.write_text(edited := config.read_text().replace("CART-0001", "MINE"))
+    (signed := root.with_name("update.tar.gz")).unlink(missing_ok=True)
+    signed.symlink_to(archive)
+    sign(signed, root.with_name("key.pem"))
+    with Emulator(Scenario(controller_speed=10, firmware=as_the_unit_does(root))) as emulator:
+        update(signed, emulator.url)
+        with flimcart.connect(emulator.url) as cart:
+            cart.capture_background()
+            cart.start_scan()
+            points = list(islice(cart.points(), 360))
+            process = Path(f"/proc/{emulator.call('state')['firmware_pid']}")
+            peak_kb = int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+            loaded = set(re.findall(r"(?m) (/\S+\.so\S*|/\S+/python)$", (process / "maps").read_text()))
+    new = (root / "opt/flimcart/current").resolve()
+    assert new != old and config.read_text() == edited
+    assert (
+        all(path.startswith((f"{new}/", "/usr/lib/")) for path in loaded)
+        and f"{new}/python/bin/python" in loaded
+    )
+    assert sum(bool(point.status == "ok" and point.position) for point in points) > 250
     print(f"\npeak memory {peak_kb * 1.024 / 1000:.0f} MB")
     assert peak_kb * 1024 < 150e6
 
@@ -93,6 +145,8 @@ def test_it_scans_with_drivers_that_were_added_as_an_integrators_and_survive_an_
 def test_the_units_verify_and_grant_little(root):
     """systemd looks for the programs and units that ours name, so it gets the system's beside them."""
     shutil.copytree("/lib/systemd/system", root / "lib/systemd/system", symlinks=True)
+    (root / "bin").mkdir()
+    shutil.copy("/bin/chown", root / "bin")
     units = sorted(root.glob("etc/systemd/system/*.service"))
     result = subprocess.run(
         ["systemd-analyze", "verify", f"--root={root}", *units], capture_output=True, text=True
@@ -102,15 +156,12 @@ def test_the_units_verify_and_grant_little(root):
     assert subprocess.run(command, capture_output=True).returncode == 0
 
 
-def test_the_arm_bundle_runs_under_qemu(tmp_path):
-    root = install("aarch64", tmp_path)
-    libraries = [path for path in root.rglob("*.so*") if path.is_file()]
-    assert any(path.name.startswith("_cobs_ext") for path in libraries)
-    assert {path.read_bytes()[18] for path in libraries} == {183}  # the ELF header's EM_AARCH64
-    python, program = [*arm64.python_command(), "-I", "-S"], root / "opt/flimcart/bin/flimcartd"
-    result = subprocess.run(
-        [*python, program, "--config", root / "etc/flimcart.toml"], capture_output=True, text=True
-    )
-    assert result.stderr.endswith("digitizer.driver = 'ni-scope' needs the package niscope: install it\n")
-    code = "import sys; sys.path.append(sys.argv[1]); from flimcart_firmware import box; print(box.SIMD)"
-    assert subprocess.check_output([*python, "-c", code, root / "opt/flimcart/lib"], text=True) == "neon\n"
+def test_the_arm_bundle_installs_into_an_image_under_qemu(tmp_path):
+    build_box.assemble("aarch64", bundle := tmp_path / "flimcart-box")
+    require_portable(bundle, "AArch64")
+    arm = {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu", "QEMU_CPU": "cortex-a53"}
+    result = run_installer(bundle, tmp_path / "root", **arm)
+    assert (result.returncode, result.stderr) == (0, "")
+    python = ["qemu-aarch64", tmp_path / "root/opt/flimcart/current/python/bin/python", "-I"]
+    code = "import flimcart_kernel; print(flimcart_kernel.SIMD)"
+    assert subprocess.check_output([*python, "-c", code], text=True, env={**os.environ, **arm}) == "neon\n"

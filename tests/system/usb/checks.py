@@ -17,7 +17,7 @@ import usb.core
 import flimcart
 from flimcart.client import discovery
 from flimcart_firmware import conformance
-from flimcart_firmware.config import AcquisitionConfig, BoxConfig, UsbConfig
+from flimcart_firmware.config import AcquisitionConfig, UsbConfig
 from flimcart_firmware.drivers.v4l2 import V4l2Camera, V4l2Config
 from flimcart_firmware.link import usb_gadget
 from flimcart_protocol import codec, messages
@@ -52,7 +52,7 @@ def plug(plugged):
 
 @pytest.fixture(scope="module", autouse=True)
 def events():
-    usb_gadget.create(BoxConfig(serial="EMULATOR", usb=USB), "nobody")
+    usb_gadget.create("nobody")
     wrapper, path = Path("/dev/shm/python"), Path("/dev/shm/events.jsonl")
     wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(as_nobody("dialout"))} "$@"\n')
     wrapper.chmod(0o755)

@@ -1,9 +1,12 @@
 """Runs the real `flimcartd` on the emulated hardware, and starts it again if it is killed."""
 
+import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +36,10 @@ class FirmwareProcess:
             str(config),
         ]
         self._on_start = on_start
+        # It listens as systemd does, because a firmware that cannot start stays up to say so.
+        self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._notices.bind("")
+        self._has_served = False
         self._restart_at_s: float | None = None
         self._kill_at_s: float | None = None
         self._start()
@@ -56,6 +63,8 @@ class FirmwareProcess:
 
     def supervise(self) -> None:
         now_s = time.monotonic()
+        if not self._has_served:
+            self._await_service()
         if self._kill_at_s is not None:
             if now_s > self._kill_at_s:
                 self.kill()
@@ -67,6 +76,20 @@ class FirmwareProcess:
                 self._restart_at_s = None
                 self._start()
 
+    def _await_service(self) -> None:
+        with suppress(BlockingIOError):
+            notice = self._notices.recv(65536).decode()
+            if notice.startswith("STATUS=out of service"):
+                raise InputError(f"the firmware is {notice.removeprefix('STATUS=')}")
+            if notice == "STATUS=in service":
+                self._has_served = True
+                self._notices.close()
+
     def _start(self) -> None:
-        self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        environment = dict(os.environ)
+        if not self._has_served:
+            environment["NOTIFY_SOCKET"] = f"@{self._notices.getsockname()[1:].decode()}"
+        self._process = subprocess.Popen(
+            self._command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=environment
+        )
         self._on_start(self._process.pid)

@@ -8,11 +8,8 @@ import time
 import tty
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import Literal
 
-from pydantic import Field
-
-from flimcart_firmware.drivers import Section
+from flimcart_tools.emulator.scenario import CoboltUnit
 
 
 class Pty:
@@ -145,14 +142,6 @@ class TeemController(Controller):
                 information = (0, (self._on_at_s is not None) | self._ready << 2, 0)
                 return f"GSER_{(errors.to_bytes(3, 'little') + bytes(information)).hex('_').upper()}\n>"
         return "\n>"
-
-
-class CoboltUnit(Section):
-    """Which kind of aiming laser the emulated cart has."""
-
-    commands: Literal["short", "scpi"] = "short"  # older units, or newer ones
-    key_switch: bool = False
-    key_delay_s: float = Field(default=3.0, ge=0)  # until the operator turns the key that it waits for
 
 
 _ILLEGAL = "Syntax error: illegal command"

@@ -1,10 +1,10 @@
 """The driver through the real `niscope` package. Only NI's native library is faked."""
 
 import ctypes
+import re
 import time
 from collections import Counter
 from contextlib import closing
-from types import SimpleNamespace
 
 import niscope
 import nitclk
@@ -14,7 +14,6 @@ import pytest
 from flimcart_firmware import conformance
 from flimcart_firmware.drivers import DriverError
 from flimcart_firmware.drivers.ni_scope import NiScope, NiScopeConfig
-from flimcart_firmware.measuring.acquisition import Acquisition
 
 CHANNELS = ["Slot2/0", "Slot3/0", "Slot2/2"]
 ALL_CHANNELS = [f"Slot{slot}/{number}" for slot in (2, 3) for number in range(4)]
@@ -85,8 +84,14 @@ class NativeLibrary:
     def ConfigureTriggerImmediate(self, raw):
         self.immediate = True
 
-    def ConfigureTriggerEdge(self, raw, *_):
+    def ConfigureTriggerEdge(self, raw, source, *_):
+        """A session of several cards takes names as nimi-python's own tests write them."""
         self.immediate = False
+        return 0 if re.fullmatch(rb"Slot[23]/[0-3]|/Slot[23]/VAL_EXTERNAL", source) else -3
+
+    def ConfigureTriggerDigital(self, raw, source, *_):
+        self.immediate = False
+        return 0 if re.fullmatch(rb"/Slot[23]/VAL_(PFI|RTSI)_\d", source) else -3
 
     def InitiateAcquisition(self, raw):
         self.triggers_s = [time.monotonic()] if self.immediate else []
@@ -130,10 +135,8 @@ def native(monkeypatch):
     return library
 
 
-def open_scope():
-    config = NiScopeConfig(
-        resources=["Slot2", "Slot3"], channels=CHANNELS, trigger_source="Slot2/VAL_EXTERNAL"
-    )
+def open_scope(trigger_source="/Slot2/VAL_PFI_0"):
+    config = NiScopeConfig(resources=["Slot2", "Slot3"], channels=CHANNELS, trigger_source=trigger_source)
     return closing(NiScope(config, time.monotonic_ns))
 
 
@@ -143,8 +146,23 @@ def test_it_conforms_and_sets_the_cards_up_for_the_cart(native):
         assert (scope.sampling.sample_ns, scope.sampling.volts_per_count) == pytest.approx((0.4, 3.2e-5))
     assert ("ConfigureVertical", ",".join(CHANNELS).encode(), 2.0, 0.8, 1, 1.0, 1) in native.calls
     assert ("ConfigureChanCharacteristics", ",".join(CHANNELS).encode(), 50.0, -1.0) in native.calls
-    assert ("ConfigureTriggerEdge", b"Slot2/VAL_EXTERNAL", 0.5, 1, 1, 0.0, 0.0) in native.calls
     assert ("close",) in native.calls
+
+
+@pytest.mark.parametrize(
+    ("source", "call"),
+    [
+        ("/Slot2/VAL_PFI_0", ("ConfigureTriggerDigital", b"/Slot2/VAL_PFI_0", 1, 0.0, 0.0)),
+        ("Slot3/VAL_PFI_1", ("ConfigureTriggerDigital", b"/Slot3/VAL_PFI_1", 1, 0.0, 0.0)),
+        ("Slot2/VAL_EXTERNAL", ("ConfigureTriggerEdge", b"/Slot2/VAL_EXTERNAL", 0.5, 1, 1, 0.0, 0.0)),
+        ("VAL_EXTERNAL", ("ConfigureTriggerEdge", b"/Slot2/VAL_EXTERNAL", 0.5, 1, 1, 0.0, 0.0)),
+        ("Slot3/2", ("ConfigureTriggerEdge", b"Slot3/2", 0.5, 1, 1, 0.0, 0.0)),
+        ("Slot3/2", ("ConfigureChanCharacteristics", b"Slot3/2", 50.0, -1.0)),
+    ],
+)
+def test_each_kind_of_trigger_is_named_as_ni_scope_wants_it(native, source, call):
+    with open_scope(source):
+        assert call in native.calls
 
 
 def test_channels_and_records_keep_their_order_and_the_last_few_shots_arrive(native):
@@ -156,22 +174,15 @@ def test_channels_and_records_keep_their_order_and_the_last_few_shots_arrive(nat
         assert scope.read(0.1).counts[0, :, 0].tolist() == [4, 5]
 
 
-def test_overruns_and_missed_triggers_are_counted_apart(native):
-    counters = Counter()
-    gain = SimpleNamespace(
-        apply_if_between_points=lambda: None, wait_ns=lambda: None, during=lambda times: None
-    )
+def test_overruns_are_counted_and_missed_triggers_show_in_the_stamps(native):
     times_s = time.monotonic() - 10 + np.arange(3000) / 480
-    now_s = [times_s[7]]
-    config = NiScopeConfig(resources=["Slot2", "Slot3"], channels=CHANNELS)
-    with closing(NiScope(config, lambda: round(now_s[0] * 1e9))) as scope:
-        acquisition = Acquisition(scope, gain, counters)
-        acquisition.begin(0)
+    with open_scope() as scope:
         native.triggers_s = list(times_s[:8])
-        acquisition.read(0.01)
-        native.triggers_s, now_s[0] = list(np.delete(times_s, [2900, 2901, 2950, 2951])), times_s[-1]
-        acquisition.read(0.01)
-    assert (counters["missed_triggers"], counters["shots"], counters["overruns"]) == (4, 248, 3000 - 4 - 248)
+        assert scope.read(0.01).overruns == 0
+        native.triggers_s = list(np.delete(times_s, [2900, 2901, 2950, 2951]))
+        shots = scope.read(0.01)
+    assert (len(shots.device_ns), shots.overruns) == (240, 3000 - 4 - 248)
+    assert Counter(np.rint(np.diff(shots.device_ns) * 480e-9).tolist()) == {1: 237, 3: 2}
 
 
 def test_a_card_that_cannot_reach_the_sample_rate_is_refused(native):

@@ -197,7 +197,7 @@ def test_a_poll_that_began_before_a_request_does_not_confirm_it():
 
 
 def test_lasers_off_reaches_each_laser_though_other_parts_are_missing(tmp_path):
-    example = (Path(__file__).parents[2] / "firmware/deploy/flimcart.toml").read_text()
+    example = (Path(__file__).parents[3] / "firmware/deploy/flimcart.toml").read_text()
     example = example.replace("/dev/gpiochip0", f"{tmp_path}/chip").replace("/sys/bus", f"{tmp_path}/bus")
     with connected(*PAIRS[0]) as (uv, teem), connected(*PAIRS[1]) as (aiming, mld):
         for laser, controller, name in ((uv, teem, "RS232"), (aiming, mld, "COBOLT")):

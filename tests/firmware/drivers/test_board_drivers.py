@@ -1,7 +1,10 @@
 """The IIO driver on a folder laid out like sysfs, and the GPIO driver through gpiod with its C part faked."""
 
+import os
+import re
 import time
 from contextlib import closing
+from pathlib import Path
 
 import gpiod
 import pytest
@@ -136,6 +139,20 @@ def test_the_switches_are_read_and_an_absent_footswitch_counts_as_down(chip):
         assert gate.switches() == (False, False)
 
 
-def test_a_line_with_two_jobs_is_refused(chip):
-    with pytest.raises(DriverError, match="two jobs"):
-        open_gate(lamp=1)
+def test_a_line_with_two_jobs_is_refused_though_one_gives_its_name_and_one_its_offset(chip):
+    with pytest.raises(DriverError, match="offset 3 repeats"):
+        open_gate(lamp=3)
+
+
+@pytest.mark.parametrize(("write_s", "settle_s"), [(0, 0.015), (0.001, 0.0014), (0.003, 0)])
+def test_a_dac_that_does_not_fit_between_two_shots_fails_conformance(sysfs, monkeypatch, write_s, settle_s):
+    write = os.pwrite
+    monkeypatch.setattr(os, "pwrite", lambda *arguments: time.sleep(write_s / 3) or write(*arguments))
+    with open_dac(sysfs) as dac, pytest.raises(conformance.NonConformant, match="must fit in 2 ms"):
+        dac.settle_s = settle_s
+        conformance.check_gain(dac)
+
+
+def test_no_later_udev_rule_can_take_the_gpio_chips_away():
+    rules = (Path(__file__).parents[3] / "firmware/deploy/bundle/70-flimcart-box.rules").read_text()
+    assert re.search(r'(?m)^SUBSYSTEM=="gpio".*GROUP:="flimcart", MODE:="0660"$', rules)

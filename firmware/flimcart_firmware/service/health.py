@@ -1,0 +1,50 @@
+"""What `flimcart status` shows. The box words it, so that a host of any version can print it."""
+
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from importlib.metadata import version
+
+from flimcart_firmware.service.condition import Condition
+from flimcart_firmware.service.updates.installation import Installation
+from flimcart_protocol.messages import Status
+from flimcart_protocol.service import Fact, Health
+
+_STARTED_S = time.monotonic()
+_PROBLEM_CHARACTERS = 4000
+
+
+def describe_health(
+    request: int, serial: str, condition: Condition, installation: Installation | None
+) -> Health:
+    status, problem = condition.status(), condition.problem
+    problems = [*([problem] if problem else []), *condition.other_problems()]
+    if status and status.fault:
+        problems.append(f"fault ({status.fault.cause}): {status.fault.detail}")
+    facts = [
+        *(_cart_facts(status) if status else ()),
+        ("running for", str(timedelta(seconds=round(time.monotonic() - _STARTED_S)))),
+        ("takes updates", "if signed" if installation and installation.key.exists() else "no: it has no key"),
+    ]
+    return Health(
+        request=request,
+        serial=serial,
+        firmware_version=version("flimcart"),
+        state=status.state if status else "out_of_service" if problem else "starting",
+        problems=tuple(each[:_PROBLEM_CHARACTERS] for each in problems),
+        facts=tuple(Fact(name=name, value=value) for name, value in facts),
+        update=installation.outcome() if installation else None,
+    )
+
+
+def _cart_facts(status: Status) -> Iterator[tuple[str, str]]:
+    yield "lasers", "EMITTING" if status.emitting else "dark"
+    yield "input", "simulated" if status.simulated else "real"
+    for name, sha256 in (("calibration", status.calibration_sha256), ("model", status.model_sha256)):
+        yield name, f"SHA-256 {sha256[:12]}" if sha256 else "none"
+    yield "calls", f"none: {status.no_calls}" if status.no_calls else "yes"
+    yield "video", "arriving" if status.video else "none"
+    for notice in status.notices:
+        yield "notice", notice
+    counted = [f"{name} {count}" for name, count in vars(status.counters).items() if count]
+    yield "counters", ", ".join(counted) or "all zero"
