@@ -1,6 +1,7 @@
 """The processing loop. It alone keeps the gate open, so whatever stops it also stops the light."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -14,22 +15,33 @@ from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_firmware.config import BoxConfig
 from flimcart_firmware.hardware import Hardware
 from flimcart_firmware.lasers.aiming_poll import AimingPoll
+from flimcart_firmware.lasers.dose import SpotDose
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import GATE_HOLD_NS, EmissionLimits, Inputs, Safety
 from flimcart_firmware.link.host_port import HostPort
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession
 from flimcart_firmware.measuring.acquisition import Acquisition
 from flimcart_firmware.measuring.case import Cases
+from flimcart_firmware.measuring.check_record import CheckRecord
 from flimcart_firmware.measuring.gain_control import GainControl
 from flimcart_firmware.measuring.instrument import Instrument
 from flimcart_firmware.measuring.triggers import MissedTriggers
 from flimcart_firmware.procedures.background import BackgroundCapture
+from flimcart_firmware.procedures.check import CHECK_SHOTS, DyeCheckRun
 from flimcart_firmware.procedures.commands import Commands
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.scan import Scanner
 from flimcart_firmware.service.store import Store
 from flimcart_kernel import SHOTS_PER_POINT, SIMD, Settings
-from flimcart_protocol.messages import MAX_SAMPLE_POINTS, Counters, Hello, Status, Welcome
+from flimcart_protocol.messages import (
+    DOSE_WARNING_SHARE,
+    MAX_SAMPLE_POINTS,
+    Beam,
+    Counters,
+    Hello,
+    Status,
+    Welcome,
+)
 
 PASS_S = 0.01  # the longest wait in one pass
 _STATUS_PERIOD_NS = 250_000_000
@@ -64,7 +76,8 @@ class Box:
         self.tap = VideoTap(hardware.camera, self._counters) if hardware.camera else None
         digitizer, limits = hardware.digitizer, config.limits
         self.store = Store(Path(config.state_dir), digitizer.channels, settings)
-        self._instrument = instrument = Instrument(hardware, self.store)
+        checks = CheckRecord(Path(config.state_dir), config.check.valid_h, now)
+        self._instrument = instrument = Instrument(hardware, self.store, checks, not config.bench)
         self.cases = Cases(round(limits.background_h * 3.6e12))
         self._safety = Safety(_emission_limits(config, digitizer.shot_rate_hz), now())
         self._gain = GainControl(
@@ -81,7 +94,8 @@ class Box:
         self._emission = Emission(
             hardware, self._safety, self._gain, self._acquisition, lambda: host.alive_ns
         )
-        self._scanner = Scanner(self._emission, host, self._timing, self._counters)
+        self._dose = SpotDose(limits, digitizer.shot_rate_hz)
+        self._scanner = Scanner(self._emission, host, self._timing, self._dose, self._counters)
         self._commands = Commands(
             hardware=hardware,
             safety=self._safety,
@@ -92,6 +106,7 @@ class Box:
             cases=self.cases,
             emission=self._emission,
             capture=BackgroundCapture(self._emission, self._timing, worker, config.acquisition, settings),
+            dye_check=DyeCheckRun(self._emission, instrument, worker, config.check),
             scanner=self._scanner,
         )
 
@@ -123,7 +138,7 @@ class Box:
                 application_ns=self._host.application_ns,
                 shot_ns=self._acquisition.last_shot_ns or NEVER_NS,
                 tissue_ns=self._scanner.tissue_ns,
-                dose_share=0.0,
+                dose_share=self._dose_share,
                 notices=self._hardware.notices if safety.state == "warm_up" else (),
             )
             safety.step(now_ns := self._now(), inputs)
@@ -155,6 +170,8 @@ class Box:
         now_ns, timing, aiming, sightings = self._now(), self._timing, self.lasers[1], tap.take()
         for message in timing.update(now_ns, sightings):
             self._host.send(message)
+            if isinstance(message, Beam) and message.x is not None and message.y is not None:
+                self._dose.see_beam(message.x, message.y)
         aiming.see([each.xy is not None for each in sightings if each.searched], has_video=timing.has_video)
         tap.searching = timing.may_be_in_view(now_ns) or aiming.watching
 
@@ -165,7 +182,16 @@ class Box:
 
     @property
     def _notices(self) -> tuple[str, ...]:
-        return self._hardware.notices
+        notices = self._hardware.notices
+        if self._dose_share >= DOSE_WARNING_SHARE:
+            notices += ("move the probe: this spot has had half of its UV limit",)
+        if loss := self.cases.current.background_loss:
+            notices += (f"take a new background: {loss}",)
+        return notices
+
+    @property
+    def _dose_share(self) -> float:
+        return 0.0 if self._config.bench else self._dose.share(self._now())
 
     def _report(self) -> None:
         now_ns, fault, case = self._now(), self._safety.fault, self.cases.current
@@ -205,6 +231,9 @@ class Box:
             gains=tuple(each.gain_at(volts) for each, volts in zip(detectors, control_v, strict=False)),
             video=self._timing.has_video,
             notices=self._notices,
+            check=self._instrument.check,
+            dose_share=self._dose_share,
+            video_size=self.tap.size if self.tap else None,
             video_frozen=self._timing.frozen,
             video_delay_ns=self._timing.delay_ns,
             processing_us_mean=self._processing_us[0],
@@ -218,6 +247,8 @@ class Box:
         )
 
     def _connected(self, hello: Hello) -> None:
+        if hello.utc_s is not None and math.isfinite(hello.utc_s):
+            self._instrument.checks.set_date(hello.utc_s)
         self.cases.connect(hello.case)
         self.cases.drop_stale_background(self._now(), self.store.calibration)
 
@@ -248,7 +279,7 @@ class Box:
 
 
 def _emission_limits(config: BoxConfig, shot_rate_hz: float) -> EmissionLimits:
-    shots = max(config.acquisition.background_shots, MAX_SAMPLE_POINTS * SHOTS_PER_POINT)
+    shots = max(config.acquisition.background_shots, MAX_SAMPLE_POINTS * SHOTS_PER_POINT, CHECK_SHOTS)
     return EmissionLimits(
         warm_up_ns=round(config.limits.warm_up_s * 1e9),
         background_ns=round((shots / shot_rate_hz + _BACKGROUND_SPARE_S) * 1e9),

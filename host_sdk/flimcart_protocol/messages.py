@@ -20,6 +20,7 @@ MAX_UPLOAD_BYTES = 16 << 20
 CHUNK_BYTES = 32 << 10
 MAX_PADDING_BYTES = 4096
 MAX_SAMPLE_POINTS = 240
+DOSE_WARNING_SHARE = 0.5
 INTENSITY_UNIT = "V·ns"  # the area under the decay, as a detector at a gain of 1 would give it
 
 
@@ -166,7 +167,7 @@ class DyeCheck(Message):
     passed: bool
     summary: str  # a sentence for the operator, with the likely cause of a failure
     dye_ns: tuple[float, ...]
-    errors_ns: tuple[float, ...]  # each channel's largest, over the gains; NaN where none could be measured
+    errors_ns: tuple[float, ...]  # of each channel's mean lifetime; NaN where none could be measured
     lowest_gains: tuple[float, ...]
     highest_gains: tuple[float, ...]
     utc_s: float
@@ -252,7 +253,7 @@ class Status(Message):
     @property
     def dose_warning(self) -> bool:
         """Whether to tell the operator to move the probe."""
-        return self.emitting and self.dose_share >= 0.5
+        return self.emitting and self.dose_share >= DOSE_WARNING_SHARE
 
 
 class Welcome(Message):

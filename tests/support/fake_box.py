@@ -17,6 +17,8 @@ from flimcart_kernel import Settings
 from flimcart_protocol import codec, messages
 from flimcart_protocol.framing import Deframer, Frame
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
+from flimcart_tools.emulator.box_state import install_calibration
+from flimcart_tools.emulator.devices.detection import Detection
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.laser_shots import LaserShots
 from flimcart_tools.emulator.scenario import Scenario
@@ -174,14 +176,16 @@ class FakeBox:
         files=("calibration", "model"),
         scene=None,
         hardware=None,
+        checked=True,
         **config,
     ):
-        contents = {"calibration": calibration.to_bytes(), "model": DEMO_MODEL_PATH.read_bytes()}
-        for kind in files:
-            (folder / FILE_NAMES[kind]).write_bytes(contents[kind])
+        if "calibration" in files:
+            install_calibration(folder, calibration, checked=checked)
+        if "model" in files:
+            (folder / FILE_NAMES["model"]).write_bytes(DEMO_MODEL_PATH.read_bytes())
         self.now_ns, self.light, self._calibration = 1000 * MS, [], calibration
-        pulses, channels = PulseSimulator(calibration, Optics(), 0), len(calibration.detectors)
-        self.shots = LaserShots(pulses, scene or _scene(), channels, 480.0, 0)
+        detection, channels = Detection(calibration, 0), len(calibration.detectors)
+        self.shots = LaserShots(detection, scene or _scene(), channels, 480.0, 0)
         self.circuit = GateCircuit(self._light_changed)
         self.hardware = Hardware(
             lambda: self.now_ns,
@@ -189,7 +193,7 @@ class FakeBox:
             Laser(self, "uv"),
             Laser(self, "aiming"),
             GainDac(self, channels),
-            Digitizer(self, pulses, channels),
+            Digitizer(self, detection.pulses, channels),
             camera,
         )
         self.hardware = hardware(self) if hardware else self.hardware

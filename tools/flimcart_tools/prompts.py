@@ -1,6 +1,9 @@
 """What the person at the bench is asked before a laser fires."""
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import flimcart
 from flimcart_kernel import InputError
@@ -8,6 +11,23 @@ from flimcart_protocol.messages import Target
 from flimcart_tools.simulation.standard import STANDARD_NS
 
 _PLACES = {"air": "Hold the probe in the air", "standard": "Hold the probe still, just above the dye"}
+
+
+@contextmanager
+def naming_the_reset(verb: str) -> Iterator[None]:
+    """The SDK's errors name its own calls, which are of no use at a command line."""
+    try:
+        yield
+    except (flimcart.CartFault, flimcart.LinkLost) as error:
+        cause = re.sub(r"(?i)[ ,]*then call .*", "", str(error)).rstrip(".")
+        raise InputError(f"{cause}. Then {verb} again with --reset-fault.") from error
+
+
+def require_no_fault(cart: flimcart.Cart, *, reset: bool) -> None:
+    if reset:
+        cart.reset_fault()
+    if fault := cart.status.fault:
+        raise flimcart.CartFault(fault.cause, fault.detail)
 
 
 def confirm_laser(cart: flimcart.Cart) -> None:

@@ -19,7 +19,9 @@ MIN_PLATEAU_NS = 5.0
 _ROUND_TRIP_NS_PER_M = 9.85  # in fused silica, group index 1.476
 _CLEAR = 10  # standard errors that make a plateau certain
 _FIRST_SAMPLES = 12
-_SAME_PROBE_NS = 2.8
+_SAME_PROBE_NS = 1.5  # one probe's pulse edge moves by 0.6 ns with gain and lifetime
+_SAME_PULSE_NS = 2.8  # and by 2 ns at the lowest gains, where the plateau is too faint to matter
+_STEP_NS = 3.0  # on each side of an edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,17 +125,60 @@ def probe_from_tissue(on_tissue_v: Floats, sampling: Sampling) -> Probe:
     return Probe(tuple(probes), plateau_seen=plateau_ns > 0)
 
 
+class ProbeEdges:
+    """Compares where records have the fibre's two ends with where a probe's background had them."""
+
+    def __init__(self, probe: Probe, sampling: Sampling) -> None:
+        self._probe, self._sampling = probe, sampling
+        # The plateau's start is found in the same way in both, so that the method's bias cancels.
+        self._starts_ns = [
+            None if each.background_v is None else self._start_ns(each.background_v, each.pulse_ns)
+            for each in probe.channels
+        ]
+
+    def change_ns(self, means_v: Floats) -> float | None:
+        """How much longer the round trip is in these mean records, if it is clearly another probe's."""
+        ends_ns, starts_ns = [], []
+        for channel, start_ns, mean_v in zip(self._probe.channels, self._starts_ns, means_v, strict=True):
+            edge_ns = _pulse_ns(mean_v, self._sampling)
+            if edge_ns is not None and self._is_tissue(mean_v, edge_ns, channel):
+                ends_ns.append(edge_ns - channel.pulse_ns)
+                if start_ns is not None and (found_ns := self._start_ns(mean_v, edge_ns)) is not None:
+                    starts_ns.append(found_ns - start_ns)
+        # One channel alone may be fooled, so the least of the channels' shifts counts.
+        end_ns, start_ns = (min(each, key=abs, default=0.0) for each in (ends_ns, starts_ns))
+        limit_ns = _SAME_PROBE_NS if starts_ns else _SAME_PULSE_NS
+        return next((each for each in (end_ns - start_ns, end_ns, start_ns) if abs(each) > limit_ns), None)
+
+    def _is_tissue(self, mean_v: Floats, edge_ns: float, channel: ChannelProbe) -> bool:
+        """In the air there are two other rising edges: the plateau's start, and the ringing after its end."""
+        edge, width = (round(each / self._sampling.sample_ns) for each in (edge_ns, _STEP_NS))
+        if abs(edge_ns - channel.plateau_start_ns) < MIN_PLATEAU_NS or edge < 2 * width:
+            return False
+        return bool(mean_v[edge : edge + width].max() > mean_v[edge - 2 * width : edge - width].max())
+
+    def _start_ns(self, mean_v: Floats, pulse_ns: float) -> float | None:
+        """The step up to the plateau, if it stands clear of everything before it."""
+        width = round(_STEP_NS / self._sampling.sample_ns)
+        sums = np.cumsum(mean_v[: max(round((pulse_ns - _STEP_NS) / self._sampling.sample_ns), 0)])
+        if len(sums) <= 2 * width:
+            return None
+        steps_v = (sums[2 * width :] - 2 * sums[width:-width] + sums[: -2 * width]) / width
+        best = int(steps_v.argmax())
+        if best < _FIRST_SAMPLES or steps_v[best] <= _CLEAR * mean_v[:best].std():
+            return None
+        return (best + width) * self._sampling.sample_ns
+
+
+def describe_change(change_ns: float) -> str:
+    length = f"{abs(change_ns) / _ROUND_TRIP_NS_PER_M:.2f} m {'longer' if change_ns > 0 else 'shorter'}"
+    return f"the probe was changed: its fibre seems {length} than the background's"
+
+
 def require_same_probe(probe: Probe, on_tissue_v: Floats, sampling: Sampling) -> None:
-    """Refuse a background whose plateau does not end where these records' pulse begins."""
-    for channel, mean_v in zip(probe.channels, on_tissue_v, strict=True):
-        edge_ns = _pulse_ns(mean_v, sampling)
-        # With no tissue under the probe, the only edge is the plateau's start.
-        edges_ns = (channel.pulse_ns, channel.plateau_start_ns)
-        if edge_ns is not None and min(abs(edge_ns - each) for each in edges_ns) > _SAME_PROBE_NS:
-            raise ProbeError(
-                f"the background's fibre ends at {channel.pulse_ns:.1f} ns, but the scan's pulse is at "
-                f"{edge_ns:.1f} ns; give the background of the same probe"
-            )
+    """Refuse a background that was taken with another probe than these mean records."""
+    if (change_ns := ProbeEdges(probe, sampling).change_ns(on_tissue_v)) is not None:
+        raise ProbeError(f"{describe_change(change_ns)}; give the background of the same probe")
 
 
 def _noise(record: Floats) -> float:

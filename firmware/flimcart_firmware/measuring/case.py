@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_firmware.link.host_session import Refusal
+from flimcart_firmware.measuring.gain_control import by_peak
 from flimcart_kernel import (
     Calibration,
+    Detector,
+    Probe,
     Sampling,
     Settings,
     Tables,
@@ -23,6 +26,8 @@ from flimcart_protocol.messages import Background, Reflection, Scan
 class CaseBackground:
     report: Background
     calibration: Calibration
+    probe: Probe
+    peak_curves: list[Detector]  # as gain control uses them
     tables: Tables
     files: dict[str, bytes]  # by SHA-256, for a host that records
     taken_ns: int
@@ -46,14 +51,14 @@ class Case:
     identifier: str = field(default_factory=lambda: secrets.token_hex(4))
     background: CaseBackground | None = None
     scan: Scan | None = None
-    _loss: str | None = None
+    background_loss: str | None = None  # why it no longer has one
 
-    def drop_background(self, reason: str) -> None:
-        self.background, self._loss = None, reason
+    def drop_background(self, reason: str | None) -> None:
+        self.background, self.background_loss = None, reason
 
     def require_background(self) -> CaseBackground:
         if self.background is None:
-            reason = f" ({self._loss})" if self._loss else ""
+            reason = f" ({self.background_loss})" if self.background_loss else ""
             raise Refusal("no_background", f"this case has no background{reason}: call capture_background()")
         return self.background
 
@@ -110,4 +115,5 @@ def learn_background(
         shots_sha256=shots_sha256,
         tables_sha256=tables_sha256,
     )
-    return CaseBackground(report, calibration, tables, files, taken_ns)
+    peak_curves = [by_peak(detector) for detector in calibration.detectors]
+    return CaseBackground(report, calibration, probe, peak_curves, tables, files, taken_ns)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart_firmware.drivers import GainDac, Now
-from flimcart_kernel import SHOTS_PER_POINT, Calibration, Detector
+from flimcart_kernel import SHOTS_PER_POINT, Calibration, Detector, PointResult, PointStatus
+
+FIRST_GAIN = 30.0  # on tissue or a dye, before any pulse has been seen
 
 _DEAD_BAND = 1.15  # the peak may stray this far from its target, either way
 _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
@@ -87,8 +89,7 @@ class GainControl:
         self,
         detectors: Sequence[Detector],
         control_v: Sequence[float],
-        peaks_v: Sequence[float],
-        saturated: Sequence[bool],
+        result: PointResult,
     ) -> None:
         """Plan the next change from one point. Plans start from its own gain, so they never add up.
 
@@ -96,8 +97,8 @@ class GainControl:
         """
         wanted_v = list(self.control_v)
         for channel, detector in enumerate(detectors):
-            factor = min(self._target_v / max(peaks_v[channel], 1e-6), _MAX_RISE)
-            if saturated[channel]:
+            factor = min(self._target_v / max(result.peaks_v[channel], 1e-6), _MAX_RISE)
+            if result.channel_status[channel] == PointStatus.SATURATED:
                 factor = 1 / _SATURATED_CUT
             if control_v[channel] == wanted_v[channel] and 1 / _DEAD_BAND < factor < _DEAD_BAND:
                 continue  # the usual case, without looking at the gain curve

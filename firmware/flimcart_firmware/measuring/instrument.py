@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.measuring.check_record import CheckRecord
 from flimcart_firmware.service.store import Store
 from flimcart_kernel import Calibration
-from flimcart_protocol.messages import Context
+from flimcart_protocol.messages import Context, DyeCheck
 
 
 @dataclass(frozen=True)
 class Instrument:
     hardware: Hardware
     store: Store
+    checks: CheckRecord
+    needs_check: bool  # False in bench mode, which has no detectors
 
     @property
     def simulated(self) -> bool:
@@ -23,6 +26,10 @@ class Instrument:
         stored = self.store.calibration
         return None if stored and stored.simulated and not self.hardware.digitizer.simulated else stored
 
+    @property
+    def check(self) -> DyeCheck | None:
+        return self.checks.latest(self.store.sha256.get("calibration"))
+
     def no_calls(self, context: Context | None = None) -> str | None:
         """Why a scan that began now would give lifetimes only. With no context, why any would."""
         model = self.store.model
@@ -30,4 +37,13 @@ class Instrument:
             return self.store.why_absent("model")
         if model.simulated and not self.hardware.digitizer.simulated:
             return "the model was trained on simulated tissue, and this input is real"
+        return self._unchecked() if self.needs_check and context != "standard" else None
+
+    def _unchecked(self) -> str | None:
+        if (check := self.check) is None:
+            return "the cart has had no dye check with this calibration: run one"
+        if not check.passed:
+            return f"the cart failed its dye check: {check.summary}"
+        if check.expired:
+            return f"the cart's dye check is over {self.checks.valid_h:g} h old, by the host's date: run one"
         return None

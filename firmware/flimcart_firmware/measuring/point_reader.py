@@ -8,12 +8,12 @@ import numpy as np
 
 from flimcart_firmware.measuring.acquisition import RawPoint
 from flimcart_firmware.measuring.case import CaseBackground
-from flimcart_firmware.measuring.gain_control import GainControl, by_peak
+from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.measuring.probe_watch import ProbeWatch
 from flimcart_kernel import (
     REFLECTION_POINTS,
     Kernel,
     Model,
-    PointStatus,
     fit_reflection,
 )
 from flimcart_protocol.messages import Measurement
@@ -42,26 +42,29 @@ class PointReader:
         self._kernel = self._make_kernel(background.tables)
         self._first_points: list[RawPoint] = []
         self._better_kernel: Future[Kernel] | None = None
-        self._detectors = [by_peak(detector) for detector in background.calibration.detectors]
+        self._watch = ProbeWatch(background.probe, background.tables.sampling)
         self._gain, self._scan, self._simulated = gain, scan, marked_simulated
+
+    @property
+    def probe_change(self) -> str | None:
+        return self._watch.change
 
     def read(self, point: RawPoint) -> Measurement:
         self.points += 1
         if self._better_kernel and self._better_kernel.done():
             self._kernel, self._better_kernel = self._better_kernel.result(), None
             self._background.use_measured(self._kernel.tables)
-        if point.control_v is None:
-            status, label, score = "gain_settling", None, None
-            lifetimes_ns = intensities = snr_db = (math.nan,) * len(self._detectors)
-        else:
+        status, label, score = "gain_settling", None, None
+        lifetimes_ns = intensities = snr_db = (math.nan,) * len(point.counts)
+        if point.control_v is not None:
             result = self._kernel.process(point.counts, point.control_v)
-            saturated = [each == PointStatus.SATURATED for each in result.channel_status]
-            self._gain.observe(self._detectors, point.control_v, result.peaks_v, saturated)
-            status, label, score = result.status.name.lower(), result.label, result.score
-            lifetimes_ns, intensities, snr_db = result.lifetimes_ns, result.intensities, result.snr_db
-            if result.status == PointStatus.OK and not (
-                self._background.reflection_measured or self._better_kernel
-            ):
+            self._gain.observe(self._background.peak_curves, point.control_v, result)
+            if self._watch.doubts(point, result.status):
+                status = "probe_changed"
+            else:
+                status, label, score = result.status.name.lower(), result.label, result.score
+                lifetimes_ns, intensities, snr_db = result.lifetimes_ns, result.intensities, result.snr_db
+            if status == "ok" and not (self._background.reflection_measured or self._better_kernel):
                 self._first_points.append(point)
                 if len(self._first_points) == REFLECTION_POINTS:
                     self._better_kernel = self._worker.submit(self._measure_reflection)

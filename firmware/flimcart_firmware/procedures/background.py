@@ -25,7 +25,7 @@ class BackgroundCapture:
     def run(self, cases: Cases, calibration: Calibration) -> Steps[None]:
         emission, timing, case = self.emission, self.timing, cases.current
         # The probe or the video equipment may have been changed, so nothing older may outlive a failure.
-        case.drop_background("the last capture did not finish")
+        case.drop_background(None)
         cases.forget_earlier()
         timing.forget()
         with emission.acquiring("background"):

@@ -13,6 +13,7 @@ from flimcart_firmware.measuring.instrument import Instrument
 from flimcart_firmware.measuring.point_reader import PointReader
 from flimcart_firmware.procedures import upkeep
 from flimcart_firmware.procedures.background import BackgroundCapture
+from flimcart_firmware.procedures.check import DyeCheckRun
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.sample import sample
 from flimcart_firmware.procedures.scan import Scanner, next_scan
@@ -35,6 +36,7 @@ class Commands:
     cases: Cases
     emission: Emission
     capture: BackgroundCapture
+    dye_check: DyeCheckRun
     scanner: Scanner
 
     def __post_init__(self) -> None:
@@ -68,6 +70,9 @@ class Commands:
                 yield from self.capture.run(self.cases, self._require_calibrated())
             case messages.StartScan():
                 yield from self._scan(command, answer)
+            case messages.Check():
+                self._require_calibrated()
+                yield from self.dye_check.run(self.cases.current, command.dye_ns)
             case messages.Sample():
                 yield from sample(self.emission, command, self.host.send)
             case messages.ResetFault():

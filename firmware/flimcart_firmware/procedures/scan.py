@@ -5,16 +5,16 @@ from collections import Counter
 from dataclasses import replace
 
 from flimcart_firmware.beam.beam_timing import BeamTiming
+from flimcart_firmware.lasers.dose import SpotDose
 from flimcart_firmware.link.host_session import NEVER_NS, Answer, HostSession, Refusal
 from flimcart_firmware.measuring.case import Case
-from flimcart_firmware.measuring.gain_control import control_v_for
+from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
 from flimcart_firmware.measuring.point_reader import PointReader
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.steps import Steps
 from flimcart_protocol.messages import Scan, StartScan, Waveforms
 
 _DRAIN_NS = 150_000_000  # after the gate shuts, for the last shots and frames to arrive
-_FIRST_GAIN = 30.0
 
 
 def next_scan(case: Case, command: StartScan) -> Scan:
@@ -38,10 +38,16 @@ def next_scan(case: Case, command: StartScan) -> Scan:
 
 class Scanner:
     def __init__(
-        self, emission: Emission, host: HostSession, timing: BeamTiming, counters: Counter[str]
+        self,
+        emission: Emission,
+        host: HostSession,
+        timing: BeamTiming,
+        dose: SpotDose,
+        counters: Counter[str],
     ) -> None:
         self.tissue_ns = NEVER_NS  # of the latest point that showed tissue
         self._emission, self._host, self._timing, self._counters = emission, host, timing, counters
+        self._dose = dose
         self._reader: PointReader | None = None
         self._processing_ns: list[int] = []
 
@@ -59,19 +65,27 @@ class Scanner:
         assert case.background is not None
         emission = self._emission
         with emission.acquiring("scanning"):
-            opened_ns = yield from emission.open(control_v_for(case.background.calibration, _FIRST_GAIN))
+            opened_ns = yield from emission.open(control_v_for(case.background.calibration, FIRST_GAIN))
             case.scan, self._reader = replace(scan, started_device_ns=opened_ns), reader
             answer(None)
+            if scan.context != "standard":
+                self._dose.begin(opened_ns)
             try:
                 while emission.gate_open:
                     self._send_points(reader)
+                    if reader.probe_change:
+                        emission.stop("probe_changed")
                     yield
+                self._dose.end(emission.now())
                 drained_ns = emission.now() + _DRAIN_NS + (self._timing.delay_ns or 0)
                 while emission.now() < drained_ns:
                     self._send_points(reader)
                     yield
                 self._send_points(reader)
             finally:
+                self._dose.end(emission.now())
+                if reader.probe_change:
+                    case.drop_background(reader.probe_change)
                 end = "fault" if emission.gate_open else emission.stop_reason
                 case.scan, self._reader = replace(case.scan, points=reader.points, end=end), None
 
@@ -84,7 +98,9 @@ class Scanner:
             if host.waveforms_every and measurement.index % host.waveforms_every == 0:
                 scan, index, control_v = measurement.scan, measurement.index, measurement.control_v
                 host.send(Waveforms(scan=scan, index=index, control_v=control_v, counts=point.to_bytes()))
-            if measurement.status == "ok":
+            good = measurement.status == "ok"
+            if good or measurement.status == "blood":
                 self.tissue_ns = point.device_ns
+            self._dose.see_point(point.device_ns, measurement.lifetimes_ns if good else None)
             self._counters["points"] += 1
             self._processing_ns.append(time.perf_counter_ns() - began_ns)

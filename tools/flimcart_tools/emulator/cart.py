@@ -15,17 +15,18 @@ import numpy as np
 
 from flimcart_firmware.service.store import FILE_NAMES
 from flimcart_kernel import InputError, Model
-from flimcart_protocol.messages import CaptureBackground, Message, Sample, StartScan
+from flimcart_protocol.messages import CaptureBackground, Check, Message, Sample, StartScan
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator import wiring
+from flimcart_tools.emulator.box_state import install_calibration
 from flimcart_tools.emulator.devices.cable import Cable
 from flimcart_tools.emulator.devices.camera import Camera
 from flimcart_tools.emulator.devices.controllers import (
     CoboltController,
-    CoboltUnit,
     Controller,
     TeemController,
 )
+from flimcart_tools.emulator.devices.detection import Detection
 from flimcart_tools.emulator.devices.fault_effects import FaultEffects
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.lab_replay import LabReplay
@@ -36,7 +37,6 @@ from flimcart_tools.emulator.scenario import Scenario
 from flimcart_tools.emulator.scene import Scene
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.simulation.detectors import parametric_calibration
-from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 
 _IDLE_S = 0.005
 _BOX_UPTIME_NS = 1_000_000_000_000
@@ -56,7 +56,7 @@ class EmulatedCart:
         if any(fault.channel > channels for fault in scenario.fault):
             raise InputError(f"a fault names a channel past this cart's {channels}")
         if scenario.calibrated:
-            calibration.save(folder / FILE_NAMES["calibration"])
+            install_calibration(folder, calibration, checked=scenario.checked)
         shutil.copyfile(model_path, folder / FILE_NAMES["model"])
 
         self._events = closing.enter_context(events.open("w")) if events else None
@@ -65,17 +65,15 @@ class EmulatedCart:
         self._overruns = 0
         self.clock = wiring.BoxClock(time.monotonic_ns() - _BOX_UPTIME_NS, scenario.clock_drift_ppm)
         self.scene = Scene(scenario)
-        pulses = PulseSimulator(calibration, Optics(), scenario.seed)
-        self.shots = LaserShots(pulses, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
+        detection = Detection(calibration, scenario.seed)
+        self.shots = LaserShots(detection, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
         replay = self.shots.replay = (
             LabReplay(scenario.replay, calibration, closing) if scenario.replay else None
         )
         self.gate = GateCircuit(self._light_changed)
         self.controllers: dict[str, Controller] = {
             "uv": TeemController(scenario.controller_speed),
-            "aiming": CoboltController(
-                scenario.controller_speed, CoboltUnit(**scenario.aiming_laser.model_dump())
-            ),
+            "aiming": CoboltController(scenario.controller_speed, scenario.aiming_laser),
         }
         self.url = f"serial:{folder / 'port'}"
         sent_log = closing.enter_context(scenario.sent_log.open("wb")) if scenario.sent_log else None
@@ -102,12 +100,15 @@ class EmulatedCart:
         def laser(driver: str, controller: Controller) -> dict[str, object]:
             return {"driver": driver, **controller.driver_settings}
 
-        clock, sampling = dataclasses.asdict(self.clock), dataclasses.asdict((replay or pulses).sampling)
+        clock, sampling = (
+            dataclasses.asdict(self.clock),
+            dataclasses.asdict((replay or detection.pulses).sampling),
+        )
         config: dict[str, Any] = {
             "serial": "EMULATOR",
             "state_dir": str(folder),
             "serial_port": self.cable.box.path,
-            **scenario.model_dump(include={"limits", "acquisition", "usb"}),
+            **scenario.model_dump(include={"limits", "acquisition", "check", "usb"}),
             "kernel": model.settings.features(),
             "clock": {"driver": "emulated", **clock},
             "digitizer": emulated(
@@ -226,7 +227,8 @@ class EmulatedCart:
 
     def _overhear(self, message: Message) -> None:
         # With the gate stuck open, the light is no sign that an emission is under way.
-        if isinstance(message, CaptureBackground | StartScan | Sample) and not self.gate.lamp:
+        if isinstance(message, CaptureBackground | Check | StartScan | Sample) and not self.gate.lamp:
             aim = getattr(message, "context", None) or getattr(message, "target", "air")
+            aim = "standard" if isinstance(message, Check) else aim
             self.shots.on_tissue, self._scanning = aim != "air", isinstance(message, StartScan)
             self.scene.on_dye = aim == "standard" or self._sample == "dye"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from flimcart_firmware.config import AcquisitionConfig, LimitsConfig, UsbConfig
+from flimcart_firmware.config import AcquisitionConfig, CheckConfig, LimitsConfig, UsbConfig
 from flimcart_firmware.toml_file import check_table, read_toml
 from flimcart_kernel import InputError
 from flimcart_tools.simulation.standard import STANDARD_NS
@@ -32,10 +32,14 @@ FaultKind = Literal[
     "lost_video",
     "corrupted_bytes",
     "unplug",
+    "detector_drift",
+    "changed_probe",
     "frozen_video",
     "beam_reflection",
 ]
+Drift = Literal["wide_response", "afterpulse", "compression", "swapped_channels", "other_detectors"]
 _FAULT_KEYS = {
+    "detector_drift": "drift",
     "missed_triggers": "fraction",
     "dead_channel": "channel",
     "laser_error": "laser",
@@ -61,6 +65,7 @@ class Fault(Table):
     laser: Literal["uv", "aiming"] = "uv"
     delay_s: float = Field(default=0.04, ge=0, le=1)
     bit_flips_per_byte: Share = 1e-4
+    drift: Drift = "wide_response"
     end: Literal["box", "host", "both"] = "box"
 
     @model_validator(mode="after")
@@ -112,6 +117,7 @@ class Scenario(Table):
     video: Path | None = None
     detectors: tuple[Path, ...] = ()
     calibrated: bool = True  # False is a new box, which has no calibration
+    checked: bool = True  # False is a cart that has not passed a dye check today
     model: Path | None = None  # the demo's model if None
     sample: Literal["tissue", "dye"] = "tissue"  # a scan of context "standard" is always of the dye
     dye_ns: tuple[Annotated[float, Field(ge=0.1, le=30)], ...] = Field(
@@ -140,9 +146,16 @@ class Scenario(Table):
     fault: tuple[Fault, ...] = Field(default=(), max_length=10_000)
     limits: LimitsConfig = LimitsConfig()
     acquisition: AcquisitionConfig = AcquisitionConfig()
+    check: CheckConfig = CheckConfig(dye_ns=[STANDARD_NS])
     firmware: tuple[str, ...] = ()  # a command to run in place of this installation's flimcartd
     usb: UsbConfig | None = None  # also be a real USB gadget, where the machine can
     sent_log: Path | None = None  # gets `cable.digest` of each frame as it left the box
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        """The files that it reads."""
+        replayed = [self.replay.scan, self.replay.background] if self.replay else []
+        return [self.video, self.model, *self.detectors, *replayed]
 
     @field_validator("dye_ns", mode="before")
     @classmethod

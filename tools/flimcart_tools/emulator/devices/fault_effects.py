@@ -36,6 +36,10 @@ class FaultEffects:
                 shots.dead_channels = {each.channel - 1 for each in active}
             case "broken_fibre":
                 shots.fibre_broken = on
+            case "detector_drift":
+                shots.detection.drift({each.drift for each in active})
+            case "changed_probe":
+                shots.detection.change_probe(shorter=on)
             case "slow_digitizer":
                 shots.late_ns = round(1e9 * max((each.delay_s for each in active), default=0))
             case "open_interlock":

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel import SHOTS_PER_POINT
+from flimcart_tools.emulator.devices.detection import Detection
 from flimcart_tools.emulator.devices.lab_replay import LabReplay
 from flimcart_tools.emulator.scene import Scene
-from flimcart_tools.simulation.pulses import PulseSimulator
 
 _SETTLING_NS = 300_000  # time constant of a control voltage: 99.9% in 2 ms
 _SETTLED_NS = 2_000_000
@@ -20,9 +20,7 @@ _BREAK_AT = 0.6  # of the fibre's length
 class LaserShots:
     """Shots fall on a fixed schedule, however late the emulator is in working them out."""
 
-    def __init__(
-        self, pulses: PulseSimulator, scene: Scene, channels: int, rate_hz: float, seed: int
-    ) -> None:
+    def __init__(self, detection: Detection, scene: Scene, channels: int, rate_hz: float, seed: int) -> None:
         self.on_tissue = False
         self.replay: LabReplay | None = None
         self.replayed_v: tuple[float, ...] | None = None  # of the shots last taken
@@ -33,7 +31,7 @@ class LaserShots:
         self.dead_channels: set[int] = set()
         self.fibre_broken = False
         self.late_ns = 0  # how long the digitizer holds shots back
-        self._pulses, self._scene, self._channels = pulses, scene, channels
+        self.detection, self._scene, self._channels = detection, scene, channels
         self._period_ns = 1e9 / rate_hz
         self._rng = np.random.default_rng(seed)
         self._first_ns: int | None = None
@@ -101,7 +99,7 @@ class LaserShots:
             factor = np.exp(np.interp(middle_ns / 1e9, knots_s, np.log(factors)))
             brightness = brightness * factor * (self.on_tissue and not self.fibre_broken)
             counts = [
-                self._pulses.fire(
+                self.detection.pulses.fire(
                     lifetimes_ns,
                     brightness,
                     control_v,
@@ -112,7 +110,7 @@ class LaserShots:
                 )
                 for control_v, shots in groupby(times_ns, self._control_v)
             ]
-            self._prepared = times_ns, np.concatenate(counts, axis=1)
+            self._prepared = times_ns, self.detection.amplified(np.concatenate(counts, axis=1))
         return self._prepared[1]
 
     def _tissue_at(self, time_ns: int) -> NDArray[np.float64]:

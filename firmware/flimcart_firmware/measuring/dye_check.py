@@ -1,0 +1,150 @@
+"""Judges a cart by what it reads on a dye of known lifetime, at several gains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_firmware.config import CheckConfig
+from flimcart_firmware.measuring.case import CaseBackground
+from flimcart_kernel import Calibration, Detector, Kernel, PointStatus, Tables, build_tables, fit_reflection
+from flimcart_kernel.arrays import Floats
+from flimcart_protocol.messages import DyeCheck
+
+# Each step's pulse height, as a share of the amplifier's linear range. The first is near the working height.
+STEP_HEIGHTS = (0.6, 0.82, 0.36, 0.18, 0.09)
+POINTS_PER_STEP = 48
+
+_BRIGHT = 3  # of those steps give calls. The others are so faint that noise alone moves their lifetimes
+# A measured response errs a little at each voltage, so one step gets more room than the bright ones' mean.
+_ROOM = np.array([1.6, 1.6, 1.6, 4, 4])[:, None]
+_MAX_MISFIT = 0.004  # of the peak. A response 10% too wide leaves twice this
+_MAX_COLOUR_ERROR = 0.1
+_MISFIT_NOISE = 3e-4
+_CLEARLY_BETTER = 0.7  # of the misfit, for another order of the detectors to be believed
+
+
+class Step(NamedTuple):
+    shots: NDArray[np.int16]  # [point, channel, shot, sample]
+    control_v: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A value for each channel. NaN where under half of the points could be fitted."""
+
+    lifetimes_ns: Floats
+    misfits: Floats  # the part of the residual that all points share, as RMS over the peak
+    intensities: Floats
+
+
+def judge(
+    steps: Sequence[Step],
+    dye_ns: Sequence[float],
+    background: CaseBackground,
+    config: CheckConfig,
+    utc_s: float,
+) -> DyeCheck:
+    """Takes about a second."""
+    detectors, first = background.calibration.detectors, steps[0]
+    tables = fit_reflection(_lenient(background.tables), first.shots, _voltages(first))
+    readings = [_read(tables, step) for step in steps]
+    errors_ns = np.array([each.lifetimes_ns for each in readings]) - dye_ns
+    gains = np.array([list(map(Detector.gain_at, detectors, step.control_v)) for step in steps])
+    means_ns = errors_ns[:_BRIGHT].mean(axis=0)
+    colours = np.array([each.intensities for each in readings]) / readings[0].intensities
+    colours /= np.median(colours, axis=1, keepdims=True)  # a hand that moves changes all channels alike
+
+    def worst(values: Floats, limit: float | Floats, words: str) -> str | None:
+        excess = np.nan_to_num(np.abs(values) / limit)
+        step, channel = np.unravel_index(excess.argmax(), excess.shape)
+        where = f"channel {channel + 1}, at a gain of {gains[step, channel]:.0f},"
+        return f"{where} {words.format(values[step, channel])}" if excess.max() > 1 else None
+
+    service = "the detector has drifted, or the calibration is another cart's: calibrate again"
+    off_the_dye = f"reads {{:+.2f}} ns off the dye; if the dye and its lifetime are right, {service}"
+    problem = (
+        _wrong_order(first, background, tables)
+        or worst(np.isnan(errors_ns) * 2.0, 1, f"gives pulses that cannot be fitted; {service}")
+        or worst(
+            np.array([each.misfits for each in readings]),
+            _MAX_MISFIT * _ROOM / _ROOM.min(),
+            f"has a pulse {{:.1%}} off its calibrated shape; {service}",
+        )
+        or worst(means_ns[None], config.max_error_ns, off_the_dye)
+        or worst(errors_ns, config.max_error_ns * _ROOM, off_the_dye)
+        or worst(colours - 1, _MAX_COLOUR_ERROR, f"is {{:+.0%}} off its gain curve; {service}")
+    )
+    passed = f"every channel reads the dye to {np.abs(means_ns).max():.2f} ns"
+    return DyeCheck(
+        passed=problem is None,
+        summary=problem or f"{passed}, at gains of {gains.min():.0f} to {gains.max():.0f}",
+        dye_ns=tuple(dye_ns),
+        errors_ns=tuple(means_ns.tolist()),
+        lowest_gains=tuple(gains.min(axis=0).tolist()),
+        highest_gains=tuple(gains.max(axis=0).tolist()),
+        utc_s=utc_s,
+    )
+
+
+def _lenient(tables: Tables) -> Tables:
+    """Tables that fit a faint or misshapen pulse too, so that the check can say what is wrong with it."""
+    return replace(tables, limits=replace(tables.limits, min_snr_power=100, max_residual_q16=1 << 13))
+
+
+def _voltages(step: Step) -> Floats:
+    return np.tile(step.control_v, (len(step.shots), 1))
+
+
+def _read(tables: Tables, step: Step) -> _Reading:
+    points, traces = Kernel(tables).trace(step.shots, _voltages(step))
+    values = np.full((3, len(step.control_v)), np.nan)
+    for channel, fitted in enumerate((points.measurements["status"] == PointStatus.OK).T):
+        if fitted.mean() >= 0.5:
+            fits = [
+                fit for point, kept in zip(traces, fitted, strict=True) if kept and (fit := point[channel])
+            ]
+            residuals_v = np.nan_to_num([fit.waveform_v - fit.fit_v for fit in fits])
+            shared = residuals_v.mean(axis=0) ** 2 - residuals_v.var(axis=0) / (len(fits) - 1)
+            values[:, channel] = (
+                points.lifetimes_ns[fitted, channel].mean(),
+                np.sqrt(max(shared.mean(), 0)) / points.peaks_v[fitted, channel].mean(),
+                points.intensities[fitted, channel].mean(),
+            )
+    return _Reading(*values)
+
+
+def _wrong_order(step: Step, background: CaseBackground, tables: Tables) -> str | None:
+    """Fits every channel with every detector's response. Comparing needs no fixed level of misfit."""
+    detectors = background.calibration.detectors
+    channels = np.arange(len(detectors))
+    misfits = np.empty((len(channels), len(channels)))  # [channel, detector]
+    for shift in channels:
+        tried = np.roll(channels, -shift)
+        responses = tuple(
+            _at(detectors[each], volts) for each, volts in zip(tried, step.control_v, strict=True)
+        )
+        built = build_tables(
+            Calibration(responses, False), tables.sampling, background.probe, tables.settings
+        )
+        echoed = tuple(
+            replace(new, echo_delay_q8=old.echo_delay_q8, echo_gain_q30=old.echo_gain_q30)
+            for new, old in zip(built.channels, tables.channels, strict=True)
+        )
+        misfits[channels, tried] = _read(_lenient(replace(built, channels=echoed)), step).misfits
+    misfits = np.hypot(np.nan_to_num(misfits, nan=1), _MISFIT_NOISE)
+    totals = {order: np.linalg.norm(misfits[channels, order]) for order in permutations(channels.tolist())}
+    best, calibrated = min(totals, key=totals.__getitem__), tuple(channels.tolist())
+    if totals[best] >= _CLEARLY_BETTER * totals[calibrated] or misfits[channels, best].max() > _MAX_MISFIT:
+        return None
+    fix = "check the cables, and that the calibration is not another cart's"
+    order = ", ".join(detectors[each].serial for each in best)
+    return f"the channels look swapped: their pulses fit the detectors in the order {order}; {fix}"
+
+
+def _at(detector: Detector, control_v: float) -> Detector:
+    """With that voltage's response alone, whose tables are quick to build."""
+    return replace(detector, irf=detector.irf_at(control_v)[None], irf_control_v=np.array([control_v]))

@@ -1,0 +1,114 @@
+"""The dye check: finds the gain that suits the dye, then steps up and down from it."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimcart_firmware.config import CheckConfig
+from flimcart_firmware.link.host_session import Refusal
+from flimcart_firmware.measuring.acquisition import RawPoint
+from flimcart_firmware.measuring.case import Case, CaseBackground
+from flimcart_firmware.measuring.dye_check import POINTS_PER_STEP, STEP_HEIGHTS, Step, judge
+from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
+from flimcart_firmware.measuring.instrument import Instrument
+from flimcart_firmware.measuring.probe_watch import ProbeWatch
+from flimcart_firmware.procedures.emission import Emission
+from flimcart_firmware.procedures.steps import Steps, on_worker
+from flimcart_kernel import SHOTS_PER_POINT, Kernel, PointStatus
+
+_SEARCH_POINTS = 24
+CHECK_SHOTS = SHOTS_PER_POINT * (_SEARCH_POINTS + len(STEP_HEIGHTS) * (POINTS_PER_STEP + 2))
+
+_DYE_NS = (0.5, 15.0)
+_LOWEST_GAIN = 1.5  # below this an APD is hardly biased, and slow
+_LEAST_GAIN_RANGE = 4.0
+
+
+@dataclass(frozen=True)
+class DyeCheckRun:
+    emission: Emission
+    instrument: Instrument
+    worker: Executor
+    config: CheckConfig
+
+    def run(self, case: Case, given_ns: Sequence[float]) -> Steps[None]:
+        """A refusal leaves the last check as it was. A result, good or bad, replaces it."""
+        emission, checks = self.emission, self.instrument.checks
+        dye_ns, background = self._lifetimes_ns(given_ns), case.require_background()
+        with emission.acquiring("background"):
+            yield from emission.open(control_v_for(background.calibration, FIRST_GAIN))
+            gains_per_v = yield from self._find_dye(case, background)
+            steps = []
+            for control_v in self._plan(background, gains_per_v):
+                emission.gain.set(control_v)
+                steps.append((yield from self._take_step()))
+            yield from emission.finish()
+            sha256 = self.instrument.store.sha256["calibration"]
+            yield from on_worker(
+                self.worker,
+                "no_dye",
+                lambda: checks.keep(judge(steps, dye_ns, background, self.config, checks.utc_s), sha256),
+            )
+
+    def _lifetimes_ns(self, given_ns: Sequence[float]) -> list[float]:
+        dye_ns, channels = list(given_ns or self.config.dye_ns), len(self.emission.gain.control_v)
+        if not dye_ns:
+            raise Refusal("bad_command", "give the dye's lifetime, or set check.dye_ns in the box's config")
+        if len(dye_ns) not in (1, channels) or not all(_DYE_NS[0] <= each <= _DYE_NS[1] for each in dye_ns):
+            limits = f"{_DYE_NS[0]:g} to {_DYE_NS[1]:g} ns"
+            raise Refusal("bad_command", f"a dye has one lifetime or {channels}, each of {limits}")
+        return dye_ns * (channels // len(dye_ns))
+
+    def _find_dye(self, case: Case, background: CaseBackground) -> Steps[list[float]]:
+        """Lets gain control settle. Returns, for each channel, the gain that would give a pulse of 1 V."""
+        kernel, gain = Kernel(background.tables), self.emission.gain
+        watch = ProbeWatch(background.probe, self.emission.sampling)
+        for _ in range(_SEARCH_POINTS):
+            point = yield from self._steady_point()
+            control_v = point.control_v or ()
+            result = kernel.process(point.counts, control_v)
+            gain.observe(background.peak_curves, control_v, result)
+            watch.doubts(point, result.status)
+        if watch.change:
+            case.drop_background(watch.change)
+            case.require_background()
+        for channel, status in enumerate(result.channel_status, 1):
+            if status in (PointStatus.WEAK, PointStatus.SATURATED):
+                fix = (
+                    "hold the probe closer to it" if status == PointStatus.WEAK else "lift the probe a little"
+                )
+                raise Refusal("no_dye", f"channel {channel} is {status.name.lower()} on the dye: {fix}")
+        steady = zip(background.peak_curves, control_v, result.peaks_v, strict=True)
+        return [curve.gain_at(volts) / peak_v for curve, volts, peak_v in steady]
+
+    def _plan(self, background: CaseBackground, gains_per_v: Sequence[float]) -> list[list[float]]:
+        curves, linear_v = background.peak_curves, background.tables.settings.max_peak_v
+        lowest_v = control_v_for(background.calibration, _LOWEST_GAIN)
+        plan = [
+            [
+                max(curve.control_v_for(gain_per_v * height * linear_v), least_v)
+                for curve, gain_per_v, least_v in zip(curves, gains_per_v, lowest_v, strict=True)
+            ]
+            for height in STEP_HEIGHTS
+        ]
+        for channel, detector in enumerate(background.calibration.detectors, 1):
+            gains = [detector.gain_at(step[channel - 1]) for step in plan]
+            if max(gains) < _LEAST_GAIN_RANGE * min(gains):
+                problem = f"channel {channel}'s gain cannot be stepped on this much light"
+                raise Refusal("no_dye", f"{problem}: hold the probe at its working distance from the dye")
+        return plan
+
+    def _take_step(self) -> Steps[Step]:
+        points: list[RawPoint] = []
+        changed_ns = self.emission.now()
+        while len(points) < POINTS_PER_STEP:
+            if (point := (yield from self._steady_point())).device_ns > changed_ns:
+                points = [*points, point] if points and points[0].control_v == point.control_v else [point]
+        return Step(np.stack([point.counts for point in points]), points[0].control_v or ())
+
+    def _steady_point(self) -> Steps[RawPoint]:
+        while (point := (yield from self.emission.sample())).control_v is None:
+            pass
+        return point
