@@ -20,16 +20,16 @@ def failures(outcome):
 
 
 def test_with_every_kind_of_fault_nothing_crashes_hangs_or_goes_uncounted(tmp_path):
-    faults = random_faults(5, 0.4, seed=2)
+    faults = random_faults(6, 0.25, seed=2)
     assert {fault.kind for fault in faults} == set(get_args(FaultKind))
-    outcome = run_soak(QUICK.model_copy(update={"fault": faults}), 5, tmp_path, lambda _: None)
+    outcome = run_soak(QUICK.model_copy(update={"fault": faults}), 6, tmp_path / "case", lambda _: None)
     assert failures(outcome) == {}
     assert outcome.scans > 1
     assert plot(outcome).axes[2].lines
 
 
 def test_a_clean_case_loses_nothing_and_each_check_can_fail(tmp_path):
-    outcome = run_soak(QUICK, 1.5, tmp_path, lambda _: None)
+    outcome = run_soak(QUICK, 1.5, tmp_path / "case", lambda _: None)
     assert failures(outcome) == {}
     steady, rising = ([(second, 100 + slope * second) for second in range(300)] for slope in (0, 0.01))
     spoilt = {

@@ -1,4 +1,4 @@
-"""`make test-bench`: the bench's commands as a tester runs them, against emulators in real time."""
+"""`make test-acceptance`: the bench's commands as a tester runs them, against emulators in real time."""
 
 import csv
 import json
@@ -72,14 +72,28 @@ def test_a_stuck_gate_fails_the_shut_off_and_nothing_more_is_fired(emulator, tmp
 
 
 def test_a_cart_that_cannot_start_fails_everything(emulator, tmp_path):
-    assert len(failures(emulator, tmp_path, faults=[{"kind": "open_interlock"}])) == 10
+    assert len(failures(emulator, tmp_path, faults=[{"kind": "open_interlock"}])) == 11
 
 
 def test_a_wrong_lifetime_and_late_video_fail(tmp_path):
     with Emulator(
         WITH_VIDEO.model_copy(update={"dye_ns": (4.56, 4.3), "box_video_delay_s": 0.35})
     ) as emulator:
-        assert failures(emulator, tmp_path) == {"lifetime", "video delay"}
+        assert failures(emulator, tmp_path) == {"dye check", "lifetime", "video delay"}
+
+
+def test_an_unchecked_cart_gives_calls_after_a_check_or_a_selftest_and_none_after_a_drift(tmp_path):
+    def no_calls():
+        with flimcart.connect(emulator.url) as cart:
+            return cart.status.no_calls
+
+    with Emulator(QUICK.model_copy(update={"checked": False})) as emulator:
+        assert "no dye check" in no_calls()
+        assert (run("check", emulator.url).returncode, no_calls()) == (0, None)
+        emulator.call("faults", faults=[{"kind": "detector_drift"}])
+        result = run("check", emulator.url)
+        assert result.returncode == 1 and "FAIL: channel" in result.stdout and "failed" in no_calls()
+        assert (failures(emulator, tmp_path, "--no-video"), no_calls()) == (set(), None)
 
 
 def test_a_new_cart_is_calibrated_on_the_dye_and_then_agrees_with_a_true_one(tmp_path):
@@ -94,6 +108,8 @@ def test_a_new_cart_is_calibrated_on_the_dye_and_then_agrees_with_a_true_one(tmp
             lifetimes_ns(emulator.url)
         result = run("calibrate", emulator.url, "--points", 20, "--out", tmp_path / "new.flimcal")
         assert "The box now uses it" in result.stdout, result.stderr
+        result = run("check", emulator.url)
+        assert result.returncode == 0, result.stdout
         found_ns = lifetimes_ns(emulator.url)
     with Emulator(QUICK) as emulator:
         errors_ns = np.nanmean(found_ns - lifetimes_ns(emulator.url), axis=0)

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from flimcart_kernel import SHOTS_PER_POINT, InputError
+from flimcart_kernel import SHOTS_PER_POINT, Calibration, InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.emulator.scenario import Scenario
 from flimcart_tools.emulator.scene import Scene
 from flimcart_tools.files.lab.detector import read_calibration
-from flimcart_tools.files.output import replacing
+from flimcart_tools.files.writing.kinds import stored, table_headed
+from flimcart_tools.files.writing.outputs import Output, Outputs
+from flimcart_tools.files.writing.tables import write_csv
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 
@@ -18,10 +20,17 @@ _BACKGROUND_SHOTS = 120
 _DITHER_V = 0.001  # the real digitizer adds its own noise; this much keeps faint light from rounding away
 
 
-def export_waveforms(scenario: Scenario, points: int, out: Path) -> list[float]:
+def export_waveforms(scenario: Scenario, points: int, out: Path, *, overwrite: bool = False) -> list[float]:
     """Points are spread evenly along the probe's way. Returns the control voltages that they are for."""
     if scenario.replay:
         raise InputError("a scenario with [replay] makes no waveforms of its own")
+    outputs = Outputs("waveforms", scenario.inputs, overwrite=overwrite)
+    records = table_headed(r"shot,time_ns(,channel\d_v)+,simulated")
+    background, scan = (outputs.claim(out / name, records) for name in ("background.csv", "scan.csv"))
+    truth_table = outputs.claim(
+        out / "truth.csv", table_headed(r"point(,lifetime\d_ns)+,is_cancer,simulated")
+    )
+    bench_calibration = outputs.claim(out / "bench.flimcal", stored(Calibration))
     calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
     control_v = [round(detector.control_v_for(_GAIN), 3) for detector in calibration.detectors]
     pulses = PulseSimulator(calibration, Optics(noise_v=_DITHER_V), scenario.seed)
@@ -36,20 +45,18 @@ def export_waveforms(scenario: Scenario, points: int, out: Path) -> list[float]:
         shots.append(pulses.fire(lifetimes_ns, brightness, control_v, SHOTS_PER_POINT, fast_fraction))
         truth.append([index, *lifetimes_ns, scene.cavity.is_cancer(xy) and not scene.on_dye])
 
-    out.mkdir(parents=True, exist_ok=True)
     air = pulses.fire(1, 0, control_v, _BACKGROUND_SHOTS)
-    for name, counts in (("background.csv", air), ("scan.csv", np.concatenate(shots, axis=1))):
+    for table, counts in ((background, air), (scan, np.concatenate(shots, axis=1))):
         shot, sample = np.indices(counts.shape[1:]).reshape(2, -1)
         volts = pulses.volts(counts).reshape(len(counts), -1)
         columns = ["shot", "time_ns", *(f"channel{number}_v" for number in channels)]
-        _write(out / name, columns, np.vstack([shot, sample * pulses.sampling.sample_ns, volts]).T)
+        _write(table, columns, np.vstack([shot, sample * pulses.sampling.sample_ns, volts]).T)
     columns = ["point", *(f"lifetime{number}_ns" for number in channels), "is_cancer"]
-    _write(out / "truth.csv", columns, np.array(truth, float))
-    calibration.save(out / "bench.flimcal")
+    _write(truth_table, columns, np.array(truth, float))
+    bench_calibration.write_bytes(calibration.to_bytes())
     return control_v
 
 
-def _write(path: Path, columns: list[str], rows: Floats) -> None:
-    with replacing(path) as file:
-        header, formats = ",".join([*columns, "simulated"]), ",".join(["%.6g"] * len(columns) + ["true"])
-        np.savetxt(file, rows, formats, header=header, comments="")
+def _write(output: Output, columns: list[str], rows: Floats) -> None:
+    cells = ([*(f"{value:.6g}" for value in row.tolist()), "true"] for row in rows)
+    write_csv(output, [*columns, "simulated"], cells)

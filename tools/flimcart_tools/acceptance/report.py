@@ -1,22 +1,17 @@
 """A pass or fail report with plots, as one HTML file, and the same verdicts as JSON."""
 
-import base64
-import html
-import io
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from flimcart_tools.files.output import print_table, replacing
-
-_STYLE = (
-    "body{font:15px sans-serif;max-width:62em;margin:2em auto}td,th{padding:.3em .8em;text-align:left}"
-    "tr{border-top:1px solid #ccc}table{border-collapse:collapse}img{width:100%}"
-    ".PASS{color:#067d17}.FAIL{color:#c00;font-weight:bold}"
-)
+from flimcart_tools.files.output import print_table
+from flimcart_tools.files.writing.kinds import json_with, stamped
+from flimcart_tools.files.writing.outputs import Outputs
+from flimcart_tools.files.writing.pages import write_page
+from flimcart_tools.files.writing.pictures import figure_uri
+from flimcart_tools.files.writing.tables import write_json
 
 
 @dataclass(frozen=True)
@@ -27,34 +22,32 @@ class Check:
     limit: str
 
 
-def write_report(
-    out: Path, title: str, facts: dict[str, object], checks: Sequence[Check], figure: Figure
-) -> bool:
-    """Also prints the verdicts. Returns whether all passed."""
-    passed = all(check.passed for check in checks)
-    rows = [(each.name, _verdict(each.passed), each.measured, each.limit) for each in checks]
-    header = ("Check", "Result", "Measured", "Limit")
-    png = io.BytesIO()
-    figure.suptitle(title)
-    figure.savefig(png, format="png", dpi=110)
-    cells = (
-        f'<td>{html.escape(name)}<td class="{verdict}">{verdict}'
-        f"<td>{html.escape(found)}<td>{html.escape(limit)}"
-        for name, verdict, found, limit in rows
-    )
-    with replacing(out / "report.html") as page:
-        page.write(
-            f'<!doctype html><meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-            f'<h1>{html.escape(title)}: <span class="{_verdict(passed)}">{_verdict(passed)}</span></h1>'
-            f"<table><tr><th>{'<th>'.join(header)}<tr>{'<tr>'.join(cells)}</table>"
-            f'<img alt="Plots" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"><p>'
-            + "<br>".join(html.escape(f"{name}: {value}") for name, value in facts.items())
+class Report:
+    """Make it before the run, which claims its two files. `telling_fact` is a key that only its kind has."""
+
+    def __init__(self, outputs: Outputs, folder: Path, telling_fact: str) -> None:
+        self._page = outputs.claim(folder / "report.html", stamped)
+        self._verdicts = outputs.claim(folder / "report.json", json_with("passed", "checks", telling_fact))
+
+    def write(self, title: str, facts: dict[str, object], checks: Sequence[Check], figure: Figure) -> bool:
+        """Also prints the verdicts. Returns whether all passed."""
+        passed = all(check.passed for check in checks)
+        figure.suptitle(title)
+        write_page(
+            self._page,
+            "acceptance/report.html",
+            title=title,
+            simulated=bool(facts["simulated"]),
+            passed=passed,
+            checks=checks,
+            facts=facts,
+            plots=figure_uri(figure),
         )
-    with replacing(out / "report.json") as file:
-        json.dump({"passed": passed, **facts, "checks": list(map(asdict, checks))}, file, indent=2)
-    print_table(title, [header, *rows])
-    print(f"{_verdict(passed)}. The report is {out / 'report.html'}")
-    return passed
+        write_json(self._verdicts, {"passed": passed, **facts, "checks": list(map(asdict, checks))})
+        rows = [(each.name, _verdict(each.passed), each.measured, each.limit) for each in checks]
+        print_table(title, [("Check", "Result", "Measured", "Limit"), *rows])
+        print(f"{_verdict(passed)}. The report is {self._page.path}")
+        return passed
 
 
 def _verdict(passed: bool) -> str:

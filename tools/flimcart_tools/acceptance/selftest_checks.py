@@ -33,8 +33,8 @@ class SelftestLimits:
 
 def judge(evidence: Evidence, limits: SelftestLimits) -> list[Check]:
     """What could not be measured fails."""
-    checks = [_lifetime(evidence, limits), _snr(evidence), _rate(evidence, limits), _loss(evidence)]
-    checks.append(_latency(evidence, limits))
+    checks = [_dye_check(evidence), _lifetime(evidence, limits), _snr(evidence), _rate(evidence, limits)]
+    checks += [_loss(evidence), _latency(evidence, limits)]
     if limits.video_delay_ms is not None:
         checks.append(_video_delay(evidence, limits.video_delay_ms))
     checks += [_shut_off(evidence, name) for name in SHUT_OFFS]
@@ -63,6 +63,12 @@ def plot(evidence: Evidence, limits: SelftestLimits) -> Figure:
     shut_off.plot([limit for limit, _ in SHUT_OFFS.values()], list(SHUT_OFFS), "r|", markersize=40)
     shut_off.set(xlabel="Time to the last digitised pulse (ms)")
     return figure
+
+
+def _dye_check(evidence: Evidence) -> Check:
+    check = evidence.dye_check
+    measured = check.summary if check else evidence.no_dye_check
+    return Check("dye check", bool(check and check.passed), measured, "the box's own")
 
 
 def _lifetime(evidence: Evidence, limits: SelftestLimits) -> Check:

@@ -9,6 +9,8 @@ import flimcart
 from flimcart.client.connection import Connection
 from flimcart.client.discovery import open_transport
 from flimcart.client.transports import Transport
+from flimcart.clock import now_ns
+from flimcart_protocol.messages import DyeCheck
 from flimcart_tools.files.output import note
 from flimcart_tools.priority import prompt_threads
 from flimcart_tools.prompts import place_probe
@@ -30,6 +32,8 @@ class ShutOff:
 @dataclass
 class Evidence:
     points: list[flimcart.Point] = field(default_factory=list)
+    dye_check: DyeCheck | None = None
+    no_dye_check: str = "not measured"
     losses: dict[str, int] | None = None
     video_delay_ns: int | None = None
     shut_offs: dict[str, ShutOff] = field(default_factory=dict)
@@ -62,25 +66,29 @@ class Gag:
         return self
 
 
-def gather(cart: flimcart.Cart, gag: Gag, seconds: float) -> Evidence:
+def gather(cart: flimcart.Cart, gag: Gag, seconds: float, dye_ns: list[float]) -> Evidence:
     """It runs in a case of its own, so that no patient is left with its background."""
     evidence = Evidence()
     try:
         cart.reset_fault()
-        cart.new_case()
         place_probe(cart, "air")
         note("Warming the lasers up, and taking a background.")
         cart.capture_background()
         place_probe(cart, "standard")
+        note("Checking the detectors on the dye.")
+        try:
+            evidence.dye_check = cart.check(dye_ns)
+        except flimcart.Refused as refusal:
+            evidence.no_dye_check = str(refusal)
         note(f"Scanning the dye for {seconds:g} s, then cutting the lasers in three ways.")
         _scan(cart, seconds, evidence)
         _relight(cart, evidence)
         gag.on = True
-        evidence.shut_offs["silent host"] = _time_shut_off(cart, time.monotonic_ns())
+        evidence.shut_offs["silent host"] = _time_shut_off(cart, now_ns())
         gag.on = False
         time.sleep(0.2)  # for a heartbeat to get through
         _relight(cart, evidence)
-        evidence.shut_offs["stalled application"] = _time_shut_off(cart, time.monotonic_ns())
+        evidence.shut_offs["stalled application"] = _time_shut_off(cart, now_ns())
         cart.reset_fault()
     except flimcart.FlimcartError as error:
         evidence.cut_short = str(error)
@@ -106,7 +114,7 @@ def _scan(cart: flimcart.Cart, seconds: float, evidence: Evidence) -> None:
             break
     evidence.video_delay_ns = cart.status.video_delay_ns
     if cart.status.emitting:
-        stopped_ns = time.monotonic_ns()
+        stopped_ns = now_ns()
         cart.stop_scan()
         evidence.shut_offs["stop"] = _time_shut_off(cart, stopped_ns)
     evidence.points += cart.points()
@@ -125,7 +133,7 @@ def _relight(cart: flimcart.Cart, evidence: Evidence) -> None:
 def _time_shut_off(cart: flimcart.Cart, cut_ns: int) -> ShutOff:
     """It takes no points meanwhile."""
     clock, began_ns = cart.clock, cart.status.scan.started_device_ns if cart.status.scan else 0
-    while time.monotonic_ns() - cut_ns < _PATIENCE_S * 1e9:
+    while now_ns() - cut_ns < _PATIENCE_S * 1e9:
         status = cart.status
         fault, last_ns = status.fault.cause if status.fault else None, status.last_shot_device_ns or 0
         # A status from before this scan's first pulse would also look dark.

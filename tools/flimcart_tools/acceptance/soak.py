@@ -1,6 +1,7 @@
 """A long recorded case on the emulator, with or without faults at random."""
 
 import os
+import tempfile
 import time
 from array import array
 from collections import Counter
@@ -14,13 +15,12 @@ import numpy as np
 
 import flimcart
 from flimcart.recording.reader import Recording
-from flimcart_firmware.config import LimitsConfig
 from flimcart_kernel.arrays import Floats
 from flimcart_protocol import codec
 from flimcart_protocol.messages import REPORTS, SHOTS_PER_POINT, Counters, Welcome
 from flimcart_tools.emulator.devices.cable import DIGEST_BYTES, digest
 from flimcart_tools.emulator.launcher import Emulator
-from flimcart_tools.emulator.scenario import Fault, FaultKind, Scenario
+from flimcart_tools.emulator.scenario import Drift, Fault, FaultKind, Scenario
 from flimcart_tools.priority import prompt_threads
 
 HANG_S = 60.0  # with no point; far longer than any fault and the warm-up after it
@@ -60,6 +60,7 @@ def random_faults(seconds: float, every_s: float, seed: int) -> tuple[Fault, ...
             "dead_channel": {"channel": int(rng.integers(1, 4))},
             "laser_error": {"laser": str(rng.choice(["uv", "aiming"]))},
             "silent_laser": {"laser": str(rng.choice(["uv", "aiming"]))},
+            "detector_drift": {"drift": str(rng.choice(get_args(Drift)))},
             "slow_digitizer": {"delay_s": rng.uniform(0, 0.3)},
             "corrupted_bytes": {"bit_flips_per_byte": 10 ** rng.uniform(-5, -2)},
         }.get(kind, {})
@@ -67,16 +68,23 @@ def random_faults(seconds: float, every_s: float, seed: int) -> tuple[Fault, ...
     return tuple(faults)
 
 
-def run_soak(scenario: Scenario, seconds: float, out: Path, advance: Callable[[int], None]) -> Outcome:
-    """Leaves the recording in `out`. `advance` is told each second."""
-    sent_log, recording = out / "sent.digests", out / "case.flimrec"
+def run_soak(scenario: Scenario, seconds: float, recording: Path, advance: Callable[[int], None]) -> Outcome:
+    """`advance` is told each second."""
+    with tempfile.TemporaryDirectory() as folder:
+        sent_log = Path(folder) / "sent.digests"
+        outcome = _record(scenario.model_copy(update={"sent_log": sent_log}), seconds, recording, advance)
+        _audit(recording, sent_log, outcome)
+    return outcome
+
+
+def _record(scenario: Scenario, seconds: float, recording: Path, advance: Callable[[int], None]) -> Outcome:
     outcome = Outcome(round(seconds * scenario.shot_rate_hz / SHOTS_PER_POINT), scenario.fault)
-    limits = LimitsConfig(scan_s=seconds + HANG_S)
-    with Emulator(scenario.model_copy(update={"sent_log": sent_log, "limits": limits})) as emulator:
+    limits = scenario.limits.model_copy(update={"scan_s": seconds + HANG_S})
+    with Emulator(scenario.model_copy(update={"limits": limits})) as emulator:
         with prompt_threads():
             cart = flimcart.connect(emulator.url)
         with cart:
-            cart.record(recording)
+            cart.record(recording, overwrite=True)
             cart.capture_background()
             _operate(cart, emulator, seconds, outcome, advance)
         ends_ns = [outcome.device_ns[0], outcome.device_ns[-1]] if outcome.device_ns else [0, 1]
@@ -85,8 +93,6 @@ def run_soak(scenario: Scenario, seconds: float, out: Path, advance: Callable[[i
         )
         to_last_shot_ns = (SHOTS_PER_POINT - 1) / 2 * 1e9 / scenario.shot_rate_hz
         outcome.latency_ms = (np.array(outcome.received_ns) - true_ns - to_last_shot_ns) / 1e6
-    _audit(recording, sent_log, outcome)
-    sent_log.unlink()
     return outcome
 
 
@@ -141,6 +147,8 @@ def _points_whatever_happens(cart: flimcart.Cart, outcome: Outcome) -> Iterator[
             cart.reset_fault()
             cart.stop_scan()
             yield from (event for event in cart.poll() if isinstance(event, flimcart.Point))
+            if cart.status.background is None:  # as after a change of probe
+                cart.capture_background()
             cart.start_scan()
             for point in cart.points():
                 outcome.longest_gap_s = max(outcome.longest_gap_s, time.monotonic() - last_s)

@@ -12,8 +12,8 @@ MAX_GROWTH_MB = 2
 MAX_SLOWING_MS = 1
 _PARTS = 10
 _LEAST_S = 240  # in a shorter run, flatness would mean nothing
-# The box knows a missed trigger by the next one, so it cannot count those that end an emission.
-_UNSEEN_PER_SCAN, _UNSEEN_PER_FAULT = 8, 200
+# The box cannot know just when a shutter moved, or when an open interlock cut the light.
+_DOUBTFUL_PER_EMISSION = 16
 
 
 def judge(outcome: Outcome) -> list[Check]:
@@ -22,7 +22,7 @@ def judge(outcome: Outcome) -> list[Check]:
     taken, box, recorded = len(outcome.device_ns), outcome.counters, outcome.recorded
     lost = outcome.losses.points_lost + outcome.losses.points_dropped
     unseen = outcome.shots_fired - box.shots - box.missed_triggers - box.overruns
-    most_unseen = _UNSEEN_PER_SCAN * outcome.scans + _UNSEEN_PER_FAULT * outcome.interruptions.total()
+    doubtful = _DOUBTFUL_PER_EMISSION * outcome.scans if outcome.faults else 0
     shots = f"{outcome.shots_fired} fired = {box.shots} read + {box.missed_triggers} missed"
     checks = [
         Check("no crash", not outcome.firmware_restarted, f"{outcome.firmware_restarted:d} restarts", "none"),
@@ -46,9 +46,9 @@ def judge(outcome: Outcome) -> list[Check]:
         ),
         Check(
             "shots counted",
-            0 <= unseen <= (most_unseen if outcome.faults else 0),
+            abs(unseen) <= doubtful,
             f"{shots} + {box.overruns} overrun + {unseen} unseen",
-            "unseen only as an emission ends" if outcome.faults else "none unseen",
+            f"within {_DOUBTFUL_PER_EMISSION} a scan" if outcome.faults else "none unseen",
         ),
     ]
     if not outcome.faults:

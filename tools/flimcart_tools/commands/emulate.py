@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
+
 
 def emulate(
     scenario: Annotated[Path | None, Argument(help="A TOML file: see docs/bench.md.")] = None,
@@ -16,18 +18,21 @@ def emulate(
     model: Annotated[Path | None, Option(help="A model in place of the demo's.")] = None,
     seed: Annotated[int | None, Option(help="Chooses the tissue and the noise.")] = None,
     port: Annotated[int | None, Option(help="Of the loopback socket; by default, any free one.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the real firmware on an emulated cart until Ctrl-C. It prints its URL, then its video's."""
     from flimcart_tools.emulator.launcher import Emulator
     from flimcart_tools.emulator.scenario import load_scenario
-    from flimcart_tools.files.output import note, prepare_output
+    from flimcart_tools.files.output import note
+    from flimcart_tools.files.writing.kinds import table_headed
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     wanted = load_scenario(
         scenario, video=video, detectors=detectors or None, model=model, seed=seed, port=port
     )
     if events:
-        prepare_output(events, [scenario, wanted.video, wanted.model, *wanted.detectors])
+        outputs = Outputs("emulate", [scenario, *wanted.inputs], overwrite=overwrite)
+        outputs.claim(events, table_headed(r'\{"monotonic_s": .*'))
     with suppress(KeyboardInterrupt), Emulator(wanted, events) as emulator:
         print(*filter(None, (emulator.url, emulator.video_url)), sep="\n", flush=True)
         note(f"A simulated cart is running, until Ctrl-C. It also answers at {emulator.socket_url}")

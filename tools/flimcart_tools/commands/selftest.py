@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
+
 
 def selftest(
     url: Annotated[str, Argument(help="The cart's URL. By default, the one cart on USB.")] = "usb:",
@@ -18,20 +20,20 @@ def selftest(
     out: Annotated[
         Path | None, Option(help="The report's folder. By default it is named by the time.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Accept a cart on a dye standard. It writes a report, and exits with 1 if any check fails."""
+    """Accept a cart on a dye standard. It counts as a dye check, and exits with 1 if anything fails."""
     from flimcart_tools import prompts
-    from flimcart_tools.acceptance.report import write_report
+    from flimcart_tools.acceptance.report import Report
     from flimcart_tools.acceptance.selftest_checks import SelftestLimits, judge, plot
     from flimcart_tools.acceptance.selftest_run import Gag, gather
-    from flimcart_tools.files.output import prepare_output
 
     gag, out = Gag(url), out or Path(time.strftime("selftest-%Y%m%d-%H%M%S"))
     with gag.connect() as cart:
         info, lifetimes_ns = cart.info, prompts.dye_lifetimes(cart, dye_ns)
         prompts.confirm_laser(cart)
-        prepare_output(out / "report.html")
-        evidence, status = gather(cart, gag, seconds), cart.status
+        report = Report(Outputs("selftest", overwrite=overwrite), out, "serial")
+        evidence, status = gather(cart, gag, seconds, lifetimes_ns), cart.status
     video_ms = max_video_delay_ms if video else None
     limits = SelftestLimits(lifetimes_ns, info.shot_rate_hz, max_error_ns, max_latency_ms, video_ms)
     facts: dict[str, object] = {
@@ -43,5 +45,5 @@ def selftest(
         "calibration_sha256": status.calibration_sha256,
     }
     title = f"Self-test of {info.serial}{' (simulated)' if status.simulated else ''}"
-    if not write_report(out, title, facts, judge(evidence, limits), plot(evidence, limits)):
+    if not report.write(title, facts, judge(evidence, limits), plot(evidence, limits)):
         raise Exit(1)

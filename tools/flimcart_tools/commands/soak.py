@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
+
 _BYTES_PER_MINUTE = 80_000_000  # of raw shots, at most
 
 
@@ -15,24 +17,30 @@ def soak(
     minutes: Annotated[float, Option(min=0.05, max=110)] = 30.0,
     fault_every_s: Annotated[float | None, Option(min=1, help="Inject faults at random, this often.")] = None,
     seed: Annotated[int | None, Option(help="Chooses the faults, the tissue and the noise.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Record a long case on the emulator, and check that nothing is lost, leaks or slows down."""
     from flimcart_kernel import InputError
-    from flimcart_tools.acceptance.report import write_report
+    from flimcart_tools.acceptance.report import Report
     from flimcart_tools.acceptance.soak import random_faults, run_soak
     from flimcart_tools.acceptance.soak_checks import judge, plot
     from flimcart_tools.emulator.scenario import load_scenario
-    from flimcart_tools.files.output import prepare_output, progress
+    from flimcart_tools.files.output import progress
+    from flimcart_tools.files.writing.kinds import irreplaceable
 
     wanted, seconds = load_scenario(scenario, seed=seed), 60 * minutes
     if fault_every_s:
         faults = (*wanted.fault, *random_faults(seconds, fault_every_s, wanted.seed))
         wanted = wanted.model_copy(update={"fault": faults})
-    prepare_output(out / "report.html")
+    outputs = Outputs("soak", [scenario, *wanted.inputs], overwrite=overwrite)
+    report, recording = (
+        Report(outputs, out, "interruptions"),
+        outputs.claim(out / "case.flimrec", irreplaceable),
+    )
     if shutil.disk_usage(out).free < minutes * _BYTES_PER_MINUTE:
         raise InputError(f"{out}: the recording needs {minutes * _BYTES_PER_MINUTE / 1e9:.1f} GB free")
     with progress("Seconds", round(seconds)) as advance:
-        outcome = run_soak(wanted, seconds, out, advance)
+        outcome = run_soak(wanted, seconds, recording.path, advance)
     facts: dict[str, object] = {
         "simulated": True,
         "seed": wanted.seed,
@@ -41,7 +49,5 @@ def soak(
         "interruptions": dict(outcome.interruptions),
         "point_statuses": dict(outcome.statuses),
     }
-    if not write_report(
-        out, f"Soak of {minutes:g} minutes (simulated)", facts, judge(outcome), plot(outcome)
-    ):
+    if not report.write(f"Soak of {minutes:g} minutes (simulated)", facts, judge(outcome), plot(outcome)):
         raise Exit(1)

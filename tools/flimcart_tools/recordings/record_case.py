@@ -1,7 +1,7 @@
 """`flimcart record`: one background and one scan, saved with the host's video."""
 
 import math
-import re
+import secrets
 import signal
 import threading
 import time
@@ -16,7 +16,8 @@ from flimcart_kernel import InputError
 from flimcart_protocol.messages import Context
 from flimcart_tools import prompts
 from flimcart_tools.files.output import note
-from flimcart_tools.files.overwriting import require_free
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.priority import prompt_threads
 
 if TYPE_CHECKING:
@@ -40,23 +41,24 @@ def record_case(
 ) -> None:
     if url and url.startswith(SCHEME):
         raise InputError(f"{url} is already a recording: copy its file")
-    require_free(out, [Path(source)] if source else [], overwrite=overwrite)
+    output = Outputs("record", [Path(source)] if source else [], overwrite=overwrite).claim(
+        out, irreplaceable
+    )
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
         video = stack.enter_context(_open_video(source)) if source else None
         with prompt_threads():  # a reading thread that fell half a second behind would end the scan
             cart = stack.enter_context(flimcart.connect(url))
-        stack.enter_context(_naming_the_reset())
-        if reset_fault:
-            cart.reset_fault()
-        if fault := cart.status.fault:
-            raise flimcart.CartFault(fault.cause, fault.detail)
+        stack.enter_context(prompts.naming_the_reset("record"))
+        prompts.require_no_fault(cart, reset=reset_fault)
         prompts.confirm_laser(cart)
-        cart.new_case()
         # The file to be replaced stays until there is a scan to put in its place.
-        draft = out.with_name(out.name + ".partial") if overwrite and out.is_file() else out
-        recorder, scanned = cart.record(draft, overwrite=overwrite, crop=crop), False
+        draft = out.with_name(f"{out.name[:80]}.partial-{secrets.token_hex(4)}") if out.is_file() else out
+        recorder, scanned = (
+            cart.record(draft, overwrite=draft.exists() and not draft.is_file(), crop=crop),
+            False,
+        )
         try:
             with recorder, _filming(video, recorder), _stopping(cart):
                 _take_background(cart, context)
@@ -64,6 +66,7 @@ def record_case(
                     cart.start_scan(context)
                     scanned = True
                     if draft != out:
+                        output.require_replaceable()
                         recorder.path = draft.replace(out)
                     _follow_scan(cart, recorder, seconds)
         finally:
@@ -76,16 +79,6 @@ def record_case(
                 note("No scan began, so no recording is kept.")
     if not scanned:
         raise InputError("stopped before the scan")
-
-
-@contextmanager
-def _naming_the_reset() -> Iterator[None]:
-    """The SDK's errors name its own calls, which are of no use at a command line."""
-    try:
-        yield
-    except (flimcart.CartFault, flimcart.LinkLost) as error:
-        cause = re.sub(r"(?i)[ ,]*then call .*", "", str(error)).rstrip(".")
-        raise InputError(f"{cause}. Then record again with --reset-fault.") from error
 
 
 def _take_background(cart: flimcart.Cart, context: Context) -> None:
