@@ -1,0 +1,87 @@
+"""What `flimcart fit` prints and draws."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from flimcart_tools.lab.dyes.curves import Curves
+from flimcart_tools.lab.dyes.lifetime import DyeFit
+from flimcart_tools.lab.dyes.on_kernel import kernel_lifetime_ns
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_WORTH_A_NOTE = 0.03
+
+
+def figures(curves: Curves, result: DyeFit) -> dict[str, Any]:
+    """The JSON object. docs/dyes.md explains each key."""
+    fit = result.fit
+    parts = zip(fit.lifetimes_ns, fit.fractions, fit.amplitudes, strict=True)
+    values = {
+        "lifetime_ns": result.lifetime_ns,
+        "uncertainty_ns": result.uncertainty_ns,
+        "whole_mean_ns": fit.mean_ns,
+        "kernel_lifetime_ns": kernel_lifetime_ns(curves, result),
+        "reduced_chi_squared": result.reduced_chi_squared,
+        "residual": np.std(curves.decay - fit.fitted) / (curves.decay.max() - result.floor),
+        "window_ns": curves.times_ns[-1] - curves.pulse_ns,
+        "floor": result.floor,
+        "scatter": result.scatter,
+        "shift_ns": fit.shift_ns,
+        "period_ns": result.problem.excitation.period_ns,
+    }
+    components = [
+        _rounded(dict(zip(("lifetime_ns", "fraction", "amplitude"), each, strict=True))) for each in parts
+    ]
+    return _rounded(values) | {"components": components}
+
+
+def summary(found: dict[str, Any]) -> str:
+    lines = [f"lifetime_ns {found['lifetime_ns']:.3f} (standard error {found['uncertainty_ns']:.3f})"]
+    lines += [
+        f"  {each['lifetime_ns']:.3f} ns: {each['fraction']:.1%} of the light" for each in found["components"]
+    ]
+    lines.append(f"  reduced chi-squared {found['reduced_chi_squared']:.2f}")
+    if found["kernel_lifetime_ns"]:
+        lines.append(f"  the box's kernel gives {found['kernel_lifetime_ns']:.3f} ns")
+    return "\n".join(lines)
+
+
+def caveats(result: DyeFit) -> Iterator[str]:
+    if result.period_inferred:
+        period_ns = result.problem.excitation.period_ns
+        yield f"earlier pulses' light shows, as if they were {period_ns:.3g} ns apart; --period sets that"
+    if result.fit.mean_ns > (1 + _WORTH_A_NOTE) * result.lifetime_ns:
+        yield f"a faint, slow tail is left out; with it the mean is {result.fit.mean_ns:.3f} ns"
+    if result.scatter > _WORTH_A_NOTE:
+        yield f"light as prompt as the IRF, {result.scatter:.0%} of the rest, is left out as scatter"
+
+
+def plot(curves: Curves, result: DyeFit, name: str) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure, fit, peak = Figure(figsize=(9, 6.5), layout="constrained"), result.fit, curves.decay.max()
+    decay, residual = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    irf = np.where(curves.irf > 0, curves.irf * peak / curves.irf.max(), np.nan)
+    decay.semilogy(curves.irf_times_ns, irf, color="0.6", linewidth=0.8, label="IRF, less its floor (scaled)")
+    decay.semilogy(
+        curves.times_ns, np.where(curves.decay > 0, curves.decay, np.nan), ".", ms=2.5, label="Decay"
+    )
+    decay.semilogy(curves.times_ns, np.where(fit.fitted > 0, fit.fitted, np.nan), linewidth=1.2, label="Fit")
+    decay.set(ylabel="Signal", ylim=(max(curves.decay[curves.decay > 0].min() / 2, peak * 1e-6), 2 * peak))
+    decay.set_title(
+        f"{name}: {result.lifetime_ns:.3f} ns, reduced χ² {result.reduced_chi_squared:.2f}", parse_math=False
+    )
+    decay.legend()
+    misses = (curves.decay - fit.fitted) / np.sqrt(curves.variance(fit.fitted))
+    reach = max(1.5 * np.quantile(np.abs(misses), 0.98), 4)  # the rise may be far outside
+    residual.plot(curves.times_ns, misses, linewidth=0.6)
+    residual.axhline(0, color="0.3", linewidth=0.6)
+    residual.set(xlabel="Time (ns)", ylabel="Residual / noise", ylim=(-reach, reach))
+    return figure
+
+
+def _rounded(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if value is None else float(f"{value:.6g}") for name, value in values.items()}
