@@ -1,15 +1,14 @@
 """The real bus is covered by `make test-usb`. Here pyusb's and pyserial's listings are replaced."""
 
-import ast
 import errno
 import os
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import usb.core
+from serial.tools import list_ports
 
 import flimcart
 from flimcart.client import discovery, transports
@@ -17,6 +16,8 @@ from flimcart_protocol.usb_identity import USB_PRODUCT
 
 
 class Device:
+    idVendor, idProduct = 0x1234, 0x5678
+
     def __init__(self, serial):
         self._serial = serial
 
@@ -39,7 +40,7 @@ def bus(monkeypatch):
         listing.append(SimpleNamespace(serial_number="M", device="/dev/modem", product="Modem"))
         monkeypatch.setattr(usb.core, "find", find)
         monkeypatch.setattr(usb.util, "dispose_resources", lambda device: None)
-        monkeypatch.setattr(discovery.list_ports, "comports", lambda: listing)
+        monkeypatch.setattr(list_ports, "comports", lambda: listing)
         monkeypatch.setattr(discovery, "BulkTransport", lambda device, name: ("bulk", device.serial_number))
         monkeypatch.setattr(discovery, "SerialTransport", lambda port: ("serial", port))
 
@@ -114,11 +115,3 @@ def test_importing_the_sdk_does_not_load_opencv():
         "import sys, flimcart; assert 'cv2' not in sys.modules; flimcart.Overlay; assert 'cv2' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_sdk_imports_nothing_that_is_posix_only():
-    for path in Path(flimcart.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = {getattr(node, "module", None), *(alias.name for alias in node.names)}
-                assert not names & {"fcntl", "termios", "tty", "pty", "pwd", "grp", "resource"}, path

@@ -11,8 +11,8 @@ from typing import Any
 
 import usb.core
 import usb.util
-from serial.tools import list_ports
 
+from flimcart.client.serial_ports import cart_ports
 from flimcart.client.transports import (
     DENIED_FIX,
     BulkTransport,
@@ -22,7 +22,6 @@ from flimcart.client.transports import (
     cart_interface,
 )
 from flimcart.errors import AccessDenied, CartAbsent, FlimcartError, NoLibusb, SeveralCarts
-from flimcart_protocol.usb_identity import USB_PRODUCT
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def open_transport(url: str, serial: str | None = None) -> Transport:
     if scheme == "usb":
         return _open_usb(serial or address or None)
     if scheme == "serial" and address:
-        return SerialTransport(_serial_ports().get(serial, address) if serial else address)
+        return SerialTransport((_take_port(cart_ports(), serial) if serial else None) or address)
     if scheme == "tcp":
         host, _, port = address.strip("/").rpartition(":")
         if host and port.isdecimal() and int(port) < 1 << 16:
@@ -59,12 +58,17 @@ def open_transport(url: str, serial: str | None = None) -> Transport:
 def _open_usb(serial: str | None) -> Transport:
     found, has_libusb = _survey()
     listing = ", ".join(cart.url if cart.serial else "one that this user may not open" for cart, _ in found)
-    matches = [(cart, device) for cart, device in found if serial in (None, cart.serial)]
+    matches = [(cart, device) for cart, device in found if not serial or _same(serial, cart.serial)]
     if len(matches) > 1:
         raise SeveralCarts(f"{len(matches)} carts are plugged in ({listing}): connect to one by its URL")
-    if matches and matches[0][0].serial:
+    if matches and (matches[0][0].serial or matches[0][0].port):
         cart, device = matches[0]
-        return SerialTransport(str(cart.port)) if device is None else BulkTransport(device, cart.url)
+        try:
+            return SerialTransport(str(cart.port)) if device is None else BulkTransport(device, cart.url)
+        except NotImplementedError:  # pyusb's way to say that Windows has given the interface no driver
+            if cart.port:
+                return SerialTransport(cart.port)
+            raise CartAbsent(f"{cart.url} has no driver: replug it, or give it WinUSB") from None
     if any(cart.serial is None for cart, _ in found):
         raise AccessDenied(f"a cart is plugged in, but this user may not open it: {DENIED_FIX}")
     if found:
@@ -79,19 +83,22 @@ def _open_usb(serial: str | None) -> Transport:
 
 def _survey() -> tuple[list[tuple[FoundCart, Any | None]], bool]:
     """Each cart with its pyusb device, if that can be opened, and whether there is a libusb."""
-    ports = _serial_ports()
+    devices, has_libusb = [], True
     try:
         devices = list(usb.core.find(find_all=True, custom_match=lambda d: cart_interface(d) is not None))
-    except usb.core.NoBackendError:
-        return [(FoundCart(serial, port), None) for serial, port in ports.items()], False
+    except (usb.core.NoBackendError, usb.core.USBError):
+        has_libusb = False
+    ports = cart_ports([(device.idVendor, device.idProduct) for device in devices])
     named = [(_serial_number(device), device) for device in devices]
     found: list[tuple[FoundCart, Any | None]] = [
-        (FoundCart(serial, ports.pop(serial, None)), device) for serial, device in named if serial
+        (FoundCart(serial, _take_port(ports, serial)), device) for serial, device in named if serial
     ]
+    if found:
+        ports.pop("", None)  # one of those, most likely
     # A cart that may not be asked for its name still shows it on its serial port.
     nameless = len(devices) - len(found) - len(ports)
-    found += [(FoundCart(serial, port), None) for serial, port in ports.items()]
-    return found + [(FoundCart(None, None), None)] * nameless, True
+    found += [(FoundCart(serial or None, port), None) for serial, port in ports.items()]
+    return found + [(FoundCart(None, None), None)] * nameless, has_libusb
 
 
 def _serial_number(device: Any) -> str | None:
@@ -103,5 +110,9 @@ def _serial_number(device: Any) -> str | None:
         usb.util.dispose_resources(device)
 
 
-def _serial_ports() -> dict[str, str]:
-    return {port.serial_number: port.device for port in list_ports.comports() if port.product == USB_PRODUCT}
+def _take_port(ports: dict[str, str], serial: str) -> str | None:
+    return next((ports.pop(each) for each in list(ports) if _same(serial, each)), None)
+
+
+def _same(serial: str, other: str | None) -> bool:
+    return other is not None and serial.upper() == other.upper()

@@ -114,7 +114,7 @@ def _permissions(carts: Sequence[FoundCart]) -> Finding:
         if not cart.serial or (cart.port and not os.access(cart.port, os.R_OK | os.W_OK))
     ]
     if sys.platform != "linux":
-        denied = [cart for cart in carts if not cart.serial]
+        denied = [cart for cart in carts if not (cart.serial or cart.port)]
         fix = "close the program that has it open"
     else:
         fix = "sudo usermod -aG dialout $USER, and log in again"

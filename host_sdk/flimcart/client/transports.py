@@ -4,7 +4,7 @@ import errno
 import select
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import serial
@@ -18,6 +18,7 @@ from flimcart_protocol.usb_identity import USB_INTERFACE
 READ_TIMEOUT_S = 0.05
 _WRITE_TIMEOUT_S = 1.0
 _BULK_READ_BYTES = 16384  # a multiple of every packet size, or a read can overflow
+_WINDOWS_BUFFER_BYTES = 1 << 20  # pyserial asks for 4 kB there, which raw shots fill in 4 ms
 
 DENIED_FIX = (
     "on Linux, install the udev rule in docs/integrator.md and join the dialout group; "
@@ -45,10 +46,12 @@ def _opening(name: str) -> Iterator[None]:
 
 
 def _explain(name: str, error: OSError) -> FlimcartError:
-    if error.errno in (errno.EBUSY, errno.EAGAIN):
+    # On Windows pyserial gives only the text of the error underneath, and a port in use is "denied".
+    if error.errno in (errno.EBUSY, errno.EAGAIN) or (
+        error.errno is None and "PermissionError" in str(error)
+    ):
         return CartBusy(f"{name} is open in another program: close that program")
-    # On Windows pyserial gives no errno, only the text of the error underneath.
-    if error.errno in (errno.EACCES, errno.EPERM) or "PermissionError" in str(error):
+    if error.errno in (errno.EACCES, errno.EPERM):
         return AccessDenied(f"no permission to open {name}: {DENIED_FIX}")
     return CartAbsent(f"no cart at {name} ({error.strerror or error}): check the cable and the address")
 
@@ -60,6 +63,8 @@ class SerialTransport:
             self._port = serial.Serial(
                 port, 115200, timeout=READ_TIMEOUT_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
             )
+        if hasattr(self._port, "set_buffer_size"):
+            self._port.set_buffer_size(rx_size=_WINDOWS_BUFFER_BYTES)
 
     def read(self) -> bytes:
         first: bytes = self._port.read(1)
@@ -93,11 +98,17 @@ class SocketTransport:
 
 
 def cart_interface(device: Any) -> Any | None:
-    """The cart's bulk interface in a pyusb device's descriptors, which need no permission to read."""
-    for configuration in device:
-        for found in configuration:
-            if (found.bInterfaceClass, found.bInterfaceSubClass, found.bInterfaceProtocol) == USB_INTERFACE:
-                return found
+    """The cart's bulk interface in a pyusb device's descriptors, if it is one."""
+    # Windows refuses the descriptors of some hubs and sleeping devices, and no cart is among those.
+    with suppress(usb.core.USBError, NotImplementedError):
+        for configuration in device:
+            for found in configuration:
+                if (
+                    found.bInterfaceClass,
+                    found.bInterfaceSubClass,
+                    found.bInterfaceProtocol,
+                ) == USB_INTERFACE:
+                    return found
     return None
 
 
@@ -109,7 +120,7 @@ class BulkTransport:
         with _opening(name):
             try:
                 usb.util.claim_interface(device, interface)
-            except OSError:
+            except (OSError, NotImplementedError):
                 self.close()
                 raise
         by_direction = {usb.util.endpoint_direction(end.bEndpointAddress): end for end in interface}

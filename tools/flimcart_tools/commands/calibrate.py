@@ -40,7 +40,7 @@ def calibrate(
         _save(_measure(cart, dye_ns, max_v, points), output)
         if replace or cart.status.calibration_sha256 is None:
             cart.upload_calibration(out)
-            print("The box now uses it.")
+            print("The box now uses it. It gives calls once `flimcart check` has passed.")
         else:
             print("The box keeps the calibration that it had. --replace would upload this one.")
 
