@@ -27,14 +27,14 @@ from flimcart_kernel import (
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.results import RAW_POINT
 from flimcart_protocol.messages import SHOTS_PER_POINT, Measurement, Waveforms
-from flimcart_tools.lab.analysis.recorded_scans import (
+from flimcart_tools.lab.analysis.scan_analysis import AnalyzedBlock, OnePoint
+from flimcart_tools.recordings.recorded_scans import (
     STATUS_KINDS,
     RecordedScan,
     recorded_scans,
     status_in,
     total_points,
 )
-from flimcart_tools.lab.analysis.scan_analysis import AnalyzedBlock, OnePoint
 
 LOST = "lost"
 NO_SHOTS = "no_raw_shots"
