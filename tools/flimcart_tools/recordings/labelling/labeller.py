@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from flimcart.drawing.captions import Picture
 from flimcart.recording.reader import Recording
 from flimcart_kernel import InputError
+from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.files.output import note, progress, replacing
 from flimcart_tools.files.overwriting import require_free
-from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
-from flimcart_tools.lab.cohort.labels import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.recordings.labelling.matching import find_reference
 from flimcart_tools.recordings.labelling.painting import OTHER_COLOUR, Painting
 from flimcart_tools.recordings.labelling.placed_scan import PlacedScan, Reference, place_scans
 from flimcart_tools.recordings.labelling.reference_picture import picture_of_labels, picture_to_paint
 from flimcart_tools.recordings.playback import play
+from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
 
 _NAMES = {CANCER: "cancer", HEALTHY: "healthy", UNLABELLED: ""}
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from flimcart.live.live_overlay import LiveOverlay
 from flimcart.tracking.tissue_view import Positions, TissueView
-from flimcart_tools.recordings.recorded_scans import RecordedScan, ScanKey
 from flimcart_tools.recordings.playback import Playback
+from flimcart_tools.recordings.recorded_scans import RecordedScan, ScanKey
 
 MAX_REFERENCES = 4  # of one scan
 
