@@ -222,6 +222,7 @@ class Box:
             simulated=self._instrument.simulated,
             simulated_input=self._hardware.digitizer.simulated,
             case=case.identifier,
+            interrupted_case=self.cases.interrupted,
             background=case.background.report if case.background else None,
             scan=scan,
             calibration_sha256=store.sha256.get("calibration"),

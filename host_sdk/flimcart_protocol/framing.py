@@ -16,6 +16,7 @@ SEQUENCE_MODULUS = 1 << 32
 _HEADER = struct.Struct("<BII")
 _CRC = struct.Struct("<I")
 _MAX_ENCODED_BYTES = (_HEADER.size + MAX_PAYLOAD_BYTES + _CRC.size) * 255 // 254 + 1
+_CRC_PIECE_BYTES = 5120
 _SMALLEST_USB_PACKET_BYTES = 64
 
 
@@ -30,7 +31,7 @@ class Frame(NamedTuple):
             raise ValueError(f"a payload of {len(self.payload)} bytes exceeds {MAX_PAYLOAD_BYTES}")
         body = _HEADER.pack(self.version, self.session, self.sequence % SEQUENCE_MODULUS) + self.payload
         # The leading zero ends whatever junk came before, so that junk never costs a good frame.
-        return b"".join((b"\0", cobs.encode(body + _CRC.pack(zlib.crc32(body))), b"\0"))
+        return b"".join((b"\0", cobs.encode(body + _CRC.pack(_crc32(body))), b"\0"))
 
 
 def end_usb_transfer(data: bytes) -> bytes:
@@ -67,6 +68,14 @@ class Deframer:
         self._partial += piece[: _MAX_ENCODED_BYTES + 1 - len(self._partial)]
 
 
+def _crc32(body: bytes) -> int:
+    """In pieces: for a longer one zlib lets go of the interpreter, and may wait long to get it back."""
+    crc = 0
+    for start in range(0, len(body), _CRC_PIECE_BYTES):
+        crc = zlib.crc32(body[start : start + _CRC_PIECE_BYTES], crc)
+    return crc
+
+
 def _decode(encoded: bytearray) -> Frame | None:
     if len(encoded) > _MAX_ENCODED_BYTES:
         return None
@@ -75,7 +84,7 @@ def _decode(encoded: bytearray) -> Frame | None:
     except cobs.DecodeError:
         return None
     body, crc = checked[: -_CRC.size], checked[-_CRC.size :]
-    if len(body) < _HEADER.size or _CRC.pack(zlib.crc32(body)) != crc:
+    if len(body) < _HEADER.size or _CRC.pack(_crc32(body)) != crc:
         return None
     version, session, sequence = _HEADER.unpack_from(body)
     return Frame(session, sequence, body[_HEADER.size :], version)

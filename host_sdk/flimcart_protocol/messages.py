@@ -247,6 +247,7 @@ class Status(Message):
     check: DyeCheck | None = None
     dose_share: float = 0.0  # of the UV limit, on the spot under the beam
     notices: tuple[str, ...] = ()  # what the operator should know or do now
+    interrupted_case: str | None = None  # one with a scan, whose host left with no Goodbye and may resume it
     video_frozen: bool = False  # frames arrive at the tap, but repeat one picture
     video_size: tuple[int, ...] | None = None  # the width and height of the frames at the tap
 

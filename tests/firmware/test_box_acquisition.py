@@ -58,13 +58,11 @@ def test_a_case_needs_its_own_background_taken_in_the_air(cart):
     assert cart.host.ask(START).error == "no_background"
 
 
-@pytest.mark.parametrize("miss_fraction", [0, 0.05, 0.5])
+@pytest.mark.parametrize("miss_fraction", [0, 0.05, 0.5, 1])
 def test_every_shot_is_in_a_point_or_counted(cart, miss_fraction):
     cart.scanning().run(50)
     cart.shots.miss_fraction = miss_fraction
     cart.run(700)
-    cart.shots.miss_fraction = 0
-    cart.run(53)
     status = cart.host.ask(Stop()).status
     counters = status.counters
     assert [point.index for point in cart.points] == list(range(status.scan.points))

@@ -107,6 +107,52 @@ def test_a_gate_that_is_stuck_open_is_noticed_and_the_controllers_turned_off(car
     assert cart.status.fault.cause == "stray_light"
 
 
+def test_a_stuck_gate_behind_another_fault_is_reported_and_needs_a_reset_of_its_own(cart):
+    cart.scanning().run(50)
+    cart.circuit.set_stuck_open(cart.now_ns, True)
+    cart.hardware.uv_laser.lag_ns, cart.host.alive = 900 * MS, False
+    cart.run_until(lambda: not cart.circuit.lit("uv", cart.now_ns))
+    assert all(status.emitting for status in cart.host.all(messages.Status)[-5:])
+    cart.host.alive = True
+    cart.run(200)
+    fault = cart.status.fault
+    assert (fault.cause, fault.also, cart.status.emitting) == ("host_lost", ("stray_light",), False)
+    assert "test the gate" in fault.detail
+    assert cart.host.ask(ResetFault()).status.fault.cause == "stray_light"
+    assert cart.host.ask(ResetFault()).error is None
+    cart.hardware.uv_laser.lag_ns = 0
+    assert cart.host.ask(START).status.fault.cause == "stray_light"  # as soon as the laser is on again
+
+
+def test_the_controllers_go_off_behind_an_idle_application(tmp_path):
+    cart = FakeBox(tmp_path, limits={"idle_s": 3}).scanning()
+    cart.host.ask(Stop())
+    assert cart.run_until(lambda: not cart.hardware.uv_laser.on) == pytest.approx(3000, abs=200)
+    assert cart.status.fault is None and cart.scanning().lit
+
+
+def test_no_control_voltage_passes_the_configs_limit_or_its_detectors(tmp_path):
+    def sample(volts):
+        return cart.host.ask(messages.Sample(target="air", control_v=(volts,) * 3, points=1))
+
+    cart = FakeBox(tmp_path, limits={"max_control_v": 4.2})
+    assert "0 to 4.2 V" in sample(4.3).detail
+    cart.scanning().shots.brightness = [(0, 0.01)]
+    cart.run(300)
+    assert cart.hardware.gain.highest_v == 4.2
+    cart = FakeBox(tmp_path, limits={"max_control_v": 10})
+    assert sample(10).error is None
+    assert cart.host.all(messages.Waveforms)[0].control_v == pytest.approx([4.6] * 3)
+    assert cart.hardware.gain.highest_v == pytest.approx(4.6)
+
+
+def test_tokens_pass_the_raw_shots_that_a_slow_line_has_yet_to_carry(cart):
+    cart.scanning().host.ask(messages.StreamWaveforms(every=1))
+    cart.host.bytes_per_s = 400_000  # a third of what they need
+    cart.run(4000)
+    assert cart.lit and cart.status.counters.messages_dropped > 0
+
+
 def test_a_laser_that_comes_on_unasked_is_turned_off(cart):
     cart.hardware.uv_laser.on = True
     cart.run(300)

@@ -87,7 +87,8 @@ def test_the_first_fault_is_kept_and_a_reset_leads_only_to_ready():
     bench.safety.trip("hardware", bench.now_ns, "digitizer")
     bench.forced = {"interlock_closed": False}
     bench.step()
-    assert bench.safety.fault.cause == "hardware"
+    bench.step()
+    assert (bench.safety.fault.cause, bench.safety.fault.also) == ("hardware", ("interlock",))
     bench.safety.reset(bench.now_ns)
     bench.step()
     assert bench.safety.fault.cause == "interlock"
@@ -104,6 +105,7 @@ def test_the_first_fault_is_kept_and_a_reset_leads_only_to_ready():
         ("scanning", set(), {}, "time_limit", 300_000),
         ("background", set(), {}, "time_limit", 6000),
         ("scanning", {"tissue_ns"}, {}, "no_tissue", 10_000),
+        ("scanning", set(), {"dose_share": 1.0}, "dose_limit", 10),
         ("scanning", set(), {"footswitch_down": False}, "footswitch", 10),
     ],
 )
@@ -143,6 +145,24 @@ def test_the_controllers_go_off_when_an_idle_host_leaves():
     bench.stopped = {"host_ns"}
     assert bench.ms_until(lambda: not bench.safety.armed) == 2010
     assert bench.safety.state == "ready"
+
+
+def test_the_controllers_go_off_after_a_while_with_no_emission():
+    bench = Bench().start()
+    bench.safety.stop("stopped", bench.now_ns)
+    assert bench.ms_until(lambda: not bench.safety.armed) == 60_010
+
+
+def test_stray_light_behind_another_fault_outlasts_its_reset():
+    bench = Bench().start()
+    bench.safety.trip("hardware", bench.now_ns)
+    bench.forced = {"shot_ns": bench.now_ns + 200 * MS}
+    bench.step(ms=200)
+    bench.safety.reset(bench.now_ns)
+    assert bench.safety.fault.cause == "stray_light"
+    bench.safety.reset(bench.now_ns)
+    bench.step()
+    assert (bench.safety.state, bench.safety.fault) == ("ready", None)
 
 
 def test_nothing_follows_shutdown():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from concurrent.futures import Executor, Future
 
 import numpy as np
@@ -76,13 +77,14 @@ class Digitizer(drivers.Digitizer):
 
 
 class GainDac(drivers.GainDac):
-    settle_s = 0.0014
+    settle_s, highest_v = 0.0014, 0.0
 
     def __init__(self, cart, channels):
         self.cart, self.channels, self.writes_ns, self.delay_ns = cart, channels, [], 0
 
     def set(self, control_v):
         self.cart.now_ns += self.delay_ns
+        self.highest_v = max(self.highest_v, *control_v)
         self.writes_ns.append(self.cart.now_ns)
         self.cart.shots.set_control_v(self.cart.now_ns, tuple(control_v))
         return tuple(control_v)
@@ -107,16 +109,23 @@ class Gate(drivers.Gate):
 
 
 class Laser(drivers.Laser):
-    poll_period_s = 0.05
+    poll_period_s, lag_ns, _pending = 0.05, 0, None
 
     def __init__(self, cart, name):
         self.cart, self.name, self.on, self.error = cart, name, False, None
 
     def switch(self, on):
-        self.on = on
-        self.cart.circuit.set_head(self.cart.now_ns, self.name, on)
+        if not (self._pending and self._pending[0] == on):
+            self._pending = on, self.cart.now_ns + self.lag_ns
+        self._follow()
+
+    def _follow(self):
+        if self._pending and self.cart.now_ns >= self._pending[1]:
+            self.on, self._pending = self._pending[0], None
+            self.cart.circuit.set_head(self.cart.now_ns, self.name, self.on)
 
     def is_on(self):
+        self._follow()
         if self.error:
             raise drivers.DriverError(self.error)
         return self.on
@@ -129,6 +138,7 @@ class Host:
         self.cart, self.port = cart, port
         self.alive = self.reading = True
         self.session = self.requests = self.idle_ms = self.missing = self._expected = 0
+        self.bytes_per_s, self._busy_ns = math.inf, 0
         self.heard, self.said = [], b""
 
     def send(self, message):
@@ -139,7 +149,8 @@ class Host:
         self.port.feed(data)
 
     def listen(self):
-        while self.reading and (batch := self.port.next_batch(0)):
+        while self.reading and self.cart.now_ns >= self._busy_ns and (batch := self.port.next_batch(0)):
+            self._busy_ns = self.cart.now_ns + 1e9 * sum(map(len, batch)) / self.bytes_per_s
             for frame in Deframer().feed(b"".join(batch)):
                 self.heard.append(message := codec.unpack(frame.payload))
                 if isinstance(message, messages.Welcome):

@@ -119,6 +119,25 @@ def test_a_stop_withdraws_a_command_that_still_waits_for_the_self_check(cart, em
             fired.result(20)
 
 
+def test_a_stop_withdraws_a_start_whose_thread_has_yet_to_run(cart, emulator):
+    start, fired = cart.stoppable(cart.start_scan), emulator.call("state")["shots_fired_in_all"]
+    cart.stop_scan()
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(flimcart.Refused, match="stopped before it began"):
+            pool.submit(start).result()
+        assert emulator.call("state")["shots_fired_in_all"] == fired
+        assert pool.submit(cart.start_scan).result().end is None
+
+
+def test_a_resumed_scan_keeps_the_points_not_yet_taken(cart):
+    cart.start_scan("specimen")
+    first = cart.stop_scan()
+    second = cart.start_scan(resume=True)
+    assert (second.context, second.resumes) == ("specimen", first.number)
+    total = first.points + cart.stop_scan().points
+    assert (len(list(cart.points())), cart.losses.points_dropped) == (total, 0)
+
+
 def test_mistakes_are_explained(cart, emulator, tmp_path):
     with pytest.raises(flimcart.CartBusy, match="another program"):
         flimcart.connect(emulator.url)

@@ -126,13 +126,15 @@ def test_raw_shots_keep_flowing_behind_a_program_that_never_lets_go_of_python(em
         cart.reset_fault()
         cart.status.background or cart.capture_background()
         cart.start_scan()
-        for _ in range(15):
+        for _ in range(40):
             busy_until_s = time.monotonic() + 0.1
             while time.monotonic() < busy_until_s:
                 pass
             cart.poll()
-        assert cart.stop_scan().end == "stopped"
-    assert sys.getswitchinterval() == usual_s
+        assert sys.getswitchinterval() == usual_s
+        scan = cart.stop_scan()
+    with flimcart.Recording(tmp_path / "case.flimrec") as recording:
+        assert (scan.end, len(list(recording.messages(flimcart.Waveforms)))) == ("stopped", scan.points)
 
 
 def test_ctrl_c_ends_the_scan_and_the_file_with_its_video(scanning, emulator, events, tmp_path):

@@ -51,6 +51,7 @@ class Case:
     identifier: str = field(default_factory=lambda: secrets.token_hex(4))
     background: CaseBackground | None = None
     scan: Scan | None = None
+    left_in_order: bool = False  # its host said goodbye
     background_loss: str | None = None  # why it no longer has one
 
     def drop_background(self, reason: str | None) -> None:
@@ -71,6 +72,11 @@ class Cases:
         self._earlier: Case | None = None
         self._background_life_ns = background_life_ns
 
+    @property
+    def interrupted(self) -> str | None:
+        earlier = self._earlier
+        return earlier.identifier if earlier and earlier.scan and not earlier.left_in_order else None
+
     def begin(self) -> None:
         self.current, self._earlier = Case(), None
 
@@ -82,6 +88,7 @@ class Cases:
             if self.current.background or self.current.scan:
                 self._earlier = self.current
             self.current = Case()
+        self.current.left_in_order = False
 
     def forget_earlier(self) -> None:
         self._earlier = None

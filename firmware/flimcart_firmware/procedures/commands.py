@@ -64,6 +64,8 @@ class Commands:
     def _steps(self, command: Command, answer: Answer) -> Steps[None]:
         self._drop_stale_background()
         match command:
+            case messages.Goodbye():
+                self.cases.current.left_in_order = True
             case messages.NewCase():
                 self.cases.begin()
             case messages.CaptureBackground():

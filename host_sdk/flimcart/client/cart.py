@@ -1,10 +1,7 @@
 """The blocking client."""
 
 import contextlib
-import logging
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,10 +9,11 @@ from typing import Self, TypeVar, get_args
 
 import numpy as np
 
+from flimcart.client.case_recording import CaseRecording
 from flimcart.client.connection import QUICK_S, SLOW_S, Connection
 from flimcart.client.discovery import open_transport
+from flimcart.client.share import Share
 from flimcart.client.stops import Stops
-from flimcart.clock import now_ns
 from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused
 from flimcart.recording.reader import Recording
 from flimcart.recording.recorder import Recorder
@@ -28,10 +26,6 @@ from flimcart_protocol import messages
 from flimcart_protocol.messages import Background, DyeCheck, Scan, Status, Welcome
 
 T = TypeVar("T")
-
-_COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
-
-log = logging.getLogger(__name__)
 
 
 def connect(
@@ -47,6 +41,7 @@ def connect(
     It begins a new case, which needs its own background. To go on with one, name it as `case`: if the box
     no longer has that case, `status.case` is a new one's.
 
+    The `url` of another program's `Cart.share` gives a cart that can only be watched.
     `replay:FILE` plays a recording, and `replay:` the SDK's sample, at `speed` times real time or `math.inf`.
     """
     address = url or "usb:"
@@ -66,7 +61,7 @@ class Cart:
     def __init__(self, url: str, source: Connection | Replay) -> None:
         self.url = url
         self._source, self._stream = source, source.stream
-        self._recorder: Recorder | None = None
+        self._recording: CaseRecording | None = None
         self._stops = Stops()
 
     def __enter__(self) -> Self:
@@ -79,10 +74,10 @@ class Cart:
         """Stop any emission, finish any recording, and give up control."""
         self._stops.add()
         try:
-            if self._recorder:
+            if recorder := self.recorder:
                 with contextlib.suppress(FlimcartError):
                     self.stop_scan()
-                self._recorder.close()
+                recorder.close()
         finally:
             self._source.close()
 
@@ -98,18 +93,22 @@ class Cart:
 
     @property
     def clock(self) -> DeviceClock:
+        """Maps the box's `device_ns` to `host_ns`."""
         return self._stream.clock
 
     @property
     def losses(self) -> Losses:
+        """What has not reached this program."""
         return self._stream.losses
 
     @property
     def connected(self) -> bool:
+        """False from a lost link until the cart is found again."""
         return self._source.connected.is_set()
 
     @property
     def reconnections(self) -> int:
+        """How often it has been found again."""
         return self._stream.sessions - 1
 
     @property
@@ -120,7 +119,7 @@ class Cart:
     @property
     def recorder(self) -> Recorder | None:
         """The one that `record` made, until it is closed."""
-        return self._recorder
+        return self._recording.recorder if self._recording else None
 
     def wait_connected(self, timeout_s: float | None = None) -> bool:
         """After a lost link the SDK keeps looking for the cart with the same serial number."""
@@ -157,9 +156,8 @@ class Cart:
                 f"{context!r} is not a scan's context: use surface, specimen, cavity or standard"
             )
         with self._stops.noting(), self._stream.inbox.attending():
-            if self._records_raw:
-                self._ask_for_waveforms(all_of_them=True)  # again, as the box forgets when a link is lost
-                self._wait_for_copies()  # so that whatever a crash leaves of the scan can be scored again
+            if self._recording:
+                self._recording.prepare_for_scan()
             scan = self._fire(messages.StartScan(context=context, resume=bool(resume))).scan
         assert scan is not None
         return scan
@@ -184,7 +182,7 @@ class Cart:
     def stream_waveforms(self, every: int = 1) -> None:
         """Have `poll` deliver the raw shots of every n-th point, or of none with 0, until the link ends."""
         self._stream.waveforms_every = every
-        self._ask_for_waveforms(all_of_them=self._records_raw)
+        self._command(messages.StreamWaveforms(every=1 if self._recording and self._recording.raw else every))
 
     def record(
         self,
@@ -199,27 +197,20 @@ class Cart:
         Without `raw` there are no shots, tables or model: the file replays, but cannot be scored again.
         `crop` is as for `LiveOverlay`.
         """
-        if isinstance(self._source, Replay):
-            raise RecordingError(f"{self.url} is already a recording: copy its file")
-        if self._recorder:
-            raise RecordingError(f"already recording to {self._recorder.path}: close that recorder first")
+        self._recording = self._recording or CaseRecording(self._live("copy its file"), self._command)
         checked_crop(crop)
-        self._ask_for_waveforms(all_of_them=raw)
-        try:
-            self._source.recorder = self._recorder = recorder = Recorder(
-                Path(path),
-                replace(self.info, status=self.status),
-                now_ns(),
-                self._stream.lost,
-                overwrite=overwrite,
-                raw=raw,
-                crop=crop,
-                before_closing=self._end_recording,
-            )
-        except RecordingError:
-            self._end_recording()
-            raise
-        return recorder
+        return self._recording.begin(Path(path), crop, overwrite=overwrite, raw=raw)
+
+    def share(self, port: int = 0) -> Share:
+        """Let other programs on this computer watch, by connecting to the result's `url`. 0 is any free port.
+
+        They get every event but raw shots. None can command the cart, or hold this program up.
+        """
+        connection = self._live("let each program replay it")
+        if connection.share and connection.share.active:
+            raise FlimcartError(f"already shared at {connection.share.url}")
+        connection.share = Share(self._stream, port)
+        return connection.share
 
     def upload_model(self, path: str | PathLike[str]) -> None:
         """Replace the box's model, while it is idle. The box checks the file first."""
@@ -284,29 +275,7 @@ class Cart:
             raise Refused(reply.error, reply.detail)
         return status
 
-    @property
-    def _records_raw(self) -> bool:
-        return bool(self._recorder and self._recorder.active and self._recorder.raw)
-
-    def _ask_for_waveforms(self, *, all_of_them: bool) -> None:
-        self._command(messages.StreamWaveforms(every=1 if all_of_them else self._stream.waveforms_every))
-
-    def _wait_for_copies(self) -> None:
-        deadline_s, recorder = time.monotonic() + _COPY_S, self._recorder
-        while (
-            recorder
-            and self.connected
-            and recorder.files.missing(self.status)
-            and time.monotonic() < deadline_s
-        ):
-            time.sleep(0.01)
-
-    def _end_recording(self) -> None:
-        self._wait_for_copies()
-        recorder, self._recorder = self._recorder, None
-        if recorder and recorder.files.missing(self.status):
-            log.warning(
-                "%s: the box's files could not all be copied, which may rule out rescoring", recorder.path
-            )
-        with contextlib.suppress(FlimcartError):
-            self._ask_for_waveforms(all_of_them=False)
+    def _live(self, instead: str) -> Connection:
+        if isinstance(self._source, Replay):
+            raise RecordingError(f"{self.url} is already a recording: {instead}")
+        return self._source

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from flimcart.client.link import Link
+from flimcart.client.share import Share
 from flimcart.client.transports import Transport
 from flimcart.clock import now_ns
 from flimcart.errors import CartAbsent, FlimcartError, LinkLost
@@ -34,6 +35,7 @@ class Connection:
         self.stream = EventStream(queue_size)
         self.connected = threading.Event()
         self.recorder: Recorder | None = None
+        self.share: Share | None = None
         self._url, self._open = url, opener
         self._closing = threading.Event()
         self._attach(None, case, timeout_s)
@@ -63,6 +65,8 @@ class Connection:
                 self.request(Goodbye(), QUICK_S)
             self._closing.set()
             self._reader.join()
+            if self.share:
+                self.share.close()
 
     def _attach(self, serial: str | None, case: str | None, timeout_s: float) -> None:
         link = Link(self._open(serial), self.stream.inbox.idle_ms, self.stream.lost)
@@ -100,11 +104,12 @@ class Connection:
             down_ns = now_ns()
             if self._closing.is_set():
                 return self.stream.release_points(down_ns, flush=True)
-            self._record(LinkDown(reason=reason), down_ns)
-            error = LinkLost(
-                f"lost {self._url} during the scan ({reason}), so its lasers are off: "
-                "check the cable, then call wait_connected() and reset_fault()"
-            )
+            self._record(down := LinkDown(reason=reason), down_ns)
+            self._pass_on(down)
+            outcome = ", so its lasers are off: check the cable, then call wait_connected() and reset_fault()"
+            if self.stream.info.read_only:
+                outcome = ": the program that shared it has stopped, or has lost the cart"
+            error = LinkLost(f"lost {self._url} during the scan ({reason}){outcome}")
             self.stream.disconnect(reason, error, down_ns)
             if not self._reconnect():
                 return None
@@ -133,8 +138,13 @@ class Connection:
     def _handle(self, message: Message, received_ns: int) -> None:
         self._record(message, received_ns)
         self.stream.handle(message, received_ns)
+        self._pass_on(message)
         if isinstance(message, Reply):  # last, so that the caller wakes to a status that is up to date
             self._link.answer(message)
+
+    def _pass_on(self, message: Message) -> None:
+        if (share := self.share) and share.active:
+            share.add_message(message)
 
     def _record(self, message: Message, host_ns: int) -> None:
         if recorder := self.recorder:

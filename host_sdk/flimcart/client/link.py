@@ -37,7 +37,7 @@ class Link:
         self._session = self._sent = self._expected = self._requests = 0
         self._heard_ns = self._pinged_ns = 0
         self._waiting: dict[int, Future[Reply]] = {}
-        self._closed = False
+        self._closed = self._watching = False
 
     def greet(self, url: str, timeout_s: float, case: str | None) -> Welcome:
         # The request is random, so that no earlier Welcome can match.
@@ -59,6 +59,7 @@ class Link:
                 answer = self._unpack(frame)
                 if isinstance(answer, Welcome) and answer.request == hello.request:
                     self._session, self._expected = frame.session, frame.sequence + 1
+                    self._watching = answer.read_only
                     self._deframer.damaged = 0  # the remains of an earlier session are no loss
                     return answer
                 if isinstance(answer, Reply) and answer.request == hello.request and answer.error:
@@ -78,14 +79,15 @@ class Link:
         messages, token = [], None
         while self._frames:
             frame, received_ns = self._frames.popleft()
-            if frame.session != self._session:
+            if frame.session == self._session:
+                gap = (frame.sequence - self._expected) % SEQUENCE_MODULUS
+                if gap > SEQUENCE_MODULUS // 2:  # a repeat
+                    continue
+                self._losses["missing"] += gap
+                self._expected = frame.sequence + 1
+            elif frame.session or not self._watching:  # a shared stream answers in session 0
                 continue
             self._heard_ns = received_ns
-            gap = (frame.sequence - self._expected) % SEQUENCE_MODULUS
-            if gap > SEQUENCE_MODULUS // 2:  # a repeat
-                continue
-            self._losses["missing"] += gap
-            self._expected = frame.sequence + 1
             if isinstance(message := self._unpack(frame), Token):
                 token = message.token
             elif not isinstance(message, Welcome | None):  # a repeated Hello is welcomed again

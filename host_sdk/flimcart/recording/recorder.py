@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import queue
-import sys
 import threading
 import zlib
 from collections import Counter, deque
@@ -37,7 +36,6 @@ MAX_FRAME_PIXELS = 4096 * 4096
 
 _WRITE_PERIOD_S = 0.2
 _SYNC_PERIOD_S = 0.5
-_SWITCH_INTERVAL_S = 0.0001
 _MAX_WAITING_MESSAGES = 16_384  # about 50 s of a scan
 _MAX_WAITING_FRAMES = 16
 _MESSAGES_PER_CHUNK = 512
@@ -94,11 +92,6 @@ class Recorder:
         ]
         for thread in self._threads:
             thread.start()
-        # Raw shots are 1.2 MB/s, read 4 kB at a time. Waiting Python's usual 5 ms for each turn, behind a
-        # busy application, the reading thread would fall behind, and the box would end the scan.
-        self._switch_interval_s = sys.getswitchinterval()
-        if raw:
-            sys.setswitchinterval(min(self._switch_interval_s, _SWITCH_INTERVAL_S))
 
     def __enter__(self) -> Self:
         return self
@@ -155,7 +148,6 @@ class Recorder:
                 self._before_closing()
             finally:
                 self._closing.set()
-                sys.setswitchinterval(self._switch_interval_s)
                 for thread in self._threads:
                     thread.join()
                 self._run(self._finish)

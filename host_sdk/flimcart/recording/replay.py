@@ -72,7 +72,7 @@ class Replay:
         self._ended = False
         self.stream.handle(recording.info, self._now_ns)
         self.stream.handle(recording.info.status, self._now_ns)
-        self._began_mid_scan = self._has_scanned = self.stream.scanning
+        self._has_scanned = self.stream.scanning
         self.connected.set()
         _playing[path.resolve()] = self
 
@@ -214,8 +214,6 @@ class Replay:
         match message:
             case Measurement() | Waveforms() if message.scan and self._is_stopped(message.scan):
                 return
-            case Measurement() if self._began_mid_scan:  # its earlier points are no loss
-                stream.next_index, self._began_mid_scan = message.index, False
             case Reply(status=Status() as status):
                 message = replace(message, status=self._as_stopped(status))
             case Status():

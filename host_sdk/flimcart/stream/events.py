@@ -64,7 +64,7 @@ class EventStream:
         self.scan_error: FlimcartError | None = None
         self.next_index = 0
         self._scan: Scan | None = None  # the latest to have begun
-        self._tail_counted = False
+        self._tail_counted = self._joined_mid_scan = False
 
     @property
     def losses(self) -> Losses:
@@ -77,8 +77,9 @@ class EventStream:
     def handle(self, message: Message, received_ns: int) -> None:
         match message:
             case Measurement():
-                self.lost["points"] += max(0, message.index - self.next_index)
-                self.next_index = message.index + 1
+                if not self._joined_mid_scan:  # or the earlier points are no loss
+                    self.lost["points"] += max(0, message.index - self.next_index)
+                self.next_index, self._joined_mid_scan = message.index + 1, False
                 self._placement.add_measurement(message, received_ns)
             case Beam():
                 self._placement.add_beam(message)
@@ -97,7 +98,7 @@ class EventStream:
             case Blinks():
                 self.inbox.put(message)
             case Welcome():
-                self._begin_session(message)
+                self._begin_session(message, received_ns)
 
     def release_points(self, now_ns: int, *, flush: bool = False) -> None:
         """Call after each batch of messages."""
@@ -114,12 +115,17 @@ class EventStream:
             self.scan_error, self.scanning = scan_error, False
         self.inbox.put(Disconnected(reason))
 
-    def _begin_session(self, welcome: Welcome) -> None:
+    def _begin_session(self, welcome: Welcome, received_ns: int) -> None:
         self.clock = DeviceClock()  # the box may have restarted
         self._placement = Placement()
         self.info, self.status = welcome, welcome.status
         self._count_lost_tail(welcome.status.scan)
         self.sessions += 1
+        if (
+            self.sessions == 1 and (scan := welcome.status.scan) and scan.end is None
+        ):  # a watcher, or a replay
+            self._follow(welcome.status, received_ns)
+            self.next_index, self._joined_mid_scan = scan.points, True
 
     def _follow(self, status: Status, received_ns: int) -> None:
         """Every status repeats the scan, so a lost message cannot hide its start or end."""
@@ -149,7 +155,7 @@ class EventStream:
     def _count_lost_tail(self, scan: Scan | None) -> None:
         if scan and same_scan(scan, self._scan) and not self._tail_counted:
             self.lost["points"] += max(0, scan.points - self.next_index)
-        self.next_index, self._tail_counted = 0, True
+        self.next_index, self._tail_counted, self._joined_mid_scan = 0, True, False
 
 
 def same_scan(scan: Scan | None, other: Scan | None) -> bool:

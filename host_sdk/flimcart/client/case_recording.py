@@ -1,0 +1,79 @@
+"""A live cart's side of a recording: it asks for the raw shots, and waits for the box's files."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from flimcart.client.connection import Connection
+from flimcart.clock import now_ns
+from flimcart.errors import FlimcartError, RecordingError
+from flimcart.recording.recorder import Recorder
+from flimcart_protocol.messages import Command, StreamWaveforms
+
+_COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
+
+log = logging.getLogger(__name__)
+
+
+class CaseRecording:
+    def __init__(self, connection: Connection, command: Callable[[Command], object]) -> None:
+        self.recorder: Recorder | None = None
+        self._connection, self._stream, self._command = connection, connection.stream, command
+
+    @property
+    def raw(self) -> bool:
+        return bool(self.recorder and self.recorder.active and self.recorder.raw)
+
+    def begin(
+        self, path: Path, crop: tuple[float, float, float, float], *, overwrite: bool, raw: bool
+    ) -> Recorder:
+        if self.recorder:
+            raise RecordingError(f"already recording to {self.recorder.path}: close that recorder first")
+        stream = self._stream
+        raw = raw and not stream.info.read_only
+        self._ask_for_waveforms(all_of_them=raw)
+        try:
+            self._connection.recorder = self.recorder = recorder = Recorder(
+                path,
+                replace(stream.info, status=stream.status),
+                now_ns(),
+                stream.lost,
+                overwrite=overwrite,
+                raw=raw,
+                crop=crop,
+                before_closing=self._end,
+            )
+        except RecordingError:
+            self._end()
+            raise
+        return recorder
+
+    def prepare_for_scan(self) -> None:
+        if self.raw:
+            self._ask_for_waveforms(all_of_them=True)  # again, as the box forgets when a link is lost
+            self._wait_for_copies()  # so that whatever a crash leaves of the scan can be scored again
+
+    def _ask_for_waveforms(self, *, all_of_them: bool) -> None:
+        self._command(StreamWaveforms(every=1 if all_of_them else self._stream.waveforms_every))
+
+    def _files_missing(self) -> bool:
+        return bool(self.recorder and self.recorder.files.missing(self._stream.status))
+
+    def _wait_for_copies(self) -> None:
+        deadline_s = time.monotonic() + _COPY_S
+        while self._connection.connected.is_set() and self._files_missing() and time.monotonic() < deadline_s:
+            time.sleep(0.01)
+
+    def _end(self) -> None:
+        self._wait_for_copies()
+        if self.recorder and self._files_missing():
+            log.warning(
+                "%s: the box's files could not all be copied, which may rule out rescoring",
+                self.recorder.path,
+            )
+        self.recorder = None
+        with contextlib.suppress(FlimcartError):
+            self._ask_for_waveforms(all_of_them=False)

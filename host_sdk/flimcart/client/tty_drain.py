@@ -1,0 +1,37 @@
+"""Empties a POSIX serial port in one turn of the interpreter.
+
+A terminal gives 4 kB a read, and raw shots come at 1.2 MB/s. After each ordinary read, a thread waits up to
+5 ms for the interpreter if the application is busy, so it would fall far behind. These reads keep it.
+"""
+
+import ctypes
+import functools
+import select
+import struct
+
+_MOST_BYTES = 1 << 16
+_REFILL_MS = 1  # the longest wait for the rest of a frame
+
+
+@functools.cache
+def _libc() -> ctypes.PyDLL:
+    libc = ctypes.PyDLL(None)
+    libc.read.argtypes, libc.read.restype = (ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t), ctypes.c_ssize_t
+    libc.poll.argtypes = (ctypes.c_void_p, ctypes.c_ulong, ctypes.c_int)
+    return libc
+
+
+def drain(descriptor: int, timeout_s: float) -> bytes:
+    """What has arrived at a non-blocking port, or nothing after the time-out. OSError if it has gone."""
+    if not select.select([descriptor], [], [], timeout_s)[0]:
+        return b""
+    libc, buffer, data = _libc(), ctypes.create_string_buffer(4096), bytearray()
+    waiting = ctypes.create_string_buffer(struct.pack("ihh", descriptor, select.POLLIN, 0))
+    while len(data) < _MOST_BYTES and (count := libc.read(descriptor, buffer, len(buffer))) > 0:
+        data += buffer[:count]  # type: ignore[arg-type]
+        # A short read is a slow line, and no backlog: never wait for that with the interpreter held.
+        if count < len(buffer) // 2 or libc.poll(waiting, 1, _REFILL_MS if data[-1] else 0) <= 0:
+            break
+    if not data:
+        raise ConnectionResetError("the port has gone")
+    return bytes(data)
