@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARCH ?= $(shell uname -m)
 BIN := .venv/bin
-KERNEL := $(wildcard $(addprefix cext/flimcart_kernel/chain/,*.pyx *.pxd simd/*.[ch]))
+KERNEL := $(shell find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
 .PHONY: demo test lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs
 

@@ -14,19 +14,21 @@ ROOTS = {
     "flimcart_firmware": "firmware",
     "flimcart_tools": "tools",
 }
-CHAIN = Path("cext/flimcart_kernel/chain")
-SIMD = CHAIN / "simd"
+KERNEL = Path("cext/flimcart_kernel")
+SIMD = KERNEL / "chain/simd"
+# A fused multiply-add would round intensities differently on Arm, and they decide what is blood.
+FLAGS = ["-O3", "-ffp-contract=off", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()]
 
 extensions = [
     Extension(
-        f"flimcart_kernel.chain.{source.stem}",
+        ".".join(source.with_suffix("").parts[1:]),
         # The stages reach the vector primitives through pointers that _chain hands them.
         [str(source), *(map(str, sorted(SIMD.glob("*.c"))) if source.stem == "_chain" else ())],
         include_dirs=[str(SIMD)],
-        depends=[str(SIMD / "simd.h")],
-        extra_compile_args=["-O3", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()],
+        depends=[str(each) for each in SIMD.glob("*.h")],
+        extra_compile_args=[] if os.name == "nt" else FLAGS,
     )
-    for source in sorted(CHAIN.glob("*.pyx"))
+    for source in sorted(KERNEL.rglob("*.pyx"))
 ]
 
 setup(

@@ -1,12 +1,13 @@
 """The integer chain from raw shots to a score, its tables and its file formats."""
 
+from flimcart_kernel.calls.caller import Caller, why_no_calls
 from flimcart_kernel.calls.model import Model
 from flimcart_kernel.chain._chain import SIMD
 from flimcart_kernel.errors import InputError, ProbeError
 from flimcart_kernel.instrument.calibration import Calibration, Detector
 from flimcart_kernel.instrument.probe import Probe, measure_probe, probe_from_tissue
 from flimcart_kernel.instrument.sampling import SHOTS_PER_POINT, Sampling
-from flimcart_kernel.kernel import Kernel
+from flimcart_kernel.kernel import CHAIN_REVISION, Kernel
 from flimcart_kernel.reflection import REFLECTION_POINTS, fit_reflection
 from flimcart_kernel.results import PointResult, PointResults, PointStatus
 from flimcart_kernel.settings import Settings
@@ -14,10 +15,12 @@ from flimcart_kernel.tables.builder import build_tables
 from flimcart_kernel.tables.tables import Tables
 
 __all__ = [
+    "CHAIN_REVISION",
     "REFLECTION_POINTS",
     "SHOTS_PER_POINT",
     "SIMD",
     "Calibration",
+    "Caller",
     "Detector",
     "InputError",
     "Kernel",
@@ -34,4 +37,5 @@ __all__ = [
     "fit_reflection",
     "measure_probe",
     "probe_from_tissue",
+    "why_no_calls",
 ]

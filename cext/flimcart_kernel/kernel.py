@@ -6,20 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls.caller import Caller
 from flimcart_kernel.calls.model import Model
 from flimcart_kernel.chain._chain import SIZES, Chain
 from flimcart_kernel.chain._readout import Readout
 from flimcart_kernel.results import RAW_POINT, PointResult, PointResults, PointStatus, Trace
 from flimcart_kernel.tables.tables import UNKNOWNS, Tables, from_blocks
 
+# It rises with each change that gives other bits for the same shots, tables and model.
+CHAIN_REVISION = 2
+
 _STATUSES = tuple(PointStatus)
-_QUANTITIES = len(PointResult._fields) - 3
+_QUANTITIES = len(PointResult._fields) - PointResult._fields.index("lifetimes_ns")
 
 
 class Kernel:
-    """Turns four shots on each channel into lifetimes and a score. Threads may share one.
+    """Turns four shots on each channel into lifetimes and a score.
 
-    A model trained on simulated data gives scores only if `simulated_input` is set.
+    Scores adapt to the patient, so with a model it serves one scan, in order, from one thread at a time.
+    `why_no_calls` says when the model gives none.
     """
 
     def __init__(
@@ -28,33 +33,58 @@ class Kernel:
         model: Model | None = None,
         simulated_input: bool = False,
         vectorized: bool = True,
+        *,
+        context: str | None = None,
     ) -> None:
         if model is not None:
             model.require_compatible(tables.settings, len(tables.channels))
-        planes = model.quantized() if model is not None and (simulated_input or not model.simulated) else None
-        self.tables = tables
-        self.gives_calls = planes is not None
-        chain = Chain(tables, planes, vectorized)
-        self._readout = Readout(chain, tables.sampling.volts_per_count, tables.gain_curves)
+        caller = Caller(model, simulated_input, context) if model else None
+        self._caller = caller if caller and not caller.no_calls else None
+        self.gives_calls = self._caller is not None
+        self.tables, self._vectorized = tables, vectorized
+        self._readout = Readout(
+            Chain(tables, vectorized), tables.sampling.volts_per_count, tables.gain_curves
+        )
+
+    def with_tables(self, tables: Tables) -> "Kernel":
+        """A kernel for the same scan: the two share what either learns of the patient."""
+        if self._caller:
+            self._caller.model.require_compatible(tables.settings, len(tables.channels))
+        other = Kernel(tables, vectorized=self._vectorized)
+        other._caller, other.gives_calls = self._caller, self.gives_calls
+        return other
 
     def process(self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats) -> PointResult:
         """One point: counts as [channel, shot, sample], and each channel's control voltage."""
-        status, score, statuses, values = self._readout.one(np.ascontiguousarray(shots), control_v)
+        status, features, statuses, values = self._readout.one(np.ascontiguousarray(shots), control_v)
+        blood, score, adaptation = (
+            self._caller.scorer.one(features, values[-1]) if self._caller else (False, None, ())
+        )
         return PointResult(
-            _STATUSES[status],
-            score if self.gives_calls and not status else None,
+            PointStatus.BLOOD if blood else _STATUSES[status],
+            score,
+            adaptation,
             tuple([_STATUSES[each] for each in statuses]),
             *values,
         )
 
-    def process_many(self, shots: NDArray[np.int16], control_v: Floats) -> PointResults:
-        """Counts as [point, channel, shot, sample], and voltages as [point, channel]."""
-        return self._run(shots, control_v, None)
+    def process_many(
+        self, shots: NDArray[np.int16], control_v: Floats, adaptation: Sequence[Sequence[int]] | None = None
+    ) -> PointResults:
+        """Counts as [point, channel, shot, sample], and voltages as [point, channel].
+
+        Given each point's recorded `adaptation`, it repeats the box's scores, and learns nothing.
+        """
+        points = self._run(shots, control_v, None)
+        if self._caller:
+            calls = self._caller.call(points.features_ns, points.light, adaptation)
+            points.score[:], points.status[calls.blood] = calls.score, PointStatus.BLOOD
+        return points
 
     def trace(
         self, shots: NDArray[np.int16], control_v: Floats
     ) -> tuple[PointResults, list[list[Trace | None]]]:
-        """As process_many, with the fit of each point and channel that got as far as one."""
+        """The fit of each point and channel that got as far as one. It gives no scores."""
         buffers = np.zeros((len(shots), len(self.tables.channels), SIZES["max_fit"] + UNKNOWNS), np.int32)
         points = self._run(shots, control_v, buffers)
         return points, [
@@ -74,10 +104,7 @@ class Kernel:
             values,
             traces,
         )
-        score = np.where(
-            (raw["status"] == PointStatus.OK) & self.gives_calls, raw["score_q16"] / 2**16, np.nan
-        )
-        return PointResults(raw, score, *values.swapaxes(0, 1))
+        return PointResults(raw, np.full(len(shots), np.nan), *values.swapaxes(0, 1))
 
     def _trace(self, channel: int, measurement: np.void, buffer: NDArray[np.int32]) -> Trace | None:
         if not measurement["area_q8"]:
@@ -89,4 +116,12 @@ class Kernel:
         samples = np.arange(geometry.valid_samples)
         left_out = np.where((geometry.gap_start <= samples) & (samples < geometry.gap_end), np.nan, 0)
         times_ns = (measurement["window_q8"] / 256 + samples) * sampling.sample_ns
-        return Trace(times_ns, volts[samples] + left_out, fit_v[samples] + left_out)
+        to_coefficients = from_blocks(tables.coefficients[measurement["irf"]]) / 2 ** (
+            30 - tables.coefficient_exponent
+        )
+        return Trace(
+            times_ns,
+            volts[samples] + left_out,
+            fit_v[samples] + left_out,
+            to_coefficients @ volts[-UNKNOWNS:],
+        )

@@ -53,7 +53,7 @@ def _measured(channel: ChannelTables, fits: list[tuple[int, Trace]], sample_ns: 
     for irf in {irf for irf, _ in fits}:
         # The fit is linear once its constraints are set aside, so points with one IRF can be summed.
         traces = [trace for each, trace in fits if each == irf]
-        waveform_v, fit_v = np.mean([trace[1:] for trace in traces], axis=0)
+        waveform_v, fit_v = np.mean([trace[1:3] for trace in traces], axis=0)
         q = from_blocks(channel.projection[irf])[:, :samples] / 2**30
         copies = np.fft.irfft(np.fft.rfft(fit_v, 2 * samples) * phases)[:, :samples]
         copies -= copies @ q.T @ q

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
-from flimcart_kernel.settings import QUANTILES
+from flimcart_kernel.settings import FEATURES_A_CHANNEL
 
 
 class PointStatus(IntEnum):
@@ -20,7 +20,9 @@ class PointStatus(IntEnum):
     BAD_FIT = 2  # no falling decay of 0.3 ns or more, at the expected time, explains the pulse
     UNSTABLE = 3  # the shots disagree in height or timing
     WEAK = 4
-    SATURATED = 5
+    INTERFERENCE = 5  # something besides light and noise is on the wires
+    SATURATED = 6
+    BLOOD = 7  # the spectrum is that of tissue under blood; only a model can tell
 
 
 class PointResult(NamedTuple):
@@ -28,6 +30,7 @@ class PointResult(NamedTuple):
 
     status: PointStatus
     score: float | None  # above zero is cancer; None is no call
+    adaptation: tuple[int, ...]  # all that the score took from earlier points
     channel_status: tuple[PointStatus, ...]
     lifetimes_ns: tuple[float, ...]
     snr_db: tuple[float, ...]
@@ -36,6 +39,7 @@ class PointResult(NamedTuple):
     residuals: tuple[float, ...]  # the fit's RMS residual, over the peak
     phasors_g: tuple[float, ...]  # at the first harmonic of the decay window
     phasors_s: tuple[float, ...]
+    light: tuple[float, ...]  # the intensities, with a rough one for a first channel too faint to fit
 
     @property
     def label(self) -> Literal["healthy", "cancer"] | None:
@@ -58,9 +62,8 @@ MEASUREMENT_FIELDS = (
 RAW_POINT = np.dtype(
     [
         ("status", np.int64),
-        ("score_q16", np.int64),
         ("channels", [(name, np.int64) for name in MEASUREMENT_FIELDS], MAX_CHANNELS),
-        ("features_ns_q16", np.int32, MAX_CHANNELS * QUANTILES),
+        ("features_ns_q16", np.int32, MAX_CHANNELS * FEATURES_A_CHANNEL),
     ]
 )
 
@@ -78,6 +81,7 @@ class PointResults:
     residuals: Floats
     phasors_g: Floats
     phasors_s: Floats
+    light: Floats
 
     @property
     def status(self) -> NDArray[np.int64]:
@@ -89,8 +93,8 @@ class PointResults:
 
     @property
     def features_ns(self) -> Floats:
-        """The CDT; NaN unless the point is OK."""
-        features = self.raw["features_ns_q16"][:, : self.snr_db.shape[1] * QUANTILES] / 2**16
+        """Each channel's CDT, and then their means, which are the lifetimes. NaN unless the point is OK."""
+        features = self.raw["features_ns_q16"][:, : self.snr_db.shape[1] * FEATURES_A_CHANNEL] / 2**16
         return np.where(self.status[:, None] == PointStatus.OK, features, np.nan)
 
 
@@ -100,3 +104,4 @@ class Trace(NamedTuple):
     times_ns: Floats  # from the start of the record
     waveform_v: Floats  # averaged, less offset, background and reflection
     fit_v: Floats
+    coefficients_v: Floats  # on the decay basis, and last the impulse that takes up timing

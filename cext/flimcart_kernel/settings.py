@@ -13,6 +13,7 @@ DECAY_WINDOW_NS = DECAY_STEP_NS * DECAY_SAMPLES
 
 MAX_ORDER = SIZES["unknowns"] - 1
 QUANTILES = SIZES["quantiles"]
+FEATURES_A_CHANNEL = QUANTILES + 1  # a point's features are every channel's CDT, and then their means
 
 Cdt = Literal["per_channel", "concatenated"]
 

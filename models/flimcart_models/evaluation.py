@@ -12,18 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
+from flimcart_models.baselines import train_baselines
+from flimcart_models.deployed import scores_of, train_deployed
 from flimcart_models.methods import Method
-from flimcart_models.training import Patient, auc, train
+from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED, Patient
+from flimcart_models.thresholds import Recipe, Rules, auc
 
 MIN_PATIENTS = 3
 MIN_HEALTHY_POINTS = 10
 METRICS = ("sensitivity", "specificity", "accuracy", "auc")
 ROC_FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
-
-# A patient is flagged by a stretch of the scan, about a quarter of a second, that is nearly all cancer calls.
-# In a small cohort the stretch is a hundredth of the patient's points.
-STRETCH_POINTS = 30
-STRETCH_SHARE = 0.9
+DEPLOYED = "deployed"  # the key of the model that `flimcart train` makes
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +33,25 @@ class Fold:
     healthy_points: int
     cancer_points: int
     choices: dict[str, Any]
-    threshold: float
+    scores: list[Floats]  # of each scan's points; NaN is no call
+    region_threshold: float
     sensitivity: float | None
     specificity: float | None
     accuracy: float | None  # as in the paper, only for patients with cancer
     auc: float | None
     roc: Floats | None  # true positive rates at ROC_FALSE_POSITIVE_RATES
-    flagged: bool
+    flagged: bool  # it has a region
 
 
-def require_enough(is_cancer: Sequence[NDArray[np.bool_]], methods: Sequence[Method]) -> None:
+def require_enough(labels: Sequence[NDArray[np.int8]], methods: Sequence[Method]) -> None:
     """Takes each patient's labels, so that it can refuse before there are features."""
-    healthy = sum(int((~labels).sum()) >= MIN_HEALTHY_POINTS for labels in is_cancer)
+    healthy = sum(int((own == HEALTHY).sum()) >= MIN_HEALTHY_POINTS for own in labels)
     if healthy < MIN_PATIENTS:
         raise InputError(
             f"too few patients: {healthy} have {MIN_HEALTHY_POINTS} or more usable healthy points, "
             f"and {MIN_PATIENTS} are needed"
         )
-    with_cancer = sum(bool(labels.any()) for labels in is_cancer)
+    with_cancer = sum(CANCER in own for own in labels)
     if with_cancer < MIN_PATIENTS and any(method.supervised for method in methods):
         raise InputError(f"the supervised SVM needs cancer in {MIN_PATIENTS} patients, not {with_cancer}")
 
@@ -59,20 +59,19 @@ def require_enough(is_cancer: Sequence[NDArray[np.bool_]], methods: Sequence[Met
 def evaluate(
     patients: Sequence[Patient],
     methods: Sequence[Method],
-    specificity: float,
+    recipe: Recipe,
     jobs: int = -1,
     on_fold: Callable[[], None] = lambda: None,
+    *,
+    deployed: bool = True,
 ) -> dict[str, list[Fold]]:
-    """Each method's folds, by its key. Nothing that is fitted or chosen sees the patient under test."""
-    require_enough([patient.is_cancer for patient in patients], methods)
-    tasks = (
-        delayed(_fold)([other for other in patients if other is not patient], patient, methods, specificity)
-        for patient in patients
-    )
-    results: dict[str, list[Fold]] = {method.key: [] for method in methods}
+    """Each model's folds, by its key. Nothing that is fitted or chosen sees the patient under test."""
+    require_enough([patient.labels for patient in patients], methods)
+    tasks = (delayed(_folds)(patients, index, methods, recipe, deployed) for index in range(len(patients)))
+    results: dict[str, list[Fold]] = {}
     for folds in Parallel(n_jobs=jobs, return_as="generator")(tasks):
-        for method, fold in zip(methods, folds, strict=True):
-            results[method.key].append(fold)
+        for key, fold in folds.items():
+            results.setdefault(key, []).append(fold)
         on_fold()
     return results
 
@@ -90,40 +89,54 @@ def summarize(folds: Sequence[Fold]) -> dict[str, float | int | None]:
     return summary
 
 
-def _fold(
-    others: list[Patient], patient: Patient, methods: Sequence[Method], specificity: float
-) -> list[Fold]:
+def _folds(
+    patients: Sequence[Patient], index: int, methods: Sequence[Method], recipe: Recipe, deployed: bool
+) -> dict[str, Fold]:
+    patient, others, folds = patients[index], [*patients[:index], *patients[index + 1 :]], {}
     with threadpool_limits(1):
-        models = train(others, methods, specificity)
-    folds = []
-    truth = patient.is_cancer
-    for model in models:
-        scores = model.score(patient.features_ns)
-        calls = scores > 0
-        area = auc(truth, scores)
-        folds.append(
-            Fold(
-                patient.name,
-                healthy_points=int((~truth).sum()),
-                cancer_points=int(truth.sum()),
-                choices=model.choices,
-                threshold=model.threshold,
-                sensitivity=_mean(calls[truth]),
-                specificity=_mean(~calls[~truth]),
-                accuracy=_mean(calls == truth) if truth.any() else None,
-                auc=area,
-                roc=None
-                if area is None
-                else np.interp(ROC_FALSE_POSITIVE_RATES, *roc_curve(truth, scores)[:2]),
-                flagged=_has_suspicious_stretch(calls),
+        for each in train_baselines(others, methods, recipe) if methods else ():
+            folds[each.method.key] = _judged(
+                patient, each.scores(patient), each.region_threshold, each.choices, recipe.rules
             )
-        )
+        if deployed:
+            model = train_deployed(others, recipe)
+            scores = scores_of(model, patient)
+            folds[DEPLOYED] = _judged(
+                patient, scores, model.region_threshold or 0, model.provenance, recipe.rules
+            )
     return folds
 
 
-def _has_suspicious_stretch(calls: NDArray[np.bool_]) -> bool:
-    length = min(STRETCH_POINTS, max(len(calls) // 100, 5), len(calls))
-    return bool(np.convolve(calls, np.ones(length), "valid").max() >= STRETCH_SHARE * length)
+def _judged(
+    patient: Patient, by_scan: list[Floats], region_threshold: float, choices: dict[str, Any], rules: Rules
+) -> Fold:
+    scores = np.concatenate(by_scan)
+    counted = (patient.labels != UNLABELLED) & ~np.isnan(scores)
+    truth, calls, area = (
+        patient.labels[counted] == CANCER,
+        rules.is_cancer(scores[counted]),
+        auc(patient.labels, scores),
+    )
+    return Fold(
+        patient.name,
+        healthy_points=int((~truth).sum()),
+        cancer_points=int(truth.sum()),
+        choices=choices,
+        scores=by_scan,
+        region_threshold=region_threshold,
+        sensitivity=_mean(calls[truth]),
+        specificity=_mean(~calls[~truth]),
+        accuracy=_mean(calls == truth) if truth.any() else None,
+        auc=area,
+        roc=None
+        if area is None
+        else np.interp(ROC_FALSE_POSITIVE_RATES, *roc_curve(truth, scores[counted])[:2]),
+        flagged=any(
+            rules.strongest_region(scan.places_px, np.where(scan.labels == UNLABELLED, np.nan, own))
+            > region_threshold
+            for scan, own in zip(patient.scans, by_scan, strict=True)
+        ),
+    )
 
 
 def _mean(values: Sequence[float] | NDArray[np.bool_]) -> float | None:

@@ -1,16 +1,16 @@
-"""The models that are compared, each behind the same two calls: fit on whitened points, give a novelty."""
+"""The paper's models, each behind the same two calls: fit on whitened points, give a novelty."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.covariance import MinCovDet
 from sklearn.svm import SVC, OneClassSVM
 
 from flimcart_kernel.arrays import Floats
 from flimcart_models.gods import GODS
+from flimcart_models.patients import spread_sample
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,6 @@ class Method:
         cancer = spread_sample(cancer, self.max_points)
         labels = np.repeat([0, 1], [len(healthy), len(cancer)])
         return self.build(**parameters).fit(np.vstack([healthy, cancer]), labels)
-
-
-def spread_sample(rows: NDArray[Any], most: int | None) -> NDArray[Any]:
-    """At most `most` rows, evenly spaced, so that every stretch of every scan is represented."""
-    if most is None or len(rows) <= most:
-        return rows
-    return np.take(rows, np.linspace(0, len(rows) - 1, most).round().astype(int), axis=0)
 
 
 def gods_method(eta: float = 0.4) -> Method:

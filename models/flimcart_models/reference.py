@@ -1,5 +1,6 @@
 """The kernel's chain in float64, written to be read: every constraint row, a library solver, no tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,6 +10,8 @@ from scipy.optimize import nnls
 
 from flimcart_kernel import Calibration, Model, PointStatus, Probe, Sampling, Settings
 from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls.planes import Planes
+from flimcart_kernel.calls.tissues import MAX_DISTANCE, Kinds
 from flimcart_kernel.settings import DECAY_STEP_NS, DECAY_WINDOW_NS, QUANTILES
 from flimcart_kernel.tables.builder import interpolation_taps
 from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, design_channels
@@ -19,6 +22,8 @@ _MAX_LAG = 3
 _MIN_SOLVES, _MAX_SOLVES = 2, 6
 _SETTLED_NS = 0.0625
 _PROMPT_NS, _MAX_PROMPT_SHARE = 0.8, 15 / 16
+_BITS_A_UNIT = 4  # of a score
+BITS_A_NAT = float(1 / np.log(2))
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,6 @@ class ReferencePoint:
     status: PointStatus
     channels: list[ChannelResult]
     features_ns: Floats | None = None
-    score: float | None = None
 
 
 def per_channel_cdt(decays: list[Decay]) -> Floats:
@@ -75,12 +79,30 @@ def concatenated_cdt(decays: list[Decay]) -> Floats:
     return np.array([int(at) * DECAY_WINDOW_NS + decays[int(at)].quantiles_ns(at % 1) for at in position])
 
 
-def score(model: Model, features_ns: Floats) -> float:
-    return float(distance_outside(model.weights @ features_ns + model.offsets) - model.threshold)
+def tissue_scores(planes: Planes, kinds: Kinds, points: Floats, sharpness: float = 1.0) -> Floats:
+    """Scores before the threshold, of reduced points that are already less the patient's shift."""
+    distances = distance_outside(planes(points).reshape(len(points), len(kinds.centres), -1)) + kinds.depths
+    costs = kinds.cost_bits + sharpness * np.maximum(distances, 0) ** 2 / 2 * BITS_A_NAT
+    costs = np.column_stack([costs, np.full(len(points), kinds.novel_bits)])
+    healthy, other = (
+        np.logaddexp2.reduce(-each, axis=1) for each in np.split(costs, [kinds.healthy], axis=1)
+    )
+    return np.asarray((other - healthy) / _BITS_A_UNIT)
+
+
+def score(model: Model, features_ns: Floats, adaptation: Sequence[int] = ()) -> float:
+    """Under the adaptation that the kernel used for that point."""
+    if not (kinds := model.kinds):
+        return float(distance_outside(model.planes(features_ns[: -model.channels])) - model.threshold)
+    sharpness, suspicion, *shift = np.divide(adaptation, 2**16).tolist()
+    point = kinds.reduction(features_ns[None]).clip(-MAX_DISTANCE, MAX_DISTANCE) - shift
+    plain = float(tissue_scores(model.planes, kinds, point, sharpness)[0] - model.threshold)
+    leaning = plain + suspicion * kinds.suspicion_bits / _BITS_A_UNIT
+    return float(max(plain, min(leaning, leaning / 8)))
 
 
 class Reference:
-    """Takes what build_tables and Kernel take, and gives what the kernel should."""
+    """Takes what build_tables and Kernel take, and gives what the kernel should, with no pickup."""
 
     def __init__(
         self,
@@ -88,11 +110,9 @@ class Reference:
         sampling: Sampling,
         probe: Probe,
         settings: Settings,
-        model: Model | None = None,
     ) -> None:
         self._designs = design_channels(calibration, sampling, probe, settings)
         self._settings = settings
-        self._model = model
         self._subtracts_reflection = settings.reflection == "subtract" and probe.plateau_seen
         self._problem = cache(_whitened_problem)
         self._templates = cache(ChannelDesign.background_templates)
@@ -103,10 +123,8 @@ class Reference:
         if status != PointStatus.OK:
             return ReferencePoint(status, channels)
         cdt = concatenated_cdt if self._settings.cdt == "concatenated" else per_channel_cdt
-        features = cdt([channel.decay for channel in channels if channel.decay])
-        return ReferencePoint(
-            status, channels, features, score(self._model, features) if self._model else None
-        )
+        decays = [channel.decay for channel in channels if channel.decay]
+        return ReferencePoint(status, channels, np.r_[cdt(decays), [decay.lifetime_ns for decay in decays]])
 
     def _channel(self, design: ChannelDesign, counts: NDArray[np.int16], control_v: float) -> ChannelResult:
         geometry, sampling, settings = design.geometry, design.sampling, self._settings

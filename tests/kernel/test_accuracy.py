@@ -55,9 +55,8 @@ def test_the_fastest_decays_are_read_right_or_not_at_all():
 @pytest.mark.parametrize("settings", [Settings(), Settings.lab(), Settings(cdt="concatenated")])
 def test_the_kernel_follows_the_reference(settings):
     cart, block = new_cart(), usual_points()
-    model = Model.load(DEMO_MODEL_PATH) if settings == Settings() else random_model(settings)
-    points = Kernel(usual_tables(settings), model, True).process_many(block.shots, block.control_v)
-    reference = Reference(cart.calibration, cart.sampling, cart.probe(), settings, model)
+    points = Kernel(usual_tables(settings)).process_many(block.shots, block.control_v)
+    reference = Reference(cart.calibration, cart.sampling, cart.probe(), settings)
     expected = [reference.process(*each) for each in zip(block.shots, block.control_v, strict=True)]
     assert points.status.tolist() == [each.status for each in expected]
     ok = points.status == PointStatus.OK
@@ -75,8 +74,6 @@ def test_the_kernel_follows_the_reference(settings):
     errors_ns = np.abs(points.features_ns[ok] - [each.features_ns for each in expected])
     # The concatenated CDT jumps where channels join, so there a tiny difference moves a quantile far.
     assert np.quantile(errors_ns, 0.9 if settings.cdt == "concatenated" else 0.99) < 0.03
-    if settings == Settings():
-        assert points.score[ok] == pytest.approx([each.score for each in expected], abs=0.02)
 
 
 def test_the_kernel_follows_the_reference_at_full_scale():
@@ -93,7 +90,9 @@ def test_the_kernel_follows_the_reference_at_full_scale():
 def test_an_exponential_has_its_closed_form_cdt_and_phasor():
     points = run(usual_tables(), dye(new_cart(), 3.0))
     quantiles_ns = -3.0 * np.log1p(-(np.arange(16) + 0.5) / 16)
-    assert points.features_ns.mean(axis=0) == pytest.approx(np.tile(quantiles_ns, 3), rel=0.03, abs=0.01)
+    assert points.features_ns.mean(axis=0) == pytest.approx(
+        np.r_[np.tile(quantiles_ns, 3), 3, 3, 3], rel=0.03, abs=0.01
+    )
     phasor = 1 / (1 - 2j * np.pi * 3.0 / DECAY_WINDOW_NS)
     assert complex(points.phasors_g.mean(), points.phasors_s.mean()) == pytest.approx(phasor, abs=0.005)
 

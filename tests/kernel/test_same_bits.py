@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flimcart_kernel import InputError, Kernel, PointStatus, Settings
+from flimcart_kernel import Caller, InputError, Kernel, PointStatus, Settings
 from support.kernel_cases import (
     DAMAGE,
     damaged,
@@ -74,7 +74,7 @@ def test_one_point_and_many_give_the_same_values():
     for index in np.flatnonzero(many.status == PointStatus.OK)[:5]:
         one = kernel.process(block.shots[index], block.control_v[index])
         assert one.score == many.score[index]
-        for name in one._fields[3:]:
+        for name in one._fields[4:]:
             assert getattr(one, name) == tuple(getattr(many, name)[index])
 
 
@@ -82,7 +82,7 @@ def test_a_model_scores_features_as_the_kernel_does():
     model, block = random_model(Settings()), usual_points()
     points = Kernel(usual_tables(), model).process_many(block.shots, block.control_v)
     called = points.status == PointStatus.OK
-    assert np.array_equal(model.score(points.features_ns[called]), points.score[called])
+    assert np.array_equal(Caller(model, True).call(points.features_ns[called]).score, points.score[called])
 
 
 @pytest.mark.parametrize("shape", [(2, 4, 400), (3, 3, 400), (3, 4, 399)])

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from flimcart_kernel import Model, Settings
+from flimcart_kernel.calls.planes import Planes
 from flimcart_kernel.settings import QUANTILES
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics
@@ -28,7 +29,7 @@ def usual_points():
 def random_model(settings, channels=3, scale=1.0):
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(8, channels * QUANTILES)) * scale
-    return Model(weights, rng.normal(size=8), 0.5, settings, simulated=False)
+    return Model(Planes(weights, rng.normal(size=8)), 0.5, settings, simulated=False)
 
 
 def _scaled(shots, rng):

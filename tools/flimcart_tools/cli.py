@@ -1,10 +1,12 @@
 """Entry point of the `flimcart` command."""
 
 import importlib
+import io
 import logging
 import signal
 import sys
-from typing import Any
+from importlib import metadata
+from typing import Annotated, Any
 
 import typer
 from threadpoolctl import threadpool_limits
@@ -31,11 +33,24 @@ class Command(TyperCommand):
         return super().parse_args(ctx, spread)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flimcart {metadata.version('flimcart')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    """Run, study and test a FLIm cart. Research software, not a medical device."""
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Run, study and test a FLIm cart. Research software, not a medical device.")(
-        lambda: None
-    )
+    app.callback()(_options)
     for heading, names in commands.GROUPS.items():
         for name in names:
             module = importlib.import_module(f"{commands.__name__}.{name}")
@@ -45,6 +60,8 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     logging.basicConfig(format="flimcart: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no α or χ
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A shell starts a background job with SIGINT ignored, and it must still stop the lasers.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -53,5 +70,9 @@ def main() -> None:
             build_app()()
     except (InputError, FlimcartError) as error:
         sys.exit(f"flimcart: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in ("termios", "fcntl", "pwd"):
+            raise
+        sys.exit("flimcart: the emulator needs Linux: run it under WSL2, and connect to its tcp: URL")
     except OSError as error:
         sys.exit(f"flimcart: {error.filename}: {error.strerror}" if error.filename else f"flimcart: {error}")

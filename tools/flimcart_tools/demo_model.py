@@ -1,43 +1,28 @@
 """The demo's model. `python -m flimcart_tools.demo_model` rebuilds it."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from flimcart_kernel import Model
+from flimcart_kernel import Model, Settings
 
 DEMO_MODEL_PATH = Path(__file__).with_name("demo.flimmodel")
 
-_PATIENTS = 40
-_POINTS = 400
-_SPECIFICITY = 0.80
+_PATIENTS, _WITH_CANCER = 44, 6  # twice the paper's cohort
 _FIRST_SEED = 1000  # clear of the seeds that the demo scans
 
 
 def build_demo_model() -> Model:
-    """GODS on simulated healthy patients, with features from the kernel."""
+    """Trained as `flimcart train` would, on simulated cavities measured by the kernel."""
     # The emulator imports this module for the path alone.
-    import numpy as np
+    from flimcart_models.deployed import train_deployed
+    from flimcart_models.thresholds import Recipe
+    from flimcart_tools.lab.cohort.study import RULES
+    from flimcart_tools.simulation.patients import SimulatedClinic
 
-    from flimcart_kernel import Kernel, PointStatus, Settings, fit_reflection
-    from flimcart_models.methods import gods_method
-    from flimcart_models.training import Patient, train
-    from flimcart_tools.simulation.detectors import parametric_calibration
-    from flimcart_tools.simulation.pulses import Optics
-    from flimcart_tools.simulation.scans import SimulatedCart, sweep
-    from flimcart_tools.simulation.tissue import Cavity
-
-    cart = SimulatedCart(parametric_calibration(), Optics(), _FIRST_SEED)
-    tables = cart.tables(Settings())
-    patients: list[Patient] = []
-    for seed in range(_FIRST_SEED, _FIRST_SEED + _PATIENTS):
-        (block,) = cart.scan(Cavity(seed), sweep(_POINTS), _POINTS)
-        if not patients:
-            tables = fit_reflection(tables, block.shots, block.control_v)
-        points = Kernel(tables).process_many(block.shots, block.control_v)
-        features_ns = points.features_ns[points.status == PointStatus.OK]
-        patients.append(Patient(str(seed), features_ns, np.zeros(len(features_ns), bool)))
-    (trained,) = train(patients, [gods_method()], _SPECIFICITY)
-    provenance = {"patients": _PATIENTS, "specificity_asked": _SPECIFICITY, **trained.choices}
-    return trained.to_model(tables.settings, simulated=True, provenance=provenance)
+    clinic, recipe = SimulatedClinic(_FIRST_SEED), Recipe(RULES, Settings())
+    model = train_deployed(clinic.cohort(_FIRST_SEED, _PATIENTS, _WITH_CANCER), recipe)
+    provenance = {"patients": _PATIENTS, "specificity_asked": recipe.specificity, **model.provenance}
+    return replace(model, simulated=True, contexts=("cavity",), provenance=provenance)
 
 
 if __name__ == "__main__":

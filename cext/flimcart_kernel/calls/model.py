@@ -1,65 +1,72 @@
-"""A trained novelty model, in the form that the kernel scores."""
+"""A trained model, in the form that the kernel scores."""
 
-import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flimcart_kernel.arrays import Floats
-from flimcart_kernel.chain._chain import score_features
+from flimcart_kernel.calls.planes import MAX_OFFSET, Planes
+from flimcart_kernel.calls.tissues import KIND_ARRAYS, KIND_NUMBERS, DrySpectrum, Kinds
 from flimcart_kernel.errors import InputError
 from flimcart_kernel.files.container import Arrays, Stored
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
-from flimcart_kernel.settings import QUANTILES, Settings
+from flimcart_kernel.settings import FEATURES_A_CHANNEL, QUANTILES, Settings
 
-MAX_PLANES = 64
-
-_MAX_WEIGHT = 2.0**20
-_MAX_OFFSET = 2.0**36
-
-
-class Planes(NamedTuple):
-    weights: NDArray[np.int32]  # × 2^exponent
-    offsets_q16: NDArray[np.int64]
-    exponent: int
-    threshold_q16: int
+MAX_PLANES = 64  # around one kind of tissue
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
-    """Planes around healthy tissue; whitening and both GODS frames fold into them.
+    """GODS's planes around tissue. A score above zero is cancer.
 
-    With v = weights · features + offsets, a point's distance is |max(v, 0)|, or max(v) if that is negative.
-    Its score is that distance less the threshold, and above zero is cancer.
+    With `kinds`, each kind has an equal share of the planes, and the scores adapt to the patient. Without,
+    this is the paper's model: planes on the CDT, and a score that is the distance outside them.
     """
 
     KIND = "model"
-    VERSION = 1
+    VERSION = 2
 
-    weights: Floats
-    offsets: Floats
-    threshold: float
+    planes: Planes
+    threshold: float  # taken off every score
     settings: Settings  # only its feature settings are stored
     simulated: bool
     provenance: dict[str, Any] = field(default_factory=dict)
+    kinds: Kinds | None = None
+    spectrum: DrySpectrum | None = None  # None cannot tell blood
+    region_threshold: float | None = None
+    contexts: tuple[str, ...] | None = None  # of the scans that it was trained on; None is unknown
+    calibrations: tuple[str, ...] = ()  # their fingerprints
 
     def __post_init__(self) -> None:
-        if (
-            self.weights.ndim != 2
-            or self.offsets.shape != self.weights.shape[:1]
-            or not 1 <= len(self.weights) <= MAX_PLANES
-            or self.weights.shape[1] not in range(QUANTILES, MAX_CHANNELS * QUANTILES + 1, QUANTILES)
-        ):
-            raise InputError(f"a model has 1 to {MAX_PLANES} planes over {QUANTILES} features a channel")
-        largest_offset = np.abs(np.r_[self.offsets, self.threshold]).max()
-        if not (0 < np.abs(self.weights).max() < _MAX_WEIGHT and largest_offset < _MAX_OFFSET):
-            raise InputError("the model's planes are zero, not finite or too large for the kernel")
+        rows, columns = self.planes.weights.shape
+        count, width = (len(self.kinds.centres), self.kinds.centres.shape[1]) if self.kinds else (1, columns)
+        if rows % count or rows > MAX_PLANES * count or columns != width:
+            raise InputError(f"a model has 1 to {MAX_PLANES} planes around each kind of tissue")
+        if self._features % self._features_a_channel or not 1 <= self.channels <= MAX_CHANNELS:
+            raise InputError(f"a model takes the features of 1 to {MAX_CHANNELS} channels")
+        if self.spectrum and self.channels < 3:
+            raise InputError("a model needs three channels to tell blood")
+        if not (
+            np.abs([self.threshold, self.region_threshold or 0, *(self.spectrum or ())]) < MAX_OFFSET
+        ).all():
+            raise InputError("the model's thresholds are not finite, or too large for the kernel")
 
     @property
     def channels(self) -> int:
-        return int(self.weights.shape[1]) // QUANTILES
+        return self._features // self._features_a_channel
+
+    @property
+    def needs_shape(self) -> bool:
+        """Whether it reads more of a decay than its mean lifetime."""
+        return not self.kinds or bool(self.kinds.reduction.weights[:, : -self.channels].any())
+
+    @property
+    def _features(self) -> int:
+        return int((self.kinds.reduction if self.kinds else self.planes).weights.shape[1])
+
+    @property
+    def _features_a_channel(self) -> int:
+        return FEATURES_A_CHANNEL if self.kinds else QUANTILES
 
     def require_compatible(self, settings: Settings, channels: int) -> None:
         """Refuse to score features that were not made the way that the training features were."""
@@ -73,41 +80,43 @@ class Model(Stored):
                 f"the model was trained with {'; '.join(differences)}; train one with the settings in use"
             )
 
-    def quantized(self) -> Planes:
-        exponent = min(30 - math.frexp(np.abs(self.weights).max())[1], 60)
-        weights = np.ascontiguousarray(np.rint(np.ldexp(self.weights, exponent)), dtype=np.int32)
-        offsets = np.rint(self.offsets * 2**16).astype(np.int64)
-        return Planes(weights, offsets, exponent, round(self.threshold * 2**16))
-
-    def score(self, features_ns: Floats) -> Floats:
-        """The scores that the kernel gives for these rows of features, bit for bit."""
-        if not (np.abs(features_ns) < 2**9).all():
-            raise InputError("features must be finite, and below 512 ns")
-        scores_q16 = np.empty(len(features_ns), np.int64)
-        features_q16 = np.ascontiguousarray(np.rint(features_ns * 2**16), dtype=np.int32)
-        score_features(self.quantized(), features_q16, scores_q16)
-        return scores_q16 / 2**16
-
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         fields = {
             "features": self.settings.features(),
             "threshold": self.threshold,
             "simulated": self.simulated,
             "provenance": self.provenance,
+            "spectrum": self.spectrum and self.spectrum._asdict(),
+            "region_threshold": self.region_threshold,
+            "contexts": self.contexts,
+            "calibrations": self.calibrations,
         }
-        return fields, {
-            "weights": self.weights.astype(np.float64),
-            "offsets": self.offsets.astype(np.float64),
-        }
+        arrays = {"weights": self.planes.weights, "offsets": self.planes.offsets}
+        if kinds := self.kinds:
+            fields["kinds"] = {name: getattr(kinds, name) for name in ("healthy", *KIND_NUMBERS)}
+            arrays |= {"reduction": kinds.reduction.weights, "reduction_offsets": kinds.reduction.offsets}
+            arrays |= {name: getattr(kinds, name) for name in KIND_ARRAYS}
+        return fields, {name: array.astype(np.float64) for name, array in arrays.items()}
 
     @classmethod
     def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
-        settings = Settings(**fields["features"])
+        """Format 1 has the first four fields alone."""
+        kinds, spectrum, contexts = (fields.get(name) for name in ("kinds", "spectrum", "contexts"))
+        region_threshold = fields.get("region_threshold")
+        if kinds is not None:
+            reduction = Planes(arrays["reduction"], arrays["reduction_offsets"])
+            numbers: dict[str, Any] = {name: float(kinds[name]) for name in KIND_NUMBERS}
+            numbers |= {name: arrays[name] for name in KIND_ARRAYS}
+            kinds = Kinds(reduction, int(kinds["healthy"]), **numbers)
         return cls(
-            arrays["weights"],
-            arrays["offsets"],
+            Planes(arrays["weights"], arrays["offsets"]),
             float(fields["threshold"]),
-            settings,
+            Settings(**fields["features"]),
             bool(fields["simulated"]),
-            fields["provenance"],
+            dict(fields["provenance"]),
+            kinds,
+            None if spectrum is None else DrySpectrum(**spectrum),
+            None if region_threshold is None else float(region_threshold),
+            None if contexts is None else tuple(map(str, contexts)),
+            tuple(map(str, fields.get("calibrations", ()))),
         )

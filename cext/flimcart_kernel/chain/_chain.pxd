@@ -1,12 +1,10 @@
 from libc.stdint cimport int16_t, int32_t
 
 from flimcart_kernel.chain._layout cimport MAX_CHANNELS, Channel, Point
-from flimcart_kernel.chain._novelty cimport Planes
 
 
 cdef class Chain:
     cdef Channel channels[MAX_CHANNELS]
-    cdef Planes planes
     cdef int count
     cdef bint concatenated
     cdef list pinned

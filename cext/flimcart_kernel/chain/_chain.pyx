@@ -1,4 +1,4 @@
-"""The integer chain for one point: raw shots in, lifetimes, features and a score out."""
+"""The integer chain for one point: raw shots in, lifetimes and features out."""
 
 from dataclasses import asdict
 
@@ -7,11 +7,12 @@ import numpy as np
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
-from flimcart_kernel.chain._deconvolution cimport deconvolve
+from flimcart_kernel.chain.stages._deconvolution cimport deconvolve
 from flimcart_kernel.chain._fixed cimport simd_scalar, simd_vector
 from flimcart_kernel.chain._layout cimport *
-from flimcart_kernel.chain._novelty cimport Planes, concatenated_cdt, per_channel_cdt, score
-from flimcart_kernel.chain._waveform cimport prepare
+from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt
+from flimcart_kernel.chain.stages._interference cimport is_disturbed
+from flimcart_kernel.chain.stages._waveform cimport prepare
 
 SIMD = (simd_vector() if simd_vector() else &simd_scalar).name.decode()
 
@@ -30,9 +31,9 @@ SIZES = {
 
 
 cdef class Chain:
-    """Points into checked tables and a model's integer planes. It keeps no state between points."""
+    """Points into checked tables. It keeps no state between points."""
 
-    def __cinit__(self, tables, planes, bint vectorized):
+    def __cinit__(self, tables, bint vectorized):
         cdef const int16_t[::1] taps_q13 = tables.taps_q13.reshape(-1)
         cdef Channel *channel
         self.pinned = [taps_q13]
@@ -56,9 +57,6 @@ cdef class Chain:
             channel.cone = self.pin(source.cone)
             channel.coefficients = self.pin(source.coefficients)
             channel.decay = self.pin(source.decay)
-        if planes is not None:
-            self.pinned.append(planes)
-            self.planes = view_planes(planes)
 
     cdef const int32_t *pin(self, array) except NULL:
         """A private copy that starts on a cache line, so that no vector load straddles two."""
@@ -75,16 +73,21 @@ cdef class Chain:
         cdef Decay decays[MAX_CHANNELS]
         cdef const Channel *channel
         cdef Measurement *out
+        cdef Disagreement disagreement = Disagreement(0, 0)
         cdef int index
         memset(point, 0, sizeof(Point))
         for index in range(self.count):
             channel, out = &self.channels[index], &point.channels[index]
             out.irf = wave.irf = nearest_irf(channel, control_uv[index])
-            out.status = prepare(channel, shots + index * SHOTS * channel.limits.record_samples, &wave, out)
+            out.status = prepare(channel, shots + index * SHOTS * channel.limits.record_samples, &wave, &disagreement, out)
             if out.status == OK:
                 out.status = deconvolve(
                     channel, &wave, &decays[index], out, traces + index * (MAX_FIT + UNKNOWNS) if traces else NULL
                 )
+        cdef int least_status = INTERFERENCE if is_disturbed(&disagreement) else OK
+        for index in range(self.count):
+            out = &point.channels[index]
+            out.status = max(out.status, least_status)
             point.status = max(point.status, out.status)
         if point.status != OK:
             return
@@ -92,26 +95,8 @@ cdef class Chain:
             concatenated_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
         else:
             per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
-        if self.planes.count:
-            point.score_q16 = score(&self.planes, point.features_ns_q16)
-
-
-def score_features(planes, const int32_t[:, ::1] features_ns_q16, int64_t[::1] scores_q16):
-    """The chain's last stage alone, on features below 2^25."""
-    cdef Planes view = view_planes(planes)
-    cdef Py_ssize_t i
-    if features_ns_q16.shape[1] != view.features or features_ns_q16.shape[0] != scores_q16.shape[0]:
-        raise ValueError(f"the model takes rows of {view.features} features, and gives a score for each")
-    with nogil:
-        for i in range(scores_q16.shape[0]):
-            scores_q16[i] = score(&view, &features_ns_q16[i, 0])
-
-
-cdef Planes view_planes(planes) except *:
-    """Valid while `planes` lives."""
-    cdef const int32_t[:, ::1] weights = planes.weights
-    cdef const int64_t[::1] offsets = planes.offsets_q16
-    return Planes(weights.shape[0], weights.shape[1], planes.exponent, &weights[0, 0], &offsets[0], planes.threshold_q16)
+        for index in range(self.count):  # the mean of a CDT is the mean lifetime
+            point.features_ns_q16[self.count * QUANTILES + index] = <int32_t>min(point.channels[index].lifetime_ns_q16, 1 << 24)
 
 
 cdef int nearest_irf(const Channel *channel, int32_t control_uv) noexcept nogil:

@@ -11,6 +11,7 @@ cdef extern from "simd.h" nogil:
     ctypedef struct Simd:
         const char *name
         void (*extent16)(const int16_t *, int, int32_t *, int32_t *) noexcept nogil
+        void (*sum8)(const int16_t *, int, int32_t *) noexcept nogil
         int32_t (*dot16)(const int16_t *, const int16_t *, int) noexcept nogil
         void (*fir16)(const int16_t *, const int16_t *, int, int32_t *) noexcept nogil
         int64_t (*dot32)(const int32_t *, const int32_t *, int) noexcept nogil
@@ -19,17 +20,14 @@ cdef extern from "simd.h" nogil:
         void (*rotate32)(int32_t, int32_t, int, int32_t *, int32_t *) noexcept nogil
         int (*matvec32)(const int32_t *, const int32_t *, int, int, int, int32_t *) noexcept nogil
 
+    int highest_bit(uint64_t)
     const Simd simd_scalar
     const Simd *simd_vector()
 
 
-cdef extern from * nogil:
-    int __builtin_clzll(uint64_t)
-
-
 cdef inline int bit_length(int64_t value) noexcept nogil:
     """For a value of at least 0. Zero counts as one bit."""
-    return 64 - __builtin_clzll(<uint64_t>value | 1)
+    return highest_bit(<uint64_t>value | 1) + 1
 
 
 cdef inline int64_t rounded(int64_t value, int shift) noexcept nogil:

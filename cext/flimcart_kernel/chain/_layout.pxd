@@ -26,7 +26,7 @@ cdef enum:  # the first rows of Channel.decay
     SUMMARY_ROWS = 8
 
 cdef enum:  # as PointStatus in results.py; a point takes the highest of its channels'
-    OK, ITERATION_LIMIT, BAD_FIT, UNSTABLE, WEAK, SATURATED
+    OK, ITERATION_LIMIT, BAD_FIT, UNSTABLE, WEAK, INTERFERENCE, SATURATED
 
 
 cdef struct Geometry:  # as in geometry.py
@@ -60,6 +60,14 @@ cdef struct Measurement:  # one channel of one point; as MEASUREMENT_FIELDS in r
     int64_t window_q8  # where the fit's samples start in the record
     int64_t onset_ns_q16, lifetime_ns_q16, cos_q30, sin_q30
 
+cdef struct Shots:  # those of a point that are averaged
+    int count
+    int32_t low, high
+    const int16_t *kept[SHOTS]
+
+cdef struct Disagreement:  # between a point's shots, summed over its channels
+    int64_t freedom, ratio_q8  # degrees of freedom, and the ratios weighted by them
+
 cdef struct Waveform:  # a point's shots, summed: counts × shots × 2^exponent, below 2^25 once checked
     int exponent, irf
     int32_t peak
@@ -70,6 +78,5 @@ cdef struct Decay:  # Channel.decay × coefficients, at a scale of its own
 
 cdef struct Point:
     int64_t status
-    int64_t score_q16  # 0 unless the status is OK and there is a model
     Measurement channels[MAX_CHANNELS]
-    int32_t features_ns_q16[MAX_CHANNELS * QUANTILES]
+    int32_t features_ns_q16[MAX_CHANNELS * (QUANTILES + 1)]  # each channel's CDT, and then their means

@@ -10,7 +10,10 @@ from flimcart_kernel.errors import InputError
 
 
 cdef enum:  # as the per-channel fields of PointResult in results.py
-    LIFETIME_NS, SNR_DB, PEAK_V, INTENSITY, RESIDUAL, PHASOR_G, PHASOR_S, QUANTITIES
+    LIFETIME_NS, SNR_DB, PEAK_V, INTENSITY, RESIDUAL, PHASOR_G, PHASOR_S, LIGHT, QUANTITIES
+
+cdef double PULSE_WIDTH_NS = 5  # a tissue pulse's area over its peak
+cdef double FAINT_SNR_DB = 18  # below this, a channel is dead or in the dark
 
 
 cdef class Readout:
@@ -24,7 +27,7 @@ cdef class Readout:
         self.chain, self.volts_per_count, self.gain_curves = chain, volts_per_count, gain_curves
 
     def one(self, const int16_t[:, :, ::1] shots, control_v):
-        """The status, the score, the channels' statuses, and a tuple over channels for each quantity."""
+        """The status, the features if it is OK, the channels' statuses, and a tuple over channels for each quantity."""
         cdef int count = self.chain.count, channel, quantity
         cdef double volts[MAX_CHANNELS]
         cdef double values[QUANTITIES * MAX_CHANNELS]
@@ -36,7 +39,7 @@ cdef class Readout:
             self.run(&shots[0, 0, 0], volts, &point, values, NULL)
         return (
             point.status,
-            point.score_q16 / 65536.0,
+            (<char *>point.features_ns_q16)[: 0 if point.status else count * (QUANTILES + 1) * sizeof(int32_t)],
             [point.channels[channel].status for channel in range(count)],
             [tuple([values[quantity * count + channel] for channel in range(count)]) for quantity in range(QUANTITIES)],
         )
@@ -102,10 +105,14 @@ cdef class Readout:
         values[PEAK_V * stride] = raw.raw_peak_q8 / 256.0 * self.volts_per_count
         if raw.area_q8:
             values[RESIDUAL * stride] = sqrt(raw.residual_variance_q16) / peak
+        # Blood leaves the first channel too faint to fit, and its faintness is the evidence.
+        if channel == 0 and raw.status in (WEAK, BAD_FIT) and values[SNR_DB * stride] > FAINT_SNR_DB:
+            values[LIGHT * stride] = peak / 256 * PULSE_WIDTH_NS * self.volts_per_count * self.inverse_gain(channel, control_v)
         if raw.status != OK:
             return
         values[LIFETIME_NS * stride] = raw.lifetime_ns_q16 / 65536.0
         values[INTENSITY * stride] = raw.area_q8 / 256.0 * self.volts_per_count * self.inverse_gain(channel, control_v)
+        values[LIGHT * stride] = values[INTENSITY * stride]
         # The sums start at the window, and the decay at its onset.
         cdef double turn = 2 * M_PI * raw.onset_ns_q16 / self.chain.channels[channel].limits.window_ns_q16
         values[PHASOR_G * stride] = (raw.cos_q30 * cos(turn) + raw.sin_q30 * sin(turn)) / (1 << 30)

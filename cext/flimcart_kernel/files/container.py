@@ -57,8 +57,10 @@ class Stored:
         body = data[:-_DIGEST_BYTES]
         if hashlib.sha256(body).digest() != data[-_DIGEST_BYTES:]:
             raise InputError("damaged or cut short: its checksum does not match; copy the file again")
-        if version != cls.VERSION:
-            raise InputError(f"{kind} format {version}, but this flimcart reads {cls.VERSION}; upgrade it")
+        if not 1 <= version <= cls.VERSION:
+            raise InputError(
+                f"{kind} format {version}, but this flimcart reads up to {cls.VERSION}; upgrade it"
+            )
         try:
             header = json.loads(body[_PREFIX.size : _PREFIX.size + header_bytes])
             arrays = _split_arrays(header["arrays"], body[_PREFIX.size + header_bytes :])

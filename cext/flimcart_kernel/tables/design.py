@@ -107,6 +107,7 @@ class ChannelDesign:
 def design_channels(
     calibration: Calibration, sampling: Sampling, probe: Probe, settings: Settings
 ) -> list[ChannelDesign]:
+    calibration.require_usable(sampling.record_samples * sampling.sample_ns - probe.pulse_ns)
     designs = []
     for channel, (detector, seen) in enumerate(zip(calibration.detectors, probe.channels, strict=True)):
         responses = [Response(irf, detector.irf_step_ns) for irf in detector.irf]

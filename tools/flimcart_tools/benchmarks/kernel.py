@@ -9,10 +9,10 @@ import daqp
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_kernel import SIMD, Calibration, Kernel, Model, PointStatus
+from flimcart_kernel import SIMD, Calibration, Caller, Kernel, Model, PointStatus
 from flimcart_kernel.arrays import Floats
 from flimcart_models.lab_method import Fit, LabMethod
-from flimcart_models.reference import Reference
+from flimcart_models.reference import Reference, score
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.scans import Block, SimulatedCart
@@ -63,17 +63,23 @@ def measure_agreement(calibration: Calibration, points: int) -> dict[str, Any]:
     """A point agrees on lifetime if every channel is within 0.01 ns, or has no lifetime in both."""
     cart, model = SimulatedCart(calibration, Optics(), 1), Model.load(DEMO_MODEL_PATH)
     block, _ = _mixed_points(cart, points)
-    results = Kernel(cart.tables(model.settings), model, True).process_many(block.shots, block.control_v)
-    reference = Reference(calibration, cart.sampling, cart.probe(), model.settings, model)
+    results = Kernel(cart.tables(model.settings)).process_many(block.shots, block.control_v)
+    calls = Caller(model, True).call(results.features_ns)
+    reference = Reference(calibration, cart.sampling, cart.probe(), model.settings)
     expected = [reference.process(*each) for each in zip(block.shots, block.control_v, strict=True)]
     lifetimes_ns = np.array(
         [[each.decay.lifetime_ns if each.decay else np.nan for each in point.channels] for point in expected]
     )
-    scores = np.array([np.nan if point.score is None else point.score for point in expected])
+    scores = np.array(
+        [
+            np.nan if point.features_ns is None else score(model, point.features_ns, adaptation)
+            for point, adaptation in zip(expected, calls.adaptation.tolist(), strict=True)
+        ]
+    )
     close = np.isclose(results.lifetimes_ns, lifetimes_ns, rtol=0, atol=0.01, equal_nan=True).all(axis=1)
     return {
         "within_10_ps_of_float64": close.mean(),
-        "same_call_as_float64": np.isclose(np.sign(results.score), np.sign(scores), equal_nan=True).mean(),
+        "same_call_as_float64": np.isclose(np.sign(calls.score), np.sign(scores), equal_nan=True).mean(),
         "rms_from_float64_ps": 1000 * np.sqrt(np.nanmean((results.lifetimes_ns - lifetimes_ns) ** 2)),
     }
 

@@ -1,57 +1,113 @@
-"""How often the region search finds a small patch, and how often it leaves a clear cavity clear."""
+"""How well a model that was trained on one simulated cohort calls new cavities."""
 
+import math
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.drawing.overlay import Overlay
-from flimcart.mapping.regions import Region
-from flimcart_kernel import Kernel, Model, Settings, fit_reflection
+from flimcart.mapping.region_search import find_regions
+from flimcart_kernel import Caller, Model, Settings
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.simulation.detectors import parametric_calibration
-from flimcart_tools.simulation.pulses import Optics
-from flimcart_tools.simulation.scans import SimulatedCart, sweep
-from flimcart_tools.simulation.tissue import CAUTERY_FRACTION, Cavity, Patch
+from flimcart_models.deployed import train_deployed
+from flimcart_models.thresholds import Recipe, auc
+from flimcart_protocol.calls import is_cancer, label_of
+from flimcart_tools.lab.cohort.study import RULES
+from flimcart_tools.simulation.patients import SCAN_POINTS, Measured, SimulatedClinic
+from flimcart_tools.simulation.scans import FRAME_PX, patch_within
+from flimcart_tools.simulation.tissue import Patch, Population
 
-SIZE = (1280, 720)
-PATCH_PX = 60
-POINTS = 5400  # 45 s, in rows 24 px apart
-FIRST_SEED = 5000  # clear of the patients that the model was trained on and the search was tuned on
+FIRST_SEED = 5000  # clear of the patients on which the model's constants were chosen
+PATIENTS, WITH_CANCER = 22, 3
+PATCH_PX = (60, 90)  # across
+THICK_FILM_MM = 0.03
+POPULATIONS = {
+    "default": Population(),
+    "cautery_shortens_542_nm": Population(
+        cautery_longer_ns=(0.3, 0.1, -0.8), patch_shorter_ns=(0.8, 0.8, 0.2)
+    ),
+    "reversed": Population(cautery_longer_ns=(-0.7, -0.8, -0.5), patch_shorter_ns=(-0.9, -0.3, -0.6)),
+}
 
 
-def measure_regions(cavities: int, points: int = POINTS) -> dict[str, float]:
-    """Simulated patients through the kernel and the demo's model, each with and without patch and cautery."""
-    cart, xy = SimulatedCart(parametric_calibration(), Optics(), FIRST_SEED), sweep(points)
-    block = next(cart.scan(Cavity(FIRST_SEED), xy))
-    tables = fit_reflection(cart.tables(Settings()), block.shots, block.control_v)
-    kernel = Kernel(tables, Model.load(DEMO_MODEL_PATH), simulated_input=True)
+def measure_regions(cavities: int) -> dict[str, float]:
+    """Each population's figures, for a model with cancer labels and for one without."""
+    return {
+        f"{name}.{figure}": value
+        for index, (name, population) in enumerate(POPULATIONS.items())
+        for figure, value in measure_calls(population, FIRST_SEED * (index + 1), cavities).items()
+    }
 
-    def rescan(scan: Floats, cavity: Cavity, changed: NDArray[np.bool_]) -> Floats:
-        """Rows of score and lifetimes, measured again only where this cavity differs from the last."""
-        scan = scan.copy()
-        results = [kernel.process_many(each.shots, each.control_v) for each in cart.scan(cavity, xy[changed])]
-        if results:
-            scan[changed] = np.vstack([np.column_stack([each.score, each.lifetimes_ns]) for each in results])
-        return scan
 
-    def regions(scan: Floats) -> list[Region]:
-        overlay = Overlay()
-        for position, (score, *lifetimes_ns) in zip(xy * SIZE, scan, strict=True):
-            overlay.add(position, score, lifetimes_ns)
-        return overlay.regions()
+def measure_calls(
+    population: Population, seed: int, cavities: int, points: int = SCAN_POINTS
+) -> dict[str, float]:
+    clinic = SimulatedClinic(seed, population, points=points)
+    cohort = clinic.training_scans(seed, PATIENTS, WITH_CANCER)
+    models = {
+        name: train_deployed(
+            [scan.patient("", cancer_labelled=labelled) for scan in cohort], Recipe(RULES, Settings())
+        )
+        for name, labelled in (("labelled", True), ("healthy_only", False))
+    }
+    figures: dict[str, list[float]] = defaultdict(list)
+    for own in range(seed + PATIENTS, seed + PATIENTS + cavities):
+        rng = np.random.default_rng([own, 3])
+        clear, patch = clinic.scan(own, None), patch_within(clinic.xy, rng.uniform(*PATCH_PX) / 2, rng)
+        whole = clinic.scan(own, replace(patch, radius=9))
+        from_start_px = np.linalg.norm(clear.places_px - clear.places_px[0], axis=1)
+        scans = {
+            "starts_on_cancer": _spliced(clear, whole, from_start_px < rng.uniform(60, 180)),
+            "mostly_cancer": _spliced(
+                clear, whole, from_start_px < np.quantile(from_start_px, rng.uniform(0.5, 0.9))
+            ),
+            "all_cancer": whole,
+        }
+        patched = clinic.scan(own, patch, clear)
+        for name, model in models.items():
+            outcomes = _clear(model, clear) | _patched(model, patched, patch)
+            for case, scan in scans.items():
+                outcomes[f"{case}_called_healthy"] = np.mean(
+                    [label_of(each) == "healthy" for each in _scores(model, scan)[scan.is_cancer].tolist()]
+                )
+            for figure, value in outcomes.items():
+                figures[f"{name}.{figure}"] += [] if value is None else [float(value)]
+    return {name: float(np.mean(values)) for name, values in sorted(figures.items()) if values}
 
-    outcomes = defaultdict(list)
-    for seed in range(FIRST_SEED, FIRST_SEED + cavities):
-        x, y = np.random.default_rng(seed).uniform(0.2, 0.8, 2)
-        patch = Patch(x, y, PATCH_PX / 2 / SIZE[0])
-        clear: Floats = np.zeros((points, 4))
-        for name, cautery in (("without_cautery", 0.0), ("with_cautery", CAUTERY_FRACTION)):
-            cavity, with_patch = Cavity(seed, None, cautery), Cavity(seed, patch, cautery)
-            clear = rescan(clear, cavity, cavity.is_cautery(xy) if cautery else np.ones(points, bool))
-            found = regions(rescan(clear, with_patch, with_patch.is_cancer(xy)))
-            misses_px = [np.hypot(*np.subtract(each.centre, np.multiply((x, y), SIZE))) for each in found]
-            outcomes[f"patch_found_{name}"].append(min(misses_px, default=np.inf) < PATCH_PX / 2)
-            outcomes[f"clear_with_no_region_{name}"].append(not regions(clear))
-    return {name: float(np.mean(values)) for name, values in outcomes.items()}
+
+def _spliced(clear: Measured, whole: Measured, cancer: NDArray[np.bool_]) -> Measured:
+    return clear._replace(
+        features_ns=np.where(cancer[:, None], whole.features_ns, clear.features_ns),
+        light=np.where(cancer[:, None], whole.light, clear.light),
+        is_cancer=cancer,
+    )
+
+
+def _scores(model: Model, scan: Measured) -> Floats:
+    return Caller(model, True).call(scan.features_ns, scan.light).score
+
+
+def _clear(model: Model, scan: Measured) -> dict[str, Any]:
+    scores, filmed = _scores(model, scan), scan.film_mm >= THICK_FILM_MM
+    called = ~np.isnan(scores)
+    return {
+        "clear_with_no_region": not find_regions(
+            scan.places_px, scores, scan.light[:, :0], model.region_threshold
+        ),
+        "specificity": 1 - is_cancer(scores[called]).mean(),
+        "dry_with_a_call": called[scan.film_mm == 0].mean(),
+        "under_film_called_cancer": is_cancer(scores[filmed]).mean() if filmed.any() else None,
+    }
+
+
+def _patched(model: Model, scan: Measured, patch: Patch) -> dict[str, Any]:
+    scores, centre_px = _scores(model, scan), (patch.x, patch.y) * FRAME_PX
+    regions = find_regions(scan.places_px, scores, scan.light[:, :0], model.region_threshold)
+    return {
+        "patch_outlined": any(
+            math.dist(each.centre, centre_px) < patch.radius * FRAME_PX[0] for each in regions
+        ),
+        "auc": auc(scan.is_cancer.astype(np.int8), scores),
+    }

@@ -21,8 +21,13 @@ def cohort(
     detectors: Annotated[
         list[Path] | None, Option(metavar="A B C", help="Detector files (.mat), in place of simulated ones.")
     ] = None,
+    scenario: Annotated[
+        Path | None, Option(help="A scenario file, for the population's cautery, fat, blood and cancer.")
+    ] = None,
 ) -> None:
     """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
+    from flimcart_tools.emulator.patient import PatientKeys
+    from flimcart_tools.emulator.scenario import load_scenario
     from flimcart_tools.files.lab.detector import read_calibration
     from flimcart_tools.files.output import progress
     from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
@@ -33,13 +38,16 @@ def cohort(
     if detectors and len(detectors) != 3:
         raise InputError(f"simulated tissue has 3 channels, but {len(detectors)} detector files were given")
     calibration = read_calibration(detectors) if detectors else parametric_calibration()
+    population = PatientKeys(**dict(load_scenario(scenario))).population()
     out.mkdir(parents=True, exist_ok=True)
     if any(out.iterdir()):
         raise InputError(f"{out}: it is not empty; give a new folder")
     if (needed := patients * points * _BYTES_PER_POINT) > shutil.disk_usage(out).free:
         raise InputError(f"{out}: the cohort needs {needed / 1e9:.1f} GB, which is more than is free")
     with progress("Patients", patients) as advance:
-        path = simulate_cohort(out, calibration, patients, with_cancer, points, seed, lambda: advance(1))
+        path = simulate_cohort(
+            out, calibration, patients, with_cancer, points, seed, population, lambda: advance(1)
+        )
     print(f"Wrote {path}: {patients} simulated patients, {with_cancer} with cancer")
     if (auc := ideal_auc(out)) is not None:
         print(f"A Mahalanobis distance on the true lifetimes has an AUC of {auc:.3f}")

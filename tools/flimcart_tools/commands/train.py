@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
 from flimcart_tools.lab.cohort import options
 
 
@@ -10,6 +11,7 @@ def train(
     cohort: options.CohortFile,
     out: Annotated[Path, Option(help="The model file to write.")],
     specificity: options.Specificity = 0.80,
+    patient_specificity: options.PatientSpecificity = 0.90,
     cdt: options.CdtChoice = options.Cdt.PER_CHANNEL,
     eta: options.Eta = 0.4,
     simulated: Annotated[
@@ -19,31 +21,20 @@ def train(
     lab_settings: options.LabSettings = False,
     contexts: options.Contexts = None,
     jobs: options.Jobs = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Train GODS on a cohort's healthy points, for the box."""
-    from flimcart_models import training
-    from flimcart_models.evaluation import summarize
-    from flimcart_models.methods import gods_method
-    from flimcart_tools.files.output import prepare_output
-    from flimcart_tools.lab.cohort.listing import read_cohort
+    """Train a model for the box on a cohort, with its thresholds for calls and regions."""
+    from flimcart_kernel import Model
+    from flimcart_tools.files.writing.kinds import stored
+    from flimcart_tools.lab.cohort.listing import inputs_of, read_cohort
     from flimcart_tools.lab.cohort.report import print_summary
-    from flimcart_tools.lab.cohort.study import run_study
+    from flimcart_tools.lab.cohort.study import final_model, run_study
 
     entries = read_cohort(cohort, options.chosen(contexts))
-    prepare_output(out, [cohort, *(path for entry in entries for path in (*entry.files, entry.labels_file))])
-    method = gods_method(eta)
-    study = run_study(entries, options.kernel_settings(cdt, lab_settings), [method], specificity, jobs or -1)
-    (trained,) = training.train(study.patients, [method], specificity)
-    provenance = {
-        "cohort_sha256": study.sha256,
-        "patients": len(study.patients),
-        "healthy_points": sum(int((~patient.is_cancer).sum()) for patient in study.patients),
-        "specificity_asked": specificity,
-        "eta": eta,
-        **trained.choices,
-        "leave_one_patient_out": summarize(study.folds[method.key]),
-    }
-    model = trained.to_model(study.settings, simulated or study.simulated, provenance)
-    model.save(out)
+    output = Outputs("train", inputs_of(entries), overwrite=overwrite).claim(out, stored(Model))
+    recipe = options.recipe(cdt, lab_settings, specificity, patient_specificity, eta)
+    study = run_study(entries, [], recipe, jobs or -1)
+    model = final_model(study, simulated)
+    output.write_bytes(model.to_bytes())
     print_summary(study, model.simulated)
     print(f"Wrote {out}{', which calls simulated input only' * model.simulated}; `flimcart upload` takes it")

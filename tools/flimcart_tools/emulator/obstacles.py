@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.emulator.scenario import Blood, Steel
+from flimcart_tools.simulation.blood import under_blood
 
-_BLOOD_PER_MM = 55 + np.array([90, 18, 28])  # absorption at 355 nm on the way in, and each channel's out
-_BLOOD_GLOW, _BLOOD_NS = 0.002, 2.0  # its own faint fluorescence
 # Steel does not fluoresce. It throws the laser's pulse back, and some of that passes the filters.
 _STEEL_GLINT, _STEEL_NS = 0.3, 0.05
 _CIRCLE = np.exp(2j * np.pi * np.arange(24) / 24).view(float).reshape(-1, 2)
@@ -26,10 +25,7 @@ class Obstacles:
         """What the probe sees of tissue with these [point, channel] values."""
         for pool in self._blood:
             inside = np.linalg.norm((xy - (pool.x, pool.y)) / self._stretch, axis=1) <= pool.radius
-            passed = np.exp(-_BLOOD_PER_MM * pool.depth_mm * inside[:, None])
-            through, glow = brightness * passed, _BLOOD_GLOW * (1 - passed)
-            brightness = through + glow
-            lifetimes_ns = (through * lifetimes_ns + glow * _BLOOD_NS) / brightness
+            lifetimes_ns, brightness = under_blood(lifetimes_ns, brightness, pool.depth_mm * inside)
         for tool in self._steel:
             inside = (np.abs(xy[:, :1] - tool.x) <= tool.width / 2) & (xy[:, 1:] >= tool.y)
             lifetimes_ns = np.where(inside, _STEEL_NS, lifetimes_ns)

@@ -1,6 +1,5 @@
 """A simulated cohort in the lab's file formats, shaped like the paper's."""
 
-import csv
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -8,19 +7,21 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.metrics import roc_auc_score
 
-from flimcart_kernel import Calibration
-from flimcart_models.training import Patient
+from flimcart_kernel import SHOTS_PER_POINT, Calibration
+from flimcart_kernel.arrays import Floats
 from flimcart_models.whitening import fit_whitening
 from flimcart_tools.files.lab.background import write_simulated_background
 from flimcart_tools.files.lab.detector import write_detector
-from flimcart_tools.files.lab.scan import write_simulated_scan
-from flimcart_tools.files.output import replacing
+from flimcart_tools.files.lab.scan import DEFAULT_RATE_HZ, write_simulated_scan
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Output, Outputs
+from flimcart_tools.files.writing.tables import write_csv
 from flimcart_tools.simulation.pulses import Optics
-from flimcart_tools.simulation.scans import SimulatedCart, sweep
-from flimcart_tools.simulation.tissue import Cavity, Patch
+from flimcart_tools.simulation.scans import FRAME_PX, SimulatedCart, patch_within, sweep
+from flimcart_tools.simulation.tissue import Cavity, Population
 
-# About a tenth of the sweep: the paper has 2,451 cancer points in three scans of some 7,900.
-_PATCH_RADIUS = 0.107
+_CANCER_SHARE = 0.1  # of the sweep: the paper has 2,451 cancer points in three scans of some 7,900
+_POINTS_A_FRAME = 4
 
 
 def simulate_cohort(
@@ -30,44 +31,59 @@ def simulate_cohort(
     with_cancer: int,
     points: int,
     seed: int,
+    population: Population | None = None,
     on_patient: Callable[[], None] = lambda: None,
     jobs: int = -1,
 ) -> Path:
     """Write `points` for each patient, and return the path of COHORT.csv, which is written last."""
     detectors = [f"detector{number}" for number in range(1, len(calibration.detectors) + 1)]
     for name, detector in zip(detectors, calibration.detectors, strict=True):
-        write_detector(folder / f"{name}.mat", detector)
+        with _new(folder / f"{name}.mat").draft() as path:
+            write_detector(path, detector)
     rng = np.random.default_rng(seed)
     seeds, has_cancer = rng.integers(2**32, size=patients).tolist(), rng.permutation(patients) < with_cancer
     tasks = (
-        delayed(_write_patient)(folder, f"SIM{index + 1:02}", calibration, points, seeds[index], cancer)
+        delayed(_write_patient)(
+            folder, f"SIM{index + 1:02}", calibration, points, seeds[index], population, cancer
+        )
         for index, cancer in enumerate(has_cancer)
     )
     rows = []
     for row in Parallel(jobs, return_as="generator")(tasks):
         rows.append([*row, *(f"{name}.mat" for name in detectors)])
         on_patient()
-    _write_csv(folder / "COHORT.csv", ["patient", "scan", "labels", "background", *detectors], rows)
+    _write_csv(
+        folder / "COHORT.csv", ["patient", "scan", "labels", "background", "positions", *detectors], rows
+    )
     return folder / "COHORT.csv"
 
 
 def ideal_auc(folder: Path) -> float | None:
-    """What a perfect instrument would allow: the mean AUC of a Mahalanobis distance on the true lifetimes.
+    """The mean AUC of a Mahalanobis distance on the true lifetimes: the paper's way, with a perfect cart.
 
     Each patient with cancer is scored against the other patients' healthy points.
     """
     truths = [np.loadtxt(path, str, delimiter=",", skiprows=1) for path in sorted(folder.glob("*_truth.csv"))]
-    patients = [Patient("", truth[:, 2:].astype(float), truth[:, 1] == "cancer") for truth in truths]
-    aucs = []
-    for patient in patients:
-        if patient.is_cancer.any() and (others := [each.healthy for each in patients if each is not patient]):
-            distances = np.linalg.norm(fit_whitening(np.vstack(others))(patient.features_ns), axis=1)
-            aucs.append(roc_auc_score(patient.is_cancer, distances))
+    lifetimes_ns, is_cancer = (
+        [each[:, 2:5].astype(float) for each in truths],
+        [each[:, 1] == "cancer" for each in truths],
+    )
+    healthy, aucs = [each[~cancer] for each, cancer in zip(lifetimes_ns, is_cancer, strict=True)], []
+    for index, cancer in enumerate(is_cancer):
+        if cancer.any() and (others := healthy[:index] + healthy[index + 1 :]):
+            distances = np.linalg.norm(fit_whitening(np.vstack(others))(lifetimes_ns[index]), axis=1)
+            aucs.append(roc_auc_score(cancer, distances))
     return float(np.mean(aucs)) if aucs else None
 
 
 def _write_patient(
-    folder: Path, name: str, calibration: Calibration, points: int, seed: int, has_cancer: bool
+    folder: Path,
+    name: str,
+    calibration: Calibration,
+    points: int,
+    seed: int,
+    population: Population | None,
+    has_cancer: bool,
 ) -> list[str]:
     rng = np.random.default_rng([seed, 2])
     # Each case has a new probe.
@@ -75,21 +91,39 @@ def _write_patient(
         pulse_ns=Optics.pulse_ns + rng.uniform(-1, 1), plateau_ns=Optics.plateau_ns + rng.uniform(-1, 1)
     )
     cart = SimulatedCart(calibration, optics, seed)
-    x, y = rng.uniform(0.3, 0.7, 2)
-    cavity, xy = Cavity(seed, Patch(x, y, _PATCH_RADIUS) if has_cancer else None), sweep(points)
-    scan, labels, background = f"{name}_scan.tdms", f"{name}_truth.csv", f"{name}_background.tdms"
-    write_simulated_background(folder / background, cart.pulses.volts(cart.background), cart.background_v)
+    xy = sweep(points)
+    radius_px = np.sqrt(_CANCER_SHARE * (np.ptp(xy, axis=0) * FRAME_PX).prod() / np.pi)
+    cavity = Cavity(seed, patch_within(xy, radius_px, rng) if has_cancer else None, population)
+    scan, labels, background, positions = (
+        f"{name}_{part}" for part in ("scan.tdms", "truth.csv", "background.tdms", "positions.txt")
+    )
+    with _new(folder / background).draft() as path:
+        write_simulated_background(path, cart.pulses.volts(cart.background), cart.background_v)
     blocks = ((cart.pulses.volts(block.shots), block.control_v) for block in cart.scan(cavity, xy))
-    write_simulated_scan(folder / scan, points, blocks)
-    lifetimes_ns = cavity.lifetimes_ns(xy).round(4)
+    with _new(folder / scan).draft() as path:
+        write_simulated_scan(path, points, blocks)
+    _write_positions(folder / positions, xy * FRAME_PX)
+    truth = np.column_stack([cavity.seen(xy).lifetimes_ns, cavity.makeup(xy).film_mm]).round(4)
     _write_csv(
         folder / labels,
-        ["point", "label", *(f"simulated_lifetime{n + 1}_ns" for n in range(lifetimes_ns.shape[1]))],
-        zip(range(points), np.where(cavity.is_cancer(xy), "cancer", "healthy"), *lifetimes_ns.T, strict=True),
+        ["point", "label", *(f"simulated_lifetime{n}_ns" for n in (1, 2, 3)), "simulated_film_mm"],
+        zip(range(points), np.where(cavity.is_cancer(xy), "cancer", "healthy"), *truth.T, strict=True),
     )
-    return [name, scan, labels if has_cancer else "healthy", background]
+    return [name, scan, labels if has_cancer else "healthy", background, positions]
+
+
+def _write_positions(path: Path, places_px: Floats) -> None:
+    """As the lab's tracker does: a row a frame, with x, y and the time in ms in columns 6, 7 and 9."""
+    points = np.unique(np.r_[0 : len(places_px) : _POINTS_A_FRAME, len(places_px) - 1])
+    rows = np.zeros((len(points), 9))
+    rows[:, 5:7], rows[:, 8] = places_px[points], points * 1000 * SHOTS_PER_POINT / DEFAULT_RATE_HZ
+    with _new(path).text() as file:
+        np.savetxt(file, rows, "%.2f", "\t")
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(path) as file:
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+    write_csv(_new(path), header, rows)
+
+
+def _new(path: Path) -> Output:
+    return Outputs("cohort").claim(path, irreplaceable)

@@ -1,8 +1,9 @@
 """Simulated digitizer records: decays convolved with each APD's response on a fine time grid."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -40,11 +41,19 @@ class Optics:
     energy_jitter: float = 0.02
 
 
+class Pickup(NamedTuple):
+    """A sine on every channel's cable, as from electrosurgery. The laser fires at any phase of it."""
+
+    amplitude_v: float
+    frequency_hz: float
+
+
 class PulseSimulator:
     """Fires seeded shots through a calibration's detectors."""
 
     def __init__(self, calibration: Calibration, optics: Optics, seed: int) -> None:
         self.optics = optics
+        self.pickup: Sequence[Pickup] = ()
         self.sampling = Sampling(
             optics.sample_ns,
             optics.record_samples,
@@ -103,6 +112,9 @@ class PulseSimulator:
             signal_v = gain * energy * (light[below] * (1 - share) + light[below + 1] * share)
             noise_v = np.sqrt(optics.noise_v**2 + optics.shot_noise_v**2 * gain * np.abs(signal_v))
             volts[channel] = optics.offset_v[channel] + signal_v + noise_v * noise[channel]
+        for amplitude_v, frequency_hz in self.pickup:
+            turns = self._sample_times_ns * frequency_hz / 1e9 + self._rng.random((shots, 1))
+            volts += amplitude_v * np.sin(2 * np.pi * turns)
         levels = np.rint((volts - _ADC_FLOOR_V) * (_ADC_LEVELS / _ADC_SPAN_V)).clip(0, _ADC_LEVELS - 1)
         return np.asarray((levels - _ADC_LEVELS // 2) * _COUNTS_PER_LEVEL, dtype=np.int16)
 

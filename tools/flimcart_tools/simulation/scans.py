@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from flimcart_kernel import Calibration, Probe, Settings, Tables, build_tables, measure_probe
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
-from flimcart_tools.simulation.tissue import Cavity
+from flimcart_tools.simulation.tissue import Cavity, Patch
 
 BACKGROUND_GAIN = 100
 BACKGROUND_SHOTS = 200
 
 _WORKING_GAIN = 24  # brightness 1 then peaks near 0.9 V
-_SWEEP_ROWS = 24
+_ROW_PX = 20
+FRAME_PX = np.array([1280, 720])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class SimulatedCart:
         """Each argument is [point, channel]."""
         # A pulse's peak falls as its light spreads over a longer decay. A real loop also wanders.
         gains = _WORKING_GAIN / brightness * (lifetimes_ns + 1.1) / 5.1
+        # Under blood, the fibre's own glow is the highest thing in the record.
+        gains = np.minimum(gains, _WORKING_GAIN / np.array(self.pulses.optics.plateau_v)[: gains.shape[1]])
         gains *= self._rng.uniform(0.85, 1.1, gains.shape)
         detectors = self.calibration.detectors
         control_v = np.array(
@@ -66,12 +69,18 @@ class SimulatedCart:
 
     def scan(self, cavity: Cavity, xy: Floats, block_points: int = 500) -> Iterator[Block]:
         for start in range(0, len(xy), block_points):
-            at = xy[start : start + block_points]
-            yield self.measure(cavity.lifetimes_ns(at), cavity.brightness(at), cavity.fast_fraction(at))
+            yield self.measure(*cavity.seen(xy[start : start + block_points]))
 
 
-def sweep(points: int) -> Floats:
-    """A zigzag over the cavity, in tissue coordinates."""
+def sweep(points: int, step_px: float = 8.0) -> Floats:
+    """A zigzag over the middle of the frame, in tissue coordinates. More points cover more of it."""
+    side = min(np.sqrt(points * step_px * _ROW_PX / FRAME_PX.prod()), 0.8)
     progress = (np.arange(points) + 0.5) / points
-    across = np.abs(progress * _SWEEP_ROWS % 2 - 1)
-    return np.asarray(0.1 + 0.8 * np.column_stack([across, progress]))
+    across = np.abs(progress * round(side * FRAME_PX[1] / _ROW_PX) % 2 - 1)
+    return np.asarray(0.5 + side * (np.column_stack([across, progress]) - 0.5))
+
+
+def patch_within(xy: Floats, radius_px: float, rng: np.random.Generator) -> Patch:
+    """Somewhere in the middle two thirds of a sweep."""
+    x, y = xy.min(axis=0) + np.ptp(xy, axis=0) * rng.uniform(1 / 6, 5 / 6, 2)
+    return Patch(x, y, radius_px / FRAME_PX[0])

@@ -47,6 +47,15 @@ AVX2 void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
     *high = ~least16(_mm256_xor_si256(greatest, _mm256_set1_epi16(-1)));
 }
 
+AVX2 void sum8(const int16_t *x, int n, int32_t *sums) {
+    __m256i ones = _mm256_set1_epi16(1);
+    for (int i = 0; i < n; i += 32) {
+        __m256i fours = _mm256_hadd_epi32(_mm256_madd_epi16(load(x + i), ones), _mm256_madd_epi16(load(x + i + 16), ones));
+        __m128i eights = _mm_hadd_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1));
+        _mm_storeu_si128((__m128i *)(sums + i / 8), _mm_shuffle_epi32(eights, 0xD8));
+    }
+}
+
 AVX2 int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     __m256i sum = _mm256_setzero_si256();
     for (int i = 0; i < n; i += 16) sum = _mm256_add_epi32(sum, _mm256_madd_epi16(load(a + i), load(b + i)));
@@ -138,7 +147,7 @@ AVX2 int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns
 }
 
 const Simd *simd_vector(void) {
-    static const Simd avx2 = {"avx2", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
+    static const Simd avx2 = {"avx2", extent16, sum8, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
     return __builtin_cpu_supports("avx2") ? &avx2 : 0;
 }
 #endif

@@ -29,6 +29,14 @@ static void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
     *high = vmaxvq_s16(greatest);
 }
 
+static void sum8(const int16_t *x, int n, int32_t *sums) {
+    for (int i = 0; i < n; i += 32) {
+        int32x4_t pairs[4];
+        for (int k = 0; k < 4; k++) pairs[k] = vpaddlq_s16(vld1q_s16(x + i + 8 * k));
+        vst1q_s32(sums + i / 8, vpaddq_s32(vpaddq_s32(pairs[0], pairs[1]), vpaddq_s32(pairs[2], pairs[3])));
+    }
+}
+
 static int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     int32x4_t low = vdupq_n_s32(0), high = low;
     for (int i = 0; i < n; i += 8) {
@@ -103,7 +111,7 @@ static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int colum
 }
 
 const Simd *simd_vector(void) {
-    static const Simd neon = {"neon", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
+    static const Simd neon = {"neon", extent16, sum8, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
     return &neon;
 }
 #endif

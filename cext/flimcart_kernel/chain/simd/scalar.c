@@ -13,6 +13,13 @@ static void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
     *high = greatest;
 }
 
+static void sum8(const int16_t *x, int n, int32_t *sums) {
+    for (int i = 0; i < n / 8; i++) {
+        sums[i] = 0;
+        for (int k = 0; k < 8; k++) sums[i] += x[8 * i + k];
+    }
+}
+
 static int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     int32_t sum = 0;
     for (int i = 0; i < n; i++) sum += a[i] * b[i];
@@ -57,7 +64,7 @@ static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int colum
     return best;
 }
 
-const Simd simd_scalar = {"scalar", extent16, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
+const Simd simd_scalar = {"scalar", extent16, sum8, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 const Simd *simd_vector(void) { return 0; }

@@ -5,6 +5,17 @@
 
 #include <stdint.h>
 
+#ifdef _MSC_VER
+#include <intrin.h>
+static inline int highest_bit(uint64_t value) {
+    unsigned long index;
+    _BitScanReverse64(&index, value);
+    return (int)index;
+}
+#else
+static inline int highest_bit(uint64_t value) { return 63 - __builtin_clzll(value); }
+#endif
+
 #define FIR_TAPS 8
 #define BLOCK_ROWS 8
 
@@ -12,6 +23,8 @@ typedef struct {
     const char *name;
     /* Least and greatest of x[0..n), n >= 16. */
     void (*extent16)(const int16_t *x, int n, int32_t *low, int32_t *high);
+    /* sums[i] is the sum of x[8i..8i+8); n is a multiple of 32. */
+    void (*sum8)(const int16_t *x, int n, int32_t *sums);
     /* Sum of a[i] b[i] in 32 bits; n is a multiple of 16. */
     int32_t (*dot16)(const int16_t *a, const int16_t *b, int n);
     /* sum[i] += taps . x[i..i+8) in 32 bits; n is a multiple of 16. Reads x[0..n+7). */

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from flimcart_kernel import Calibration, InputError
 from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.files.names import person_key
 from flimcart_tools.files.spreadsheet import Row, read_sheet
 from flimcart_tools.lab.cohort.labels import HEALTHY, UNLABELLED, read_labels
 from flimcart_tools.lab.cohort.sources import Source, open_source
@@ -27,7 +28,7 @@ class Entry:
     patient: str
     source: Source
     labels: NDArray[np.int8]
-    files: tuple[Path, ...]  # the scan, then its background and detectors
+    files: tuple[Path, ...]  # the scan, then its background, positions and detectors
     labels_file: Path | None
 
 
@@ -48,7 +49,7 @@ def read_cohort(path: Path, contexts: Collection[str] = ("cavity",)) -> list[Ent
         if first is not row:
             raise row.error(f"{row['scan']} is listed twice: row {first.line} has the same scan")
         # Two spellings of one patient would put that patient on both sides of a fold.
-        patient = names.setdefault(" ".join(row["patient"].casefold().split()), row["patient"])
+        patient = names.setdefault(person_key(row["patient"]), row["patient"])
         entries.append(_entry(row, patient, calibrations, contexts))
         channels, expected = entries[-1].source.channels, entries[0].source.channels
         if channels != expected:
@@ -61,37 +62,40 @@ def read_cohort(path: Path, contexts: Collection[str] = ("cavity",)) -> list[Ent
     return entries
 
 
+def inputs_of(entries: list[Entry]) -> list[Path | None]:
+    return [entries[0].row.path, *(path for entry in entries for path in (*entry.files, entry.labels_file))]
+
+
 def _entry(
     row: Row, patient: str, calibrations: Callable[[tuple[Path, ...]], Calibration], contexts: Collection[str]
 ) -> Entry:
     scan = _file(row, "scan")
     background = _file(row, "background") if row["background"] else None
+    positions = _file(row, "positions") if row["positions"] else None
     given = [number for number in range(1, 5) if row[f"detector{number}"]]
     if given != [*range(1, len(given) + 1)]:
         raise row.error(f"it gives detector{given[-1]}, but not every one before it")
     detectors = tuple(_file(row, f"detector{number}") for number in given)
     labels_file = None if row["labels"].casefold() == "healthy" else _file(row, "labels")
     try:
-        source = open_source(scan, background, calibrations(detectors) if detectors else None, contexts)
+        source = open_source(
+            scan, background, positions, calibrations(detectors) if detectors else None, contexts
+        )
         labels = np.full(source.points, HEALTHY, np.int8)
         if labels_file:
-            labels = read_labels(labels_file, source.points)
+            labels = read_labels(labels_file, source.numbers)
     except InputError as error:
         raise row.error(str(error)) from error
     if (labels == UNLABELLED).all():
         raise row.error(f"{labels_file} labels no point")
-    if source.cases is not None:
-        labels[source.cases == 0] = UNLABELLED
-        cases = np.unique(source.cases[labels != UNLABELLED])
-        if not cases.size:
-            raise row.error(
-                f"{labels_file} labels no point of a {' or '.join(contexts)} scan: see --contexts"
-            )
-        if cases.size > 1:
-            raise row.error(
-                f"{scan} holds {cases.size} cases, and a row is one patient: label only one of them"
-            )
-    return Entry(row, patient, source, labels, (scan, *filter(None, [background]), *detectors), labels_file)
+    labels[source.scans == 0] = UNLABELLED
+    if (labels == UNLABELLED).all():
+        raise row.error(f"{labels_file} labels no point of a {' or '.join(contexts)} scan: see --contexts")
+    if source.cases is not None and (cases := np.unique(source.cases[labels != UNLABELLED]).size) > 1:
+        raise row.error(f"{scan} holds {cases} cases, and a row is one patient: label only one of them")
+    return Entry(
+        row, patient, source, labels, (scan, *filter(None, [background, positions]), *detectors), labels_file
+    )
 
 
 def _file(row: Row, column: str) -> Path:

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from flimcart_kernel import Settings
+
+if TYPE_CHECKING:
+    from flimcart_models.thresholds import Recipe
 
 
 class Cdt(StrEnum):
@@ -33,15 +36,19 @@ def _margin(value: float) -> float:
     return value
 
 
-CohortFile = Annotated[Path, Argument(metavar="COHORT.csv", help="A row for each scan; see docs/lab.md.")]
+CohortFile = Annotated[Path, Argument(metavar="COHORT.csv", help="A row for each scan; see docs/cohorts.md.")]
 Specificity = Annotated[
     float, Option(callback=_share, help="The share of a new patient's healthy points to call healthy.")
+]
+PatientSpecificity = Annotated[
+    float, Option(callback=_share, help="The share of new clear cavities that are to show no region.")
 ]
 CdtChoice = Annotated[Cdt, Option(help="The features: a CDT for each channel, or the paper's single one.")]
 Eta = Annotated[float, Option(callback=_margin, help="GODS's margin η.")]
 LabSettings = Annotated[bool, Option("--lab-settings", help="Deconvolve as the lab's MATLAB tool does.")]
 Contexts = Annotated[
-    list[Context] | None, Option(help="Which of a recording's scans to use. By default, those of the cavity.")
+    list[Context] | None,
+    Option(help="Which scans to train for; the model calls no others. By default, the cavity's."),
 ]
 Jobs = Annotated[int | None, Option(min=1, max=256, help="Worker processes. By default, one for each core.")]
 
@@ -50,5 +57,14 @@ def chosen(contexts: list[Context] | None) -> list[str]:
     return [each.value for each in contexts or [Context.CAVITY]]
 
 
-def kernel_settings(cdt: Cdt, lab_settings: bool) -> Settings:
+def recipe(
+    cdt: Cdt, lab_settings: bool, specificity: float, patient_specificity: float, eta: float
+) -> "Recipe":
+    from flimcart_models.thresholds import Recipe
+    from flimcart_tools.lab.cohort.study import RULES
+
+    return Recipe(RULES, _kernel_settings(cdt, lab_settings), specificity, patient_specificity, eta)
+
+
+def _kernel_settings(cdt: Cdt, lab_settings: bool) -> Settings:
     return replace(Settings.lab() if lab_settings else Settings(), cdt=cdt.value)

@@ -1,64 +1,137 @@
 """The kinds of scan that a cohort may list, behind one interface."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.errors import RecordingError
 from flimcart.recording.reader import Recording, is_recording
-from flimcart_kernel import Calibration, InputError, Settings
+from flimcart_kernel import Calibration, InputError, PointResults, Settings
 from flimcart_kernel.arrays import Floats
+from flimcart_models.patients import features_of
+from flimcart_tools.files.lab.positions import read_positions
 from flimcart_tools.files.lab.scan import open_scan
+from flimcart_tools.files.points_table import is_points_table, read_points_table
 from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
 from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis, matching_background
+from flimcart_tools.recordings.recorded_places import recorded_places
+
+
+class Readings(NamedTuple):
+    """A row for every point."""
+
+    features_ns: Floats  # NaN where it is not ok
+    light: Floats | None
+    places_px: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A scan that has been checked, but not yet run through the kernel. It is sent to a worker process."""
+    """A file that has been checked, but not yet run through the kernel. It is sent to a worker process."""
 
-    points: int  # as `flimcart analyze` numbers them
+    numbers: NDArray[np.int64]  # of its points, as `flimcart analyze` gives them
+    scans: NDArray[np.int64]  # that each point is in; 0 where that scan is not in use
     channels: int
     simulated: bool
-    features_ns: Callable[[Settings], Floats]  # a row for every point, NaN where it is not ok
+    read: Callable[[Settings], Readings]
+    contexts: frozenset[str]  # of the scans in use
+    calibrations: frozenset[str] = frozenset()  # their fingerprints
+    has_shape: bool = True
     caveats: tuple[str, ...] = ()
-    cases: NDArray[np.int32] | None = None  # of a recording's points, from 1; 0 where a scan is not in use
+    cases: NDArray[np.int32] | None = None  # of a recording's points, from 1
+
+    @property
+    def points(self) -> int:
+        return len(self.numbers)
 
 
 def open_source(
-    path: Path, background: Path | None, calibration: Calibration | None, contexts: Collection[str]
+    path: Path,
+    background: Path | None,
+    positions: Path | None,
+    calibration: Calibration | None,
+    contexts: Collection[str],
 ) -> Source:
-    """A recording brings its own background and calibration, and only scans of these contexts are in use."""
+    """Only scans of these contexts are in use. One that names no context is taken to be of theirs."""
     if is_recording(path):
-        if background or calibration:
-            raise InputError(f"{path}: a recording has its own background and detectors: leave those empty")
+        if background or calibration or positions:
+            raise InputError(
+                f"{path}: a recording has its own background, detectors and positions: leave those empty"
+            )
         try:
             return _open_recording(path, contexts)
         except RecordingError as error:
             raise InputError(str(error)) from error
+    if is_points_table(path):
+        if background or calibration or positions:
+            raise InputError(
+                f"{path}: a points table takes no background, detectors or positions: leave those empty"
+            )
+        return _open_table(path, contexts)
     with open_scan(path) as scan:
         if calibration is None:
             raise InputError(f"{path}: a lab scan needs detector1, detector2 and detector3")
         matching_background(scan, background, calibration)
+        times_s = np.arange(scan.points) * scan.shots_per_point / scan.rate_hz
         return Source(
-            scan.points,
+            np.arange(scan.points),
+            np.ones(scan.points, np.int64),
             scan.channels,
             scan.simulated or calibration.simulated,
-            partial(_lab_features, path, background, calibration),
-            (f"cut short; {scan.lost_points} points were lost",) if scan.cut_short else (),
+            partial(
+                _read_lab_scan,
+                path,
+                background,
+                calibration,
+                read_positions(positions).at(times_s) if positions else None,
+            ),
+            frozenset(contexts),
+            frozenset([calibration.fingerprint]),
+            caveats=(f"cut short; {scan.lost_points} points were lost",) if scan.cut_short else (),
         )
 
 
-def _lab_features(
-    path: Path, background: Path | None, calibration: Calibration, settings: Settings
-) -> Floats:
+def _read_lab_scan(
+    path: Path,
+    background: Path | None,
+    calibration: Calibration,
+    places_px: Floats | None,
+    settings: Settings,
+) -> Readings:
     with open_scan(path) as scan:
         blocks = ScanAnalysis(scan, background, calibration, settings).blocks()
-        return np.concatenate([block.points.features_ns for block in blocks])
+        return _readings((block.points for block in blocks), places_px)
+
+
+def _open_table(path: Path, contexts: Collection[str]) -> Source:
+    table = read_points_table(path)
+    used, named = np.isin(table.contexts, ["", *contexts]), set(table.contexts.tolist())
+    if not used.any():
+        raise InputError(
+            f"{path}: no {' or '.join(contexts)} scan, only {', '.join(sorted(named))}: see --contexts"
+        )
+    lifetimes_ns = np.where((table.status == "ok")[:, None], table.lifetimes_ns, np.nan)
+    return Source(
+        table.numbers,
+        (np.unique(table.scans, return_inverse=True)[1] + 1) * used,
+        table.channels,
+        table.simulated,
+        partial(_read_table, lifetimes_ns, table.intensities, table.places_px),
+        frozenset(contexts if "" in named else named & set(contexts)),
+        has_shape=False,
+        caveats=tuple(f"its {name} scans are left out" for name in sorted(named - {"", *contexts})),
+    )
+
+
+def _read_table(
+    lifetimes_ns: Floats, intensities: Floats | None, places_px: Floats | None, _: Settings
+) -> Readings:
+    return Readings(features_of(lifetimes_ns), intensities, places_px)
 
 
 def _open_recording(path: Path, contexts: Collection[str]) -> Source:
@@ -69,19 +142,34 @@ def _open_recording(path: Path, contexts: Collection[str]) -> Source:
             held = ", ".join(map(str, scans))
             raise InputError(f"{path}: no {' or '.join(contexts)} scan, only {held}: see --contexts")
         numbers: dict[str, int] = {}
-        cases = np.zeros(analysis.points, np.int32)
+        cases, ordinals = np.zeros(analysis.points, np.int32), np.zeros(analysis.points, np.int64)
         for scan in used:
             if not (scan.status.background and recording.file(scan.status.background.tables_sha256)):
                 raise InputError(
                     f"{path}: {scan} was saved without raw shots or tables, so it has no features"
                 )
             cases[scan.rows] = numbers.setdefault(scan.status.case, len(numbers) + 1)
+            ordinals[scan.rows] = scan.ordinal
     caveats += [f"{scan} is left out" for scan in scans if scan.context not in contexts]
-    features_ns = partial(_recorded_features, path)
-    return Source(analysis.points, analysis.channels, analysis.simulated, features_ns, tuple(caveats), cases)
+    return Source(
+        np.arange(analysis.points),
+        ordinals,
+        analysis.channels,
+        analysis.simulated,
+        partial(_read_recording, path),
+        frozenset(scan.context for scan in used),
+        frozenset(filter(None, (scan.status.calibration_sha256 for scan in used))),
+        caveats=tuple(caveats),
+        cases=cases,
+    )
 
 
-def _recorded_features(path: Path, settings: Settings) -> Floats:
+def _read_recording(path: Path, settings: Settings) -> Readings:
     with Recording(path) as recording:
         analysis = RecordingAnalysis(recording, settings=lambda _: settings, calls=False)
-        return np.concatenate([block.points.features_ns for block, _ in analysis.timed_blocks()])
+        return _readings((block.points for block, _ in analysis.timed_blocks()), recorded_places(path))
+
+
+def _readings(blocks: Iterable[PointResults], places_px: Floats | None) -> Readings:
+    features_ns, light = zip(*((block.features_ns, block.light.copy()) for block in blocks), strict=True)
+    return Readings(np.concatenate(features_ns), np.concatenate(light), places_px)

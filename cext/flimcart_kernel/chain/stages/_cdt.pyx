@@ -1,4 +1,4 @@
-"""The cumulative distribution transform (CDT) of the decays, and its score against healthy tissue."""
+"""The cumulative distribution transform (CDT) of the decays."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -57,30 +57,3 @@ cdef inline int32_t time_of(
     cdef int64_t part = max(0, min(level - cumulative[node], rise))
     cdef const int32_t *times = channel.node_ns_q16 + node
     return <int32_t>(times[0] + (times[1] - times[0]) * part // rise - measurement.onset_ns_q16)
-
-
-cdef int64_t score(const Planes *planes, const int32_t *features) noexcept nogil:
-    """A point's distance outside the model's planes (negative inside them), less the threshold, in Q16.
-
-    Features are below 2^25 and weights below 2^30, so 64 products fit 62 bits. The distance beyond each
-    plane saturates at 2^28, so that 64 squares do too.
-    """
-    cdef int64_t beyond, farthest = -(1 << 28), squares = 0
-    cdef int plane, i
-    for plane in range(planes.count):
-        beyond = 0
-        for i in range(planes.features):
-            beyond += <int64_t>planes.weights[plane * planes.features + i] * features[i]
-        beyond = min(rounded(beyond, planes.exponent) + planes.offsets[plane], 1 << 28)
-        farthest = max(farthest, beyond)
-        if beyond > 0:
-            squares += beyond * beyond
-    return (square_root(squares) if squares else farthest) - planes.threshold
-
-
-cdef int64_t square_root(int64_t value) noexcept nogil:
-    """Rounded down, by Newton's method from above."""
-    cdef int64_t root = <int64_t>1 << (bit_length(value) + 1) // 2
-    while root * root > value:
-        root = (root + value // root) >> 1
-    return root

@@ -7,7 +7,7 @@ that impulse as one more unknown, and each solve says how far to move the wavefo
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from flimcart_kernel.chain._cone cimport Cone, project
+from flimcart_kernel.chain.stages._cone cimport Cone, project
 from flimcart_kernel.chain._fixed cimport *
 from flimcart_kernel.chain._layout cimport *
 

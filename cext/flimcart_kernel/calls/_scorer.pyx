@@ -1,0 +1,155 @@
+"""From a point's features and light to its score, in integers."""
+
+from libc.math cimport NAN, frexp, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
+
+from flimcart_kernel.calls._adaptation cimport *
+from flimcart_kernel.calls._bits cimport *
+from flimcart_kernel.calls._planes cimport *
+from flimcart_kernel.chain._fixed cimport clamped
+from flimcart_kernel.chain._layout cimport MAX_CHANNELS
+
+LIMITS = {"dimensions": MAX_DIMENSIONS, "kinds": MAX_KINDS}
+
+cdef enum:
+    FARTHEST = 1 << 21  # 32 standard deviations
+    ODD_SCORE = ONE // 4  # about a tenth of healthy points pass it
+
+
+cdef class Scorer:
+    """Takes a checked model's integers. With kinds of tissue, it keeps one patient's history."""
+
+    cdef Affine planes, reduction
+    cdef Priors priors
+    cdef History history
+    cdef int32_t adaptation[SHIFT + MAX_DIMENSIONS]
+    cdef int64_t cost_bits[MAX_KINDS]
+    cdef int64_t depths[MAX_KINDS]
+    cdef int64_t threshold, novel_bits, suspicion_bits
+    cdef int64_t least_bits[2]
+    cdef bint judges_blood
+    cdef readonly int channels, features, adaptation_size
+    cdef list pinned
+
+    def __cinit__(self, int channels, int features, planes, int64_t threshold):
+        self.channels, self.features, self.threshold, self.pinned = channels, features, threshold, []
+        self.planes = self.pin(planes)
+
+    def use_kinds(self, reduction, int healthy_kinds, *, centres, depths, cost_bits, commonest_bits, between, novel_bits, foreign_bits, suspicion_bits):
+        """The planes are then each kind's in turn, on the reduced features."""
+        cdef Priors *priors = &self.priors
+        self.reduction = self.pin(reduction)
+        priors.kinds, priors.dimensions = centres.shape
+        priors.healthy_kinds, priors.foreign_bits = healthy_kinds, foreign_bits
+        for kind in range(priors.kinds):
+            self.depths[kind], self.cost_bits[kind] = depths[kind], cost_bits[kind]
+            priors.commonest_bits[kind] = commonest_bits[kind]
+            for i in range(priors.dimensions):
+                priors.centres[kind][i], priors.between[i] = centres[kind, i], between[i]
+        self.novel_bits, self.suspicion_bits = novel_bits, suspicion_bits
+        self.adaptation_size = SHIFT + priors.dimensions
+        begin(priors, &self.history, self.adaptation)
+
+    def use_spectrum(self, least_bits):
+        self.judges_blood, self.least_bits = True, least_bits
+
+    def one(self, bytes features, tuple light):
+        """Whether it is under blood, its score or None, and the adaptation used. No features is no call."""
+        cdef double values[MAX_CHANNELS]
+        cdef int32_t row[128]
+        cdef int i
+        for i in range(self.channels):
+            values[i] = light[i]
+        if self.judges_blood and is_blood(values, self.least_bits):
+            return True, None, ()
+        if len(features) != 4 * self.features:
+            return False, None, ()
+        memcpy(row, <const char *>features, len(features))
+        used = tuple([self.adaptation[i] for i in range(self.adaptation_size)])
+        return False, self.score(row, self.adaptation, True) / 65536.0, used
+
+    def many(
+        self,
+        const int32_t[:, ::1] features,
+        const double[:, ::1] light,
+        const uint8_t[::1] usable,
+        uint8_t[::1] blood,
+        double[::1] scores,
+        int32_t[:, ::1] adaptations,
+        bint given,
+    ):
+        """Fill `blood` and `scores`. Read each row's adaptation if they are `given`, or else learn and write it."""
+        cdef Py_ssize_t n = features.shape[0], i
+        if (features.shape[1], light.shape[1], adaptations.shape[1]) != (self.features, self.channels, self.adaptation_size) or {n} != {
+            light.shape[0], usable.shape[0], blood.shape[0], scores.shape[0], adaptations.shape[0]
+        }:
+            raise ValueError("a buffer has the wrong shape")
+        cdef size_t size = self.adaptation_size * sizeof(int32_t)
+        with nogil:
+            for i in range(n):
+                blood[i], scores[i] = self.judges_blood and is_blood(&light[i, 0], self.least_bits), NAN
+                if usable[i] and not blood[i]:
+                    if not given:
+                        memcpy(&adaptations[i, 0], self.adaptation, size)
+                    scores[i] = self.score(&features[i, 0], &adaptations[i, 0], not given) / 65536.0
+
+    cdef Affine pin(self, planes) except *:
+        cdef const int32_t[:, ::1] weights = planes.weights
+        cdef const int64_t[::1] offsets = planes.offsets_q16
+        self.pinned.append(planes)
+        return Affine(weights.shape[0], weights.shape[1], planes.exponent, &weights[0, 0], &offsets[0])
+
+    cdef int64_t score(self, const int32_t *features, const int32_t *adaptation, bint learning) noexcept nogil:
+        cdef int32_t point[MAX_DIMENSIONS]
+        cdef int i
+        if not self.priors.kinds:
+            return distance_outside(&self.planes, 0, self.planes.rows, features) - self.threshold
+        for i in range(self.priors.dimensions):
+            point[i] = <int32_t>clamped(height(&self.reduction, i, features), FARTHEST)
+        cdef int64_t plain = (self.evidence(point, adaptation) >> 2) - self.threshold
+        cdef int64_t leaning = plain + (clamped(adaptation[SUSPICION], ONE) * self.suspicion_bits >> 18)
+        if learning:
+            learn(&self.priors, &self.history, point, plain > ODD_SCORE, self.adaptation)
+        # Suspicion tips a doubtful point over the threshold, but only just, so that alone it makes no region.
+        return max(plain, min(leaning, leaning >> 3))
+
+    cdef int64_t evidence(self, const int32_t *point, const int32_t *adaptation) noexcept nogil:
+        """The cost of its being any healthy kind, less that of its being cancer or something new, in bits.
+
+        Any `adaptation` is safe, for one may come from a file. Distances are held to 2^22, and costs to 2^29.
+        """
+        cdef int32_t moved[MAX_DIMENSIONS]
+        cdef int64_t costs[MAX_KINDS + 1]
+        cdef int kinds = self.priors.kinds, healthy = self.priors.healthy_kinds, kind, i
+        cdef int planes = self.planes.rows // kinds
+        cdef int64_t distance, sharpness = max(0, min(adaptation[SHARPNESS], ONE))
+        for i in range(self.priors.dimensions):
+            moved[i] = <int32_t>(point[i] - clamped(adaptation[SHIFT + i], FARTHEST))
+        for kind in range(kinds):
+            distance = distance_outside(&self.planes, kind * planes, (kind + 1) * planes, moved) + self.depths[kind]
+            distance = max(0, min(distance, 2 * FARTHEST))
+            costs[kind] = self.cost_bits[kind] + gaussian_bits((distance * distance >> 16) * sharpness >> 16)
+        costs[kinds] = self.novel_bits
+        return either(costs, healthy) - either(costs + healthy, kinds + 1 - healthy)
+
+
+def find_blood(const double[:, ::1] light, const int64_t[::1] least_bits, uint8_t[::1] blood):
+    cdef Py_ssize_t i
+    if light.shape[1] < 3 or least_bits.shape[0] != 2 or blood.shape[0] != light.shape[0]:
+        raise ValueError("a buffer has the wrong shape")
+    for i in range(light.shape[0]):
+        blood[i] = is_blood(&light[i, 0], &least_bits[0])
+
+
+cdef bint is_blood(const double *light, const int64_t *least_bits) noexcept nogil:
+    """Haemoglobin takes twice as much from the first channel as from the next two. See DrySpectrum."""
+    cdef int64_t bits[3]
+    cdef int channel, exponent
+    for channel in range(3):
+        if not (isfinite(light[channel]) and light[channel] > 0):
+            return False
+        # Splitting a float is exact, so the rest is the same on every CPU.
+        bits[channel] = log2(<int64_t>(frexp(light[channel], &exponent) * 131072))
+        bits[channel] += (exponent - 1) * <int64_t>ONE
+    return 2 * bits[0] - bits[1] - bits[2] < 2 * least_bits[0] or bits[0] < least_bits[1]

@@ -1,0 +1,67 @@
+"""What a model knows of tissue: its kinds, how patients differ, and its spectrum when dry."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls._scorer import LIMITS, find_blood
+from flimcart_kernel.calls.planes import Planes, q16
+from flimcart_kernel.errors import InputError
+
+MAX_DIMENSIONS, MAX_KINDS = LIMITS["dimensions"], LIMITS["kinds"]
+MAX_DISTANCE = 32.0  # in standard deviations
+MAX_BITS = 1000.0
+KIND_ARRAYS = ("centres", "depths", "cost_bits", "commonest_bits", "between")
+KIND_NUMBERS = ("novel_bits", "foreign_bits", "suspicion_bits")
+
+
+@dataclass(frozen=True, eq=False)
+class Kinds:
+    """Kinds of tissue, the healthy ones first. A cost in bits is −log₂ of a probability or a density.
+
+    They lie in a space whose unit is a standard deviation of the commonest kind within one patient.
+    """
+
+    reduction: Planes  # from the features into that space
+    healthy: int
+    centres: Floats  # [kind, dimension]
+    depths: Floats  # from each kind's planes in to its centre
+    cost_bits: Floats  # of a point at each kind's centre
+    commonest_bits: Floats  # of each kind being a scan's commonest tissue
+    between: Floats  # the variance between patients, in each dimension
+    novel_bits: float  # of a point that is of no known kind
+    foreign_bits: float  # of a scan whose commonest tissue is of no known kind
+    suspicion_bits: float  # how far calls lean towards cancer when much of the scan seems not to be healthy
+
+    def __post_init__(self) -> None:
+        count, dimensions = len(self.depths), len(self.reduction.weights)
+        shapes = [(count, dimensions), (count,), (count,), (count,), (dimensions,)]
+        if not (1 <= self.healthy <= count <= MAX_KINDS and dimensions <= MAX_DIMENSIONS) or shapes != [
+            getattr(self, name).shape for name in KIND_ARRAYS
+        ]:
+            raise InputError(
+                f"a model has 1 to {MAX_KINDS} kinds of tissue, in 1 to {MAX_DIMENSIONS} dimensions"
+            )
+        bits = np.r_[self.cost_bits, self.commonest_bits, [getattr(self, name) for name in KIND_NUMBERS]]
+        if not (
+            (np.abs(np.r_[self.centres.ravel(), self.depths]) <= MAX_DISTANCE).all()
+            and ((self.between >= 0) & (self.between <= MAX_DISTANCE**2)).all()
+            and (np.abs(bits) <= MAX_BITS).all()
+        ):
+            raise InputError("the model's kinds of tissue are not finite, or too far apart for the kernel")
+
+
+class DrySpectrum(NamedTuple):
+    """The least that tissue with no blood on it gives in the first channel, as log₂."""
+
+    least_ratio_bits: float  # over the geometric mean of the next two channels
+    least_light_bits: float  # of its intensity
+
+    def is_blood(self, light: Floats) -> NDArray[np.bool_]:
+        """For [point, channel] intensities, as the box judges them."""
+        blood = np.zeros(len(light), bool)
+        find_blood(np.ascontiguousarray(light, np.float64), q16(self), blood.view(np.uint8))
+        return blood

@@ -1,0 +1,1 @@
+"""The steps from shots to features. `_chain` runs them in order."""

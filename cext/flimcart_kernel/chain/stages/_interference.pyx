@@ -1,0 +1,89 @@
+"""Notices pickup, as from electrosurgery, which is not locked to the laser.
+
+Where there is no light, a point's shots differ only by noise, which is as strong at any frequency.
+Pickup makes them differ slowly. So compare the slow part of their disagreement with the fast part.
+"""
+
+from libc.stdint cimport int16_t, int32_t, int64_t
+
+from flimcart_kernel.chain._fixed cimport *
+from flimcart_kernel.chain._layout cimport *
+
+
+cdef enum:
+    STRETCH = 32  # samples: 13 ns, under half a period at 30 MHz
+    QUARTERS = 4
+    MAX_STRETCHES = 16
+    DARK = 96  # times less light than the peak, so that the laser's own jitter does not show
+    HARMLESS = 2500  # times less than the peak: a slow error of this size moves a lifetime by 0.05 ns
+    OFFSET_DISCOUNT = 4  # on a whole shot's offset, which does no harm itself but betrays slow pickup
+    SPREADS_Q8 = 1330  # how far, in standard deviations, the ratio of slow to fast may stray above 1
+
+
+cdef void add_disagreement(const Channel *channel, const Shots *chosen, int64_t offset_q13, Disagreement *pooled) noexcept nogil:
+    """Add one channel's ratio of slow to fast variance.
+
+    Sums of a stretch over the shots have 23 bits, and contrasts 26. There are at most 2^6, so squares fit 58.
+    """
+    cdef int32_t quarters[SHOTS][MAX_STRETCHES * QUARTERS]
+    cdef bint dark[MAX_STRETCHES + 2]
+    cdef int64_t offsets[SHOTS]
+    cdef int count = chosen.count, shot, stretch, used = 0
+    cdef int stretches = min(channel.limits.record_samples // STRETCH, MAX_STRETCHES)
+    # A long record is judged around its pulse.
+    cdef int first = channel.geometry.baseline_samples + channel.geometry.search_start - stretches * STRETCH // 2
+    first = max(0, min(first, channel.limits.record_samples - stretches * STRETCH))
+    for shot in range(count):
+        channel.simd.sum8(chosen.kept[shot] + first, stretches * STRETCH, quarters[shot])
+        offsets[shot] = 0
+
+    cdef int64_t peak = max(chosen.high - (offset_q13 >> 13) // count, 0), level
+    cdef int64_t slow = 0, quadratic = 0, cubic = 0, total, bend, wiggle, totals, bends, wiggles
+    cdef const int32_t *q
+    dark[0] = dark[stretches + 1] = True
+    for stretch in range(stretches):
+        level = -(offset_q13 * STRETCH >> 13)
+        for shot in range(count):
+            q = quarters[shot] + stretch * QUARTERS
+            level += q[0] + q[1] + q[2] + q[3]
+        dark[stretch + 1] = max(level, -level) * DARK < peak * count * STRETCH
+    for stretch in range(stretches):
+        # The baseline is dark whatever it reads. Elsewhere, an edge of the light may lie in a neighbour.
+        if not (
+            first + (stretch + 1) * STRETCH <= channel.geometry.baseline_samples
+            or dark[stretch] and dark[stretch + 1] and dark[stretch + 2]
+        ):
+            continue
+        used += 1
+        totals = bends = wiggles = 0
+        for shot in range(count):
+            q = quarters[shot] + stretch * QUARTERS
+            total, bend, wiggle = q[0] + q[1] + q[2] + q[3], q[0] - q[1] - q[2] + q[3], q[0] - q[3] + 3 * (q[2] - q[1])
+            totals, bends, wiggles = totals + total, bends + bend, wiggles + wiggle
+            offsets[shot] += total
+            slow += count * total * total
+            quadratic += count * bend * bend
+            cubic += count * wiggle * wiggle
+        slow, quadratic, cubic = slow - totals * totals, quadratic - bends * bends, cubic - wiggles * wiggles
+    if used < 2:
+        return
+
+    cdef int64_t apart = 0
+    totals = 0
+    for shot in range(count):
+        apart, totals = apart + count * offsets[shot] * offsets[shot], totals + offsets[shot]
+    apart = (apart - totals * totals) // used
+    slow = (slow - apart + apart // OFFSET_DISCOUNT) // (used - 1)
+    cdef int64_t least = peak * STRETCH // HARMLESS + 1
+    cdef int64_t fast = max((quadratic + cubic // 5) // (2 * used), least * least * count * (count - 1))
+    cdef int freedom = (used - 1) * (count - 1)
+    pooled.freedom += freedom
+    pooled.ratio_q8 += freedom * min(slow * 256 // fast, 1 << 16)
+
+
+cdef bint is_disturbed(const Disagreement *pooled) noexcept nogil:
+    """With noise alone, the mean ratio is 1, with a variance of about 3 over its degrees of freedom."""
+    if not pooled.freedom:
+        return False
+    cdef int64_t excess_q8 = pooled.ratio_q8 // pooled.freedom - 256
+    return excess_q8 > 0 and excess_q8 * excess_q8 * pooled.freedom > 3 * SPREADS_Q8 * SPREADS_Q8

@@ -1,0 +1,24 @@
+"""What a score means. The box, the overlay and the lab's commands all ask here."""
+
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_protocol.messages import Label
+
+
+@overload
+def is_cancer(score: float) -> bool: ...
+@overload
+def is_cancer(score: NDArray[np.floating[Any]]) -> NDArray[np.bool_]: ...
+def is_cancer(score: float | NDArray[np.floating[Any]]) -> bool | NDArray[np.bool_]:
+    """A model's threshold is already taken off its scores. NaN, which is no call, is not cancer."""
+    return score > 0
+
+
+def label_of(score: float | None) -> Label | None:
+    """None for no score, or NaN."""
+    if score is None or score != score:
+        return None
+    return "cancer" if is_cancer(score) else "healthy"

@@ -1,0 +1,193 @@
+"""Learns the kinds of tissue in a cohort, how its patients differ, and which way its cancers lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import chi2
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls.planes import Planes
+from flimcart_kernel.calls.tissues import MAX_DISTANCE, Kinds
+from flimcart_models.gods import GODS, distance_outside
+from flimcart_models.mixture import core_covariance, fit_mixture, mode_of
+from flimcart_models.patients import spread_sample
+from flimcart_models.reference import BITS_A_NAT
+from flimcart_models.whitening import fit_whitening
+
+_MOST_HEALTHY_KINDS = 12
+_KIND_VARIES = 0.12  # between patients, as a share of its distance from the commonest kind
+_PATIENTS_A_DIMENSION = 6  # for the cohort's own covariance between patients to get half the weight
+_MIXTURE_POINTS, _GODS_POINTS = 4000, 500
+PATIENT_POINTS = 400  # of each class
+_MIN_POINTS = 10  # of a class, for a patient to say anything of it
+# Cancer's contrast in a new patient, over that in the cohort, and its probability.
+_CONTRASTS = {0.65: 0.25, 1.0: 0.45, 1.4: 0.2, 2.1: 0.1}
+_CANCER_COMMONEST_BITS = (
+    2.5  # the cost of a scan's being mostly cancer; low, since missing it is the worse error
+)
+
+
+class _Outlook(NamedTuple):
+    """What the model expects, with or without cancer's direction."""
+
+    rarity: float  # the weight on a kind's share. Undirected, a common kind is no healthier than a rare one
+    novel_bits: float  # added to the cost at which a point is of no known kind
+    plausible: float  # the share of patients whose shift is taken to be their own
+    suspicion_bits: float
+
+
+_UNDIRECTED, _DIRECTED = _Outlook(0, 0, 0.965, 5), _Outlook(1, 5, 0.999, 3)
+
+
+class DryPoints(NamedTuple):
+    """One patient's dry points, in reduced features."""
+
+    healthy: Floats
+    cancer: Floats
+
+
+class Gaussian(NamedTuple):
+    share: float
+    centre: Floats
+    covariance: Floats
+
+
+class Fenced(NamedTuple):
+    """A kind of tissue, with GODS's planes around it."""
+
+    gaussian: Gaussian
+    planes: Planes
+
+    @property
+    def depth(self) -> float:
+        return -float(distance_outside(self.planes(self.gaussian.centre)))
+
+    @property
+    def cost_bits(self) -> float:
+        return (
+            float(np.linalg.slogdet(self.gaussian.covariance)[1] / 2 - np.log(self.gaussian.share))
+            * BITS_A_NAT
+        )
+
+    def moved(self, share: float, centre: Floats) -> "Fenced":
+        offsets = self.planes.offsets - self.planes.weights @ (centre - self.gaussian.centre)
+        return Fenced(Gaussian(share, centre, self.gaussian.covariance), Planes(self.planes.weights, offsets))
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    space: Planes  # from reduced features to standard deviations from the typical patient's commonest tissue
+    between: Floats
+    healthy: list[Fenced]
+    cancer: list[Fenced]  # empty without labels
+    sample: Floats  # of healthy points, each less its patient's shift
+
+    def assemble(self, reduction: Floats, *, directed: bool) -> tuple[Planes, Kinds]:
+        """For features that `reduction`, [feature, component], reduces. `directed` uses the cancer kinds."""
+        kinds, outlook = self.healthy + self.cancer * directed, _DIRECTED if directed else _UNDIRECTED
+        dimensions, shares = len(self.between), np.array([kind.gaussian.share for kind in kinds])
+        commonest_bits = -np.log2(shares / shares[: len(self.healthy)].max())
+        commonest_bits[len(self.healthy) :] += _CANCER_COMMONEST_BITS
+        planes = Planes(
+            np.vstack([kind.planes.weights for kind in kinds]),
+            np.concatenate([kind.planes.offsets for kind in kinds]),
+        )
+        return planes, Kinds(
+            Planes(self.space.weights @ reduction.T, self.space.offsets),
+            len(self.healthy),
+            np.array([kind.gaussian.centre for kind in kinds]).clip(-MAX_DISTANCE, MAX_DISTANCE),
+            np.array([kind.depth for kind in kinds]),
+            outlook.rarity * np.array([kind.cost_bits for kind in kinds]),
+            commonest_bits,
+            self.between,
+            novel_bits=_bits_beyond(0.99, dimensions) + outlook.novel_bits,
+            foreign_bits=_bits_beyond(outlook.plausible, dimensions),
+            suspicion_bits=outlook.suspicion_bits,
+        )
+
+
+def learn_kinds(patients: Sequence[DryPoints], eta: float) -> Learnt:
+    """Cancer labels add kinds of their own, and change nothing that is learnt of healthy tissue."""
+    known = [each for each in patients if len(each.healthy) >= _MIN_POINTS]
+    healthy = [spread_sample(each.healthy, PATIENT_POINTS) for each in known]
+    matrix = fit_whitening(np.vstack([each - np.median(each, axis=0) for each in healthy])).matrix
+    for _ in range(3):
+        modes = np.array([mode_of(each @ matrix) for each in healthy])
+        centred = np.vstack([each @ matrix - mode for each, mode in zip(healthy, modes, strict=True)])
+        refined = _inverse_root(core_covariance(centred))
+        matrix, modes, centred = matrix @ refined, modes @ refined, centred @ refined
+    between, axes = np.linalg.eigh(_between_patients(modes))
+    matrix, modes, centred = matrix @ axes, modes @ axes, spread_sample(centred @ axes, _MIXTURE_POINTS)
+    space = Planes(matrix.T, -modes.mean(axis=0))
+
+    mixture = fit_mixture(centred, _MOST_HEALTHY_KINDS)
+    kinds = [
+        _fenced(
+            Gaussian(share, centre, np.eye(len(centre)) * (1 + _KIND_VARIES**2 * centre @ centre)),
+            _draw(centred, own),
+            eta,
+        )
+        for centre, share, own in zip(mixture.centres, mixture.shares, mixture.owed, strict=True)
+    ]
+    # A patient with no healthy tissue to go by is taken to be typical.
+    own_mode = dict(zip(map(id, known), modes + space.offsets, strict=True))
+    cancers = [
+        space(spread_sample(each.cancer, PATIENT_POINTS)) - own_mode.get(id(each), 0)
+        for each in patients
+        if len(each.cancer) >= _MIN_POINTS
+    ]
+    return Learnt(
+        space,
+        between.clip(0, MAX_DISTANCE**2),
+        kinds,
+        _cancer_kinds(cancers, eta) if cancers else [],
+        spread_sample(centred, 2000),
+    )
+
+
+def _cancer_kinds(cancers: list[Floats], eta: float) -> list[Fenced]:
+    """Along one direction, for a few patients show which way cancer lies better than how far."""
+    centre = np.mean([each.mean(axis=0) for each in cancers], axis=0)
+    spread = np.vstack([each - each.mean(axis=0) for each in cancers])
+    # A patch has few independent points, so its spread leans on healthy tissue's.
+    weight = len(cancers) / (len(cancers) + 6)
+    covariance = weight * spread.T @ spread / len(spread) + (1 - weight) * np.eye(len(centre))
+    kind = _fenced(Gaussian(1, centre, covariance), centre + spread_sample(spread, _GODS_POINTS), eta)
+    return [kind.moved(share, contrast * centre) for contrast, share in _CONTRASTS.items()]
+
+
+def _fenced(gaussian: Gaussian, points: Floats, eta: float) -> Fenced:
+    whiten = _inverse_root(gaussian.covariance)
+    gods = GODS(eta=eta, whiten=False, tol=0.02).fit((points - gaussian.centre) @ whiten)
+    weights = gods.coef_ @ whiten
+    return Fenced(gaussian, Planes(weights, gods.intercept_ - weights @ gaussian.centre))
+
+
+def _between_patients(modes: Floats) -> Floats:
+    """A few patients give a poor covariance, so it leans towards the shape of that within a patient."""
+    count, dimensions = modes.shape
+    apart = modes - modes.mean(axis=0)
+    sample = apart.T @ apart / max(count - 1, 1)
+    size = (count * np.trace(sample) / dimensions + 1) / (count + 2)  # and its size towards a half
+    weight = count / (count + _PATIENTS_A_DIMENSION * dimensions)
+    return np.asarray((weight * sample + (1 - weight) * size * np.eye(dimensions)) * (1 + 2 / count))
+
+
+def _draw(points: Floats, weights: Floats) -> Floats:
+    """Evenly spaced by weight."""
+    total = np.cumsum(weights + 1e-12)
+    return np.asarray(
+        points[np.searchsorted(total, (np.arange(_GODS_POINTS) + 0.5) / _GODS_POINTS * total[-1])]
+    )
+
+
+def _inverse_root(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes / np.sqrt(variances) @ axes.T)
+
+
+def _bits_beyond(share: float, dimensions: int) -> float:
+    """The cost at the distance that holds this share of a Gaussian."""
+    return float(chi2.ppf(share, dimensions)) / 2 * BITS_A_NAT

@@ -1,0 +1,61 @@
+"""A cohort as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.arrays import Floats
+from flimcart_kernel.settings import FEATURES_A_CHANNEL, QUANTILES
+
+UNLABELLED, HEALTHY, CANCER = -1, 0, 1
+
+# The CDT of an exponential of 1 ns.
+_UNIT_CDT_NS = -np.log1p(-(np.arange(QUANTILES) + 0.5) / QUANTILES)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledScan:
+    """The points that have lifetimes, in the order scanned. The box adapts to unlabelled ones too."""
+
+    features_ns: Floats  # as `PointResults.features_ns`
+    labels: NDArray[np.int8]
+    light: Floats | None = None
+    places_px: Floats | None = None  # on the tissue, at 720p; NaN where unknown
+    has_shape: bool = True  # False if the features were made from lifetimes alone
+
+    @property
+    def channels(self) -> int:
+        return int(self.features_ns.shape[1]) // FEATURES_A_CHANNEL
+
+
+@dataclass(frozen=True, eq=False)
+class Patient:
+    name: str
+    scans: tuple[LabelledScan, ...]
+
+    @cached_property
+    def labels(self) -> NDArray[np.int8]:
+        return np.concatenate([scan.labels for scan in self.scans])
+
+    @property
+    def features_ns(self) -> Floats:
+        return np.vstack([scan.features_ns for scan in self.scans])
+
+    @property
+    def has_cancer(self) -> bool:
+        return bool((self.labels == CANCER).any())
+
+
+def features_of(lifetimes_ns: Floats) -> Floats:
+    """Features for a table of lifetimes, [point, channel], with each decay taken to be one exponential."""
+    return np.hstack([np.kron(lifetimes_ns, _UNIT_CDT_NS), lifetimes_ns])
+
+
+def spread_sample(rows: NDArray[Any], most: int | None) -> NDArray[Any]:
+    """At most `most` rows, evenly spaced, so that every stretch of every scan is represented."""
+    if most is None or len(rows) <= most:
+        return rows
+    return np.take(rows, np.linspace(0, len(rows) - 1, most).round().astype(int), axis=0)

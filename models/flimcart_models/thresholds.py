@@ -1,0 +1,101 @@
+"""Thresholds for calls and regions, from the scores of patients who were held out of the fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from flimcart_kernel import Settings
+from flimcart_kernel.arrays import Floats
+from flimcart_models.patients import CANCER, HEALTHY, Patient
+
+INNER_FOLDS = 4
+
+Scores = Sequence[Sequence[Floats]]  # for each patient, of each scan's points; NaN is no call
+
+
+class Rules(NamedTuple):
+    """The product's rules, which live with the host because it must have them with no compiler."""
+
+    is_cancer: Callable[[Floats], NDArray[np.bool_]]
+    # From places, or None for scan order, and scores: the threshold below which they would show a region.
+    strongest_region: Callable[[Floats | None, Floats], float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    rules: Rules
+    settings: Settings
+    specificity: float = 0.8  # of points
+    patient_specificity: float = 0.9  # of clear cavities, by their regions
+    eta: float = 0.4
+
+
+def inner_folds(patients: Sequence[Patient]) -> list[int]:
+    """Dealing patients out in this order spreads both those with cancer and those with healthy points."""
+    order = sorted(
+        range(len(patients)),
+        key=lambda i: (not patients[i].has_cancer, not (patients[i].labels == HEALTHY).any()),
+    )
+    return [int(each) for each in np.argsort(order) % INNER_FOLDS]
+
+
+def auc(labels: NDArray[np.int8], scores: Floats) -> float | None:
+    """Of the points that have both a label and a score."""
+    healthy, cancer = (scores[(labels == label) & ~np.isnan(scores)] for label in (HEALTHY, CANCER))
+    if not (len(healthy) and len(cancer)):
+        return None
+    ranks = rankdata(np.r_[cancer, healthy])[: len(cancer)]
+    return float((ranks.mean() - (len(cancer) + 1) / 2) / len(healthy))
+
+
+def held_out_auc(patients: Sequence[Patient], scores: Scores) -> float | None:
+    """The mean over the patients who have one."""
+    aucs = [auc(patient.labels, np.concatenate(own)) for patient, own in zip(patients, scores, strict=True)]
+    known = [value for value in aucs if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def point_threshold(patients: Sequence[Patient], scores: Scores, specificity: float) -> float:
+    """The score at which specificity, averaged over patients, is as asked."""
+    healthy = [
+        own[(each.labels == HEALTHY) & ~np.isnan(own)]
+        for each, own in zip(patients, map(np.concatenate, scores), strict=True)
+    ]
+    weights = np.concatenate([np.ones(len(own)) / max(len(own), 1) for own in healthy])
+    return float(np.quantile(np.concatenate(healthy), specificity, weights=weights, method="inverted_cdf"))
+
+
+def region_threshold(patients: Sequence[Patient], scores: Scores, recipe: Recipe) -> float:
+    """From each patient's strongest region in healthy tissue. Leaving cancer out lets every patient count."""
+    strengths = [
+        max(
+            recipe.rules.strongest_region(scan.places_px, np.where(scan.labels == HEALTHY, each, np.nan))
+            for scan, each in zip(patient.scans, own, strict=True)
+        )
+        for patient, own in zip(patients, scores, strict=True)
+        if (patient.labels == HEALTHY).any()
+    ]
+    return max(upper_quantile(strengths, recipe.patient_specificity), 0)
+
+
+def upper_quantile(maxima: Sequence[float], share: float) -> float:
+    """A value that at least this share of new ones stay below, for most cohorts and not just on average.
+
+    It is the mean of two estimates, each raised by its own error. The ranks assume nothing, but hang on a
+    patient or two. A Gumbel law, which maxima follow, is steadier when fitted to the middle ones.
+    """
+    values, count = np.sort(maxima), len(maxima)
+    level = min(share + np.sqrt(share * (1 - share) / count) / 2, 1)
+    by_rank = float(np.quantile(values, level, method="weibull"))
+    if count < 2:
+        return by_rank
+    reduced = -np.log(-np.log((np.arange(count) + 0.56) / (count + 0.12)))
+    middle = slice(count // 10, count - count // 7)
+    scale, location = np.polyfit(reduced[middle], values[middle], 1)
+    wanted = -np.log(-np.log(share))
+    error = np.sqrt((1.11 + 0.52 * wanted + 0.61 * wanted**2) / count)
+    return float(by_rank + location + scale * (wanted + error)) / 2

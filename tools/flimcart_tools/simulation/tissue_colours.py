@@ -1,0 +1,26 @@
+"""How a cavity's burns, fat and films of blood look to the camera. Cancer looks like any other tissue."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_kernel.arrays import Floats
+from flimcart_tools.simulation.tissue import Cavity
+
+# Factors on blue, green and red, so that the tissue's own texture shows through.
+_CHARRED, _FAT, _BLOODY = (0.5, 0.68, 0.5), (1.05, 1.75, 1.2), (0.3, 0.2, 0.72)
+_OPAQUE_MM = 0.02
+_UNCHANGED = 128
+
+
+def tissue_tint(cavity: Cavity, xy: Floats) -> NDArray[np.uint8]:
+    """For a grid of tissue coordinates, [row, column, 2], the small picture that `apply_tint` takes."""
+    makeup = cavity.makeup(xy)
+    shares = np.stack([makeup.cautery, makeup.fat, 1 - np.exp(-makeup.film_mm / _OPAQUE_MM)], axis=-1)
+    factors = np.exp(shares @ np.log([_CHARRED, _FAT, _BLOODY]))
+    return np.asarray(np.rint(_UNCHANGED * factors).clip(0, 255), np.uint8)
+
+
+def apply_tint(picture: NDArray[np.uint8], tint: NDArray[np.uint8]) -> None:
+    """In place, on a BGR picture that the tint's grid covers evenly."""
+    cv2.multiply(picture, cv2.resize(tint, picture.shape[1::-1]), picture, 1 / _UNCHANGED)
