@@ -13,6 +13,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+from flimcart_firmware.benchmark.tape import TAPE_NAME
+from flimcart_tools.benchmarks.board_tape import simulate_tape
 from pin import DEPLOY, FROM_SOURCE, PINNED, PIP, WANTED, micromamba, wheels_for
 
 ROOT = DEPLOY.parents[1]
@@ -27,19 +29,11 @@ MACHINES = {
 DEBIAN = {"x86_64": "amd64", "aarch64": "arm64"}
 PACKAGES = ("cext/flimcart_kernel", "host_sdk/flimcart_protocol", "firmware/flimcart_firmware")
 PYTHON = f"python{WANTED['python']}"
-# Of the interpreter, what a box has no use for.
-UNUSED = (
-    "__pycache__",
-    "config-*",
-    "ensurepip",
-    "idlelib",
-    "lib2to3",
-    "pydoc_data",
-    "site-packages",
-    "test",
-    "tkinter",
-    "turtle*",
-)
+# Of the interpreter, what a box has no use for: folders, and then modules whose libraries are not carried.
+UNUSED = """
+    __pycache__ config-* ensurepip idlelib lib2to3 pydoc_data site-packages test tkinter turtle*
+    _crypt.* _curses* _hashlib.* _sqlite3.* _ssl.* _test* _tkinter.* _uuid.* nis.* readline.*
+"""
 
 
 def fetch_interpreter(machine: str) -> Path:
@@ -61,7 +55,9 @@ def fetch_interpreter(machine: str) -> Path:
 
 
 def add_interpreter(prefix: Path, python: Path) -> None:
-    shutil.copytree(prefix / "lib" / PYTHON, python / "lib" / PYTHON, ignore=shutil.ignore_patterns(*UNUSED))
+    shutil.copytree(
+        prefix / "lib" / PYTHON, python / "lib" / PYTHON, ignore=shutil.ignore_patterns(*UNUSED.split())
+    )
     (python / "bin").mkdir()
     shutil.copy(prefix / "bin" / PYTHON, python / "bin/python")
     for library in prefix.glob("lib/lib*.so.*"):
@@ -135,7 +131,7 @@ def compiler_for(machine: str, prefix: Path) -> dict[str, str]:
 def list_files(bundle: Path) -> None:
     with (bundle / "SHA256SUMS").open("w") as listing:
         for path in sorted(bundle.rglob("*")):
-            if path.is_file() and path.name != "SHA256SUMS":
+            if path.is_file() and path.name != "SHA256SUMS" and path.suffix != ".pyc":
                 print(
                     f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(bundle)}",
                     file=listing,
@@ -150,6 +146,7 @@ def assemble(machine: str, bundle: Path) -> None:
     add_interpreter(prefix, bundle / "python")
     add_libraries(machine, bundle / "lib", compiler)
     add_firmware(machine, bundle / "lib", compiler)
+    simulate_tape().save(bundle / TAPE_NAME)
     (bundle / "built-for").write_text(f"{machine}\n")
     list_files(bundle)
 

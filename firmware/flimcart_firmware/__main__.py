@@ -20,6 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     jobs = parser.add_argument_group("in place of running the box").add_mutually_exclusive_group()
     for name, value, text in (
         ("--check", None, "check the config, and the stored model and calibration against it"),
+        ("--benchmark", None, "test whether this board is fast enough; it touches no hardware"),
         ("--lasers-off", None, "shut the gate and turn both lasers off"),
         ("--create-gadget", "USER", "for systemd: set up the USB gadget for USER"),
         ("--remove-gadget", None, "for systemd: take the USB gadget down"),
@@ -65,6 +66,8 @@ def _do(arguments: argparse.Namespace) -> None:
         turn_lasers_off(arguments.config)
     elif arguments.check:
         _check(arguments.config)
+    elif arguments.benchmark:
+        _benchmark()
     elif arguments.create_gadget or arguments.remove_gadget:
         from flimcart_firmware.link import usb_gadget
 
@@ -91,6 +94,19 @@ def _check(path: Path) -> None:
     # The store logs what is wrong with each file.
     if channels and os.access(folder, os.X_OK) and Store(folder, channels, config.kernel).problems:
         sys.exit(1)
+
+
+def _benchmark() -> None:
+    from flimcart_firmware.benchmark.run import run_benchmark
+    from flimcart_firmware.benchmark.tape import TAPE_NAME
+    from flimcart_firmware.service.updates.installation import this_release
+
+    if (bundle := this_release()) is None:
+        sys.exit(
+            "flimcartd: the benchmark's input comes with a bundle: `make box`, and run its bin/flimcartd"
+        )
+    logging.getLogger().setLevel("ERROR")
+    sys.exit(0 if run_benchmark(bundle / TAPE_NAME) else 1)
 
 
 def _update(arguments: argparse.Namespace) -> None:

@@ -152,6 +152,10 @@ def _conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str
     channels = drivers["digitizer"].config.channel_count
     if channels and gain.channel_count not in (None, channels):
         yield f"[{name}] has {gain.channel_count} channels and [digitizer] has {channels}"
+    if channels and len(box.acquisition.wavelengths_nm) < channels:
+        yield f"acquisition.wavelengths_nm needs a value for each of the {channels} channels"
+    if channels and len(box.check.dye_ns) not in (0, 1, channels):
+        yield f"check.dye_ns needs one lifetime, or one for each of the {channels} channels"
     ports = {f"{table}.port": getattr(choice.config, "port", None) for table, choice in drivers.items()}
     for (one, port), (other, same) in combinations({"serial_port": box.serial_port, **ports}.items(), 2):
         if isinstance(port, str) and isinstance(same, str) and Path(port).resolve() == Path(same).resolve():

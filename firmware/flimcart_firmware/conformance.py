@@ -17,7 +17,7 @@ _TRIES = 21
 
 
 class NonConformant(AssertionError):
-    pass
+    """The driver, or its hardware, broke a promise that the message names."""
 
 
 def check_digitizer(digitizer: Digitizer, now: Now, set_triggers: Callable[[bool], None]) -> None:

@@ -3,13 +3,10 @@
 The link to the host comes up first and stays up. Whatever else fails, the box is there to say so, dark.
 """
 
-import gc
 import logging
 import signal
-import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -30,7 +27,6 @@ from flimcart_kernel import InputError
 RESTART = 75  # the exit status that asks to be started again
 
 _WATCHDOG_PERIOD_S = 0.5
-_THREAD_EXIT_S = 4.0
 _RETRY_S = 5.0  # a device that was missing may have been plugged in
 _AFTER_DYING_S = 30.0  # long enough to read the status and begin an update
 _FAREWELL_S = 0.3  # for the last answer to leave
@@ -40,7 +36,6 @@ log = logging.getLogger(__name__)
 
 def run(config_path: Path) -> int:
     """Until SIGTERM, SIGINT or an update. Returns the exit status."""
-    sys.setswitchinterval(0.0005)  # the loop waits no longer than this for another thread's Python code
     threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
     link, logbook = salvage_link(config_path), Logbook()
     with ExitStack() as stack:
@@ -126,36 +121,22 @@ class _Daemon:
         self._condition.other_problems = lambda: self._port_problems
 
     def _serve(self) -> None:
-        stop, condition = threading.Event(), self._condition
+        condition = self._condition
         with ExitStack() as stack:
             try:
                 self._note_opening("its libraries and drivers")
-                import cv2  # here, so that a broken library too leaves the link up
-
-                from flimcart_firmware.box import Box
+                # Loaded here, so that a broken library too leaves the link up.
+                from flimcart_firmware.box_threads import start_box
                 from flimcart_firmware.hardware import open_hardware
 
-                cv2.setNumThreads(1)
                 config = load_config(self._config_path)
                 hardware = open_hardware(config, stack, lambda table: self._note_opening(f"[{table}]"))
             finally:
                 with suppress(OSError):
                     self._opening.unlink()
             self._now = hardware.now
-            set_priority(POINTS_PRIORITY)
-            stack.callback(set_priority, 0)
-            worker = stack.enter_context(
-                ThreadPoolExecutor(1, initializer=set_priority, initargs=(WORKER_PRIORITY,))
-            )
-            box = Box(config.box, config.kernel, hardware, self._ports, worker)
-            for work in [laser.run for laser in box.lasers] + ([box.tap.run] if box.tap else []):
-                thread = threading.Thread(target=work, args=(stop,), daemon=True)
-                thread.start()
-                stack.callback(thread.join, _THREAD_EXIT_S)
-            stack.callback(stop.set)
-            stack.callback(systemd.set_watchdog, strict=False)
-            stack.callback(box.shut_down)
-            gc.freeze()  # a full collection of all that was imported would take several points' time
+            box = start_box(config.box, config.kernel, hardware, self._ports, stack)
+            stack.callback(systemd.set_watchdog, strict=False)  # the lasers take seconds to turn off
             condition.other_problems = lambda: [*self._port_problems, *box.store.problems.values()]
             condition.problem, condition.running = None, True
             stack.callback(setattr, condition, "running", False)

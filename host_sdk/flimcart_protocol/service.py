@@ -1,5 +1,6 @@
-"""The service channel: a box's health, its log, and signed updates. docs/service.md gives the exchange.
+"""The service channel: a box's health, its log, and signed updates.
 
+docs/integrator/service.md gives the exchange.
 It needs no control of the cart, and is the same in every protocol version, so that any SDK can update
 any box. Each request is sent again until the answer with its `request` comes. Repeats do no harm.
 """

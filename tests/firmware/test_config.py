@@ -83,6 +83,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('"PXI1Slot3/0"]', '"PXI1Slot4/0"]', "digitizer has the channel 'PXI1Slot4/0'"),
         ('"PXI1Slot3/0"]', '"1"]', "digitizer has the channel '1'"),
         ('"PXI1Slot3/0"]', '"pxi1slot2/2"]', "digitizer names one card or channel twice"),
+        ("# dye_ns = []", "dye_ns = [4.5, 4.6]", "check.dye_ns needs one lifetime, or one for each"),
         ("VAL_PFI_0", "TRIG", "digitizer has the trigger_source"),
     ],
 )

@@ -1,4 +1,7 @@
-"""The interfaces between the firmware and its hardware. docs/integrator.md says how to add a driver."""
+"""The interfaces between the firmware and its hardware.
+
+docs/integrator/drivers.md says how to add a driver.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -52,10 +55,13 @@ class Clock(Driver, ABC):
     """Defines `device_ns`. Without one, that is the system's monotonic clock."""
 
     @abstractmethod
-    def now_ns(self) -> int: ...
+    def now_ns(self) -> int:
+        """Nanoseconds that never run backwards."""
 
 
 class Shots(NamedTuple):
+    """What a digitizer recorded of some laser pulses."""
+
     device_ns: NDArray[np.int64]  # of each trigger, rising
     counts: NDArray[np.int16]  # [channel, shot, sample]
     overruns: int = 0  # shots just before these that were digitised, but overwritten before being read
@@ -89,6 +95,8 @@ class GainDac(Driver, ABC):
 
 
 class Switches(NamedTuple):
+    """The gate's inputs."""
+
     interlock_closed: bool
     footswitch_down: bool  # True on a cart that has none
 
@@ -101,16 +109,18 @@ class Gate(Driver, ABC):
         """Invert the keep-alive line, once, now. Never from a timer or a thread."""
 
     @abstractmethod
-    def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None: ...
+    def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None:
+        """Set the two enable lines, and the warning lamp."""
 
     @abstractmethod
-    def switches(self) -> Switches: ...
+    def switches(self) -> Switches:
+        """Read the inputs, now."""
 
 
 class Laser(Driver, ABC):
     """A laser's controller. Calls may be slow, because each laser has its own thread."""
 
-    poll_period_s: float
+    poll_period_s: float  # the pause between calls, of at most 2 s
 
     @abstractmethod
     def switch(self, on: bool) -> None:
@@ -129,6 +139,8 @@ class Laser(Driver, ABC):
 
 
 class VideoFrame(NamedTuple):
+    """One picture from the robot's camera."""
+
     device_ns: int  # of its arrival at the box
     bgr: NDArray[np.uint8]
     dropped: int = 0  # frames missed just before this one

@@ -142,6 +142,15 @@ def test_it_is_updated_over_the_cable_and_then_scans_on_an_integrators_drivers(a
     assert peak_kb * 1024 < 150e6
 
 
+@REAL_TIME
+def test_the_unpacked_bundle_finds_this_machine_fast_enough(bundle):
+    code = "from flimcart_firmware.benchmark.run import *; run_benchmark(Path(os.sys.argv[1]), 5)"
+    text = subprocess.check_output(
+        [bundle / "python/bin/python", "-Ic", code, bundle / "benchmark.npz"], text=True
+    )
+    assert text.count("  pass  ") == 6 and "PASS" in text, text
+
+
 def test_the_units_verify_and_grant_little(root):
     """systemd looks for the programs and units that ours name, so it gets the system's beside them."""
     shutil.copytree("/lib/systemd/system", root / "lib/systemd/system", symlinks=True)

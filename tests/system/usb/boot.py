@@ -1,5 +1,6 @@
 """Boots Debian's kernel in QEMU with a loopback USB controller, and runs checks.py inside it.
 
+With `--systemd` it boots this machine's systemd there, and runs units.py.
 The guest has no network. It sees this machine's files read-only, and so runs this checkout's own code.
 """
 
@@ -14,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 WORK = ROOT / "build" / "usb"
-LIMIT_S = 900
+LIMIT_S = 2400
 MODULES = (
     "virtio_pci",
     "9pnet_virtio",
@@ -25,6 +26,7 @@ MODULES = (
     "usb_f_fs",
     "cdc_acm",
     "vivid",
+    "overlay",
 )
 
 INIT = """#!/bin/busybox sh
@@ -33,7 +35,8 @@ mkdir -p /proc /host
 mount -t proc proc /proc
 for module in {modules}; do insmod /modules/$module; done
 mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /host
-mount -t proc proc /host/proc
+"""
+BARE = """mount -t proc proc /host/proc
 mount -t sysfs sys /host/sys
 mount -t configfs config /host/sys/kernel/config
 mount -t devtmpfs dev /host/dev
@@ -50,6 +53,29 @@ export SYSTEMD_IGNORE_CHROOT=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OPENBLAS_NUM_THR
 /bin/chroot /host {command}
 echo "checks exited with $?"
 /bin/poweroff -f
+"""
+# What the guest writes stays in its memory. None of this machine's own services start there.
+SYSTEMD = """mkdir /changes /guest
+mount -t tmpfs changes /changes
+mkdir /changes/files /changes/work
+mount -t overlay -o lowerdir=/host,upperdir=/changes/files,workdir=/changes/work guest /guest
+rm -rf /guest/etc/systemd/system /guest/etc/fstab /guest/.dockerenv
+mkdir /guest/etc/systemd/system
+for unit in ldconfig systemd-hwdb-update systemd-firstboot systemd-tmpfiles-setup; do
+  ln -s /dev/null /guest/etc/systemd/system/$unit.service
+done
+cat > /guest/checks <<'END'
+{command}
+echo "checks exited with $?"
+systemctl poweroff -ff
+END
+cat > /guest/etc/systemd/system/checks.service <<'END'
+[Service]
+Environment=PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OPENBLAS_NUM_THREADS=1
+ExecStart=/bin/sh /checks
+StandardOutput=tty
+END
+exec switch_root /guest /lib/systemd/systemd --unit=checks.service
 """
 
 
@@ -97,6 +123,7 @@ def build_initramfs(debian, release):
     modules = [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (.+\.ko\S*)", plan, re.MULTILINE))]
     for module in modules:
         shutil.copy(module, folder / "modules")
+    under_systemd, options = "--systemd" in sys.argv, [each for each in sys.argv[1:] if each != "--systemd"]
     checks = [
         "--noconftest",
         "-p",
@@ -104,11 +131,12 @@ def build_initramfs(debian, release):
         "-v",
         "--tb=short",
         "--color=no",
-        ROOT / "tests/system/usb/checks.py",
+        ROOT / "tests/system/usb" / ("units.py" if under_systemd else "checks.py"),
     ]
-    command = shlex.join(map(str, [sys.executable, "-m", "pytest", *checks, *sys.argv[1:]]))
+    command = shlex.join(map(str, [sys.executable, "-m", "pytest", *checks, *options]))
     names = " ".join(module.name for module in modules)
-    (folder / "init").write_text(INIT.format(modules=names, root=shlex.quote(str(ROOT)), command=command))
+    init = INIT + (SYSTEMD if under_systemd else BARE)
+    (folder / "init").write_text(init.format(modules=names, root=shlex.quote(str(ROOT)), command=command))
     (folder / "init").chmod(0o755)
     files = "\n".join(str(path.relative_to(folder)) for path in sorted(folder.rglob("*")))
     output("cpio", "--quiet", "-o", "-H", "newc", "-O", WORK / "initramfs.cpio", cwd=folder, input=files)
@@ -139,7 +167,8 @@ def main():
             "2048",
         ),
         # The guest's clock counts instructions, so load on this machine cannot trip the safety time-outs.
-        *("-icount", "shift=0"),
+        # It skips the time in which the guest is idle.
+        *("-icount", "shift=0,sleep=off"),
         *("-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"),

@@ -16,6 +16,7 @@ import usb.core
 
 import flimcart
 from flimcart.client import discovery
+from flimcart.client.service import Service
 from flimcart_firmware import conformance
 from flimcart_firmware.config import AcquisitionConfig, UsbConfig
 from flimcart_firmware.drivers.v4l2 import V4l2Camera, V4l2Config
@@ -29,6 +30,7 @@ from support.live_cart import Events, wait_for
 
 USB = UsbConfig(vendor_id=0x1234, product_id=0xABCD)
 SHOT_RATE_HZ = 120  # the guest has one slow core for the emulator, the box and the host
+CASE = []
 
 
 def as_nobody(*groups):
@@ -37,6 +39,11 @@ def as_nobody(*groups):
     membership = f"--groups={','.join(groups)}" if groups else "--clear-groups"
     user = ["--reuid=nobody", "--regid=nogroup", membership]
     return ["setpriv", *user, f"--inh-caps={capability}", f"--ambient-caps={capability}", sys.executable]
+
+
+def connect(url=None):
+    """To the one case of these checks, as a background takes long here."""
+    return flimcart.connect(url, case=CASE[0])
 
 
 def the_cart():
@@ -70,6 +77,7 @@ def events():
         the_cart()
         with flimcart.connect() as cart:
             cart.capture_background()
+            CASE.append(cart.status.case)
         emulator.call("place_probe", on_tissue=True)
         yield Events(path)
     assert wait_for(lambda: not flimcart.discover())
@@ -100,7 +108,7 @@ def test_windows_is_told_to_use_winusb():
 
 
 def test_points_and_raw_waveforms_stream_without_loss(url):
-    with flimcart.connect(url) as cart:
+    with connect(url) as cart:
         cart.stream_waveforms()
         cart.start_scan()
         seen = []
@@ -147,7 +155,7 @@ def test_frames_of_exactly_whole_packets_pass_both_ways(url):
 
 
 def test_a_model_is_uploaded(url):
-    with flimcart.connect(url) as cart:
+    with connect(url) as cart:
         cart.upload_model(DEMO_MODEL_PATH)
         assert cart.status.no_calls is None
 
@@ -158,10 +166,17 @@ def test_one_host_at_a_time_across_both_interfaces():
         (found.url, [found.url, f"serial:{found.port}"]),
         (f"serial:{found.port}", [found.url]),
     ):
-        with flimcart.connect(holder):
+        with connect(holder):
             for other in others:
                 with pytest.raises(flimcart.CartBusy):
                     flimcart.connect(other)
+
+
+def test_the_service_channel_answers_while_a_program_has_the_bulk_interface():
+    with connect(the_cart().url) as cart, Service() as service:
+        assert (service.health().serial, service.health().state) == ("EMULATOR", "ready")
+        assert any("a host connected" in line for line in service.log().lines)
+        assert cart.connected
 
 
 def test_a_modem_probe_and_dtr_changes_start_nothing(events):
@@ -171,14 +186,15 @@ def test_a_modem_probe_and_dtr_changes_start_nothing(events):
             port.write(b"AT\r\nAT+GCAP\r")
             port.dtr = not port.dtr
             time.sleep(0.05)
-    with flimcart.connect() as cart:
+    with connect() as cart:
         assert cart.status.state == "ready"
     assert events.all() == before
 
 
 def test_a_host_that_stops_reading_is_cut_off_and_the_next_gets_nothing_stale(url, events):
     program = (
-        f"import flimcart\ncart = flimcart.connect({url!r})\ncart.stream_waveforms()\ncart.start_scan()\n"
+        f"import flimcart\ncart = flimcart.connect({url!r}, case={CASE[0]!r})\n"
+        "cart.stream_waveforms()\ncart.start_scan()\n"
         "for point in cart.points(): point.index == 5 and print(flush=True)"
     )
     with subprocess.Popen([*as_nobody("dialout"), "-c", program], stdout=subprocess.PIPE) as host:
@@ -188,7 +204,7 @@ def test_a_host_that_stops_reading_is_cut_off_and_the_next_gets_nothing_stale(ur
         time.sleep(1.5)
         host.kill()
     assert 0 < events.dark_after_ms(stopped_s) < 600
-    with flimcart.connect(url) as cart:
+    with connect(url) as cart:
         assert cart.status.fault.cause == "host_lost"
         assert cart.status.scan.points > 10
         cart.reset_fault()
@@ -196,7 +212,7 @@ def test_a_host_that_stops_reading_is_cut_off_and_the_next_gets_nothing_stale(ur
 
 
 def test_an_unplug_stops_the_light_and_a_replug_reconnects_dark(url, events):
-    with flimcart.connect(url) as cart:
+    with connect(url) as cart:
         cart.start_scan()
         list(islice(cart.points(), 5))
         # Someone else holds the old name, so the port comes back under another.
@@ -227,7 +243,7 @@ def test_a_user_outside_dialout_is_told_the_fix():
 
 
 def test_a_killed_firmware_takes_the_gadget_down_and_brings_it_back(events):
-    with flimcart.connect() as cart:
+    with connect() as cart:
         os.kill(events.firmware_pid, signal.SIGKILL)
         wait_for(lambda: not cart.connected)
         assert cart.wait_connected(60)
@@ -242,5 +258,15 @@ def test_the_v4l2_driver_conforms_on_the_kernels_test_camera():
         late = camera.read()
         assert time.monotonic_ns() - late.device_ns > 0.5e9  # a frame that waited keeps its own time
         assert sum(camera.read().dropped for _ in range(6)) > 0
+    with closing(
+        V4l2Camera(
+            V4l2Config(device="/dev/video0", width=320, height=180, fps=60, pixel_format="MJPG"),
+            time.monotonic_ns,
+        )
+    ) as camera:
+        for _ in range(17):  # it has no MJPEG, and is read too slowly
+            time.sleep(0.1)
+            camera.read()
+        assert "of 60 frames/s" in camera.notice
     with pytest.raises(OSError, match="video9"):
         V4l2Camera(V4l2Config(device="/dev/video9"), time.monotonic_ns).read()

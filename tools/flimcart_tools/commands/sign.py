@@ -9,7 +9,9 @@ from flimcart_tools.files.writing.outputs import Outputs, Overwrite
 
 def sign(
     file: Annotated[Path, Argument(help="A bundle (.tar.gz) or a box's config (.toml).")],
-    key: Annotated[Path, Option(help="Your Ed25519 private key, in PEM form. See docs/service.md.")],
+    key: Annotated[
+        Path, Option(help="Your Ed25519 private key, in PEM form. See docs/integrator/service.md.")
+    ],
     overwrite: Overwrite = False,
 ) -> None:
     """Write FILE.sig, without which no box takes FILE from `flimcart update`."""

@@ -31,5 +31,5 @@ def load_key(path: Path) -> Ed25519PublicKey:
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PublicKey):
-        raise InputError(f"{path}: not an Ed25519 public key in PEM form: see docs/service.md")
+        raise InputError(f"{path}: not an Ed25519 public key in PEM form: see docs/integrator/service.md")
     return key

@@ -1,0 +1,90 @@
+"""A cart that plays the tape: air for its first emission, and tissue from then on. It touches no hardware."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart_firmware.benchmark.tape import FRAME_RATE_HZ, SHOT_RATE_HZ, Tape
+from flimcart_firmware.config import BenchConfig, BoxConfig
+from flimcart_firmware.drivers import Camera, Digitizer, Now, Shots, VideoFrame
+from flimcart_firmware.drivers.bench_mode import FixedGain, NoLaser, SoftGate
+from flimcart_firmware.hardware import Hardware
+from flimcart_firmware.service.store import FILE_NAMES
+from flimcart_kernel import SHOTS_PER_POINT, Model, Settings
+
+Sleep = Callable[[float], None]
+
+_SHOT_NS = round(1e9 / SHOT_RATE_HZ)
+_FRAME_NS = round(1e9 / FRAME_RATE_HZ)
+LAST_SHOT_NS = (SHOTS_PER_POINT - 1) * _SHOT_NS // 2  # after a point's stamp, which is its middle
+
+
+class _Gate(SoftGate):
+    aiming, openings = False, 0
+
+    def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None:
+        self.aiming, self.openings = aiming, self.openings + (uv and self.opened_ns is None)
+        super().enable(uv=uv, aiming=aiming, lamp=lamp)
+
+
+class _Digitizer(Digitizer):
+    simulated, shot_rate_hz = True, SHOT_RATE_HZ
+
+    def __init__(self, tape: Tape, gate: _Gate, now: Now, sleep: Sleep) -> None:
+        self.sampling, self.channels = tape.sampling, len(tape.control_v)
+        self._tape, self._gate, self._now, self._sleep = tape, gate, now, sleep
+        self._offsets_ns = np.arange(1, SHOTS_PER_POINT + 1) * _SHOT_NS
+        self._played = 0
+
+    def read(self, timeout_s: float) -> Shots | None:
+        if (opened_ns := self._gate.opened_ns) is None:
+            self._played = 0
+            self._sleep(timeout_s)
+            return None
+        began_ns = opened_ns + self._played * SHOTS_PER_POINT * _SHOT_NS
+        wait_s = (began_ns + SHOTS_PER_POINT * _SHOT_NS - self._now()) / 1e9
+        self._sleep(min(max(wait_s, 0), timeout_s))
+        if wait_s > timeout_s:
+            return None
+        points = self._tape.air if self._gate.openings == 1 else self._tape.tissue
+        self._played += 1
+        return Shots(began_ns + self._offsets_ns, points[self._played % len(points)], 0, self._tape.control_v)
+
+
+class TapedCamera(Camera):
+    """It decodes each frame, as the box must with a USB 2 frame grabber."""
+
+    simulated = True
+
+    def __init__(self, tape: Tape, gate: _Gate, now: Now, sleep: Sleep) -> None:
+        self.due_ns = now()
+        self._tape, self._gate, self._now, self._sleep = tape, gate, now, sleep
+
+    def read(self) -> VideoFrame:
+        dropped = max(0, (self._now() - self.due_ns) // _FRAME_NS - 1)  # a grabber holds a frame or two
+        arrival_ns = self.due_ns + dropped * _FRAME_NS
+        self.due_ns = arrival_ns + _FRAME_NS
+        self._sleep(max(0, arrival_ns - self._now()) / 1e9)
+        jpegs = self._tape.lit_jpegs if self._gate.aiming else self._tape.dark_jpegs
+        last = len(jpegs) - 1
+        jpeg = jpegs[abs(arrival_ns // _FRAME_NS % (2 * last) - last)]  # to and fro, so the beam never jumps
+        return VideoFrame(arrival_ns, self.decode(jpeg), dropped)
+
+    def decode(self, jpeg: bytes) -> NDArray[np.uint8]:
+        return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR), np.uint8)
+
+
+def taped_cart(tape: Tape, folder: Path, now: Now, sleep: Sleep) -> tuple[BoxConfig, Settings, Hardware]:
+    """`folder` becomes the box's state folder."""
+    (folder / FILE_NAMES["calibration"]).write_bytes(tape.calibration)
+    (folder / FILE_NAMES["model"]).write_bytes(tape.model)
+    config = BoxConfig(
+        serial="BENCHMARK", state_dir=str(folder), bench=BenchConfig(control_v=[*tape.control_v])
+    )
+    gate = _Gate(now)
+    digitizer, camera = _Digitizer(tape, gate, now, sleep), TapedCamera(tape, gate, now, sleep)
+    hardware = Hardware(now, gate, NoLaser(), NoLaser(), FixedGain(tape.control_v), digitizer, camera)
+    return config, Model.from_bytes(tape.model).settings, hardware
