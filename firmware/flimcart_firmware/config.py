@@ -157,6 +157,7 @@ def _conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str
     if channels and len(box.check.dye_ns) not in (0, 1, channels):
         yield f"check.dye_ns needs one lifetime, or one for each of the {channels} channels"
     ports = {f"{table}.port": getattr(choice.config, "port", None) for table, choice in drivers.items()}
+    ports = {} if box.bench else ports
     for (one, port), (other, same) in combinations({"serial_port": box.serial_port, **ports}.items(), 2):
         if isinstance(port, str) and isinstance(same, str) and Path(port).resolve() == Path(same).resolve():
             yield f"{one} and {other} are the same port"
@@ -178,11 +179,12 @@ def choose_driver(name: str, table: object) -> DriverChoice:
     installed = entry_points(group=DRIVER_GROUPS[name])
     options = dict(table) if isinstance(table, dict) else {}
     driver = options.pop("driver", None)
-    if not isinstance(driver, str) or driver not in installed.names:
+    names = {each.casefold(): each for each in installed.names}
+    if not isinstance(driver, str) or driver.casefold() not in names:
         found = "is missing" if driver is None else f"= {driver!r} is not installed"
         raise InputError(f"{name}.driver {found}: choose from {', '.join(sorted(installed.names))}")
     try:
-        kind: type[Driver] = installed[driver].load()
+        kind: type[Driver] = installed[names[driver.casefold()]].load()
     except ModuleNotFoundError as error:
         raise InputError(f"{name}.driver = {driver!r} needs the package {error.name}: install it") from error
     except Exception as error:  # an integrator's own code

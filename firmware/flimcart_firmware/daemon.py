@@ -4,6 +4,7 @@ The link to the host comes up first and stays up. Whatever else fails, the box i
 """
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -39,6 +40,7 @@ def run(config_path: Path) -> int:
     threading.excepthook = lambda crash: log.error("a thread crashed", exc_info=crash.exc_value)
     link, logbook = salvage_link(config_path), Logbook()
     with ExitStack() as stack:
+        set_priority(WORKER_PRIORITY)
         logbook.attach(Path(link.state_dir), stack)
         daemon = _Daemon(config_path, link, logbook)
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -71,7 +73,10 @@ class _Daemon:
                 target=judge_trial, args=(self._installation, self._condition), daemon=True
             ).start()
         set_priority(0)
-        with suppress(OSError):
+        # What is on trial may be the cure for that, and must not take the blame.
+        if os.access(self._opening, os.R_OK) and not (
+            self._installation and self._installation.trial_is_due()
+        ):
             part = self._opening.read_text()
             self._stay_out_of_service(f"the last start died or hung as it opened {part}", _AFTER_DYING_S)
         while not self._ending:
@@ -161,7 +166,7 @@ class _Daemon:
             self._condition.problem = problem
             log.error("out of service: %s", problem, exc_info=crash)
             systemd.notify(f"STATUS=out of service: {' '.join(problem.split())}")
-            if not self._opening.exists():  # or the same driver could end this process too
+            if not os.access(self._opening, os.R_OK):  # or the same driver could end this process too
                 try:
                     turn_lasers_off(self._config_path)
                 except (InputError, OSError) as error:

@@ -38,6 +38,7 @@ def test_the_example_shows_every_key_with_its_true_default(load):
 
 def test_a_file_saved_on_windows_reads_the_same(load):
     assert load(EXAMPLE.replace("\n", "\r\n"), "utf-8-sig") == load(EXAMPLE)
+    assert load(EXAMPLE.replace('"iio"', '"IIO"')) == load(EXAMPLE)
     with pytest.raises(InputError, match="save it as UTF-8"):
         load(EXAMPLE, "utf-16")
 
@@ -84,7 +85,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('"PXI1Slot3/0"]', '"1"]', "digitizer has the channel '1'"),
         ('"PXI1Slot3/0"]', '"pxi1slot2/2"]', "digitizer names one card or channel twice"),
         ("# dye_ns = []", "dye_ns = [4.5, 4.6]", "check.dye_ns needs one lifetime, or one for each"),
-        ("VAL_PFI_0", "TRIG", "digitizer has the trigger_source"),
+        ("Slot2/VAL_PFI_0", "Slot9/VAL_PFI_0", "digitizer has the trigger_source"),
     ],
 )
 def test_a_mistake_is_refused_by_name(load, old, new, message):
@@ -140,3 +141,8 @@ def test_an_integrators_driver_plugs_in_by_entry_point(load, tmp_path, monkeypat
     assert type(load(EXAMPLE.replace("teem-mlc", "mine")).drivers["uv_laser"].open(int)).__name__ == "MyLaser"
     with pytest.raises(InputError, match="needs the package absent_package"):
         load(EXAMPLE.replace("teem-mlc", "broken"))
+
+
+def test_the_first_releases_config_still_opens_and_keeps_its_trigger():
+    digitizer = load_config(Path(__file__).with_name("v1.config.toml")).drivers["digitizer"].config
+    assert (digitizer.trigger, digitizer.trigger_is_digital) == ("/PXI1Slot2/VAL_EXTERNAL", False)

@@ -121,6 +121,14 @@ def test_a_box_with_damaged_files_says_so_and_takes_new_ones(box, tmp_path):
     assert box.reaches("ready").problems == ()
 
 
+@REAL_TIME
+def test_a_driver_that_killed_the_last_start_is_named_and_an_update_does_not_wait_for_it(box):
+    (box.folder / "opening").write_text("[digitizer]")
+    assert "died or hung as it opened [digitizer]" in box.restart("out_of_service").problems[0]
+    box.send_config(box.good_config)
+    assert box.reaches("ready").problems == ()
+
+
 def test_the_firmware_gives_its_version_and_turns_lasers_off_without_the_sdk(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "flimcart_firmware"]
     assert re.fullmatch(

@@ -47,6 +47,7 @@ put flimcartd.service "$root/etc/systemd/system"
 put flimcart-gadget.service "$root/etc/systemd/system"
 put 70-flimcart-box.rules "$root/etc/udev/rules.d"
 [ -e "$root/etc/flimcart.toml" ] || put flimcart.toml "$root/etc"
+rm -rf "${home:?}/lib" # where version 0.1.0 kept its libraries
 [ -z "$root" ] || exit 0
 
 id flimcart >/dev/null 2>&1 || useradd --system --user-group --no-create-home --shell /usr/sbin/nologin flimcart
@@ -60,4 +61,3 @@ if systemctl --quiet is-active flimcartd || systemctl --quiet is-enabled flimcar
 else
   echo "Edit /etc/flimcart.toml, then run: systemctl enable --now flimcartd"
 fi
-rm -rf "${home:?}/lib" # where version 0.1.0 kept its libraries

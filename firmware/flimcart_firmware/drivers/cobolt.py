@@ -102,7 +102,7 @@ class Cobolt06Mld(Laser):
 
     @cached_property
     def _commands(self) -> _Commands:
-        return _SHORT if "error" in self._ask(_SCPI.mode_query).lower() else _SCPI
+        return _SCPI if re.search("Constant|Modulation", self._ask(_SCPI.mode_query)) else _SHORT
 
     def _modulate(self, power_mw: float) -> None:
         """The power comes first: the controller remembers whatever it was last used at."""

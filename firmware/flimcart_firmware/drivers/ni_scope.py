@@ -19,7 +19,6 @@ _MAX_BACKLOG = 240  # far fewer than the card holds, so no record is fetched whi
 _POLL_S = 0.0003
 _MAX_DRIFT = 200e-6  # between the card's clock and the box's
 _CLIP_COUNTS = (-32768, 32704)  # ten bits, left-justified
-_TERMINAL = re.compile(r"(NISCOPE_)?VAL_\w+|PFI\d|PXIe?_\w+|RTSI\d", re.IGNORECASE)
 _TRIGGER_RANGE_V = 5.0
 
 
@@ -41,33 +40,34 @@ class NiScopeConfig(Section):
         return len(self.channels)
 
     @property
+    def cards(self) -> list[str]:
+        return [card.strip() for card in ",".join(self.resources).split(",")]
+
+    @property
     def trigger_is_digital(self) -> bool:
-        name = self.trigger_source.rpartition("/")[2]
-        return not (name.isdecimal() or name.upper().endswith("VAL_EXTERNAL"))
+        return re.search("PFI|RTSI|PXI", self.trigger_source.rpartition("/")[2].upper()) is not None
 
     @property
     def trigger(self) -> str:
         """As NI-SCOPE wants it in a session of several cards: `CARD/0` for a channel, else `/CARD/NAME`."""
         card, _, name = self.trigger_source.strip("/").rpartition("/")
-        if not card and len(self.resources) == 1:
+        if not card and len(self.cards) == 1:
             return name
-        return f"{'' if name.isdecimal() else '/'}{card or self.resources[0]}/{name}"
+        return f"{'' if name.isdecimal() else '/'}{card or self.cards[0]}/{name}"
 
     @model_validator(mode="after")
     def _names_are_of_these_cards(self) -> Self:
-        cards, inputs = [each.casefold() for each in self.resources], []
+        cards, inputs = [each.casefold() for each in self.cards], []
         for channel in self.channels:
-            card, _, number = channel.casefold().rpartition("/")
+            card, _, number = channel.casefold().replace(" ", "").rpartition("/")
             inputs.append((card or cards[0], number))
             if not number.isdecimal() or (card not in cards if card else len(cards) > 1):
-                raise ValueError(f"has the channel {channel!r}: write each as {self.resources[0]}/0")
+                raise ValueError(f"has the channel {channel!r}: write each as {self.cards[0]}/0")
         if len(set(inputs)) != len(inputs) or len(set(cards)) != len(cards):
             raise ValueError("names one card or channel twice")
-        card, _, name = self.trigger_source.strip("/").rpartition("/")
-        if not (name.isdecimal() or _TERMINAL.fullmatch(name)) or (card and card.casefold() not in cards):
+        if self.trigger_source.casefold().strip("/").rpartition("/")[0] not in ("", *cards):
             raise ValueError(
-                f"has the trigger_source {self.trigger_source!r}: write a terminal as "
-                f"/{self.resources[0]}/VAL_PFI_0, or a channel as {self.resources[0]}/1"
+                f"has the trigger_source {self.trigger_source!r}, on a card that is not in resources"
             )
         return self
 
