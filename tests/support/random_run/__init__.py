@@ -1,0 +1,1 @@
+"""The whole box on a fake clock, through random faults and commands."""
