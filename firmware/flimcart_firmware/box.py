@@ -32,7 +32,7 @@ from flimcart_firmware.procedures.commands import Commands
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.scan import Scanner
 from flimcart_firmware.service.store import Store
-from flimcart_kernel import SHOTS_PER_POINT, SIMD, Settings
+from flimcart_kernel import CHAIN_REVISION, SHOTS_PER_POINT, SIMD, Settings
 from flimcart_protocol.messages import (
     DOSE_WARNING_SHARE,
     MAX_SAMPLE_POINTS,
@@ -228,6 +228,7 @@ class Box:
             calibration_sha256=store.sha256.get("calibration"),
             model_sha256=store.sha256.get("model"),
             no_calls=scan.no_calls if scan and not scan.end else self._instrument.no_calls(),
+            region_threshold=store.model.region_threshold if store.model else None,
             control_v=control_v,
             gains=tuple(each.gain_at(volts) for each, volts in zip(detectors, control_v, strict=False)),
             video=self._timing.has_video,
@@ -268,6 +269,7 @@ class Box:
             serial=self._config.serial,
             firmware_version=self._version,
             simd=SIMD,
+            chain_revision=CHAIN_REVISION,
             real_laser=self._hardware.real_laser,
             channels=digitizer.channels,
             wavelengths_nm=tuple(self._config.acquisition.wavelengths_nm[: digitizer.channels]),

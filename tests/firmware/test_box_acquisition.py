@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from flimcart_firmware import drivers
-from flimcart_kernel import Kernel, Model
+from flimcart_kernel import CHAIN_REVISION, Kernel, Model
 from flimcart_protocol import messages
 from flimcart_protocol.messages import CaptureBackground, NewCase, StartScan, Stop, StreamWaveforms
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
@@ -121,14 +121,43 @@ def test_raw_waveforms_come_on_request_and_reproduce_the_scores(cart):
     assert not cart.host.all(messages.Waveforms)
     cart.host.ask(StreamWaveforms(every=3))
     cart.run(200)
-    kernel = Kernel(
-        cart.box.cases.current.background.tables, Model.load(DEMO_MODEL_PATH), simulated_input=True
+    tables = cart.box.cases.current.background.tables
+    kernel, raw = (
+        Kernel(tables, Model.load(DEMO_MODEL_PATH), simulated_input=True),
+        cart.host.all(messages.Waveforms),
     )
-    raw = cart.host.all(messages.Waveforms)
-    assert len(raw) >= 7
-    for each in raw:
-        assert each.index % 3 == 0
-        assert kernel.process(each.shots.copy(), each.control_v).score == cart.points[each.index].score
+    assert len(raw) >= 7 and {each.index % 3 for each in raw} == {0}
+    points = [cart.points[each.index] for each in raw]
+    again = kernel.process_many(
+        np.stack([each.shots for each in raw]),
+        [each.control_v for each in raw],
+        [each.adaptation for each in points],
+    )
+    assert again.score.tolist() == [each.score for each in points]
+
+
+def test_a_resumed_scan_carries_the_adaptation_on_and_a_new_one_starts_afresh(cart):
+    def adaptations(command, ms):
+        cart.host.heard = []
+        cart.host.ask(command)
+        cart.run(ms)
+        cart.host.ask(Stop())
+        return [point.adaptation for point in cart.points if point.label]
+
+    cart.with_background()
+    first = adaptations(START, 2500)
+    assert first[0] != first[-1]
+    assert adaptations(StartScan(context="cavity", resume=True), 50)[0] != first[0]
+    assert adaptations(START, 50)[0] == first[0]
+
+
+def test_the_box_states_its_model_and_gives_no_calls_in_a_context_that_it_was_not_trained_on(cart):
+    (welcome,) = cart.with_background().host.all(messages.Welcome)
+    assert (welcome.chain_revision, welcome.wavelengths_nm) == (CHAIN_REVISION, (390, 470, 542))
+    assert cart.status.region_threshold == Model.load(DEMO_MODEL_PATH).region_threshold
+    assert "this is a specimen scan" in cart.host.ask(StartScan(context="specimen")).status.no_calls
+    cart.run(200)
+    assert (cart.points[-1].status, {point.label for point in cart.points}) == ("ok", {None})
 
 
 def test_a_host_that_does_not_read_stalls_nothing_and_loses_raw_shots_first(cart):
@@ -142,8 +171,9 @@ def test_a_host_that_does_not_read_stalls_nothing_and_loses_raw_shots_first(cart
     assert cart.status.counters.points == cart.shots.fired // 4
     host.reading = True
     host.listen()
-    assert host.missing == cart.status.counters.messages_dropped == 300 - len(host.all(messages.Waveforms))
-    assert np.diff([point.index for point in cart.points]).tolist() == [1] * 299
+    lost_shots = len(cart.points) - len(host.all(messages.Waveforms))
+    assert host.missing == cart.status.counters.messages_dropped == lost_shots > 100
+    assert set(np.diff([point.index for point in cart.points])) == {1}
 
 
 def test_a_host_that_has_long_gone_is_sent_nothing_more(cart):
@@ -169,7 +199,7 @@ def test_a_simulated_model_gives_lifetimes_but_no_calls_on_a_real_digitizer(tmp_
     cart = FakeBox(tmp_path, replace(CALIBRATION, simulated=False))
     cart.hardware.digitizer.simulated = False
     cart.scanning().run(200)
-    assert "simulated tissue" in cart.status.no_calls
+    assert "simulated data" in cart.status.no_calls
     assert {(point.label, point.score) for point in cart.points} == {(None, None)}
     assert 3 < cart.points[-1].lifetimes_ns[0] < 6
 

@@ -124,6 +124,20 @@ def test_a_stuck_gate_behind_another_fault_is_reported_and_needs_a_reset_of_its_
     assert cart.host.ask(START).status.fault.cause == "stray_light"  # as soon as the laser is on again
 
 
+def test_a_reset_that_waited_its_turn_does_not_clear_a_later_fault(cart):
+    cart.scanning().run(50)
+    cart.hardware.gate.error = "chip gone"
+    cart.run(20)
+    cart.hardware.gate.error = None
+    resets = [cart.host.post(ResetFault()) for _ in range(3)]
+    cart.hardware.gate.inputs = Switches(False, True)
+    cart.run(20)
+    cart.hardware.gate.inputs = Switches(True, True)
+    cart.run(500)
+    assert [cart.host.answers(each)[0].error for each in resets] == ["fault"] * 3
+    assert "interlock" in cart.status.fault.also
+
+
 def test_the_controllers_go_off_behind_an_idle_application(tmp_path):
     cart = FakeBox(tmp_path, limits={"idle_s": 3}).scanning()
     cart.host.ask(Stop())

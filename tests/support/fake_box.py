@@ -33,7 +33,7 @@ CALIBRATION = parametric_calibration()
 
 @functools.cache
 def _scene():
-    return Scene(Scenario(camera=False))
+    return Scene(Scenario(camera=False, film_fraction=0))
 
 
 @functools.cache

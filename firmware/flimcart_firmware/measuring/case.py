@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from flimcart_firmware.measuring.gain_control import by_peak
 from flimcart_kernel import (
     Calibration,
     Detector,
+    Kernel,
+    Model,
     Probe,
     Sampling,
     Settings,
@@ -44,6 +47,13 @@ class CaseBackground:
         self.tables, self.report = tables, replace(self.report, reflection=reflection)
 
 
+class Adapted(NamedTuple):
+    """A scan's kernel, which holds what it has learnt of the patient."""
+
+    model: Model | None
+    kernel: Kernel
+
+
 @dataclass
 class Case:
     """The identifier is random, so that it names no patient and no restart repeats it."""
@@ -51,6 +61,7 @@ class Case:
     identifier: str = field(default_factory=lambda: secrets.token_hex(4))
     background: CaseBackground | None = None
     scan: Scan | None = None
+    adapted: Adapted | None = None
     left_in_order: bool = False  # its host said goodbye
     background_loss: str | None = None  # why it no longer has one
 

@@ -76,6 +76,10 @@ class GainControl:
         if applied_v != self.control_v:
             self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
 
+    def rest(self) -> None:
+        """Room light harms an APD at high gain."""
+        self.set([0.0] * self._dac.channels)
+
     def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
         """The voltages of a point's shots, or None if they were not steady. Call it for every point."""
         self._last_shot_ns = shot_ns[-1]

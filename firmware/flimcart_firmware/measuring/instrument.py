@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flimcart_firmware.hardware import Hardware
 from flimcart_firmware.measuring.check_record import CheckRecord
 from flimcart_firmware.service.store import Store
-from flimcart_kernel import Calibration
+from flimcart_kernel import Calibration, why_no_calls
 from flimcart_protocol.messages import Context, DyeCheck
 
 
@@ -35,8 +35,8 @@ class Instrument:
         model = self.store.model
         if model is None:
             return self.store.why_absent("model")
-        if model.simulated and not self.hardware.digitizer.simulated:
-            return "the model was trained on simulated tissue, and this input is real"
+        if reason := why_no_calls(model, self.hardware.digitizer.simulated, context):
+            return reason
         return self._unchecked() if self.needs_check and context != "standard" else None
 
     def _unchecked(self) -> str | None:

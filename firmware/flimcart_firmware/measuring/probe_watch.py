@@ -22,10 +22,10 @@ class ProbeWatch:
         """`status` is the kernel's."""
         if self.change:
             return True
-        if status == PointStatus.SATURATED:  # its edges are out of shape
+        if status in (PointStatus.SATURATED, PointStatus.INTERFERENCE):  # its edges are out of shape
             self._trusted = 0
             return False
-        good = status == PointStatus.OK
+        good = status in (PointStatus.OK, PointStatus.BLOOD)
         if self._trusted > 0:
             self._trusted = self._trusted - 1 if good else 0
             if good:
@@ -38,4 +38,4 @@ class ProbeWatch:
         self._changes_ns.append(change_ns)
         if len(self._changes_ns) == _CONVINCING:
             self.change = describe_change(sum(self._changes_ns) / _CONVINCING)
-        return True
+        return good or self.change is not None  # the kernel's own reason stands until then

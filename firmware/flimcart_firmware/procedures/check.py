@@ -65,12 +65,16 @@ class DyeCheckRun:
         """Lets gain control settle. Returns, for each channel, the gain that would give a pulse of 1 V."""
         kernel, gain = Kernel(background.tables), self.emission.gain
         watch = ProbeWatch(background.probe, self.emission.sampling)
+        disturbed = 0
         for _ in range(_SEARCH_POINTS):
             point = yield from self._steady_point()
             control_v = point.control_v or ()
             result = kernel.process(point.counts, control_v)
             gain.observe(background.peak_curves, control_v, result)
             watch.doubts(point, result.status)
+            disturbed += result.status == PointStatus.INTERFERENCE
+        if disturbed > _SEARCH_POINTS // 4:
+            raise Refusal("no_dye", "interference hides the dye: switch off the electrosurgical unit")
         if watch.change:
             case.drop_background(watch.change)
             case.require_background()

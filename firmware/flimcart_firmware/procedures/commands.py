@@ -8,7 +8,7 @@ from flimcart_firmware.hardware import Hardware
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import Safety
 from flimcart_firmware.link.host_session import Answer, HostSession, Refusal
-from flimcart_firmware.measuring.case import Cases
+from flimcart_firmware.measuring.case import Adapted, Cases
 from flimcart_firmware.measuring.instrument import Instrument
 from flimcart_firmware.measuring.point_reader import PointReader
 from flimcart_firmware.procedures import upkeep
@@ -18,9 +18,9 @@ from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.sample import sample
 from flimcart_firmware.procedures.scan import Scanner, next_scan
 from flimcart_firmware.procedures.steps import Agenda, Steps
-from flimcart_kernel import Calibration
+from flimcart_kernel import Calibration, Kernel
 from flimcart_protocol import messages
-from flimcart_protocol.messages import Command
+from flimcart_protocol.messages import Command, Fault
 
 _MAX_WAITING = 8
 
@@ -47,21 +47,21 @@ class Commands:
             self.host.waveforms_every = max(0, command.every)
             return answer(None)
         if isinstance(command, messages.ResetFault) and self.safety.fault is None:
-            return answer(None)  # and not later, when it would clear a fault that nobody has seen
+            return answer(None)
         if isinstance(command, messages.Stop | messages.Goodbye):
             self.emission.stop("stopped")
         may_wait = isinstance(command, messages.Stop | messages.Goodbye | messages.ResetFault)
         if len(self._agenda) >= (_MAX_WAITING if may_wait else 1):
             busy = f"the cart is busy ({self.emission.state}): call stop_scan() first"
             return answer(Refusal("busy", busy))
-        return self._agenda.add(self._steps(command, answer), answer)
+        return self._agenda.add(self._steps(command, answer, self.safety.fault), answer)
 
     def advance(self) -> None:
         self._agenda.advance()
         if not self._agenda:
             self._drop_stale_background()
 
-    def _steps(self, command: Command, answer: Answer) -> Steps[None]:
+    def _steps(self, command: Command, answer: Answer, fault_seen: Fault | None) -> Steps[None]:
         self._drop_stale_background()
         match command:
             case messages.Goodbye():
@@ -78,7 +78,9 @@ class Commands:
             case messages.Sample():
                 yield from sample(self.emission, command, self.host.send)
             case messages.ResetFault():
-                yield from upkeep.reset_fault(self.safety, self.hardware, self.lasers)
+                # One that has waited its turn must not clear a fault that nobody has seen.
+                if self.safety.fault is fault_seen:
+                    yield from upkeep.reset_fault(self.safety, self.hardware, self.lasers, self.emission.gain)
                 if self.safety.state != "ready":
                     raise self.emission.interruption()
             case messages.Upload():
@@ -93,16 +95,20 @@ class Commands:
         background = case.require_background()
         scan = next_scan(case, command)
         scan = replace(scan, no_calls=instrument.no_calls(scan.context))
+        model = None if scan.no_calls else instrument.store.model
+        if scan.resumes and case.adapted and case.adapted.model is model:
+            kernel = case.adapted.kernel.with_tables(background.tables)
+        else:
+            kernel = Kernel(background.tables, model, self.hardware.digitizer.simulated, context=scan.context)
         reader = PointReader(
-            background,
-            None if scan.no_calls else instrument.store.model,
-            self.emission.gain,
-            self.worker,
-            scan.number,
-            simulated_input=self.hardware.digitizer.simulated,
-            marked_simulated=instrument.simulated,
+            background, kernel, self.emission.gain, self.worker, scan.number, simulated=instrument.simulated
         )
-        yield from self.scanner.run(case, scan, reader, answer)
+
+        def began() -> None:  # a start that fails leaves the last scan as the one to resume
+            case.adapted = Adapted(model, kernel)
+            answer(None)
+
+        yield from self.scanner.run(case, scan, reader, began)
 
     def _require_calibrated(self) -> Calibration:
         self.emission.require_ready()

@@ -64,7 +64,7 @@ class Emission:
             self.stop("finished")  # whatever ended the procedure, the light does not outlive it
             self._activity = None
             self._acquisition.end()
-            self.gain.set([0.0] * self._hardware.gain.channels)  # room light harms an APD at high gain
+            self.gain.rest()
 
     def open(self, control_v: Sequence[float]) -> Steps[int]:
         """Warms the lasers up, and returns when the gate opened."""

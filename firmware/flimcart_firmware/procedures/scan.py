@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.lasers.dose import SpotDose
-from flimcart_firmware.link.host_session import NEVER_NS, Answer, HostSession, Refusal
+from flimcart_firmware.link.host_session import NEVER_NS, HostSession, Refusal
 from flimcart_firmware.measuring.case import Case
 from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
 from flimcart_firmware.measuring.point_reader import PointReader
@@ -60,14 +61,14 @@ class Scanner:
         times_ns, self._processing_ns = self._processing_ns or [0], []
         return sum(times_ns) / len(times_ns) / 1000, max(times_ns) / 1000
 
-    def run(self, case: Case, scan: Scan, reader: PointReader, answer: Answer) -> Steps[None]:
-        """`answer` is called once the light is on."""
+    def run(self, case: Case, scan: Scan, reader: PointReader, began: Callable[[], None]) -> Steps[None]:
+        """`began` is called once the light is on."""
         assert case.background is not None
         emission = self._emission
         with emission.acquiring("scanning"):
             opened_ns = yield from emission.open(control_v_for(case.background.calibration, FIRST_GAIN))
             case.scan, self._reader = replace(scan, started_device_ns=opened_ns), reader
-            answer(None)
+            began()
             if scan.context != "standard":
                 self._dose.begin(opened_ns)
             try:

@@ -7,19 +7,23 @@ from flimcart_firmware.hardware import Hardware
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import Safety
 from flimcart_firmware.link.host_session import Refusal
+from flimcart_firmware.measuring.gain_control import GainControl
 from flimcart_firmware.procedures.steps import Steps, on_worker
 from flimcart_firmware.service.store import Store
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import Upload
 
 
-def reset_fault(safety: Safety, hardware: Hardware, lasers: Sequence[LaserPoll]) -> Steps[None]:
+def reset_fault(
+    safety: Safety, hardware: Hardware, lasers: Sequence[LaserPoll], gain: GainControl
+) -> Steps[None]:
     """A fault is latched afterwards if it failed."""
     safety.reset(hardware.now())
     if safety.state == "reset":
         for laser in lasers:
             laser.recheck()
         hardware.digitizer.restart()
+        gain.rest()  # a DAC that failed may have been left at a high gain
     while safety.state == "reset":
         yield
 

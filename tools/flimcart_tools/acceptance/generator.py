@@ -41,7 +41,7 @@ def export_waveforms(scenario: Scenario, points: int, out: Path, *, overwrite: b
         lifetimes_ns, brightness, fast_fraction = scene.light(np.array([time_ns]), len(channels))[0]
         xy = scene.probe_xy(time_ns)
         if not scene.on_dye:  # no loop follows the tissue's shading here
-            brightness /= scene.cavity.brightness(xy).take(range(len(channels)), mode="clip")
+            brightness /= scene.cavity.seen(xy).brightness.take(range(len(channels)), mode="clip")
         shots.append(pulses.fire(lifetimes_ns, brightness, control_v, SHOTS_PER_POINT, fast_fraction))
         truth.append([index, *lifetimes_ns, scene.cavity.is_cancer(xy) and not scene.on_dye])
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from flimcart_firmware.config import AcquisitionConfig, CheckConfig, LimitsConfig, UsbConfig
 from flimcart_firmware.toml_file import check_table, read_toml
 from flimcart_kernel import InputError
+from flimcart_tools.emulator.patient import PatientKeys
 from flimcart_tools.simulation.standard import STANDARD_NS
 
 WORKING_DISTANCE_MM = 2.0
@@ -34,11 +35,13 @@ FaultKind = Literal[
     "unplug",
     "detector_drift",
     "changed_probe",
+    "pickup",
     "frozen_video",
     "beam_reflection",
 ]
 Drift = Literal["wide_response", "afterpulse", "compression", "swapped_channels", "other_detectors"]
 _FAULT_KEYS = {
+    "pickup": "amplitude_v frequency_hz",
     "detector_drift": "drift",
     "missed_triggers": "fraction",
     "dead_channel": "channel",
@@ -65,12 +68,19 @@ class Fault(Table):
     laser: Literal["uv", "aiming"] = "uv"
     delay_s: float = Field(default=0.04, ge=0, le=1)
     bit_flips_per_byte: Share = 1e-4
+    amplitude_v: float = Field(default=0.02, ge=0, le=1)
+    frequency_hz: float = Field(default=5e5, ge=1e3, le=1e9)
     drift: Drift = "wide_response"
     end: Literal["box", "host", "both"] = "box"
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if stray := self.model_fields_set - {"kind", "at_s", "for_s", _FAULT_KEYS.get(self.kind)}:
+        if stray := self.model_fields_set - {
+            "kind",
+            "at_s",
+            "for_s",
+            *_FAULT_KEYS.get(self.kind, "").split(),
+        }:
             raise ValueError(f"is of kind {self.kind}, which takes no {', '.join(sorted(stray))}")
         if self.for_s is not None and self.at_s is None:
             raise ValueError("has for_s, so it needs at_s")
@@ -112,8 +122,7 @@ class Replay(Table):
     background: Path
 
 
-class Scenario(Table):
-    seed: int = Field(default=0, ge=0)
+class Scenario(Table, PatientKeys):
     video: Path | None = None
     detectors: tuple[Path, ...] = ()
     calibrated: bool = True  # False is a new box, which has no calibration
@@ -123,9 +132,6 @@ class Scenario(Table):
     dye_ns: tuple[Annotated[float, Field(ge=0.1, le=30)], ...] = Field(
         default=(STANDARD_NS,), min_length=1, max_length=4
     )
-    # The assumed cancer values if None.
-    patch_shorter_ns: tuple[float, float, float] | None = None
-    cautery_fraction: float = Field(default=0.1, ge=0, le=0.9)
     blood: tuple[Blood, ...] = Field(default=(), max_length=16)
     steel: tuple[Steel, ...] = Field(default=(), max_length=16)
     replay: Replay | None = None

@@ -56,9 +56,8 @@ class Detection:
             detectors = tuple(map(_widened, detectors))
         if "afterpulse" in self._drifts:
             detectors = tuple(map(_afterpulsing, detectors))
-        self.pulses = PulseSimulator(
-            replace(self._calibration, detectors=detectors), self._optics, self._seed
-        )
+        pulses = PulseSimulator(replace(self._calibration, detectors=detectors), self._optics, self._seed)
+        pulses.pickup, self.pulses = self.pulses.pickup, pulses
 
 
 def _widened(detector: Detector) -> Detector:

@@ -9,6 +9,7 @@ from flimcart_tools.emulator.devices.controllers import CoboltController, Contro
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.laser_shots import LaserShots
 from flimcart_tools.emulator.scenario import Fault, FaultKind
+from flimcart_tools.simulation.pulses import Pickup
 
 _GLARE = 300.0  # times the usual light: more than even the lowest gain can take
 
@@ -38,6 +39,10 @@ class FaultEffects:
                 shots.fibre_broken = on
             case "detector_drift":
                 shots.detection.drift({each.drift for each in active})
+            case "pickup":
+                shots.detection.pulses.pickup = [
+                    Pickup(each.amplitude_v, each.frequency_hz) for each in active
+                ]
             case "changed_probe":
                 shots.detection.change_probe(shorter=on)
             case "slow_digitizer":
