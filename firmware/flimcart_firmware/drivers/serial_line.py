@@ -1,6 +1,8 @@
 """The question-and-answer line to a laser's controller."""
 
+import os
 import re
+import select
 import termios
 import time
 
@@ -15,23 +17,27 @@ class SerialLine:
     """Keeps the controller's pause between commands, and reopens the port after its adapter was pulled."""
 
     def __init__(self, port: str, baud: int, gap_s: float) -> None:
-        self._port = serial.Serial(port, baud, timeout=0.02, write_timeout=_ANSWER_TIMEOUT_S, exclusive=True)
+        self._port = serial.Serial(port, baud, exclusive=True)
         self._gap_s = gap_s
         # The process before this one may have sent a command just now.
         self._free_at = time.monotonic() + gap_s
 
     def ask(self, command: str, answer: str) -> re.Match[str]:
         """Send `command`, and wait for text that matches the pattern `answer`."""
-        time.sleep(max(0.0, self._free_at - time.monotonic()))
+        if (pause_s := self._free_at - time.monotonic()) > 0:
+            time.sleep(pause_s)
         heard = ""
         try:
             if not self._port.is_open:
                 self._port.open()
             self._port.reset_input_buffer()  # a late answer must not pass for this one
-            self._port.write(f"{command}\r".encode())
-            deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-            while time.monotonic() < deadline:
-                heard += self._port.read(self._port.in_waiting or 1).decode("ascii", "replace")
+            # On the descriptor itself: pyserial's read and write wake this thread several times as often.
+            line, deadline = self._port.fileno(), time.monotonic() + _ANSWER_TIMEOUT_S
+            os.write(line, f"{command}\r".encode())
+            while (left_s := deadline - time.monotonic()) > 0 and select.select([line], [], [], left_s)[0]:
+                if not (data := os.read(line, 4096)):
+                    raise ConnectionError("it has hung up")
+                heard += data.decode("ascii", "replace")
                 if found := re.search(answer, heard):
                     return found
         except (OSError, termios.error) as error:

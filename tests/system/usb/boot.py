@@ -167,8 +167,7 @@ def main():
             "2048",
         ),
         # The guest's clock counts instructions, so load on this machine cannot trip the safety time-outs.
-        # It skips the time in which the guest is idle.
-        *("-icount", "shift=0,sleep=off"),
+        *("-icount", "shift=0"),
         *("-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"),
