@@ -1,6 +1,7 @@
 """The byte pipes to a cart: a serial port, the bulk USB interface, or an emulator's socket."""
 
 import errno
+import os
 import select
 import socket
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import serial
 import usb.core
 import usb.util
 
+from flimcart.client.tty_drain import drain
 from flimcart.errors import AccessDenied, CartAbsent, CartBusy, FlimcartError
 from flimcart_protocol.framing import end_usb_transfer
 from flimcart_protocol.usb_identity import USB_INTERFACE
@@ -67,6 +69,8 @@ class SerialTransport:
             self._port.set_buffer_size(rx_size=_WINDOWS_BUFFER_BYTES)
 
     def read(self) -> bytes:
+        if os.name == "posix":
+            return drain(self._port.fileno(), READ_TIMEOUT_S)
         first: bytes = self._port.read(1)
         return first and first + self._port.read(self._port.in_waiting)
 

@@ -3,11 +3,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flimcart_kernel import Calibration, InputError, Model, Settings
+from flimcart_kernel import Settings
+from flimcart_protocol.messages import Context
+from flimcart_tools.files.writing.outputs import Overwrite
 
 
 def analyze(
-    scan: Annotated[Path, Argument(help="A lab scan (.tdms) or a recording.")],
+    scan: Annotated[Path, Argument(help="A lab scan (.tdms), a recording or a points table (.csv).")],
     csv: Annotated[Path, Option(help="Where to write a row for every point.")],
     background: Annotated[
         Path | None, Option(help="The case's background (.tdms). Without it, it is modelled.")
@@ -38,25 +40,36 @@ def analyze(
     plot_point: Annotated[
         int | None, Option(help="The point to draw; by default the middle usable one.")
     ] = None,
+    positions: Annotated[Path | None, Option(help="The lab's position file, for a lab scan.")] = None,
+    regions: Annotated[Path | None, Option(help="Where to write the suspicious regions, as JSON.")] = None,
+    context: Annotated[
+        Context | None, Option(help="What was scanned, if the file does not say. By default, a cavity.")
+    ] = None,
+    exponentials: Annotated[
+        int | None, Option(min=1, max=3, help="Also fit this many exponentials to each channel.")
+    ] = None,
+    rescore: Annotated[
+        bool, Option("--rescore", help="Work a recording out afresh, even if an older release made it.")
+    ] = False,
+    track: Annotated[bool, Option(help="Place a recording's points by tracking its video.")] = True,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Run the box's kernel on a lab scan or a recording."""
-    from flimcart.recording.reader import is_recording
-    from flimcart_tools.files.lab.detector import read_calibration
-    from flimcart_tools.lab.analysis.analyze_file import Request, analyze_lab_scan, analyze_recording
+    """Give each point's lifetimes, call and place, for a lab scan, a recording or a points table."""
+    from flimcart_tools.lab.analysis.analyze_file import analyze_file
+    from flimcart_tools.lab.analysis.request import Request
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
-    if detectors and calibration:
-        raise InputError("give either --detectors or --calibration")
-    cart = (
-        Calibration.load(calibration) if calibration else read_calibration(detectors) if detectors else None
+    request = Request(
+        scan=scan,
+        background=background,
+        detectors=detectors or (),
+        calibration=calibration,
+        model=model,
+        positions=positions,
+        rate=rate,
+        context=context,
+        lab_settings=lab_settings,
+        min_snr=min_snr,
+        rescore=rescore,
+        exponentials=exponentials,
     )
-    inputs = (scan, background, calibration, model, *(detectors or []))
-    novelty = Model.load(model) if model else None
-    request = Request(scan, csv, inputs, cart, novelty, lab_settings, min_snr, plot, plot_point)
-    if not (is_recording(scan) or scan.suffix.lower() == ".flimrec"):
-        analyze_lab_scan(request, background, rate)
-    elif background or rate:
-        raise InputError(f"{scan}: a recording has its own background and rate: leave those options out")
-    else:
-        analyze_recording(request)
+    analyze_file(request, csv, regions, plot, plot_point, track=track, overwrite=overwrite)

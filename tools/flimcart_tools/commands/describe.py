@@ -1,19 +1,54 @@
+"""`flimcart describe`"""
+
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument
 
-from flimcart_kernel import Model
+from flimcart_kernel import Calibration, Model
 from flimcart_tools.files.stored import load_stored
 
 
-def describe(file: Annotated[Path, Argument(help="A model or calibration file.")]) -> None:
+def describe(
+    file: Annotated[Path, Argument(help="A model or calibration file.")],
+    cart: Annotated[
+        str | None, Argument(help="A cart's URL, or its calibration file, to compare the calibrations.")
+    ] = None,
+) -> None:
     """Print, as JSON, what a model was trained on, or which detectors a calibration holds."""
+    from flimcart_tools.files.output import note
+    from flimcart_tools.lab.trained_with import other_calibration
+
     stored = load_stored(file)
     facts: dict[str, Any] = {"kind": stored.KIND, "simulated": stored.simulated}
     if isinstance(stored, Model):
+        known = list(stored.calibrations)
         facts |= {"channels": stored.channels, "features": stored.settings.features(), **stored.provenance}
+        facts |= {
+            "contexts": stored.contexts,
+            "region_threshold": stored.region_threshold,
+            "calibrations": known,
+        }
     else:
-        facts["detectors"] = [detector.serial for detector in stored.detectors]
+        known = [stored.fingerprint]
+        facts |= {"detectors": [detector.serial for detector in stored.detectors], "sha256": known[0]}
+    if cart:
+        in_use = _calibration_of(cart)
+        facts |= {
+            "cart_calibration": in_use,
+            "same_calibration": in_use in known if in_use and known else None,
+        }
+        if isinstance(stored, Model) and (other := other_calibration(stored, in_use)):
+            note(f"{cart}: {other}.")
     print(json.dumps(facts, indent=2))
+
+
+def _calibration_of(cart: str) -> str | None:
+    import flimcart
+
+    if not re.match(r"\w\w+:", cart):
+        return Calibration.load(cart).fingerprint
+    with flimcart.connect(cart) as connected:
+        return connected.status.calibration_sha256

@@ -13,8 +13,17 @@ def upload(
 ) -> None:
     """Put a model or a calibration on an idle box."""
     import flimcart
+    from flimcart_tools.files.output import note
+    from flimcart_tools.lab.trained_with import other_calibration
 
     stored = load_stored(file)
     with flimcart.connect(url) as cart:
         (cart.upload_model if isinstance(stored, Model) else cart.upload_calibration)(file)
+        status = cart.status
     print(f"The box now uses the {'simulated ' * stored.simulated}{stored.KIND} {file}")
+    if isinstance(stored, Model) and (other := other_calibration(stored, status.calibration_sha256)):
+        note(f"Warning: {other}.")
+    if not isinstance(stored, Model) and status.model_sha256:
+        note(f"`flimcart describe MODEL {url or 'usb:'}` says whether the box's model was trained with it.")
+    if status.no_calls:
+        note(f"It gives no calls yet: {status.no_calls.rstrip('.')}.")

@@ -44,12 +44,12 @@ class PointsTable:
 
 
 def is_points_table(path: Path) -> bool:
-    """Whether to read it as one. Scans and recordings are binary from their first bytes."""
-    if path.suffix.lower() in (".tdms", ".flimrec"):
-        return False
+    """Whether to read it as one: by its name, or else by a header near its start."""
+    if (named := path.suffix.lower() in (".csv", ".tsv", ".txt")) or not path.is_file():
+        return named
     with path.open("rb") as file:
-        head = file.read(1024)
-    return b"\0" not in head or path.suffix.lower() in (".csv", ".tsv", ".txt")
+        head = file.read(1 << 14)
+    return b"\0" not in head and b"lifetime" in head.lower()
 
 
 def read_points_table(path: Path) -> PointsTable:

@@ -5,11 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from flimcart.recording.reader import Recording
+from flimcart.tracking.follower import SITE_SPACING
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.output import progress
 from flimcart_tools.recordings.labelling.placed_scan import place_scans
 from flimcart_tools.recordings.playback import play
 from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
+
+PIECE_SPACING_PX = 102_400  # between pieces of one map, which tracking could not join
 
 
 def recorded_places(path: Path) -> Floats | None:
@@ -25,4 +28,12 @@ def recorded_places(path: Path) -> Floats | None:
     with play(path) as playback, progress("Tracking", frames) as advance:
         for placed in place_scans(playback, scans, advance):
             places_px[placed.scan.rows] = placed.anchors
+    maps = np.repeat([scan.map for scan in scans.values()], [scan.points for scan in scans.values()])
+    for number in np.unique(maps):
+        # The tracker keeps every site of a case apart. Here each map starts from its own first frame.
+        rows = (maps == number) & np.isfinite(places_px[:, 0])
+        sites = np.rint(places_px[rows, 0] / SITE_SPACING)
+        places_px[rows, 0] += (
+            np.unique(sites, return_inverse=True)[1] * PIECE_SPACING_PX - sites * SITE_SPACING
+        )
     return places_px

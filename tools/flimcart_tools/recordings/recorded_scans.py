@@ -21,6 +21,7 @@ class RecordedScan:
     context: str
     status: Status  # as the scan began
     host_ns: int  # likewise
+    map: int  # the ordinal of the scan that it carries on, or its own
     device_ns: int | None = None  # of its first point
     first_index: int = 0  # above 0 if recording began during the scan
     end_index: int = 0
@@ -50,13 +51,18 @@ def status_in(message: Message) -> Status | None:
 
 def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
     scans: dict[ScanKey, RecordedScan] = {}
+    maps: dict[ScanKey, int] = {}
     opening = recording.info.status
     case = opening.case
 
     def follow(status: Status, host_ns: int) -> None:
         if scan := status.scan:
             if scan.end is None and (scan.case, scan.number) not in scans:
-                scans[scan.case, scan.number] = RecordedScan(len(scans) + 1, scan.context, status, host_ns)
+                ordinal, begun_by = len(scans) + 1, (scan.case, scan.resumes or scan.number)
+                map_ordinal = maps.setdefault(begun_by, ordinal)
+                scans[scan.case, scan.number] = RecordedScan(
+                    ordinal, scan.context, status, host_ns, map_ordinal
+                )
             if known := scans.get((scan.case, scan.number)):
                 known.end_index = max(known.end_index, scan.points)
                 if scan.end:

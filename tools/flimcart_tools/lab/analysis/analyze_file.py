@@ -1,100 +1,100 @@
-"""`flimcart analyze`: from either kind of scan to the table, the plot and the notes."""
+"""`flimcart analyze`: from any kind of scan to the table, the regions, the plot and the notes."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from flimcart.recording.reader import Recording
-from flimcart_kernel import Calibration, InputError, Model, Settings
-from flimcart_tools.files.lab.scan import open_scan
-from flimcart_tools.files.output import note, prepare_output, progress, replacing
-from flimcart_tools.lab.analysis.point_table import PointTable
+from flimcart_kernel import InputError
+from flimcart_tools.files.output import note, progress
+from flimcart_tools.files.writing.kinds import json_with
+from flimcart_tools.files.writing.outputs import Output, Outputs
+from flimcart_tools.files.writing.pictures import claim_plot, write_figure
+from flimcart_tools.files.writing.tables import csv_writer, write_json
+from flimcart_tools.lab.analysis.blocks import Analysis
+from flimcart_tools.lab.analysis.columns import Columns, csv_rows, own_table, tabulate
+from flimcart_tools.lab.analysis.outcome import failure
 from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
-from flimcart_tools.lab.analysis.scan_analysis import NAN_SAMPLES, ScanAnalysis
+from flimcart_tools.lab.analysis.request import Request
+from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis
+
+_FOR_REGIONS_AND_PLOT = ("time_s", "lifetime", "score", "label", "scan", "x_px", "y_px")
 
 
-@dataclass(frozen=True)
-class Request:
-    scan: Path
-    csv: Path
-    inputs: tuple[Path | None, ...]
-    calibration: Calibration | None
-    model: Model | None
-    lab_settings: bool
-    min_snr_db: float | None
-    plot: Path | None
-    plot_point: int | None
+def analyze_file(
+    request: Request,
+    csv: Path,
+    regions: Path | None,
+    plot: Path | None,
+    plot_point: int | None,
+    *,
+    track: bool,
+    overwrite: bool,
+) -> None:
+    path, outputs = request.scan, Outputs("analyze", request.inputs, overwrite=overwrite)
+    table_out = outputs.claim(csv, own_table)
+    regions_out = outputs.claim(regions, json_with("regions", "placed_calls")) if regions else None
+    plot_out = claim_plot(outputs, plot) if plot else None
+    with request.open() as analysis:
+        recorded = request.is_recording
+        placed = analysis.has_places() and (track or not recorded)
+        if regions and not placed:
+            raise InputError(
+                f"{path}: regions need each point's place: from a recording's video, from --positions for a "
+                "lab scan, or from x_px and y_px in a table"
+            )
+        if regions and not (request.model or recorded):
+            raise InputError(f"{path}: regions need calls: give --model")
+        if plot and not (recorded or isinstance(analysis, ScanAnalysis)):
+            raise InputError(f"{path}: a points table has no waveforms to plot: leave out --plot")
+        if plot_point is not None and not 0 <= plot_point < analysis.points:
+            raise InputError(f"{path}: it has points 0 to {analysis.points - 1}, and no point {plot_point}")
 
-    def settings(self, usual: Settings) -> Settings:
-        if self.lab_settings:
-            usual = Settings.lab()
-        elif self.model:
-            usual = replace(usual, **self.model.settings.features())
-        return usual if self.min_snr_db is None else replace(usual, min_snr_db=self.min_snr_db)
+        statuses, table = _write_table(table_out, analysis, request, placed, keep=bool(regions or plot))
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        note(f"Wrote {analysis.points} {'simulated ' * analysis.simulated}points to {csv}: {counts}.")
+        for caveat in analysis.caveats():
+            note(f"{path}: {caveat.rstrip('.')}.")
+        failed = failure(analysis, statuses)
+        if regions_out and not _write_regions(regions_out, analysis, table):
+            failed = failed or "no point has both a call and a place, so nothing can be said of regions"
+        if plot_out and isinstance(analysis, ScanAnalysis | RecordingAnalysis):
+            from flimcart_tools.lab.analysis.scan_plot import plot_scan
 
-
-def analyze_lab_scan(request: Request, background: Path | None, rate_hz: float | None) -> None:
-    path, model = request.scan, request.model
-    with open_scan(path, rate_hz) as scan:
-        if request.calibration is None:
-            raise InputError(f"{path}: give either its {scan.channels} detector files or --calibration")
-        analysis = ScanAnalysis(scan, background, request.calibration, request.settings(Settings()), model)
-        simulated = scan.simulated or request.calibration.simulated
-        statuses = _write(request, analysis, scan.points, scan.channels, simulated)
-    if model and not analysis.kernel.gives_calls:
-        note("The model was trained on simulated data, so it gives calls only on a scan marked simulated.")
-    if statuses[NAN_SAMPLES]:
-        raise InputError(
-            f"{path}: {statuses[NAN_SAMPLES]} point(s) hold NaN or infinite samples; "
-            f"they have the status {NAN_SAMPLES} in {request.csv}, and the other rows are good"
-        )
-
-
-def analyze_recording(request: Request) -> None:
-    changed = request.model or request.lab_settings or request.min_snr_db is not None
-    with Recording(request.scan) as recording:
-        settings = request.settings if changed else None
-        analysis = RecordingAnalysis(recording, request.model, settings, request.calibration)
-        _write(request, analysis, analysis.points, analysis.channels, analysis.simulated)
-    if analysis.differing:
-        raise InputError(
-            f"{request.scan}: {analysis.differing} points differ from what the box gave: "
-            f"analyze it with that box's flimcart, {recording.info.firmware_version}"
-        )
+            write_figure(plot_out, plot_scan(analysis, path.name, table, plot_point))
+    if failed:
+        raise InputError(f"{path}: {failed}")
 
 
-def _write(
-    request: Request, analysis: ScanAnalysis | RecordingAnalysis, points: int, channels: int, simulated: bool
-) -> Counter[str]:
-    if request.plot_point is not None and not 0 <= request.plot_point < points:
-        raise InputError(
-            f"{request.scan}: it has points 0 to {points - 1}, and no point {request.plot_point}"
-        )
-    for path in filter(None, (request.csv, request.plot)):
-        prepare_output(path, request.inputs)
+def _write_table(
+    output: Output, analysis: Analysis, request: Request, placed: bool, *, keep: bool
+) -> tuple[Counter[str], Columns]:
     statuses: Counter[str] = Counter()
-    traces = []
-    with replacing(request.csv) as file, progress("Points", points) as advance:
-        table = PointTable(file, channels, simulated)
-        for block, times_s in analysis.timed_blocks():
-            table.add(block, times_s)
-            statuses.update(block.status.tolist())
-            if request.plot:
-                traces.append(np.column_stack([times_s, block.points.lifetimes_ns]))
-            advance(len(block.status))
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-    note(f"Wrote {points} {'simulated ' * simulated}points to {request.csv}: {counts}.")
-    for caveat in analysis.caveats():
-        note(f"{request.scan}: {caveat}.")
-    if request.plot:
-        from flimcart_tools.lab.analysis.scan_plot import plot_scan
+    kept = []
+    parts = tabulate(analysis, analysis.places_px() if placed else None, request.exponentials)
+    with progress("Points", analysis.points) as advance:
+        first = next(parts)
+        with csv_writer(output, list(first[1])) as add:
+            for block, columns in chain([first], parts):
+                add(csv_rows(columns))
+                statuses.update(block.status.tolist())
+                if keep:
+                    kept.append(
+                        {n: each.copy() for n, each in columns.items() if n.startswith(_FOR_REGIONS_AND_PLOT)}
+                    )
+                advance(len(block.status))
+    return statuses, {
+        name: np.concatenate([each[name] for each in kept]) for name in (kept[0] if keep else ())
+    }
 
-        trace, point = np.concatenate(traces), request.plot_point
-        if point is None:
-            usable = np.flatnonzero(np.isfinite(trace).all(axis=1))
-            point = int(usable[len(usable) // 2]) if usable.size else 0
-        title = f"{'SIMULATED: ' * simulated}{request.scan.name}, point {point}"
-        plot_scan(request.plot, title, analysis.one_point(point), trace[point, 0], trace[:, 0], trace[:, 1:])
-    return statuses
+
+def _write_regions(output: Output, analysis: Analysis, table: Columns) -> bool:
+    from flimcart_tools.lab.analysis.regions_file import regions_of
+
+    write_json(output, found := regions_of(analysis, table))
+    if found["regions"] is not None:
+        note(f"Wrote {len(found['regions'])} region(s) to {output.path}, from {found['placed_calls']} calls.")
+    if unplaced := found["unplaced_cancer_calls"]:
+        note(f"{unplaced} cancer call(s) have no place, and so are in no region.")
+    return found["regions"] is not None

@@ -1,9 +1,7 @@
 """A lab scan through the box's kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +11,6 @@ from flimcart_kernel import (
     InputError,
     Kernel,
     Model,
-    PointResults,
-    PointStatus,
     Probe,
     ProbeError,
     Settings,
@@ -22,35 +18,23 @@ from flimcart_kernel import (
     fit_reflection,
     measure_probe,
     probe_from_tissue,
+    why_no_calls,
 )
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.probe import require_same_probe
 from flimcart_tools.files.lab.background import LabBackground, read_background
+from flimcart_tools.files.lab.positions import Positions
 from flimcart_tools.files.lab.scan import LabScan, ScanBlock
 from flimcart_tools.files.lab.volts import VOLTS_PER_COUNT
+from flimcart_tools.lab.analysis.blocks import STATUS_NAMES, AnalyzedBlock, Identities, Shots
 from flimcart_tools.lab.analysis.detector_order import require_detector_order
+from flimcart_tools.lab.trained_with import other_calibration
 
 INCOMPLETE = "incomplete"
 NAN_SAMPLES = "nan_samples"
 
 _SURVEY_PLACES, _SURVEY_POINTS = 32, 12
 _USUAL_BACKGROUND_GAIN = 50
-
-
-@dataclass(frozen=True, eq=False)
-class AnalyzedBlock:
-    first_point: int
-    status: NDArray[np.str_]  # "ok", or the reason for no call
-    points: PointResults
-
-
-class OnePoint(NamedTuple):
-    """What a plot of a fit needs. The arrays have one row."""
-
-    kernel: Kernel
-    calibration: Calibration
-    shots: NDArray[np.int16]
-    control_v: Floats
 
 
 class ScanAnalysis:
@@ -63,9 +47,15 @@ class ScanAnalysis:
         calibration: Calibration,
         settings: Settings,
         model: Model | None = None,
+        context: str = "cavity",
+        positions: Positions | None = None,
     ) -> None:
+        self.points, self.channels = scan.points, scan.channels
+        self.simulated = scan.simulated or calibration.simulated
+        self._model, self._context, self._positions = model, context, positions
         self.scan = scan
         self.calibration = calibration
+        self._times_s = np.arange(scan.points) * (scan.shots_per_point / scan.rate_hz)
         background = matching_background(scan, background_path, calibration)
         shots, control_v = _survey(scan)
         try:
@@ -76,19 +66,31 @@ class ScanAnalysis:
             raise InputError(f"{background_path or scan.path}: {error}") from error
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
-        self.kernel = Kernel(fit_reflection(tables, shots, control_v), model, scan.simulated)
+        self.kernel = Kernel(fit_reflection(tables, shots, control_v), model, scan.simulated, context=context)
 
     def blocks(self) -> Iterator[AnalyzedBlock]:
         return map(self._analyze, self.scan.blocks())
 
     def timed_blocks(self) -> Iterator[tuple[AnalyzedBlock, Floats]]:
         """With each point's seconds since the first."""
-        period_s = self.scan.shots_per_point / self.scan.rate_hz
-        return ((each, (each.first_point + np.arange(len(each.status))) * period_s) for each in self.blocks())
+        return ((each, self._times_s[each.rows]) for each in self.blocks())
 
-    def one_point(self, point: int) -> OnePoint:
+    def identities(self) -> Identities:
+        scans, contexts = np.broadcast_to(1, self.points), np.broadcast_to(self._context, self.points)
+        return Identities(np.arange(self.points), scans, contexts)
+
+    def has_places(self) -> bool:
+        return self._positions is not None
+
+    def places_px(self) -> Floats | None:
+        return self._positions.at(self._times_s) if self._positions else None
+
+    def region_threshold(self, scan: int) -> float | None:
+        return self._model.region_threshold if self._model else None
+
+    def one_point(self, point: int) -> Shots:
         block = self.scan.read(point, 1)
-        return OnePoint(self.kernel, self.calibration, block.shots, block.control_v)
+        return Shots(self.kernel, self.calibration, block.shots, block.control_v)
 
     def caveats(self) -> Iterator[str]:
         """What the user should know of this scan, beyond its points' statuses."""
@@ -101,14 +103,21 @@ class ScanAnalysis:
             yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; --rate sets another"
         if self.scan.shots_assumed:
             yield f"it gives no WFAverage; by its voltages, a point has {self.scan.shots_per_point} shot(s)"
+        if self._model and (why := why_no_calls(self._model, self.scan.simulated, self._context)):
+            yield why
+        elif self._model and (other := other_calibration(self._model, self.calibration.fingerprint)):
+            yield other
+        if (places_px := self.places_px()) is not None and (unplaced := np.isnan(places_px[:, 0]).sum()):
+            yield f"{unplaced} points have no place, as the position file does not show the beam then"
 
     def _analyze(self, block: ScanBlock) -> AnalyzedBlock:
         points = self.kernel.process_many(block.shots, block.control_v)
         points.snr_db[block.incomplete | block.not_finite] = np.nan
-        status = np.array([each.name.lower() for each in PointStatus])[points.status]
+        status = STATUS_NAMES[points.status]
         status[block.incomplete] = INCOMPLETE
         status[block.not_finite] = NAN_SAMPLES
-        return AnalyzedBlock(block.first_point, status, points)
+        shots = Shots(self.kernel, self.calibration, block.shots, block.control_v)
+        return AnalyzedBlock(block.first_point, status, points, (([*range(len(status))], shots),))
 
 
 def matching_background(scan: LabScan, path: Path | None, calibration: Calibration) -> LabBackground | None:

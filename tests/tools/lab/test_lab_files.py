@@ -1,77 +1,19 @@
 """`flimcart analyze` on the lab's files, in each variant and with each kind of damage."""
 
-import csv
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import scipy.io
-from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter
+from nptdms import ChannelObject, TdmsWriter
 
-from flimcart_kernel import InputError
+from flimcart_kernel import Calibration, InputError
 from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.files.lab.background import write_simulated_background
 from flimcart_tools.files.lab.detector import read_detector, write_detector
 from flimcart_tools.files.lab.scan import open_scan, write_simulated_scan
-from support.kernel_cases import new_cart
+from support.lab_case import POINTS, Case, lifetimes, read_rows, write_scan
 
-POINTS = 24
 MEASURED = ("M00975074", "M00936634", "M00985648")
-
-
-@cache
-def simulated(channels=3, **optics):
-    cart = new_cart(channels=channels, **optics)
-    return cart, cart.measure_varied(POINTS, 2.5, 5.5)
-
-
-def write_scan(path, volts, control_v, root=None, per_point=False, spell=str, dtype=np.float64):
-    """One segment, written from the layout's description and not by the product's own writer."""
-    objects = [RootObject({"WFAverage": 4, "LaserRepRate": 480.0} if root is None else root)]
-    for channel in range(volts.shape[1]):
-        records = np.roll(volts[:, channel].reshape(-1, volts.shape[-1]), 2, axis=0)
-        name = spell(f"Channel{channel + 1}")
-        objects += [
-            GroupObject(name, {spell("Num of points"): len(records), spell("Data Length"): records.shape[1]}),
-            ChannelObject(name, spell("Waveform"), records.ravel().astype(dtype)),
-            ChannelObject(name, spell("Voltage"), np.repeat(control_v[:, channel], 1 if per_point else 4)),
-        ]
-    with TdmsWriter(path) as writer:
-        writer.write_segment(objects)
-
-
-class Case:
-    def __init__(self, folder, **options):
-        self.cart, self.block = simulated(**options)
-        self.volts = self.cart.pulses.volts(self.block.shots)
-        self.scan, self.background, self.csv = folder / "scan.tdms", folder / "bg.tdms", folder / "out.csv"
-        self.detectors = [folder / f"{each.serial}.mat" for each in self.cart.calibration.detectors]
-        for path, detector in zip(self.detectors, self.cart.calibration.detectors, strict=True):
-            write_detector(path, detector)
-        air_v = self.cart.pulses.volts(self.cart.background)
-        write_simulated_background(self.background, air_v, self.cart.background_v)
-        self.write()
-
-    def write(self, **variant):
-        write_scan(self.scan, self.volts, self.block.control_v, **variant)
-
-    def rows(self, **changes):
-        given = {"scan": self.scan, "background": self.background, "detectors": self.detectors}
-        analyze(csv=self.csv, **given | changes)
-        return read_rows(self.csv)
-
-    def rms_error_ns(self, rows):
-        true_ns = self.block.lifetimes_ns
-        return np.sqrt(np.mean((lifetimes(rows[:-1], true_ns.shape[1]) - true_ns[:-1]) ** 2))
-
-
-def read_rows(path):
-    with path.open() as file:
-        return list(csv.DictReader(file))
-
-
-def lifetimes(rows, channels=3, column="lifetime{}_ns"):
-    return np.array([[float(row[column.format(n + 1)] or "nan") for n in range(channels)] for row in rows])
 
 
 @pytest.fixture
@@ -220,3 +162,100 @@ def test_a_detector_file_may_spell_its_names_otherwise(case):
     variables = scipy.io.loadmat(case.detectors[0])
     scipy.io.savemat(case.detectors[1], {k.upper(): v for k, v in variables.items() if not k.startswith("_")})
     assert np.array_equal(read_detector(case.detectors[1]).irf, case.cart.calibration.detectors[0].irf)
+
+
+@pytest.mark.parametrize("name", ["plain", "scaled_int16", "partial_last_chunk"])
+def test_files_that_other_tools_failed_on(shared_data, tmp_path, name):
+    folder = shared_data / "failing"
+    scan, others = folder / f"{name}.tdms", [folder / "detector2.mat", folder / "detector3.mat"]
+    analyze(scan, tmp_path / "a.csv", detectors=[folder / "detector1.mat", *others])
+    assert lifetimes(read_rows(tmp_path / "a.csv")[:5]) == pytest.approx(4, abs=0.1)
+    with pytest.raises(InputError, match="too short for the decay window: it ends 10 ns after"):
+        analyze(scan, tmp_path / "a.csv", detectors=[folder / "detector_short_irf.mat", *others])
+    newer = read_detector(folder / "detector_v73.mat")
+    assert (newer.serial, newer.irf.shape, newer.irf_step_ns) == ("SIMULATED-1", (2, 1200), 0.2)
+
+
+def test_counts_are_scaled_as_the_file_says_or_refused(case):
+    scale = {"Scale_Type": "Linear", "Linear_Slope": 1e-4, "Linear_Y_Intercept": 0.5}
+    counts, control_v = np.rint((case.volts - 0.5) * 1e4), case.block.control_v
+    properties = {f"NI_Scale[0]_{name}": value for name, value in scale.items()}
+    write_scan(case.scan, counts, control_v, dtype=np.int16, waveform=properties)
+    assert case.rms_error_ns(case.rows()) < 0.1
+    write_scan(case.scan, counts, control_v, dtype=np.int16)
+    with pytest.raises(InputError, match="counts with no scale"):
+        case.rows()
+
+
+def test_a_files_own_time_step_is_heeded(tmp_path):
+    case = Case(tmp_path, sample_ns=0.5)
+    case.write(waveform={"wf_increment": 0.5e-9})
+    assert case.rms_error_ns(case.rows()) < 0.1
+    case.write(waveform={"wf_increment": 1.0})  # LabVIEW's value for none
+    with open_scan(case.scan) as scan:
+        assert scan.sampling.sample_ns == 0.4
+
+
+@pytest.mark.parametrize(("shots", "per_point"), [(2, True), (3, True), (6, True), (1, False), (4, False)])
+def test_an_older_scan_has_as_many_shots_a_point_as_its_voltages_show(case, shots, per_point):
+    volts = np.tile(case.volts, (1, 1, 2, 1))[:, :, :shots]
+    write_scan(case.scan, volts, case.block.control_v, root={}, per_point=per_point)
+    rows = case.rows(min_snr=40)
+    assert len(rows) == POINTS
+    assert lifetimes(rows[:-2]) == pytest.approx(case.block.lifetimes_ns[:-2], abs=0.5)
+
+
+def test_each_channel_has_its_own_lag(case):
+    usual = case.rows()
+    case.write(root={"WFAverage": 4, "LaserRepRate": 500}, lags=(2, 2, 3))
+    np.testing.assert_array_equal(lifetimes(case.rows()), lifetimes(usual))
+
+
+@pytest.mark.parametrize("lost_bytes", [150, 9_000, 57_744 // 2])
+def test_a_closed_file_that_ends_inside_a_chunk_gives_only_whole_true_points(case, lost_bytes):
+    blocks = [(case.volts[n : n + 3], case.block.control_v[n : n + 3]) for n in range(0, POINTS, 3)]
+    write_simulated_scan(case.scan, POINTS, blocks)
+    usual, data = lifetimes(case.rows()), bytearray(case.scan.read_bytes()[:-lost_bytes])
+    last = data.rindex(b"TDSm")
+    data[last + 12 : last + 20] = (len(data) - last - 28).to_bytes(8, "little")
+    case.scan.write_bytes(data)
+    with open_scan(case.scan) as scan:
+        assert (scan.points, scan.lost_points) == (POINTS - scan.lost_points, pytest.approx(3.5, abs=0.5))
+    found = lifetimes(case.rows())
+    assert found == pytest.approx(usual[: len(found)], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("order", "named"), [((2, 1, 0), "3, 2, 1"), ((1, 2, 0), "3, 1, 2"), ((0, 2, 1), "1, 3, 2")]
+)
+def test_detectors_in_another_order_are_refused_and_the_right_one_is_named(
+    shared_data, tmp_path, order, named
+):
+    scan, detectors = shared_data / "scan", [shared_data / f"detectors/{MEASURED[n]}.mat" for n in order]
+    with pytest.raises(InputError, match=f"order {named}: give them as {', '.join(MEASURED)}"):
+        analyze(scan / "scan.tdms", tmp_path / "a.csv", scan / "background.tdms", detectors)
+
+
+def test_the_order_is_judged_by_comparison_however_large_the_residuals(case):
+    for path, detector in zip(case.detectors, case.cart.calibration.detectors, strict=True):
+        write_detector(path, replace(detector, irf=detector.irf + 0.03 * np.roll(detector.irf, 90, axis=1)))
+    assert np.nanmedian(lifetimes(case.rows(), column="residual{}")) > 0.002
+    with pytest.raises(InputError, match="order 2, 1, 3"):
+        case.rows(detectors=[case.detectors[n] for n in (1, 0, 2)])
+
+
+@pytest.mark.parametrize("padding", [0, 700])
+def test_a_short_irf_is_refused_in_any_file_and_under_any_padding(case, tmp_path, padding):
+    first, *others = case.cart.calibration.detectors
+    short = replace(first, irf=np.pad(first.irf[:, :260], [(0, 0), (0, padding)]))
+    write_detector(case.detectors[0], short)
+    Calibration((short, *others), simulated=True).save(stored := tmp_path / "short.flimcal")
+    for given in ({}, {"detectors": None, "calibration": stored}):
+        with pytest.raises(InputError, match=r"channel 1's impulse response \(IRF\) is too short"):
+            case.rows(**given)
+
+
+def test_a_scan_with_no_ok_point_fails_with_its_likely_cause(case):
+    with pytest.raises(InputError, match="no point is ok, and 23 of 24 are weak: was the probe on tissue"):
+        case.rows(min_snr=80)
+    assert len(read_rows(case.csv)) == POINTS

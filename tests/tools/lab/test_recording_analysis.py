@@ -1,7 +1,9 @@
 """`flimcart analyze` and COHORT.csv on recordings."""
 
 import csv
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,15 +11,17 @@ import pytest
 import flimcart
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError, Model, Settings
-from flimcart_protocol.messages import Measurement, NewCase, Piece, Reply, Status, Waveforms
+from flimcart_protocol.messages import Measurement, NewCase, Piece, Reply, StartScan, Status, Stop, Waveforms
 from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.lab.analysis import recording_analysis
 from flimcart_tools.lab.cohort.labels import HEALTHY, UNLABELLED
 from flimcart_tools.lab.cohort.listing import read_cohort
+from flimcart_tools.lab.scan_arrays import read_scan
 from support.recorded_box import SMALL_CALIBRATION, RecordedBox
 
-DEMO = Model.load(DEMO_MODEL_PATH)
+DEMO = replace(Model.load(DEMO_MODEL_PATH), contexts=None)
+V1 = Path(__file__).parents[2] / "fixtures/v1.flimrec"
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +31,7 @@ def case(tmp_path_factory):
     box = new_box(folder)
     lost = {(Measurement, 1, 40), (Waveforms, 1, 41)}
     box.lose = lambda each: (type(each), getattr(each, "scan", 0), getattr(each, "index", 0)) in list(lost)
+    box.upload_model(DEMO.to_bytes())
     with box.record(folder / "case.flimrec"):
         box.scan(0.5, "surface")
         box.upload_model(replace(DEMO, threshold=DEMO.threshold + 1).to_bytes())
@@ -67,11 +72,78 @@ def test_every_score_comes_out_as_the_boxs_and_a_lost_point_keeps_its_row(case, 
 
 def test_another_model_scores_every_scan_and_never_passes_off_the_boxs_scores(case, tmp_path):
     path, sent = case
-    rows = table(path, tmp_path, model=DEMO_MODEL_PATH)
-    expected = np.array([point.score for point in sent], float) + [point.scan - 1 for point in sent]
-    expected[40:42] = np.nan
-    np.testing.assert_allclose(column(rows, "score"), expected, atol=1e-4)
-    assert rows[41]["status"] == "no_raw_shots"
+    replace(DEMO, threshold=DEMO.threshold + 2).save(tmp_path / "other.flimmodel")
+    rows = table(path, tmp_path, model=tmp_path / "other.flimmodel")
+    expected = np.array([point.score for point in sent], float) + [point.scan - 3 for point in sent]
+    same_past = [at for at, point in enumerate(sent) if point.index < 20]
+    np.testing.assert_allclose(column(rows, "score")[same_past], expected[same_past], atol=1e-4)
+    assert (rows[41]["status"], rows[41]["score"]) == ("no_raw_shots", "")
+
+
+@pytest.mark.filterwarnings("ignore:.*it holds scan")
+@pytest.mark.parametrize("lost", [(), range(100, 160)])
+def test_adapted_scores_come_out_bit_for_bit_across_a_resumed_scan(tmp_path, lost):
+    box = new_box(tmp_path)
+    box.lose = lambda each: isinstance(each, Measurement) and each.scan == 1 and each.index in lost
+    with box.record(path := tmp_path / "case.flimrec"):
+        box.scan(2.5)
+        assert box.host.ask(StartScan(context="cavity", resume=True)).error is None
+        box.run(300)
+        box.host.ask(Stop())
+        box.scan(0.1)
+    sent = np.array([point.score for point in box.points], float)
+    sent[list(lost)] = np.nan
+    assert len({point.adaptation for point in box.points}) > 1
+    # A model that is not the box's own file has to adapt for itself.
+    replace(Model.load(DEMO_MODEL_PATH), provenance={}).save(twin := tmp_path / "twin.flimmodel")
+    for options in ({}, {"rescore": True}, {"model": DEMO_MODEL_PATH if lost else twin}):
+        found = read_scan(path, **options).table
+        np.testing.assert_array_equal(found["score"], sent)
+    assert found["scan"].tolist() == [3 if point.scan == 3 else 1 for point in box.points]
+
+
+def test_an_older_chains_recording_gives_its_recorded_results_unless_asked(tmp_path, capsys):
+    box = new_box(tmp_path)
+    box.host.heard[:] = [
+        replace(m, chain_revision=1) if hasattr(m, "chain_revision") else m for m in box.host.heard
+    ]
+    with box.record(path := tmp_path / "old.flimrec") as recorder:
+        add, other = recorder.add_message, {"score": 9.0, "lifetimes_ns": (1.0, 2.0, 3.0), "status": "ok"}
+        recorder.add_message = lambda m, host_ns: add(
+            replace(m, **other) if hasattr(m, "score") else m, host_ns
+        )
+        box.scan(0.1)
+    last = table(path, tmp_path)[-1]
+    assert (last["score"], last["label"], last["lifetime2_ns"], last["residual2"]) == (
+        "9.000000",
+        "cancer",
+        "2.0000",
+        "",
+    )
+    assert "those recorded; see --rescore" in capsys.readouterr().err
+    assert table(path, tmp_path, rescore=True)[-1]["score"] == f"{box.points[-1].score:.6f}"
+
+
+def test_a_released_recording_gives_what_it_recorded():
+    with flimcart.connect(f"replay:{V1}?speed=inf") as cart:
+        points = list(cart.points())
+    with pytest.warns(UserWarning, match="revision 1"):
+        found = read_scan(V1, track=False).table
+    np.testing.assert_array_equal(found["score"], np.array([each.score for each in points], float))
+    assert found["status"].tolist() == [each.status for each in points]
+
+
+def test_points_are_placed_by_tracking_the_video(tmp_path):
+    box = RecordedBox(tmp_path, fps=15, calibration=SMALL_CALIBRATION)
+    with box.record(path := tmp_path / "case.flimrec"):
+        box.background()
+        box.scan(1.5)
+    rows = table(path, tmp_path, regions=tmp_path / "regions.json")
+    errors_px = np.hypot(
+        *(np.c_[column(rows, "x_px"), column(rows, "y_px")] - box.tissue_xy(box.points)).T
+    )
+    assert np.isfinite(errors_px).mean() > 0.7 and np.nanmedian(errors_px) < 15
+    assert json.loads((tmp_path / "regions.json").read_text())["placed_calls"] > 80
 
 
 def test_other_settings_get_tables_of_their_own_from_the_recorded_background(case, tmp_path, capsys):
@@ -137,9 +209,9 @@ def test_without_its_tables_a_recording_gives_what_the_box_reported(tmp_path, ca
 def test_mistakes_are_explained(case, tmp_path):
     with pytest.raises(InputError, match="one of the inputs"):
         analyze(case[0], case[0])
-    with pytest.raises(InputError, match="that is a recording"):
+    with pytest.raises(InputError, match="already exists"):
         analyze(SAMPLE_PATH, case[0])
-    with pytest.raises(InputError, match="its own background"):
+    with pytest.raises(InputError, match="its own rate"):
         table(case[0], tmp_path, rate=460)
     (empty := tmp_path / "empty.flimrec").touch()
     with pytest.raises(flimcart.RecordingError, match="not a flimcart recording"):
@@ -159,7 +231,7 @@ def test_a_cohort_uses_only_cavity_scans_unless_asked(case, tmp_path):
     entry = cohort(tmp_path, path)
     assert entry.labels.tolist() == [HEALTHY if point.scan == 2 else UNLABELLED for point in sent]
     assert entry.source.simulated
-    assert DEMO.score(entry.source.features_ns(Settings())[39:40]) == sent[39].score
+    assert entry.source.read(Settings()).features_ns[39, -3:].tolist() == list(sent[39].lifetimes_ns)
     assert (cohort(tmp_path, path, contexts=["surface", "cavity"]).labels == HEALTHY).all()
     (tmp_path / "labels.csv").write_text("point,label\n3,cancer\n")
     with pytest.raises(InputError, match=r"row 2: .*no point of a cavity scan"):

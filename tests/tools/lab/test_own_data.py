@@ -1,0 +1,126 @@
+"""`flimcart analyze` with points tables, positions and regions, and what it may write over."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from flimcart_kernel import InputError, Model
+from flimcart_tools.commands.analyze import analyze
+from flimcart_tools.commands.calibrate import calibrate
+from flimcart_tools.commands.describe import describe
+from flimcart_tools.demo_model import DEMO_MODEL_PATH
+from flimcart_tools.emulator.patient import PatientKeys
+from flimcart_tools.simulation.scans import sweep
+from support.lab_case import Case, lifetimes, read_rows
+
+SIMULATED = {"WFAverage": 4, "LaserRepRate": 480.0, "Simulated": True}
+
+
+@pytest.fixture
+def case(tmp_path):
+    case = Case(tmp_path)
+    case.write(root=SIMULATED)
+    return case
+
+
+def cavity_table(path, simulated=True, **keys):
+    """The true lifetimes of a typical patient, with the instrument's noise."""
+    cavity, xy = PatientKeys(typical_patient=True, film_fraction=0, **keys).cavity(16 / 9), sweep(3000)
+    lifetimes_ns = cavity.seen(xy).lifetimes_ns + np.random.default_rng(0).normal(0, 0.04, (3000, 3))
+    rows = np.column_stack([np.arange(3000) + 1, lifetimes_ns, xy * (1280, 720), np.full(3000, simulated)])
+    header = "point,lifetime1_ns,lifetime2_ns,lifetime3_ns,x_px,y_px,simulated"
+    np.savetxt(path, rows, "%g", ",", header=header, comments="")
+    return path
+
+
+def regions(table, tmp_path):
+    analyze(table, tmp_path / "out.csv", model=DEMO_MODEL_PATH, regions=tmp_path / "regions.json")
+    return json.loads((tmp_path / "regions.json").read_text())["regions"]
+
+
+def test_a_table_gets_its_patch_outlined_and_a_clear_one_nothing(tmp_path):
+    (region,) = regions(cavity_table(tmp_path / "a.csv"), tmp_path)
+    assert (region["x_px"], region["y_px"]) == pytest.approx((0.58 * 1280, 0.46 * 720), abs=30)
+    assert region["diameter_px"] == pytest.approx(180, abs=50)
+    assert read_rows(tmp_path / "out.csv")[0]["point"] == "1"
+    assert regions(cavity_table(tmp_path / "a.csv", patch_radius=0), tmp_path) == []
+
+
+def test_no_calls_are_never_passed_off_as_a_clear_cavity(tmp_path, capsys):
+    with pytest.raises(InputError, match="nothing can be said of regions"):
+        regions(cavity_table(tmp_path / "a.csv", simulated=False), tmp_path)
+    assert json.loads((tmp_path / "regions.json").read_text())["regions"] is None
+    assert "trained on simulated data" in capsys.readouterr().err
+
+
+def test_what_analyze_writes_stands_for_its_scan(case, tmp_path):
+    frames = [(100 + 3 * frame, 200, frame * 1000 / 30) for frame in range(8)]
+    (tmp_path / "beam.txt").write_text("".join(f"0\t0\t0\t0\t0\t{x}\t{y}\t9\t{ms}\n" for x, y, ms in frames))
+    first = case.rows(model=DEMO_MODEL_PATH, positions=tmp_path / "beam.txt")
+    assert [first[8][name] for name in ("scan", "context", "x_px", "y_px")] == [
+        "1",
+        "cavity",
+        "106.00",
+        "200.00",
+    ]
+    analyze(case.csv, tmp_path / "again.csv", model=DEMO_MODEL_PATH)
+    again = read_rows(tmp_path / "again.csv")
+    for name in ("point", "time_s", "status", "label", "simulated", "x_px", "lifetime2_ns"):
+        assert [row[name] for row in again] == [row[name] for row in first]
+    scores = [lifetimes(rows, 1, "score") for rows in (again, first)]
+    assert np.isfinite(scores).any()
+    np.testing.assert_allclose(*scores, atol=0.01)
+    assert not any(row["label"] for row in case.rows(model=DEMO_MODEL_PATH, context="surface"))
+
+
+def test_options_that_cannot_apply_are_refused_before_the_work(case, tmp_path):
+    with pytest.raises(InputError, match="regions need each point's place"):
+        case.rows(model=DEMO_MODEL_PATH, regions=tmp_path / "regions.json")
+    (table := tmp_path / "t.csv").write_text("point,lifetime1_ns,x_px,y_px\n0,4,1,1\n")
+    for options, cause in [
+        ({"regions": tmp_path / "regions.json"}, "give --model"),
+        ({"model": DEMO_MODEL_PATH}, "1 channel.*the model has 3"),
+        ({"exponentials": 2}, "leave out --exponentials"),
+        ({"plot": tmp_path / "a.png"}, "no waveforms to plot"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            analyze(table, case.csv, **options)
+    assert not case.csv.exists()
+
+
+def test_a_labs_work_is_never_replaced_unasked(case, tmp_path):
+    case.rows()
+    ours = case.csv.read_text()
+    theirs = [
+        case.scan.read_bytes(),
+        b"point,label\n0,cancer\n",
+        b"patient,scan,labels\nA,a.tdms,healthy\n",
+        b"point,lifetime1_ns\n0,4.1\n",
+        ours.replace(",,,true", ",,cancer,true", 1).encode(),  # labelled in place
+        ours.replace("y_px", "y_px,notes", 1).encode(),
+    ]
+    for content in theirs:
+        case.csv.write_bytes(content)
+        with pytest.raises(InputError, match="--overwrite"):
+            case.rows()
+        assert case.csv.read_bytes() == content
+    assert case.rows(overwrite=True) == case.rows()
+    with pytest.raises(InputError, match="two of the outputs"):
+        analyze(case.scan, tmp_path / "a.png", plot=tmp_path / "a.png")
+    (model := tmp_path / "model").write_bytes(DEMO_MODEL_PATH.read_bytes())
+    with pytest.raises(InputError, match="--overwrite"):
+        calibrate(list(map(str, case.detectors)), model)
+
+
+def test_a_calibration_that_the_model_never_met_is_named(case, tmp_path, capsys):
+    calibrate(list(map(str, case.detectors)), cart := tmp_path / "cart.flimcal")
+    for known, same in [((case.cart.calibration.fingerprint,), True), (("0" * 64,), False), ((), None)]:
+        replace(Model.load(DEMO_MODEL_PATH), calibrations=known).save(model := tmp_path / "model")
+        capsys.readouterr()
+        describe(model, str(cart))
+        case.rows(model=model)
+        said = capsys.readouterr()
+        assert json.loads(said.out)["same_calibration"] is same
+        assert said.err.count("is not one that the model was trained with") == 2 * (same is False)

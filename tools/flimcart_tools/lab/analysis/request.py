@@ -1,0 +1,103 @@
+"""From a path and some options to the analysis of whichever kind of scan that is."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from flimcart.recording.reader import Recording, is_recording
+from flimcart_kernel import Calibration, InputError, Model, Settings
+from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.files.lab.positions import read_positions
+from flimcart_tools.files.lab.scan import open_scan
+from flimcart_tools.files.points_table import is_points_table, read_points_table
+from flimcart_tools.lab.analysis.blocks import Analysis
+from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
+from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis
+from flimcart_tools.lab.analysis.table_analysis import TableAnalysis
+
+_USUAL_CONTEXT = "cavity"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of `flimcart analyze` that decide its results."""
+
+    scan: Path
+    background: Path | None = None
+    detectors: Sequence[Path] = ()
+    calibration: Path | None = None
+    model: Path | None = None
+    positions: Path | None = None
+    rate: float | None = None
+    context: str | None = None
+    lab_settings: bool = False
+    min_snr: float | None = None
+    rescore: bool = False
+    exponentials: int | None = None
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.scan, self.background, *self.detectors, self.calibration, self.model, self.positions]
+
+    @property
+    def is_recording(self) -> bool:
+        return is_recording(self.scan) or self.scan.suffix.lower() == ".flimrec"
+
+    @contextmanager
+    def open(self) -> Iterator[Analysis]:
+        if self.detectors and self.calibration:
+            raise InputError("give either --detectors or --calibration")
+        model, context = Model.load(self.model) if self.model else None, self.context or _USUAL_CONTEXT
+        if self.is_recording:
+            self._refuse("a recording has its own", "background", "rate", "positions", "context")
+            changed = model or self.lab_settings or self.min_snr is not None
+            with Recording(self.scan) as recording:
+                settings = partial(self._settings, model) if changed else None
+                yield RecordingAnalysis(recording, model, settings, self._calibration(), rescore=self.rescore)
+        elif is_points_table(self.scan):
+            self._refuse(
+                "a points table has no waveforms, and so no use for",
+                *(
+                    "background",
+                    "detectors",
+                    "calibration",
+                    "rate",
+                    "lab_settings",
+                    "min_snr",
+                    "exponentials",
+                ),
+            )
+            self._refuse("a points table gives places as x_px and y_px, and not by", "positions")
+            yield TableAnalysis(read_points_table(self.scan), model, context)
+        else:
+            calibration = self._calibration()
+            positions = read_positions(self.positions) if self.positions else None
+            with open_scan(self.scan, self.rate) as scan:
+                if calibration is None:
+                    raise InputError(
+                        f"{self.scan}: give either its {scan.channels} detector files or --calibration"
+                    )
+                settings_in_use = self._settings(model, Settings())
+                yield ScanAnalysis(
+                    scan, self.background, calibration, settings_in_use, model, context, positions
+                )
+
+    def _refuse(self, why: str, *options: str) -> None:
+        for option in options:
+            if getattr(self, option):
+                name = option.replace("_", "-")
+                raise InputError(f"{self.scan}: {why} {name}: leave out --{name}")
+
+    def _calibration(self) -> Calibration | None:
+        if self.calibration:
+            return Calibration.load(self.calibration)
+        return read_calibration(self.detectors) if self.detectors else None
+
+    def _settings(self, model: Model | None, usual: Settings) -> Settings:
+        if self.lab_settings:
+            usual = Settings.lab()
+        elif model:
+            usual = replace(usual, **model.settings.features())
+        return usual if self.min_snr is None else replace(usual, min_snr_db=self.min_snr)
