@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from flimcart.client.cart import Cart, connect
 from flimcart.client.discovery import FoundCart, discover
+from flimcart.client.service import Service
+from flimcart.client.share import Share
+from flimcart.clock import now_ns
 from flimcart.errors import (
     AccessDenied,
     CartAbsent,
@@ -22,18 +25,26 @@ from flimcart.recording.reader import Recording
 from flimcart.recording.recorder import Recorder
 from flimcart.stream.events import Disconnected, Event, Losses, Reconnected
 from flimcart.stream.placement import Point
-from flimcart_protocol.messages import Background, Beam, Blinks, Scan, Status, Waveforms
+from flimcart_protocol.messages import Background, Beam, Blinks, DyeCheck, Scan, Status, Waveforms
 
 if TYPE_CHECKING:
     from flimcart.client.async_cart import AsyncCart as AsyncCart
     from flimcart.client.async_cart import connect_async as connect_async
-    from flimcart.drawing.overlay import MapType as MapType
     from flimcart.drawing.overlay import Overlay as Overlay
-    from flimcart.drawing.overlay import Palette as Palette
-    from flimcart.drawing.overlay import Style as Style
+    from flimcart.drawing.style import MapType as MapType
+    from flimcart.drawing.style import Palette as Palette
+    from flimcart.drawing.style import Style as Style
+    from flimcart.live.journal import recorded_case as recorded_case
     from flimcart.live.live_overlay import LiveOverlay as LiveOverlay
-    from flimcart.mapping.regions import Region as Region
+    from flimcart.live.warnings import Alert as Alert
+    from flimcart.live.warnings import WarningKind as WarningKind
+    from flimcart.mapping.coverage import Coverage as Coverage
+    from flimcart.mapping.numbering import Region as Region
+    from flimcart.mapping.scan_map import Mark as Mark
+    from flimcart.mapping.scan_map import ScanMap as ScanMap
     from flimcart.tracking.tracker import TissueTracker as TissueTracker
+    from flimcart.video.pixel_format import PixelFormat as PixelFormat
+    from flimcart.video.pixel_format import to_bgr as to_bgr
     from flimcart.video.source import VideoSource as VideoSource
 
 __all__ = [
@@ -46,6 +57,7 @@ __all__ = [
     "CartBusy",
     "CartFault",
     "Disconnected",
+    "DyeCheck",
     "Event",
     "FlimcartError",
     "FoundCart",
@@ -59,12 +71,15 @@ __all__ = [
     "RecordingError",
     "Refused",
     "Scan",
+    "Service",
     "SeveralCarts",
+    "Share",
     "Status",
     "VersionMismatch",
     "Waveforms",
     "connect",
     "discover",
+    "now_ns",
 ]
 
 # Loaded on first use, so that a program that only takes points never loads OpenCV.
@@ -72,11 +87,19 @@ _LAZY = {
     "AsyncCart": "client.async_cart",
     "connect_async": "client.async_cart",
     "LiveOverlay": "live.live_overlay",
-    "MapType": "drawing.overlay",
+    "MapType": "drawing.style",
     "Overlay": "drawing.overlay",
-    "Palette": "drawing.overlay",
-    "Style": "drawing.overlay",
-    "Region": "mapping.regions",
+    "Palette": "drawing.style",
+    "Style": "drawing.style",
+    "Region": "mapping.numbering",
+    "Alert": "live.warnings",
+    "WarningKind": "live.warnings",
+    "Coverage": "mapping.coverage",
+    "Mark": "mapping.scan_map",
+    "ScanMap": "mapping.scan_map",
+    "PixelFormat": "video.pixel_format",
+    "to_bgr": "video.pixel_format",
+    "recorded_case": "live.journal",
     "TissueTracker": "tracking.tracker",
     "VideoSource": "video.source",
 }

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 MAX_DELAY_NS = 500_000_000
+FROZEN_NS = 150_000_000  # a video that repeats one picture for longer is frozen
 MIN_AGREEMENT = 0.85
 STEP_NS = 1_000_000
 

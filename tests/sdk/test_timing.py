@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart.live.host_delay import HostDelay
+from flimcart.live.beam_check import BeamCheck
 from flimcart.stream.device_clock import DeviceClock
 from flimcart.stream.placement import MAX_WAIT_NS, Placement
+from flimcart.video.crop import Crop
 from flimcart_protocol.blinks import estimate_delay_ns
 from flimcart_protocol.messages import Beam, Pong
 from flimcart_tools.files.video_file import VideoFile
@@ -48,6 +49,19 @@ def test_the_clock_follows_drift_through_jitter_and_a_long_one_way_jam(drift_ppm
     assert clock.drift_ppm == pytest.approx(drift_ppm, abs=10)
 
 
+@pytest.mark.parametrize("jump_s", [-5, 0.05, 5])
+def test_a_jump_of_either_clock_is_taken_up_within_a_second(jump_s):
+    rng, clock = np.random.default_rng(0), DeviceClock()
+    for sent_ns in range(0, 61 * S, S // 10):
+        offset_ns = 10**15 + round(jump_s * S) * (sent_ns > 60 * S)
+        there_ns = sent_ns + 300_000 + round(rng.exponential(MS))
+        pong = Pong(
+            host_ns=sent_ns, received_device_ns=there_ns + offset_ns, sent_device_ns=there_ns + offset_ns
+        )
+        clock.update(pong, there_ns + 300_000 + round(rng.exponential(MS)))
+    assert clock.host_ns(sent_ns + offset_ns) == pytest.approx(sent_ns, abs=2 * MS)
+
+
 @pytest.mark.parametrize("fps", [25, 30, 60])
 def test_blinks_give_the_delay_to_well_within_a_frame(fps):
     rng = np.random.default_rng(fps)
@@ -81,7 +95,7 @@ def watch(delay_ns, *, blinks, speed, shown=True, clip=None):
         angle = speed * time_ns / S
         return 0.5 + 0.15 * np.cos(angle), 0.5 + 0.2 * np.sin(angle)
 
-    host = HostDelay()
+    host = BeamCheck(Crop())
     for index, time_ns in enumerate(range(S // 2, 3 * S, FRAME_NS)):
         if lit_at(time_ns) or not blinks:
             host.add_beam(time_ns, *beam_xy(time_ns))

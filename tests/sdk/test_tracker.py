@@ -4,7 +4,13 @@ import pytest
 
 import flimcart
 from flimcart.tracking.thin_plate import ThinPlate
-from flimcart_tools.benchmarks.tracking import errors_px, measure_forward_and_back, measure_known_warp
+from flimcart_tools.benchmarks.tracking import (
+    errors_px,
+    measure_forward_and_back,
+    measure_known_warp,
+    measure_labels,
+    measure_sliding,
+)
 from flimcart_tools.simulation.video.footage import Footage
 from support.scenes import FRAME_NS, cavity
 
@@ -40,16 +46,46 @@ def camera():
 
 
 def test_points_hold_under_a_known_warp_with_a_probe_crossing():
-    result = measure_known_warp(cavity(), frames=70)
-    assert result["warp_uncorrected_px_median"] > 30
+    result = measure_known_warp(cavity(), frames=40)
+    assert result["warp_drawn"] > 0.95
     assert result["warp_px_median"] < 1
     assert result["warp_px_p95"] < 4
 
 
 def test_a_real_clip_played_forward_and_back(shared_data):
-    result = measure_forward_and_back(Footage(shared_data / "video/davinci_cutting.mp4"))
-    assert result["return_worst_frame_px_median"] < 3
-    assert result["return_worst_frame_px_p95"] < 15
+    result = measure_forward_and_back(Footage(shared_data / "video/davinci_cutting.mp4"), every=25)
+    assert result["return_drawn"] > 0.7
+    assert result["return_px_p95"] < 8
+
+
+def test_smoke_and_changing_light_hide_little():
+    result = measure_known_warp(cv2.resize(cavity(), (640, 360)), frames=60, troubled=True)
+    assert result["troubled_drawn"] > 0.9
+    assert result["troubled_px_p95"] < 4
+
+
+def test_the_map_tears_where_tissue_slides_and_what_is_covered_is_hidden():
+    result = measure_sliding(cavity(), seeds=[0], frames=30)
+    assert result["sliding_wrong"] < 0.03
+    assert result["sliding_drawn"] > 0.9
+
+
+def test_pulled_tissue_is_followed_or_hidden(shared_data):
+    result = measure_labels(shared_data / "tracks/pulled_tissue.mp4")
+    assert result["labels_wrong"] <= 1
+    assert result["labels_drawn"] >= 3
+
+
+def test_tissue_that_covers_other_tissue_gets_anchors_of_its_own(camera):
+    under, covered = camera.anchor(), cavity()[180:540, 300:940]
+    covered[130:230, 270:370] = cavity(1)[300:400, 600:700]
+    camera.show(covered, times=10)
+    over = camera.anchor()
+    assert np.isnan(camera.tracker.locate(under)[:, 0]).tolist() == [False, True, False]
+    assert camera.miss_px(over) < 0.5
+    camera.look(times=4)
+    assert camera.miss_px(under) < 0.5
+    assert np.isnan(camera.tracker.locate(over)[:, 0]).tolist() == [False, True, False]
 
 
 def test_a_point_is_anchored_at_its_own_moment_between_frames(camera):

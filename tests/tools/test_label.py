@@ -11,13 +11,26 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
 from flimcart_tools.commands.label import label
-from flimcart_tools.recordings.labelling.labeller import open_labeller
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Outputs
+from flimcart_tools.recordings.labelling.labeller import check_path, open_labeller
 from flimcart_tools.recordings.labelling.painting import read_painting
 from support.recorded_box import SMALL_CALIBRATION, RecordedBox
 from support.scenes import cavity
 
 RED, GREEN = (237, 28, 36), (34, 177, 76)
 CANCER_AT, HEALTHY_AT, RADIUS_PX = (385, 175), (280, 170), 42
+
+
+def export(labeller, path):
+    outputs = Outputs("label", overwrite=True)
+    labeller.export(outputs.claim(path, irreplaceable), outputs)
+
+
+def apply(labeller, paintings, path):
+    outputs = Outputs("label", overwrite=True)
+    checks = [outputs.claim(check_path(path, at), irreplaceable) for at in range(len(paintings))]
+    labeller.label(paintings, outputs.claim(path, irreplaceable), checks)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +41,7 @@ def labeller():
 
 @pytest.fixture(scope="module")
 def exported(labeller, tmp_path_factory):
-    labeller.export(path := tmp_path_factory.mktemp("label") / "frame.png", overwrite=False)
+    export(labeller, path := tmp_path_factory.mktemp("label") / "frame.png")
     return Image.open(path)
 
 
@@ -52,7 +65,7 @@ def read_labels(path):
 
 def labels_from(labeller, tmp_path, picture, name="painted.png", **saving):
     picture.save(tmp_path / name, **saving)
-    labeller.label([read_painting(tmp_path / name)], tmp_path / "labels.csv")
+    apply(labeller, [read_painting(tmp_path / name)], tmp_path / "labels.csv")
     return read_labels(tmp_path / "labels.csv")
 
 
@@ -110,7 +123,7 @@ def test_however_it_is_saved_the_labels_are_the_same(labeller, exported, tmp_pat
 
 def test_sixteen_bits_are_read(labeller, exported, tmp_path):
     cv2.imwrite(tmp_path / "deep.png", np.array(paint(exported), np.uint16)[..., [2, 1, 0, 3]] * 257)
-    labeller.label([read_painting(tmp_path / "deep.png")], tmp_path / "labels.csv")
+    apply(labeller, [read_painting(tmp_path / "deep.png")], tmp_path / "labels.csv")
     assert_disks(read_labels(tmp_path / "labels.csv"), labeller.references[0])
 
 
@@ -138,11 +151,13 @@ def test_any_exported_frame_is_known_by_its_texture_and_disputed_points_get_no_l
 ):
     (early,) = labeller.scans[0].references(at_s=3)
     assert np.nanmedian(np.hypot(*(early.pixels() - labeller.references[0].pixels()).T)) > 6
-    replace(labeller, references=[early]).export(tmp_path / "early.png", overwrite=False)
+    export(replace(labeller, references=[early]), tmp_path / "early.png")
     assert_disks(labels_from(labeller, tmp_path, paint(Image.open(tmp_path / "early.png"))), early)
     paint(exported, GREEN, RED).save(tmp_path / "swapped.png")
-    labeller.label(
-        [read_painting(tmp_path / name) for name in ("painted.png", "swapped.png")], tmp_path / "both.csv"
+    apply(
+        labeller,
+        [read_painting(tmp_path / name) for name in ("painted.png", "swapped.png")],
+        tmp_path / "both.csv",
     )
     in_both = [
         np.hypot(*(each.pixels() - CANCER_AT).T) < RADIUS_PX - 3 for each in (early, *labeller.references)
@@ -202,7 +217,7 @@ def test_paint_labels_only_the_scan_whose_frame_it_is_on(tmp_path):
     with open_labeller(path, None, None) as labeller:
         assert [each.placed.scan.context for each in labeller.references] == ["cavity"]
         for number, placed in enumerate(labeller.scans, 1):
-            replace(labeller, references=placed.references()).export(tmp_path / "frame.png", overwrite=True)
+            export(replace(labeller, references=placed.references()), tmp_path / "frame.png")
             frame = Image.open(tmp_path / "frame.png").convert("RGBA")
             centre = tuple(np.nanmean(placed.references()[0].pixels(), axis=0))
             labels = labels_from(

@@ -25,7 +25,7 @@ def sample_with(path, frames):
     return path
 
 
-def green_px(frame):
+def blue_px(frame):
     return int((frame[..., 1].astype(int) > frame[..., ::2].max(axis=2).astype(int) + 20).sum())
 
 
@@ -34,7 +34,7 @@ def test_the_map_grows_on_the_video_and_a_gap_keeps_its_length_and_shows_nothing
     video = VideoFile(tmp_path / "case.mp4")
     frames = list(video)
     assert (video.fps, len(frames), frames[0].shape) == (15, 73, (360, 640, 3))
-    assert green_px(frames[10]) == 0 < green_px(frames[42]) < green_px(frames[51])
+    assert blue_px(frames[10]) == 0 < blue_px(frames[42]) < blue_px(frames[51])
     assert np.median(frames[65]) < 10 < np.median(frames[72])
     assert frames[65][:40].max() > 200  # the stamp and the warning
 

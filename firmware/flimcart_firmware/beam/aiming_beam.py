@@ -5,13 +5,15 @@ dark and on bright pink tissue alike. Blobs of blueness are the candidates, and 
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 
 import cv2
 import numpy as np
 
 from flimcart_firmware.beam.beam_judge import log_odds
-from flimcart_firmware.beam.beam_shape import Blob, Image, describe, fit_ellipse
+from flimcart_firmware.beam.beam_shape import Image, describe, fit_ellipse
+from flimcart_firmware.beam.surroundings import centre_of_rim, lies_on_instrument
 
 WORK_HEIGHT = 360
 MAX_CANDIDATES = 4
@@ -23,61 +25,105 @@ DOUBTFUL = -5.0  # and that earn the best blob a second look, from its own centr
 GLINT_RADIUS = 6.5  # glare is common below this size and beams are rare, so each pixel less costs 1
 FOLLOW_FRAMES = 45  # for this long after a certain find, a blob like the last one and near it is favoured
 FOLLOW_FAVOUR = 4.5
+COAST_FRAMES = 4  # the track is carried on over gaps this long
+RIM_FRAMES = 20  # and for this long by the beam's rim alone
+MAX_STEP = 30  # a frame
 
 _RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
 
 
+@dataclass(frozen=True)
+class Spot:
+    centre: complex
+    radius: float
+
+    @property
+    def reach(self) -> float:
+        return max(0.65 * self.radius + 1, 5)
+
+    def continues(self, expected: "Spot") -> bool:
+        return (
+            abs(self.centre - expected.centre) < 2 * expected.reach
+            and 0.7 < self.reach / expected.reach < 1.5
+        )
+
+
 class BeamFinder:
-    """Finds the beam in BGR frames of any size. Give it one video's frames, in order."""
+    """Finds the beam in BGR frames of any size. Give it one video's frames, in order.
+
+    It looks first where the beam's track leads, and in the whole frame only when that fails.
+    """
 
     def __init__(self) -> None:
-        self._last: Blob | None = None
-        self._follow = 0
+        self._image: Image | None = None
+        self._last: Spot | None = None
+        self._step = 0j  # a frame
+        self._unseen = self._follow = self._by_rim = 0
 
     def find(self, frame: Image) -> tuple[float, float] | None:
-        """The beam's centre in pixels, or None if there is no beam."""
+        """The centre of the beam's spot in pixels, or None if there is none."""
         height, width = frame.shape[:2]
         size = (min(max(round(width * WORK_HEIGHT / height / 2) * 2, 32), 8 * WORK_HEIGHT), WORK_HEIGHT)
-        image = np.asarray(cv2.resize(frame, size), np.uint8)
-        self._last = self._search(image, self._last if self._follow > 0 else None)
-        self._follow -= 1
-        if self._last is None:
+        image = self._image = np.asarray(cv2.resize(frame, size), np.uint8)
+        last, expected = self._last, None
+        self._unseen, self._follow = self._unseen + 1, self._follow - 1
+        if last and self._follow > 0 and self._unseen <= COAST_FRAMES:
+            expected = Spot(last.centre + self._step * self._unseen, last.radius)
+        if (spot := self._search(image, expected)) is None:
             return None
-        centre = fit_ellipse(image, self._last.centre, _reach(self._last)).centre
-        x, y = (centre.real + 0.5) * width / size[0], (centre.imag + 0.5) * height / size[1]
+        near = (
+            last and self._unseen <= COAST_FRAMES and abs(spot.centre - last.centre) < MAX_STEP * self._unseen
+        )
+        self._step = (spot.centre - last.centre) / self._unseen if last and near else 0j
+        self._last, self._unseen = spot, 0
+        x, y = (spot.centre.real + 0.5) * width / size[0], (spot.centre.imag + 0.5) * height / size[1]
         return (x - 0.5, y - 0.5) if 0 <= x <= width and 0 <= y <= height else None
 
-    def _search(self, image: Image, last: Blob | None) -> Blob | None:
-        def judged(start: complex, scale: float) -> tuple[float, Blob | None]:
+    def on_instrument(self) -> bool:
+        """Whether the spot just found lies on steel. It is then a reflection, or off the tissue."""
+        if self._image is None or self._last is None or self._unseen:
+            return False
+        if lies_on_instrument(self._image, self._last.centre, self._last.radius):
+            self._follow = 0  # the beam itself may be elsewhere
+            return True
+        return False
+
+    def _search(self, image: Image, expected: Spot | None) -> Spot | None:
+        def judged(start: complex, scale: float) -> tuple[float, Spot | None]:
             if (blob := describe(image, start, scale)) is None:
                 return -np.inf, None
-            odds = log_odds(blob.features) - max(GLINT_RADIUS - blob.radius, 0)
+            odds, spot = (
+                log_odds(blob.features) - max(GLINT_RADIUS - blob.radius, 0),
+                Spot(blob.centre, blob.radius),
+            )
             if odds >= CERTAIN:
                 self._follow = FOLLOW_FRAMES
-            return odds + (FOLLOW_FAVOUR if last and _continues(blob, last) else 0), blob
+            return odds + (FOLLOW_FAVOUR if expected and spot.continues(expected) else 0), spot
 
         best_odds, best = DOUBTFUL, None
-        for start in chain([_around(last)] if last else [], candidates(image)):
-            odds, blob = judged(*start)
+        for start in chain([_around(expected)] if expected else [], candidates(image)):
+            odds, spot = judged(*start)
             if odds > best_odds:
-                best_odds, best = odds, blob
+                best_odds, best = odds, spot
             if odds >= CERTAIN:
                 break
         if best and best_odds < FOUND:
             best_odds, best = judged(*_around(best))
-        return best if best_odds >= FOUND else None
+        if best and best_odds >= FOUND:
+            self._by_rim = 0
+            return Spot(fit_ellipse(image, best.centre, best.reach).centre, best.radius)
+        if (
+            expected
+            and self._by_rim < RIM_FRAMES
+            and (centre := centre_of_rim(image, expected.centre, expected.radius))
+        ):
+            self._by_rim += 1
+            return Spot(centre, expected.radius)
+        return None
 
 
-def _around(blob: Blob) -> tuple[complex, float]:
-    return blob.centre, 1.4 * _reach(blob)
-
-
-def _reach(blob: Blob) -> float:
-    return max(0.65 * blob.radius + 1, 5)
-
-
-def _continues(blob: Blob, last: Blob) -> bool:
-    return abs(blob.centre - last.centre) < 2 * _reach(last) and 0.7 < _reach(blob) / _reach(last) < 1.5
+def _around(spot: Spot) -> tuple[complex, float]:
+    return spot.centre, 1.4 * spot.reach
 
 
 def candidates(image: Image, limit: int = MAX_CANDIDATES) -> Iterator[tuple[complex, float]]:

@@ -4,7 +4,7 @@ from collections import deque
 from itertools import accumulate
 
 from flimcart_firmware.beam.video_tap import Sighting
-from flimcart_protocol.blinks import MAX_DELAY_NS, estimate_delay_ns
+from flimcart_protocol.blinks import FROZEN_NS, MAX_DELAY_NS, estimate_delay_ns
 from flimcart_protocol.messages import Beam, Blinks
 
 # Lit, dark, lit and so on. Uneven, so that one delay alone fits, and edges fall all over the frame period.
@@ -20,7 +20,7 @@ class BeamTiming:
     def __init__(self) -> None:
         self.delay_ns: int | None = None
         self.has_video = self.frozen = False
-        self._frame_ns = 0
+        self._frame_ns = self._changed_ns = 0
         self._began_ns: int | None = None
         self._edges: deque[tuple[int, bool]] = deque(maxlen=64)
         self._frames: deque[tuple[int, bool]] = deque(maxlen=512)
@@ -37,7 +37,13 @@ class BeamTiming:
 
     def lit(self, now_ns: int, emitting: bool) -> bool:
         """What the aiming laser should do now. The caller switches it at once."""
-        if emitting and self.has_video and self.delay_ns is None and self._began_ns is None:
+        if (
+            emitting
+            and self.has_video
+            and not self.frozen
+            and self.delay_ns is None
+            and self._began_ns is None
+        ):
             self._began_ns = now_ns
         lit = emitting
         if self._began_ns is not None:
@@ -54,15 +60,19 @@ class BeamTiming:
 
     def update(self, now_ns: int, sightings: list[Sighting]) -> list[Beam | Blinks]:
         messages: list[Beam | Blinks] = []
-        for arrival_ns, searched, xy in sightings:
+        for arrival_ns, searched, xy, repeated, on_instrument in sightings:
             self._frame_ns, self.has_video = now_ns, True
-            if searched:
-                self._frames.append((arrival_ns, xy is not None))
-                x, y = xy or (None, None)
+            if not repeated:
+                self._changed_ns = arrival_ns
+            self.frozen = arrival_ns - self._changed_ns > FROZEN_NS
+            # Equipment that raises a video's rate repeats frames too, so only a freeze is news.
+            if searched and (self.frozen or not repeated):
+                self._frames.append((arrival_ns, xy is not None))  # a reflection blinks as the beam does
+                x, y = xy if xy and not on_instrument else (None, None)
                 seen_ns = arrival_ns - (self.delay_ns or 0)
                 messages.append(Beam(device_ns=seen_ns, video_delay_ns=self.delay_ns, x=x, y=y))
         if self.has_video and now_ns - self._frame_ns > _VIDEO_LOST_NS:
-            self.has_video = False
+            self.has_video = self.frozen = False
             self.forget()  # it may come back through other equipment
         if self._began_ns is not None and now_ns - self._began_ns > _EDGES_NS[-1] + MAX_DELAY_NS:
             edges = [edge for edge in self._edges if edge[0] >= self._began_ns]

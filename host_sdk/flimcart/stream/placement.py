@@ -45,7 +45,10 @@ class Placement:
         ready = []
         while self._waiting:
             measurement, received_ns = self._waiting[0]
-            overtaken = bool(self._beams) and self._beams[-1].device_ns >= measurement.device_ns
+            # A frame that missed the beam ends the wait only when the next would be too late anyway.
+            latest = self._beams[-1] if self._beams else None
+            patience_ns = 0 if latest is None or latest.x is not None else MAX_GAP_NS
+            overtaken = latest is not None and latest.device_ns >= measurement.device_ns + patience_ns
             if not (flush or overtaken or host_ns - received_ns > MAX_WAIT_NS):
                 break
             self._waiting.popleft()

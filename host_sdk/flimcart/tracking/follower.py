@@ -19,11 +19,12 @@ RENEW_SUPPORT = (0.7, 0.45)
 DRIFT = 5.0  # in tissue units
 OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
 
-RENEW_FRAMES = 3
-TRIAL_INTERVAL_FRAMES = 4
+CHECK_INTERVAL_FRAMES = 4  # while each step is sure, only these frames are checked against a keyframe
+RENEW_CHECKS = 2
+TRIAL_INTERVAL_CHECKS = 3
+LOOK_BACK_INTERVAL_CHECKS = 10
 CONFIRM_FRAMES = 2
 NEW_SITE_FRAMES = 30
-LOOK_BACK_INTERVAL_FRAMES = 21
 SITE_SPACING = 2.0**20  # in tissue units: far enough apart that sites never share a view
 
 
@@ -33,17 +34,20 @@ class Follower:
     A steady view that matches nothing known becomes a new site, with coordinates of its own.
     """
 
-    def __init__(self, first: Texture, aspect: float, site_numbers: "count[int]") -> None:
+    def __init__(self, first: Texture, site_numbers: "count[int]") -> None:
         self.anchors_by_site: Counter[int] = Counter()
         self._site_numbers = site_numbers
-        self._extent = np.array([aspect, 1]) * TISSUE_UNITS_PER_HEIGHT
+        self.aspect = first.size[0] / first.size[1]  # of the frames, before they were reduced
         self._registration = Registration(first.size)
-        self._keyframes = Keyframes()
+        self.keyframes = Keyframes()
         self._previous = first
         self._key: Keyframe | None = None
         self._warp = self._registration.identity  # from the latest followed frame to `_key`
         self._lost = True
-        self._frame = self._weak_frames = self._steady_frames = self._unconfirmed_frames = 0
+        self._before_loss: tuple[Keyframe, Positions] | None = None
+        self._guesses: list[tuple[Keyframe, Positions]] = []
+        self.step = self._warp  # from the latest frame to the one before
+        self._frame = self._checks = self._weak_checks = self._steady_frames = self._unconfirmed_frames = 0
 
     @property
     def size(self) -> tuple[int, int]:
@@ -53,9 +57,12 @@ class Follower:
         """The tissue at the next frame's nodes, or None if it is lost."""
         self._frame += 1
         step = self._registration.step(texture, self._previous if self._key else texture)
-        self._previous = texture
+        self._previous, self.step = texture, step.warp
         self._unconfirmed_frames -= 1
-        if self._lost or self._key is None:
+        guesses, self._guesses = self._guesses, []
+        if any(self._resume(texture, *guess) for guess in guesses):
+            self._before_loss = None
+        elif self._lost or self._key is None:
             self._recover(texture, step)
         else:
             self._follow(texture, step, self._key)
@@ -63,31 +70,51 @@ class Follower:
             return None
         return self._registration.compose(self._key.tissue, self._warp)
 
+    def reframe(self, scale: Positions, shift: Positions) -> None:
+        """The picture is zoomed, shifted or mirrored: what is at p, from 0 to 1, was at scale·p + shift.
+
+        That may have happened just now, or have been what lost the tissue.
+        """
+        before = self._registration.identity * scale + shift * self.size
+        views = [self._before_loss, (self._key, self._warp) if self._key else None]
+        self._guesses = [(view[0], self._registration.compose(view[1], before)) for view in views if view]
+
+    def adopt(self, keyframes: list[Keyframe]) -> None:
+        """Search for tissue that another run knew, before taking any view for a new site."""
+        for keyframe in keyframes:
+            self.keyframes.add(keyframe)
+            self._key, self._frame = keyframe, max(self._frame, keyframe.born)
+        self._warp, self._lost, self._steady_frames = self._registration.identity, True, 0
+
     def _follow(self, texture: Texture, step: Match, key: Keyframe) -> None:
         stepped = step.holds(FOLLOW_SUPPORT)
         guess = self._registration.compose(self._warp, step.warp) if stepped else self._warp
+        if step.holds(STEADY_SUPPORT) and self._frame % CHECK_INTERVAL_FRAMES:
+            self._warp = guess
+            return
+        self._checks += 1
         match = self._registration.refine(texture, key.texture, guess, step.trust)
         # A step that only part of the view supports may be following an instrument.
         if not match.holds(FOLLOW_SUPPORT) and not step.holds(STEADY_SUPPORT):
-            self._lost, self._steady_frames = True, 0
+            self._lost, self._steady_frames, self._before_loss = True, 0, (key, self._warp)
             return
         self._warp, key.used = match.warp, self._frame
-        self._weak_frames = self._weak_frames + 1 if match.support < _enough(match, step) else 0
+        self._weak_checks = self._weak_checks + 1 if match.support < _enough(match, step) else 0
         tissue = self._registration.compose(key.tissue, match.warp)
-        if not self._weak_frames and self._frame % LOOK_BACK_INTERVAL_FRAMES == 0:
+        if not self._weak_checks and self._checks % LOOK_BACK_INTERVAL_CHECKS == 0:
             self._look_back(texture, step, key, tissue)
-        elif self._weak_frames or self._frame % TRIAL_INTERVAL_FRAMES == 0:
+        elif self._weak_checks or self._checks % TRIAL_INTERVAL_CHECKS == 0:
             self._try_a_neighbour(texture, step, key, match, tissue)
-        if self._weak_frames >= RENEW_FRAMES:
+        if self._weak_checks >= RENEW_CHECKS:
             self._renew(texture, step, key, tissue)
 
     def _renew(self, texture: Texture, step: Match, key: Keyframe, tissue: Positions) -> None:
         """Make a keyframe, unless the view has one: two of the same view would drift apart."""
-        others = [other for other in self._keyframes.all if other.site == key.site and other is not key]
+        others = [other for other in self.keyframes.all if other.site == key.site and other is not key]
         for other in lookalikes(texture, others, 0)[:1]:
             match = self._settle(texture, other, self._registration.search(texture, other.texture))
             if match and match.holds(_enough(match, step)):
-                self._key, self._warp, self._weak_frames = other, match.warp, 0
+                self._key, self._warp, self._weak_checks = other, match.warp, 0
                 return
         self._remember(texture, tissue, key.site)
 
@@ -96,9 +123,9 @@ class Follower:
 
         What hid another site may also have slid away with no break in tracking. The larger map wins.
         """
-        anchors, turn = self.anchors_by_site, self._frame // LOOK_BACK_INTERVAL_FRAMES
-        older = [other for other in self._keyframes.all if other.site == key.site and other.born < key.born]
-        larger = [other for other in self._keyframes.all if anchors[other.site] > anchors[key.site]]
+        anchors, turn = self.anchors_by_site, self._checks // LOOK_BACK_INTERVAL_CHECKS
+        older = [other for other in self.keyframes.all if other.site == key.site and other.born < key.born]
+        larger = [other for other in self.keyframes.all if anchors[other.site] > anchors[key.site]]
         if larger:
             self._recognise(texture, lookalikes(texture, larger, turn))
         elif older:
@@ -116,10 +143,10 @@ class Follower:
     def _try_a_neighbour(
         self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Positions
     ) -> None:
-        others = self._keyframes.neighbours(key, tissue)
-        turn = self._weak_frames - 1
-        if not self._weak_frames:
-            distance, turn = key.distance(tissue), self._frame // TRIAL_INTERVAL_FRAMES
+        others = self.keyframes.neighbours(key, tissue)
+        turn = self._weak_checks - 1
+        if not self._weak_checks:
+            distance, turn = key.distance(tissue), self._checks // TRIAL_INTERVAL_CHECKS
             others = [
                 other
                 for other in others
@@ -132,17 +159,18 @@ class Follower:
         trial = self._registration.refine(texture, other.texture, guess, match.trust)
         handicap = -OLDER_BONUS if other.born < key.born else 1.5 * OLDER_BONUS
         if trial.holds(max(match.support + handicap, _enough(trial, step), FOLLOW_SUPPORT)):
-            self._key, self._warp, self._weak_frames = other, trial.warp, 0
+            self._key, self._warp, self._weak_checks = other, trial.warp, 0
 
     def _recover(self, texture: Texture, step: Match) -> None:
         if self._key is not None:
-            candidates = lookalikes(texture, self._keyframes.all, self._frame)
+            candidates = lookalikes(texture, self.keyframes.all, self._frame)
             if self._resume(texture, self._key, self._warp) or self._recognise(texture, candidates):
                 return
         self._steady_frames = self._steady_frames + 1 if step.holds(STEADY_SUPPORT) else 0
         if self._steady_frames > (0 if self._key is None else NEW_SITE_FRAMES):
             site = next(self._site_numbers)
-            tissue = self._registration.identity / self.size * self._extent - 0.5
+            extent = np.array([self.aspect, 1]) * TISSUE_UNITS_PER_HEIGHT
+            tissue = self._registration.identity / self.size * extent - 0.5
             self._remember(texture, tissue + np.array([site * SITE_SPACING, 0]), site)
 
     def _recognise(self, texture: Texture, candidates: list[Keyframe]) -> bool:
@@ -152,7 +180,7 @@ class Follower:
 
     def _resume(self, texture: Texture, key: Keyframe, guess: Positions | None) -> bool:
         if match := self._settle(texture, key, guess):
-            self._key, self._warp, self._lost, self._weak_frames = key, match.warp, False, 0
+            self._key, self._warp, self._lost, self._weak_checks = key, match.warp, False, 0
             self._unconfirmed_frames = CONFIRM_FRAMES
         return match is not None
 
@@ -169,8 +197,8 @@ class Follower:
 
     def _remember(self, texture: Texture, tissue: Positions, site: int) -> None:
         self._key = Keyframe(texture, tissue, site, self._frame, self._frame)
-        self._keyframes.add(self._key)
-        self._warp, self._lost, self._weak_frames = self._registration.identity, False, 0
+        self.keyframes.add(self._key)
+        self._warp, self._lost, self._weak_checks = self._registration.identity, False, 0
 
 
 def _enough(match: Match, step: Match) -> float:

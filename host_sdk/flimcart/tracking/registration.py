@@ -116,6 +116,32 @@ class Registration:
         return np.asarray(self.identity @ affine[:, :2].T + affine[:, 2])
 
 
+def chase(
+    source: Texture,
+    target: Texture,
+    places: NDArray[np.complex128],
+    guesses: NDArray[np.complex128] | None = None,
+) -> NDArray[np.complex128]:
+    """Where each place of one texture, as x + iy, is in another, whatever its surroundings did."""
+    start, end = (
+        (each / 2 - (0.5 + 0.5j)).astype(np.complex64).view(np.float32).reshape(-1, 2)
+        for each in (places, places if guesses is None else guesses)
+    )
+    found = cv2.calcOpticalFlowPyrLK(
+        source.coarse,
+        target.coarse,
+        start,
+        end,
+        None,
+        None,
+        (WINDOW, WINDOW),
+        1,
+        STOP,
+        cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )[0]
+    return np.asarray(2 * found.reshape(-1, 2) @ np.array([1, 1j]) + (1 + 1j))
+
+
 class _Flow(NamedTuple):
     shift: Positions
     unlike: Positions  # the windows' mean difference, over what unrelated ones would give; 1 if not tried

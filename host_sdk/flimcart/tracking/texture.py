@@ -23,10 +23,16 @@ class Texture:
     coarse: MatLike  # half that, and wider detail
     thumbnail: MatLike  # zero mean and unit length, to rank keyframes by
     redness: float
+    clear: MatLike  # as `coarse`: 0 on instruments, and 255 elsewhere
 
     @property
     def size(self) -> tuple[int, int]:
         return self.fine.shape[1], self.fine.shape[0]
+
+    @cached_property
+    def soft(self) -> MatLike:
+        """`fine`, smooth enough to be read at every second pixel. Glints come and go, so they are dimmed."""
+        return cv2.GaussianBlur(cv2.threshold(self.fine, FLAT + CONTRAST, 0, cv2.THRESH_TRUNC)[1], (3, 3), 0)
 
     @cached_property
     def features(self) -> tuple[MatLike, MatLike | None]:
@@ -51,6 +57,7 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
     tissue = lit & (cv2.min(blue, green) < GLARE)
     if reference > MIN_REDNESS:
         tissue &= redness > int(INSTRUMENT_REDNESS * reference)
+    clear = _clear_of_instruments(blue, green, red, reference)
     mask = cv2.erode(tissue.view(np.uint8), np.ones((3, 3), np.uint8))
 
     grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3), 0.7)
@@ -64,7 +71,20 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
         cv2.resize(quarter[::2, ::2], (16, 9), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
     )
     thumbnail -= thumbnail.mean()
-    return Texture(fine, coarse, thumbnail / (np.linalg.norm(thumbnail) + 1), typical)
+    return Texture(fine, coarse, thumbnail / (np.linalg.norm(thumbnail) + 1), typical, clear)
+
+
+def _clear_of_instruments(blue: MatLike, green: MatLike, red: MatLike, tissue_redness: float) -> MatLike:
+    """Steel and plastic are grey or blue. Even pale or purple tissue has much more red than green or blue."""
+    if tissue_redness <= MIN_REDNESS:
+        return np.full_like(red, 255)
+    least = cv2.min(blue, green)
+    colour = cv2.divide(cv2.subtract(red, least), red, scale=255)
+    grey = (colour <= int(INSTRUMENT_REDNESS * tissue_redness)) & (least < GLARE)
+    # Closing takes in the highlight along a shaft, and opening lets go of the rims of glints.
+    solid = cv2.morphologyEx(grey.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    solid = cv2.dilate(cv2.erode(solid, np.ones((2, 2), np.uint8)), np.ones((4, 4), np.uint8), anchor=(1, 1))
+    return cv2.compare(solid, np.zeros_like(solid), cv2.CMP_EQ)
 
 
 def _even_out(image: MatLike, mask: MatLike, small: MatLike, weight: MatLike, window: int) -> MatLike:

@@ -1,5 +1,6 @@
 """Smooths measurements on a grid as a thin plate would, and fills the gaps between them."""
 
+import cv2
 import numpy as np
 
 from flimcart.tracking.tissue_view import Positions
@@ -35,7 +36,7 @@ class ThinPlate:
         # Block elimination: a dense solve is slower, and would wake the threads of the BLAS library.
         carried = []
         for i, upper in enumerate(self._upper):
-            inverse = np.linalg.inv(diagonal[i])
+            inverse = cv2.invert(diagonal[i], flags=cv2.DECOMP_CHOLESKY)[1]
             carried.append(inverse @ upper)
             right[i] = inverse @ right[i]
             diagonal[i + 1] -= upper.T @ carried[i]

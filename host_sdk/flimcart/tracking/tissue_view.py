@@ -1,11 +1,13 @@
 """Which tissue each pixel of one frame shows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import ArrayLike, NDArray
 
 Positions = NDArray[np.float64]
@@ -13,6 +15,15 @@ Positions = NDArray[np.float64]
 TISSUE_UNITS_PER_HEIGHT = 720  # so a tissue unit is a pixel of the first frame, at 720p
 KNOWN_MARGIN = 0.15  # how far outside the frame a position is still given, in frame heights
 NODE_STEP_PX = 16
+GRID_ROWS = 90  # of a `Sheet`
+
+
+class Sheet(NamedTuple):
+    """Tissue coordinates at part of the grid that `grid_pixels` gives."""
+
+    box: tuple[float, float, float, float]  # the part's left, top, right and bottom, from 0 to 1
+    tissue: Positions  # (rows, columns, 2)
+    shown: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class TissueView:
 
     nodes: Positions
     size: tuple[int, int]
+    clear: MatLike | None = field(default=None, kw_only=True)  # a small picture that is 0 on instruments
 
     @classmethod
     def still(cls, size: tuple[int, int]) -> "TissueView":
@@ -36,23 +48,45 @@ class TissueView:
         """Tissue coordinates of pixels, (..., 2)."""
         return sample_grid(self.nodes, (np.asarray(xy_px, np.float64) + 0.5) / self.size)
 
-    def pixels_of(self, tissue_xy: ArrayLike) -> Positions:
+    def pixels_of(self, tissue_xy: ArrayLike, *, hidden: bool = False) -> Positions:
         """Pixels of tissue coordinates, (n, 2). NaN for tissue that is far out of view."""
         pixels, error = self.solve(tissue_xy)
         margin = KNOWN_MARGIN * self.size[1]
         known = (error < 3) & ((pixels > -margin) & (pixels < np.add(self.size, margin))).all(axis=1)
         return np.where(known[:, None], pixels, np.nan)
 
-    def solve(self, tissue_xy: ArrayLike) -> tuple[Positions, Positions]:
+    def hidden_pixels(self) -> Positions:
+        """Where there is tissue of the map that cannot be shown."""
+        return np.zeros((0, 2))
+
+    def is_clear(self, places: Positions) -> NDArray[np.bool_]:
+        """Whether each of these places, from 0 to 1, is free of instruments."""
+        if self.clear is None:
+            return np.ones(len(places), bool)
+        extent = self.clear.shape[::-1]
+        columns, rows = np.fmin(np.fmax(places * extent, 0), np.subtract(extent, 1)).astype(int).T
+        return np.asarray(self.clear[rows, columns] > 0)
+
+    def sheets(self) -> list[Sheet]:
+        """The tissue at a fine grid over the frame, for drawing."""
+        x, y = grid_pixels(self.size)
+        tissue = resample_grid(self.nodes, x / self.size[0], y / self.size[1])
+        return [Sheet((0, 0, 1, 1), tissue, np.ones(tissue.shape[:2], bool))]
+
+    def slope(self) -> Positions:
+        """The tissue's mean step for one pixel across, and for one down."""
+        return np.asarray(fit_plane(self.nodes)[1] / np.reshape(self.size, (2, 1)))
+
+    def solve(self, tissue_xy: ArrayLike, *, quick: bool = False) -> tuple[Positions, Positions]:
         """The best pixel for each tissue coordinate, however far out of view, and by how much it misses."""
         target = np.asarray(tissue_xy, np.float64).reshape(-1, 2)
         origin, axes = fit_plane(self.nodes)
-        to_frame = np.linalg.pinv(axes)
+        to_frame = cv2.invert(axes, flags=cv2.DECOMP_SVD)[1]
         position = (target - origin) @ to_frame
         error = np.full(len(target), np.inf)
         active = np.flatnonzero((np.abs(position - 0.5) < 1.5).all(axis=1))
         # Short steps follow the plane's slope, not the local one, so they cross folds without diverging.
-        for gain in (1.0,) * 4 + (0.6,) * 12 + (0.3,) * 24:
+        for gain in (1.0, 1.0, 0.8) if quick else (1.0,) * 4 + (0.6,) * 12 + (0.3,) * 24:
             miss = target[active] - sample_grid(self.nodes, position[active])
             position[active] += gain * miss @ to_frame
             error[active] = np.hypot(*miss.T)
@@ -60,6 +94,12 @@ class TissueView:
             if not active.size:
                 break
         return position * self.size - 0.5, error
+
+
+def grid_pixels(size: tuple[int, int]) -> tuple[Positions, Positions]:
+    """The middles of a frame's columns and rows of small squares, in pixels from its corner."""
+    columns = max(round(GRID_ROWS * size[0] / size[1]), 2)
+    return (np.arange(columns) + 0.5) * size[0] / columns, (np.arange(GRID_ROWS) + 0.5) * size[1] / GRID_ROWS
 
 
 def grid_positions(rows: int, columns: int) -> Positions:

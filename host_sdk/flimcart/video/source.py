@@ -6,6 +6,7 @@ from typing import Self
 
 from flimcart.recording.replay import SCHEME
 from flimcart.video.capture_feed import CaptureFeed
+from flimcart.video.capture_mode import CaptureMode
 from flimcart.video.host_frame import HostFrame
 from flimcart.video.replay_feed import ReplayFeed
 
@@ -14,11 +15,20 @@ class VideoSource:
     """A camera's number or device, a stream's URL, or a file, which plays in a loop at its own rate.
 
     A source that fails is reopened. `replay:FILE` is the video of the recording that `connect` is playing.
+    A camera or capture card is asked for its largest picture, unless `size`, `fps` or `fourcc` say otherwise.
     """
 
-    def __init__(self, source: int | str | os.PathLike[str]) -> None:
+    def __init__(
+        self,
+        source: int | str | os.PathLike[str],
+        *,
+        size: tuple[int, int] | None = None,
+        fps: float | None = None,
+        fourcc: str | None = None,
+    ) -> None:
         self.name = str(source)
-        self._feed = ReplayFeed(self.name) if self.name.startswith(SCHEME) else CaptureFeed(source)
+        mode = CaptureMode(None if size is None else (size[0], size[1]), fps, fourcc)
+        self._feed = ReplayFeed(self.name) if self.name.startswith(SCHEME) else CaptureFeed(source, mode)
 
     @property
     def dropped(self) -> int:
@@ -40,4 +50,5 @@ class VideoSource:
         return self._feed.read(timeout_s)
 
     def close(self) -> None:
+        """Let go of the device, and end any iteration."""
         self._feed.close()

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flimcart_kernel import InputError
+from flimcart_tools.files.writing.outputs import Outputs, Overwrite
 
 
 def label(
@@ -19,27 +20,28 @@ def label(
     at: Annotated[
         float | None, Option(min=0, metavar="S", help="Take the frame this far into the scan.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Export a reference frame to paint, and then label each point by the paint on its tissue."""
-    from flimcart_tools.files.overwriting import require_free
     from flimcart_tools.files.video_file import quieten_opencv
+    from flimcart_tools.files.writing.kinds import irreplaceable, stamped
     from flimcart_tools.recordings.labelling.labeller import check_path, open_labeller
     from flimcart_tools.recordings.labelling.painting import read_painting
 
     quieten_opencv()
+    outputs = Outputs("label", [recording, *(painted or ())], overwrite=overwrite)
     if export and not (painted or out):
         if export.suffix.lower() != ".png":
             raise InputError(f"{export}: a reference frame's name must end in .png")
-        require_free(export, [recording], overwrite=overwrite)
+        first = outputs.claim(export, irreplaceable)
         with open_labeller(recording, scan, at) as labeller:
-            labeller.export(export, overwrite=overwrite)
+            labeller.export(first, outputs)
     elif painted and out and not export:
-        for path in (out, *(check_path(out, number) for number in range(len(painted)))):
-            require_free(path, [recording, *painted], overwrite=overwrite)
+        table = outputs.claim(out, irreplaceable)
+        checks = [outputs.claim(check_path(out, number), stamped) for number in range(len(painted))]
         paintings = [read_painting(path) for path in painted]
         with open_labeller(recording, scan, at) as labeller:
-            labeller.label(paintings, out)
+            labeller.label(paintings, table, checks)
     else:
         raise InputError(
             "give --export FRAME.png; paint that; then give --painted FRAME.png --out LABELS.csv"

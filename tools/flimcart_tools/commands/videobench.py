@@ -20,7 +20,7 @@ def videobench(
 
     import cv2
 
-    from flimcart_tools.benchmarks import beams, regions, tracking
+    from flimcart_tools.benchmarks import beams, frame_cost, regions, tracking
     from flimcart_tools.simulation.video.footage import Footage
 
     cv2.setNumThreads(1)
@@ -32,9 +32,12 @@ def videobench(
         if part == "beam":
             return beams.measure_beams(footage)
         if part == "cost":
-            return tracking.measure_cost(footage)
+            return frame_cost.measure_cost(footage)
         returning = tracking.measure_forward_and_back(footage) if footage.clip_frames > 1 else {}
-        return tracking.measure_known_warp(footage.frame(0)) | returning
+        labelled = tracking.measure_labels(clip) if clip and clip.with_suffix(".json").is_file() else {}
+        picture = footage.frame(0)
+        known = tracking.measure_known_warp(picture) | tracking.measure_known_warp(picture, troubled=True)
+        return known | tracking.measure_sliding(picture) | returning | labelled
 
     results = {}
     for clip in [*clips] if clips and part != "regions" else (None,):

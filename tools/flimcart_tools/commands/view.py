@@ -5,6 +5,15 @@ from typing import Annotated
 
 import typer
 
+from flimcart_tools.commands.video_options import (
+    ColourBlind,
+    PaletteName,
+    VideoFormat,
+    VideoRate,
+    VideoSize,
+    parse_size,
+)
+
 
 def view(
     url: Annotated[
@@ -13,28 +22,55 @@ def view(
     video: Annotated[
         str | None, typer.Option(help="A camera's number or device, a stream's URL, or a file.")
     ] = None,
+    video_size: VideoSize = None,
+    video_fps: VideoRate = None,
+    video_format: VideoFormat = None,
+    side_by_side: Annotated[
+        bool, typer.Option("--side-by-side", help="The video has both eyes, left first.")
+    ] = False,
     crop: Annotated[
         tuple[float, float, float, float] | None,
         typer.Option(help="Left, top, right and bottom of this video within the cart's, from 0 to 1."),
     ] = None,
-    colour_blind: Annotated[bool, typer.Option("--colour-blind", help="Blue and yellow calls.")] = False,
+    palette: PaletteName = "standard",
+    colour_blind: ColourBlind = False,
     full_screen: Annotated[bool, typer.Option("--full-screen", help="Start with the video alone.")] = False,
     record: Annotated[Path | None, typer.Option(help="Record the case to this new .flimrec file.")] = None,
+    restore: Annotated[
+        Path | None, typer.Option(help="After a crash: take the case and its map back from this recording.")
+    ] = None,
+    share: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="PORT", help="Let other programs on this computer watch."),
+    ] = None,
     out: Annotated[Path, typer.Option(help="Folder for the snapshots and recordings made by key.")] = Path(),
 ) -> None:
     """Control a cart from a live window, with its map on the video. The window lists its keys."""
-    from flimcart.drawing.overlay import Palette, Style
+    from flimcart.drawing.style import Palette, Style
     from flimcart.recording.replay import SCHEME
+    from flimcart.video.capture_mode import CaptureMode
     from flimcart.video.crop import checked_crop
     from flimcart_kernel.errors import InputError
-    from flimcart_tools.files.output import prepare_output
-    from flimcart_tools.viewer.window import run_viewer
+    from flimcart_tools.files.writing.kinds import irreplaceable
+    from flimcart_tools.files.writing.outputs import Outputs
+    from flimcart_tools.viewer.window import Options, run_viewer
 
     if video is None and url and url.startswith(SCHEME):
         video = url
     if video is None:
         raise InputError("give --video a camera's number or device, a stream's URL, or a file")
     if record:
-        prepare_output(record)
-    style = Style(palette=Palette.COLOUR_BLIND if colour_blind else Palette.STANDARD)
-    run_viewer(url, video, crop and checked_crop(crop), style, out, record, full_screen=full_screen)
+        Outputs("view", inputs=[restore]).claim(record, irreplaceable)
+    options = Options(
+        source=video,
+        mode=CaptureMode(parse_size(video_size), video_fps, video_format),
+        crop=checked_crop(crop) if crop else None,
+        side_by_side=side_by_side,
+        style=Style(palette=Palette.STANDARD if colour_blind else Palette(palette)),
+        folder=out,
+        record=record,
+        restore=restore,
+        share_port=share,
+        full_screen=full_screen,
+    )
+    run_viewer(url, options)

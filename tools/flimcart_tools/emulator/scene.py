@@ -9,11 +9,13 @@ import time
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from flimcart.video.crop import Crop, checked_crop
 from flimcart_tools.emulator.obstacles import Obstacles
 from flimcart_tools.emulator.scenario import WORKING_DISTANCE_MM, Scenario
-from flimcart_tools.simulation.tissue import Cavity, Patch
-from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe
+from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe, draw_reflection
 from flimcart_tools.simulation.video.footage import Footage
+from flimcart_tools.simulation.video.host_picture import cropped, right_eye
+from flimcart_tools.simulation.video.troubles import add_sensor_noise
 
 _SPEED_PER_S = 0.25  # of the frame's width: a slow hand
 _RADII = np.array([0.28, 0.31])  # of the largest sweep
@@ -32,15 +34,19 @@ class Scene:
     """
 
     def __init__(self, scenario: Scenario) -> None:
-        self.footage = Footage(scenario.video, scenario.seed, scenario.motion) if scenario.camera else None
+        self.footage = (
+            Footage(scenario.video, scenario.seed, scenario.motion, scenario.cavity)
+            if scenario.camera
+            else None
+        )
         self.size = self.footage.size if self.footage else (1280, 720)
         self.started_ns = time.monotonic_ns()  # the moment of frame 0
-        patch = Patch(shorter_ns=scenario.patch_shorter_ns) if scenario.patch_shorter_ns else Patch()
         aspect = self.size[0] / self.size[1]
-        self.cavity = Cavity(scenario.seed, patch, scenario.cautery_fraction, aspect, typical=True)
+        self.cavity = scenario.cavity(aspect)
         self._obstacles = Obstacles(scenario.blood, scenario.steel, aspect)
         self._dye_ns, self.on_dye = np.array(scenario.dye_ns), scenario.sample == "dye"
         self._distance_mm = scenario.distance_mm
+        self._stereo, self._host_crop = scenario.stereo, checked_crop(scenario.host_crop)
         waypoints = [
             (each.at_s, each.x, each.y, self._distance_mm if each.distance_mm is None else each.distance_mm)
             for each in scenario.path
@@ -72,9 +78,9 @@ class Scene:
             values[:, 0], values[:, 1] = self._dye_ns.take(range(channels), mode="clip"), 1
         else:
             first, last = (self.probe_xy(int(times_ns[end])) for end in (0, -1))
-            xy, cavity = np.linspace(first, last, len(times_ns)), self.cavity
-            seen = self._obstacles.cover(xy, cavity.lifetimes_ns(xy), cavity.brightness(xy))
-            values[:] = np.stack([*seen, cavity.fast_fraction(xy)], 1).take(range(channels), 2, mode="clip")
+            bare = self.cavity.seen(xy := np.linspace(first, last, len(times_ns)))
+            seen = self._obstacles.cover(xy, bare.lifetimes_ns, bare.brightness)
+            values[:] = np.stack([*seen, bare.fast_fraction], 1).take(range(channels), 2, mode="clip")
         values[:, 1] /= np.array([self._spread(time_ns) for time_ns in times_ns.tolist()])[:, None] ** 2
         return values
 
@@ -86,16 +92,28 @@ class Scene:
     def frame_index(self, time_ns: int) -> float:
         return (time_ns - self.started_ns) / 1e9 * (self.footage.fps if self.footage else 0)
 
-    def picture(self, index: int, time_ns: int, *, beam_lit: bool) -> NDArray[np.uint8]:
+    def picture(
+        self, index: int, time_ns: int, *, beam_lit: bool, reflection: bool = False
+    ) -> NDArray[np.uint8]:
         assert self.footage is not None
         frame, xy = self.footage.frame(index), self._hand_xy(time_ns)
         x_px, y_px = xy * self.size - 0.5 if self.footage.clip_frames else self.pixels_of(xy, time_ns)
         self._obstacles.draw(frame, lambda outline: self.pixels_of(outline, time_ns))
         draw_probe(frame, (x_px, y_px))
-        if beam_lit:
+        if reflection:
+            draw_reflection(frame, (x_px, y_px), lit=beam_lit)
+        elif beam_lit:
             spread = min(self._spread(time_ns), _WIDEST_BEAM)
             draw_beam(frame, (x_px, y_px), _BEAM_RADIUS_PX * spread, _BEAM_PEAK / spread**3)
+        add_sensor_noise(frame, index)
         return frame
+
+    def for_host(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The camera's picture as the host's video has it."""
+        eyes = [frame, right_eye(frame)] if self._stereo else [frame]
+        if self._host_crop != Crop():
+            eyes = [cropped(eye, self._host_crop) for eye in eyes]
+        return np.hstack(eyes) if self._stereo else eyes[0]
 
     def _spread(self, time_ns: int) -> float:
         """The spot's width, over that at the working distance."""

@@ -3,52 +3,35 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from flimcart.drawing.captions import Picture, draw_status
-from flimcart.drawing.overlay import Overlay, Style
+from flimcart.drawing.overlay import Overlay
+from flimcart.drawing.style import Style
 from flimcart.live.live_overlay import LiveOverlay
 from flimcart_kernel import InputError
 from flimcart_tools.files.output import note, progress
 from flimcart_tools.files.video_file import DEFAULT_FPS
+from flimcart_tools.files.writing.outputs import Output
+from flimcart_tools.files.writing.videos import video_writer
 from flimcart_tools.recordings.playback import Playback, play
-
-CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 
 _STALE_NS = 500_000_000
 _LONGEST_GAP_NS = 5_000_000_000  # a longer one is cut to this
 
 
-def render_recording(path: Path, out: Path, style: Style) -> None:
-    """`out` is replaced only by a whole video."""
-    partial = out.with_name(f"{out.stem}.partial{out.suffix}").resolve()
-    writer, written, size = cv2.VideoWriter(), 0, (0, 0)
-    try:
-        with play(path) as playback:
-            if style.channel > (channels := playback.cart.info.channels):
-                raise InputError(f"{path}: it has {channels} channels, and no channel {style.channel}")
-            fps = _frame_rate(playback.recording.frames_host_ns)
+def render_recording(path: Path, out: Output, style: Style) -> None:
+    with play(path) as playback:
+        if style.channel > (channels := playback.cart.info.channels):
+            raise InputError(f"{path}: it has {channels} channels, and no channel {style.channel}")
+        fps, written = _frame_rate(playback.recording.frames_host_ns), 0
+        with video_writer(out, fps) as add:
             for picture in _steady(playback, style, fps):
-                if not written:
-                    size = picture.shape[1] // 2 * 2, picture.shape[0] // 2 * 2  # as the codecs need
-                    if not writer.open(
-                        str(partial), cv2.VideoWriter.fourcc(*CODECS[out.suffix.lower()]), fps, size
-                    ):
-                        raise InputError(f"{out}: cannot be written")
-                writer.write(cv2.resize(picture, size))
+                add(picture)
                 written += 1
-            for flaw in playback.recording.flaws():
-                note(f"{path}: {flaw}.")
-        writer.release()
-        # OpenCV reports no failed write, so read the result back.
-        if not written or cv2.VideoCapture(str(partial)).get(cv2.CAP_PROP_FRAME_COUNT) < written - 1:
-            raise InputError(f"{out}: could not be written in full: check the disk's free space")
-        partial.replace(out)
-    finally:
-        writer.release()
-        partial.unlink(missing_ok=True)
-    print(f"Wrote {out}: {written / fps:.1f} s at {fps:g} frames a second.")
+        for flaw in playback.recording.flaws():
+            note(f"{path}: {flaw}.")
+    print(f"Wrote {out.path}: {written / fps:.1f} s at {fps:g} frames a second.")
 
 
 def _frame_rate(times_ns: list[int]) -> float:

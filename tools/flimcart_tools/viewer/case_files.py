@@ -4,13 +4,14 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
-import cv2
-
 from flimcart.client.cart import Cart
 from flimcart.drawing.captions import Picture
 from flimcart.recording.recorder import Recorder
 from flimcart.video.crop import Crop
 from flimcart.video.host_frame import HostFrame
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Outputs
+from flimcart_tools.files.writing.pictures import write_png
 
 
 class CaseFiles:
@@ -19,18 +20,19 @@ class CaseFiles:
     def __init__(self, cart: Cart, crop: Crop, folder: Path) -> None:
         self.recorder: Recorder | None = None
         self._cart, self._crop, self._folder = cart, crop, folder
-        self._has_scan = False
+        self._has_scan, self._skipped = False, 0
         self._changing = threading.RLock()
 
     def snapshot(self, picture: Picture) -> str:
         path = self._new_path("png")
-        with path.open("xb") as file:
-            file.write(cv2.imencode(".png", picture)[1].tobytes())
+        write_png(Outputs("view").claim(path, irreplaceable), picture)
         return f"Saved {path}"
 
-    def add_frame(self, frame: HostFrame) -> None:
+    def add_frame(self, frame: HostFrame, skipped: int) -> None:
+        """`skipped` counts all the frames so far that the viewer was too slow to take."""
+        missed, self._skipped = skipped - self._skipped, skipped
         if recorder := self.recorder:
-            recorder.add_frame(*frame)
+            recorder.add_frame(*frame, missed=missed)
 
     def follow_cart(self) -> None:
         self._has_scan |= self._cart.status.state == "scanning"

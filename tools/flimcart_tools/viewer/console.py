@@ -2,22 +2,25 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from flimcart.client.cart import Cart
 from flimcart.drawing.captions import AMBER, BLACK, RED, WHITE, Picture, draw_label, draw_status
-from flimcart.drawing.overlay import MapType, Palette
+from flimcart.drawing.style import MapType, Palette, Style
 from flimcart.live.live_overlay import LiveOverlay
 from flimcart.stream.events import Disconnected, Reconnected
 from flimcart.video.source import VideoSource
 from flimcart_protocol.messages import Context
 from flimcart_tools.files.video_file import at_720p
 from flimcart_tools.viewer.case_files import CaseFiles
-from flimcart_tools.viewer.panel import Panel
+from flimcart_tools.viewer.marking import Marking
+from flimcart_tools.viewer.panel import HEIGHT, Panel
+from flimcart_tools.viewer.wording import in_keys
 
 STALE_VIDEO_S = 0.5
 NOTICE_S = 12.0
@@ -38,13 +41,21 @@ class Console:
         self._notice = ("", 0.0)
         self._picture: Picture = np.zeros((720, 1280, 3), np.uint8)
         self._frame, self._frame_s = self._picture, time.monotonic()
+        self._frame_ns, self._marking = 0, Marking(live)
         self._keys: dict[str, tuple[str, Callable[[], object]]] = {
             "n": ("new case", lambda: self._command(self._new_case)),
             "b": ("background", lambda: self._command(self._background)),
+            "k": ("dye check", lambda: self._command(self._check)),
             "s": ("next scan" if cart.recording else "start scan", lambda: self._command(self._start)),
+            "u": ("resume scan", lambda: self._command(partial(self._start, resume=True))),
             " ": ("stop", self._stop),
             "r": ("reset fault", lambda: self._command(self._reset)),
             "t": ("scan type", self._next_context),
+            "x": ("mark", lambda: self._say(self._marking.begin(None, self._frame_ns))),
+            "h": ("hide map", self._toggle_map),
+            "-": ("fainter", partial(self._change_opacity, -0.1)),
+            "+": ("stronger", partial(self._change_opacity, 0.1)),
+            "e": ("earlier scans", self._toggle_earlier),
             "m": ("map type", self._next_map),
             "c": ("colours", self._next_palette),
             "p": ("snapshot", lambda: self._submit(partial(files.snapshot, self._picture))),
@@ -52,10 +63,10 @@ class Console:
             "f": ("full screen", lambda: setattr(self, "full_screen", not self.full_screen)),
             "q": ("quit", lambda: setattr(self, "finished", True)),
         }
-        if cart.recording:
-            self._keys = {key: action for key, action in self._keys.items() if key not in "nbrtv"}
+        unusable = "nbkurtv" if cart.recording else "nbksu rtv" if cart.info.read_only else ""
+        self._keys = {key: action for key, action in self._keys.items() if key not in unusable}
         self._panel = Panel(cart, [(key.strip() or "space", name) for key, (name, _) in self._keys.items()])
-        cart.stream_waveforms(WAVEFORMS_EVERY)
+        self._ask_for_waveforms()
 
     def close(self) -> None:
         try:
@@ -66,19 +77,34 @@ class Console:
         self._say(self._files.stop_recording())
 
     def press(self, key: str) -> None:
+        """Esc and space stop the lasers at all times, even in the middle of a mark's text."""
         if key == ESCAPE:
-            self.full_screen = False
-            self._stop()
-        elif key.lower() in self._keys:
-            self._keys[key.lower()][1]()
+            self.full_screen &= bool(self._marking.prompt)
+            self._marking.cancel()
+            if " " in self._keys:
+                self._stop()
+        elif key and self._marking.prompt:
+            if key == " " and key in self._keys and (self._busy or self._cart.status.emitting):
+                self._stop()
+            if notice := self._marking.type(key):
+                self._say(notice)
+        elif action := self._keys.get({"=": "+"}.get(key, key.lower())):
+            action[1]()
+
+    def click(self, xy_px: tuple[float, float]) -> None:
+        """At a pixel of what `next_picture` last gave. On the video, it begins a mark."""
+        zoom = 1 if self.full_screen else len(self._frame) / HEIGHT
+        x, y = (xy_px[0] + 0.5) * zoom - 0.5, (xy_px[1] + 0.5) * zoom - 0.5
+        if (view := self._live.tracker.view) and 0 <= x < view.size[0] and 0 <= y < view.size[1]:
+            self._say(self._marking.begin((x, y), self._frame_ns))
 
     def next_picture(self) -> Picture:
         """The newest frame with its map, or a blank one that says why there is none."""
         live = self._live
         if frame := self._video.read(0.1):
-            self._files.add_frame(frame)
+            self._files.add_frame(frame, self._video.dropped)
             self._picture = self._stamp(live.compose(*frame, captions=not self.full_screen))
-            self._frame, self._frame_s = frame.bgr, time.monotonic()
+            (self._frame, self._frame_ns), self._frame_s = frame, time.monotonic()
         else:
             live.take_events()
             if time.monotonic() - self._frame_s > STALE_VIDEO_S:
@@ -87,12 +113,13 @@ class Console:
         self._panel.follow(live.events)
         for event in live.events:
             if isinstance(event, Reconnected):
-                self._submit(self._resume)
+                self._submit(self._reconnected)
             elif isinstance(event, Disconnected):
                 self._say(f"Disconnected: {event.reason}.")
         if self.full_screen:
             return self._picture
         notice = self._notice[0] if time.monotonic() - self._notice[1] < NOTICE_S else ""
+        notice = notice or in_keys(" ".join(self._cart.status.notices))
         panel = self._panel.draw(live.overlay.shown_regions, self._facts(), notice)
         return np.hstack([at_720p(self._picture), panel])
 
@@ -100,10 +127,9 @@ class Console:
         """A live view shows nothing stale. A replay keeps its last frame, so that its maps can be studied."""
         cart, live = self._cart, self._live
         if cart.recording:
-            picture, warning = self._frame.copy(), ""
-            live.overlay.draw(picture, live.tracker.view)
-        else:
-            picture, warning = np.zeros_like(self._frame), f"NO VIDEO from {self._video.name}"
+            live.redraw()
+            return live.paint(self._frame)
+        picture, warning = np.zeros_like(self._frame), f"NO VIDEO from {self._video.name}"
         emitting = cart.connected and cart.status.emitting
         draw_status(
             picture, live.status_line(), warning=warning, simulated=cart.status.simulated, emitting=emitting
@@ -119,6 +145,10 @@ class Console:
             draw_label(picture, "RECORDING FAILED: press v", corner, (1, 1), BLACK, AMBER)
         elif recorder:
             draw_label(picture, f"REC {recorder.bytes_written / 1e6:.0f} MB", corner, (1, 1), WHITE, RED)
+        # In full screen there is no panel, and the operator must still hear from the cart.
+        notices = self._cart.status.notices if self.full_screen else ()
+        if line := self._marking.prompt or in_keys(" ".join(notices)):
+            draw_label(picture, line, (width / 2, 0.88 * height), (0.5, 1), BLACK, WHITE, 1.1)
         return picture
 
     def _facts(self) -> list[str]:
@@ -132,13 +162,17 @@ class Console:
             f"delay: cart {ms(status.video_delay_ns)}, host {ms(self._live.video_delay_ns)}",
         ]
 
+    @property
+    def _busy(self) -> bool:
+        return bool(self._running and not self._running.done())
+
     def _command(self, action: Callable[[], str]) -> None:
         # Never queued: a start that waited its turn would fire the laser when nobody expects it.
-        if self._running and not self._running.done():
+        if self._busy:
             self._say("Still busy with the last command. Space stops it.")
         else:
             self._say("")
-            self._running = self._submit(action, self._commander)
+            self._running = self._submit(self._cart.stoppable(action), self._commander)
 
     def _new_case(self) -> str:
         self._cart.new_case()
@@ -148,24 +182,28 @@ class Console:
         self._cart.capture_background()
         return "Background taken."
 
-    def _start(self) -> str:
-        return f"Scan {self._cart.start_scan(self._context).number} started."
+    def _check(self) -> str:
+        result = self._cart.check()
+        return f"Check {'passed' if result.passed else 'FAILED'}: {result.summary}."
+
+    def _start(self, *, resume: bool = False) -> str:
+        scan = self._cart.start_scan(self._context, resume=resume)
+        return f"Scan {scan.resumes} resumed." if scan.resumes else f"Scan {scan.number} started."
 
     def _reset(self) -> str:
         self._cart.reset_fault()
         return "Ready."
 
-    def _resume(self) -> str:
-        self._cart.stream_waveforms(WAVEFORMS_EVERY)
+    def _reconnected(self) -> str:
+        self._ask_for_waveforms()
         return "Reconnected."
 
-    def _stop(self) -> None:
-        running = self._running
+    def _ask_for_waveforms(self) -> None:
+        if not self._cart.info.read_only:
+            self._cart.stream_waveforms(WAVEFORMS_EVERY)
 
+    def _stop(self) -> None:
         def stop() -> str:
-            while running and not running.done():  # a stop can overtake a start that is on its way
-                self._cart.stop_scan()
-                wait([running], 0.05)
             self._cart.stop_scan()
             return "Stopped."
 
@@ -181,6 +219,7 @@ class Console:
         return future
 
     def _say(self, notice: str) -> None:
+        notice = in_keys(notice)
         self._notice = notice, time.monotonic()
         if notice:
             print(notice, flush=True)
@@ -189,15 +228,37 @@ class Console:
         self._context = CONTEXTS[(CONTEXTS.index(self._context) + 1) % len(CONTEXTS)]
         self._say(f"Next scan: {self._context}.")
 
+    def _restyle(self, notice: str, **changes: Any) -> None:
+        self._live.overlay.style = replace(self._style, **changes)
+        self._say(notice)
+
+    @property
+    def _style(self) -> Style:
+        return self._live.overlay.style
+
     def _next_map(self) -> None:
-        overlay = self._live.overlay
         maps = [(kind, 1) for kind in MapType]
         maps += [(MapType.LIFETIME, channel) for channel in range(2, self._cart.info.channels + 1)]
-        kind, channel = maps[(maps.index((overlay.style.map_type, overlay.style.channel)) + 1) % len(maps)]
-        overlay.style = replace(overlay.style, map_type=kind, channel=channel)
-        self._say(f"Map: {kind}{f' {channel}' * (kind == MapType.LIFETIME)}.")
+        kind, channel = maps[(maps.index((self._style.map_type, self._style.channel)) + 1) % len(maps)]
+        self._restyle(
+            f"Map: {kind}{f' {channel}' * (kind == MapType.LIFETIME)}.", map_type=kind, channel=channel
+        )
 
     def _next_palette(self) -> None:
-        overlay = self._live.overlay
-        overlay.style = replace(overlay.style, palette=next(p for p in Palette if p != overlay.style.palette))
-        self._say(f"Colours: {overlay.style.palette}.")
+        palette = next(each for each in Palette if each != self._style.palette)
+        self._restyle(f"Colours: {palette}.", palette=palette)
+
+    def _toggle_map(self) -> None:
+        visible = not self._style.visible
+        self._restyle("Map shown." if visible else "Map hidden. Press h to show it.", visible=visible)
+
+    def _toggle_earlier(self) -> None:
+        earlier = not self._style.earlier
+        count = sum(len(scan.regions()) for scan in self._live.scans[:-1])
+        self._restyle(
+            f"Earlier scans' regions: {f'{count} shown' if earlier else 'hidden'}.", earlier=earlier
+        )
+
+    def _change_opacity(self, step: float) -> None:
+        opacity = min(max(round(self._style.opacity + step, 1), 0.1), 1.0)
+        self._restyle(f"Opacity: {opacity:.0%}.", opacity=opacity)

@@ -8,14 +8,14 @@ import numpy as np
 
 from flimcart.client.cart import Cart
 from flimcart.drawing.captions import AMBER, FONT, WHITE, Colour, Picture
-from flimcart.mapping.regions import Region
+from flimcart.mapping.numbering import Region
 from flimcart.stream.events import Event
 from flimcart.stream.placement import Point
 from flimcart_protocol.messages import Waveforms
 
 WIDTH, HEIGHT = 320, 720
 MARGIN, LINE = 12, 19
-PLOTS_HEIGHT = 330
+PLOTS_HEIGHT = 270
 PAPER, PLOT_PAPER, GREY = (34, 30, 28), (18, 16, 15), (170, 165, 160)
 TRACES = ((255, 140, 190), (255, 200, 90), (110, 230, 130), (90, 170, 255))
 FULL_SCALE_V = 1.5
@@ -46,12 +46,12 @@ class Panel:
         lines += [(fact, GREY) for fact in facts]
         lines += [
             (
-                f"region {n}: {region.diameter:.0f} px, {region.cancer_points} of {region.points} cancer",
+                f"region {each.number}: {each.diameter:.0f} px, {each.cancer_points} of {each.points} cancer",
                 WHITE,
             )
-            for n, region in enumerate(regions[:3], 1)
+            for each in regions[:3]
         ]
-        lines += [(line, AMBER) for line in textwrap.wrap(notice, 40, max_lines=12 - len(lines))]
+        lines += [(line, AMBER) for line in textwrap.wrap(notice, 40, max_lines=13 - len(lines))]
         for row, (text, ink) in enumerate(lines, 1):
             _write(panel, text, MARGIN, PLOTS_HEIGHT + 4 + row * LINE, ink)
         rows = -(-len(self._keys) // 2)

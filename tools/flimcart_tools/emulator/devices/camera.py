@@ -26,7 +26,7 @@ Feed = queue.Queue[tuple[int, int, NDArray[np.uint8]]]
 class Camera:
     """Serves the box and the host raw frames on Unix sockets, and any other program Motion JPEG at `url`.
 
-    Frames stop while `connected` is False.
+    Frames stop while `connected` is False, and repeat at each end, "box" or "host", that is in `frozen`.
     """
 
     def __init__(
@@ -38,9 +38,10 @@ class Camera:
         self._scene, self._beam_lit = scene, beam_lit
         self._feeds: list[Feed] = []
         self._closing = False
-        for path, delay_s in (box, host):
-            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), delay_s)
-        self._server = VideoServer(lambda: (frame for _, frame, _ in self._delayed(host[1])))
+        self._delays_s = {"box": box[1], "host": host[1]}
+        for end, (path, _) in (("box", box), ("host", host)):
+            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), end)
+        self._server = VideoServer(lambda: (frame for _, frame, _ in self._delayed("host")))
         self.url = self._server.url
         self._renderer = _start(self._render)
 
@@ -59,33 +60,37 @@ class Camera:
             moment_ns = started_ns + round(index * period_ns)
             _sleep_until(moment_ns + _SETTLE_NS)
             if self._feeds and self.connected:
-                frame = self._scene.picture(index, moment_ns, beam_lit=self._beam_lit(moment_ns))
+                frame = self._scene.picture(
+                    index, moment_ns, beam_lit=self._beam_lit(moment_ns), reflection=self.reflection
+                )
                 for feed in tuple(self._feeds):
                     with suppress(queue.Full):
                         feed.put_nowait((index, moment_ns, frame))
 
-    def _accept(self, listener: socket.socket, delay_s: float) -> None:
+    def _accept(self, listener: socket.socket, end: str) -> None:
         while True:
-            _start(self._feed, listener.accept()[0], delay_s)
+            _start(self._feed, listener.accept()[0], end)
 
-    def _feed(self, wire: socket.socket, delay_s: float) -> None:
-        with wire, suppress(OSError), closing(self._delayed(delay_s)) as frames:
+    def _feed(self, wire: socket.socket, end: str) -> None:
+        with wire, suppress(OSError), closing(self._delayed(end)) as frames:
             for arrival_ns, frame, dropped in frames:
                 wire.sendall(wiring.FRAME_HEADER.pack(arrival_ns, *frame.shape[1::-1], dropped))
                 wire.sendall(frame.data)
 
-    def _delayed(self, delay_s: float) -> Generator[tuple[int, NDArray[np.uint8], int], None, None]:
+    def _delayed(self, end: str) -> Generator[tuple[int, NDArray[np.uint8], int], None, None]:
         """Each frame once it is due, with that time before it and the frames dropped after it."""
         feed: Feed = queue.Queue(_QUEUE_FRAMES)
         self._feeds.append(feed)
-        previous = None
+        previous = shown = None
         try:
             while True:
                 index, moment_ns, frame = feed.get()
-                arrival_ns = moment_ns + round(delay_s * 1e9)
+                arrival_ns = moment_ns + round(self._delays_s[end] * 1e9)
                 if time.monotonic_ns() - arrival_ns < _LATEST_NS:
+                    if shown is None or end not in self.frozen:
+                        shown = self._scene.for_host(frame) if end == "host" else frame
                     _sleep_until(arrival_ns)
-                    yield arrival_ns, frame, 0 if previous is None else index - previous - 1
+                    yield arrival_ns, shown, 0 if previous is None else index - previous - 1
                     previous = index
         finally:
             self._feeds.remove(feed)

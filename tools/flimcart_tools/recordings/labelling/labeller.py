@@ -1,12 +1,10 @@
 """The two halves of `flimcart label`: writing pictures to paint, and reading labels from them."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +12,11 @@ from flimcart.drawing.captions import Picture
 from flimcart.recording.reader import Recording
 from flimcart_kernel import InputError
 from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
-from flimcart_tools.files.output import note, progress, replacing
-from flimcart_tools.files.overwriting import require_free
+from flimcart_tools.files.output import note, progress
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Output, Outputs
+from flimcart_tools.files.writing.pictures import write_png
+from flimcart_tools.files.writing.tables import write_csv
 from flimcart_tools.recordings.labelling.matching import find_reference
 from flimcart_tools.recordings.labelling.painting import OTHER_COLOUR, Painting
 from flimcart_tools.recordings.labelling.placed_scan import PlacedScan, Reference, place_scans
@@ -33,16 +34,16 @@ class Labeller:
     scans: list[PlacedScan]  # that a painted picture may be of
     references: list[Reference]  # to export
 
-    def export(self, path: Path, *, overwrite: bool) -> None:
-        names = [_numbered(path, at) for at in range(len(self.references))]
-        for name in names:
-            require_free(name, [self.recording.path], overwrite=overwrite)
-        for name, reference in zip(names, self.references, strict=True):
-            _write_picture(name, picture_to_paint(self._frame(reference), reference))
+    def export(self, first: Output, outputs: Outputs) -> None:
+        further = [
+            outputs.claim(_numbered(first.path, at), irreplaceable) for at in range(1, len(self.references))
+        ]
+        for output, reference in zip([first, *further], self.references, strict=True):
+            write_png(output, picture_to_paint(self._frame(reference), reference))
             scan, shown = reference.placed.scan, np.isfinite(reference.pixels()[:, 0]).sum()
-            print(f"Wrote {name}: {scan}. It shows {shown} of those {scan.points}.")
+            print(f"Wrote {output.path}: {scan}. It shows {shown} of those {scan.points}.")
 
-    def label(self, paintings: Sequence[Painting], out: Path) -> None:
+    def label(self, paintings: Sequence[Painting], out: Output, checks: Sequence[Output]) -> None:
         """A point that two pictures disagree on gets no label."""
         found = [find_reference(each, self.recording, self.scans, self.references) for each in paintings]
         seen = {code: np.zeros(self.points, bool) for code in (CANCER, HEALTHY, OTHER_COLOUR)}
@@ -67,23 +68,21 @@ class Labeller:
             note(
                 f"{count} points have no label because their paint is mixed, in dispute or of another colour."
             )
-        checks = [check_path(out, at) for at in range(len(found))]
         for check, reference in zip(checks, found, strict=True):
             own = labels[reference.placed.scan.rows]
-            _write_picture(check, picture_of_labels(self._frame(reference), reference, own))
-        print(f"Wrote {out}. Look at {', '.join(map(str, checks))} to see that it is what you meant.")
+            write_png(check, picture_of_labels(self._frame(reference), reference, own))
+        names = ", ".join(str(each.path) for each in checks)
+        print(f"Wrote {out.path}. Look at {names} to see that it is what you meant.")
 
-    def _write_labels(self, out: Path, labels: NDArray[np.int8]) -> None:
+    def _write_labels(self, out: Output, labels: NDArray[np.int8]) -> None:
         simulated = str(any(placed.scan.status.simulated for placed in self.scans)).lower()
-        with replacing(out) as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["point", "label", "simulated"])
-            writer.writerows((row, _NAMES[code], simulated) for row, code in enumerate(labels.tolist()))
+        rows = ((row, _NAMES[code], simulated) for row, code in enumerate(labels.tolist()))
+        write_csv(out, ["point", "label", "simulated"], rows)
 
     def _frame(self, reference: Reference) -> Picture:
         frame = self.recording.frame(reference.number)
         assert frame is not None  # it was tracked
-        return frame
+        return frame[:, : reference.view.size[0]]  # of two eyes, the left
 
 
 @contextmanager
@@ -115,7 +114,3 @@ def check_path(out: Path, at: int) -> Path:
 
 def _numbered(path: Path, at: int) -> Path:
     return path.with_stem(f"{path.stem}-{at + 1}") if at else path
-
-
-def _write_picture(path: Path, picture: Picture) -> None:
-    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())

@@ -15,6 +15,7 @@ MAX_REFERENCES = 4  # of one scan
 
 _CANDIDATE_PERIOD_NS = 500_000_000
 _LINGER_NS = 1_000_000_000  # after emission, for the last points' frames
+_IDLE_PERIOD_NS = 120_000_000
 _SAMPLE_POINTS = 400
 _WORTH_A_FRAME = 0.05  # of the placed points
 
@@ -73,20 +74,23 @@ def place_scans(
     live = LiveOverlay(cart, crop=recording.crop)
     placed = {key: PlacedScan(scan, np.full((scan.points, 2), np.nan)) for key, scan in scans.items()}
     busy_ns = candidate_ns = None
+    tracked_ns = 0
     for frame, host_ns in video:
         advance(1)
         if cart.status.state in ("warm_up", "background", "scanning") or busy_ns is None:
             busy_ns = host_ns
-        if host_ns - busy_ns > _LINGER_NS and not live.waiting:
+        # Between scans the tissue is followed only loosely, for a scan that may be resumed.
+        idle = host_ns - busy_ns > _LINGER_NS and not live.waiting
+        if idle and not (live.scans and host_ns - tracked_ns > _IDLE_PERIOD_NS):
             live.take_events()
             continue
-        live.compose(frame, host_ns)
-        scan = cart.status.scan
-        if not (scan and (current := placed.get((scan.case, scan.number)))):
-            continue
+        live.update(frame, tracked_ns := host_ns)
         for point, anchor in live.anchored:
-            if point.scan == scan.number:
-                current.anchors[point.index - current.scan.first_index] = anchor
+            if own := placed.get((live.scans[-1].case, point.scan)):
+                own.anchors[point.index - own.scan.first_index] = anchor
+        scan = cart.status.scan
+        if idle or not (scan and (current := placed.get((scan.case, scan.number)))):
+            continue
         due = not current.candidates or host_ns - (candidate_ns or 0) >= _CANDIDATE_PERIOD_NS
         if due and live.tracker.view:
             number, candidate_ns = bisect.bisect_left(recording.frames_host_ns, host_ns), host_ns

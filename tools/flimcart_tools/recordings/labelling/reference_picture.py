@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.drawing.captions import BLACK, WHITE, Picture, draw_status
-from flimcart.drawing.overlay import CALL_COLOURS, Palette
+from flimcart.drawing.style import CALL_COLOURS, Palette
 from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.recordings.labelling.placed_scan import Reference
 
@@ -34,7 +34,7 @@ def picture_to_paint(frame: Picture, reference: Reference) -> Picture:
 def picture_of_labels(frame: Picture, reference: Reference, labels: NDArray[np.int8]) -> Picture:
     picture, xy = _grey(frame), reference.pixels()
     radius = max(round(frame.shape[0] / 300), 1)
-    healthy, cancer = CALL_COLOURS[Palette.STANDARD]
+    healthy, cancer = CALL_COLOURS[Palette.PAPER]
     for code, colour in ((UNLABELLED, BLACK), (HEALTHY, healthy), (CANCER, cancer)):
         for x, y in np.rint(xy[(labels == code) & np.isfinite(xy[:, 0])]).astype(int).tolist():
             cv2.circle(picture, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)

@@ -66,6 +66,15 @@ def draw_probe(
             cv2.fillConvexPoly(frame, sixteenths, (grey + 4, grey, grey), cv2.LINE_AA, 4)
 
 
+def draw_reflection(frame: NDArray[np.uint8], xy_px: tuple[float, float], *, lit: bool) -> None:
+    """An instrument from the bottom left covers the beam at `xy_px`, whose light shows far up its shaft."""
+    port = np.array([-0.3 * frame.shape[1], 1.5 * frame.shape[0]])
+    draw_probe(frame, xy_px, gap_px=-210, width_px=60, from_px=(port[0], port[1]))
+    if lit:
+        x, y = xy_px + 300 * (port - xy_px) / np.linalg.norm(port - xy_px)
+        draw_beam(frame, (x, y), radius_px=7, peak=6000)
+
+
 def _window(
     frame: NDArray[np.uint8], low: NDArray[np.float64], high: NDArray[np.float64]
 ) -> tuple[slice, slice]:

@@ -12,8 +12,11 @@ FAT, BLOOD, VESSEL = (104, 168, 228), (24, 16, 112), (56, 40, 156)
 BLANCHED, CHAR = (140, 168, 212), (30, 44, 78)
 
 
-def paint_cavity(size: tuple[int, int], seed: int) -> NDArray[np.uint8]:
-    """Return a BGR picture of `size` (width, height), lit from the camera as an endoscope lights it."""
+def paint_cavity(size: tuple[int, int], seed: int, *, bare: bool = False) -> NDArray[np.uint8]:
+    """Return a BGR picture of `size` (width, height), lit from the camera as an endoscope lights it.
+
+    A `bare` cavity has no fat or blood, so that a simulated patient's own can be painted in.
+    """
     width, height = size
     rng = np.random.default_rng(seed)
 
@@ -36,8 +39,8 @@ def paint_cavity(size: tuple[int, int], seed: int) -> NDArray[np.uint8]:
         np.float32,
     )
     lobules = np.abs(noise(13))
-    fat = _step(noise(70, 150) + 0.35 * mottle - 1.05, 0.45) * inside
-    blood = _step(noise(30, 90) + 0.25 * mottle - 1.7, 0.6) * inside
+    fat = _step(noise(70, 150) + 0.35 * mottle - 1.05, 0.45) * inside * (not bare)
+    blood = _step(noise(30, 90) + 0.25 * mottle - 1.7, 0.6) * inside * (not bare)
 
     picture = _tint(np.array(MUCOSA, np.float32), MUCOSA_PALE, _step(noise(45, 110) + 0.4 * mottle, 3))
     picture = _tint(picture, VESSEL, _vessels(size, rng) * 0.7)

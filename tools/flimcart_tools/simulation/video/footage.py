@@ -10,25 +10,38 @@ from numpy.typing import ArrayLike, NDArray
 
 from flimcart.tracking.tissue_view import Positions
 from flimcart_tools.files.video_file import VideoFile, at_720p
+from flimcart_tools.simulation.tissue import Cavity
+from flimcart_tools.simulation.tissue_colours import apply_tint, tissue_tint
 from flimcart_tools.simulation.video.cavity_picture import paint_cavity
 from flimcart_tools.simulation.video.clip_motion import ClipMotion
 from flimcart_tools.simulation.video.tissue_motion import TissueMotion
 
 MAX_FPS = 31
 MAX_CLIP_FRAMES = 600  # kept as JPEG, about 100 MB
+_PICTURE_SIZE = (1440, 860)  # larger than the frame, which wanders over it
 
 
 class Footage:
     """A generated cavity, or the start of a clip played forward and back. Frames are 720 px high.
 
     Tissue coordinates are the pixels of frame 0. `motion` scales the generated cavity's `TissueMotion`.
+    `patient` gives, for the frame's aspect, the cavity whose burns, fat and blood are painted on the tissue.
     """
 
-    def __init__(self, path: Path | None, seed: int = 0, motion: float = 0.0) -> None:
+    def __init__(
+        self,
+        path: Path | None,
+        seed: int = 0,
+        motion: float = 0.0,
+        patient: Callable[[float], Cavity] | None = None,
+    ) -> None:
         self._clip: list[NDArray[np.uint8]] = []
         if path is None:
             self.size, self.fps = (1280, 720), 30.0
-            picture = paint_cavity((1440, 860), seed)
+            picture = paint_cavity(_PICTURE_SIZE, seed, bare=patient is not None)
+            if patient:
+                xy = (_cell_middles(360, 215) - 0.5) * _PICTURE_SIZE / self.size + 0.5
+                apply_tint(picture, tissue_tint(patient(self.size[0] / self.size[1]), xy))
             self._picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA), np.uint8)
             self._motion = TissueMotion(self.size, seed, motion)
             return
@@ -36,10 +49,13 @@ class Footage:
         stride = int(np.ceil(video.fps / MAX_FPS))
         self.fps = video.fps / stride
         self._clip_motion = ClipMotion()
+        cavity = None
         for frame in map(at_720p, islice(video, 0, MAX_CLIP_FRAMES * stride, stride)):
             self.size = (frame.shape[1], frame.shape[0])
-            self._clip.append(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 92])[1])
             self._clip_motion.add(frame)
+            if patient:
+                frame = self._tinted(frame, cavity := cavity or patient(self.size[0] / self.size[1]))
+            self._clip.append(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 92])[1])
 
     @property
     def clip_frames(self) -> int:
@@ -68,9 +84,25 @@ class Footage:
             return self._between_frames(self._clip_motion.pixels_of, tissue_xy, index)
         return self._motion.pixels_of(tissue_xy, index / self.fps)
 
+    def _tinted(self, frame: NDArray[np.uint8], cavity: Cavity) -> NDArray[np.uint8]:
+        """The clip's next frame with the cavity on its tissue, and not on its instruments."""
+        tissue = self._clip_motion.tissue_at(_cell_middles(24, 14) * self.size - 0.5, len(self._clip))
+        tinted = frame.copy()
+        apply_tint(
+            tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
+        )
+        blue, green, red = cv2.split(cv2.resize(frame, None, fx=0.25, fy=0.25).astype(np.float32))
+        share = cv2.resize(np.clip((red - np.minimum(blue, green)) / (red + 1) * 8 - 0.8, 0, 1), self.size)
+        return np.asarray(cv2.blendLinear(tinted, frame, share, 1 - share), np.uint8)
+
     def _between_frames(
         self, mapping: Callable[[ArrayLike, int], Positions], xy: ArrayLike, index: float
     ) -> Positions:
         before, share = divmod(self.clip_index(index), 1)
         first = mapping(xy, int(before))
         return first + share * (mapping(xy, int(before) + 1) - first) if share else first
+
+
+def _cell_middles(columns: int, rows: int) -> Positions:
+    """From 0 to 1, (rows, columns, 2)."""
+    return np.asarray((np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) + 0.5) / (columns, rows))

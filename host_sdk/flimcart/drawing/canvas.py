@@ -1,0 +1,102 @@
+"""The painted map, laid flat in tissue coordinates, and its warp into a frame."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from cv2.typing import MatLike
+from numpy.typing import NDArray
+
+from flimcart.drawing.layer import BAND_PX, Layer
+from flimcart.drawing.style import Style
+from flimcart.drawing.tile_paint import Pixels, paint_tile
+from flimcart.mapping.tissue_map import TILE, TileKey, TissueMap
+from flimcart.tracking.tissue_view import Sheet
+
+MAX_CANVASES = 8
+
+
+class Warp(NamedTuple):
+    """A canvas, and where in it each node of a grid over the frame looks."""
+
+    canvas: Pixels
+    box: tuple[float, float, float, float]  # the grid's left, top, right and bottom, from 0 to 1
+    source: NDArray[np.float32]
+    shown: MatLike  # 0 or 255, on any grid over the same box
+
+
+class Canvases:
+    """Repaints only the tiles that have changed."""
+
+    def __init__(self) -> None:
+        self._of: tuple[TissueMap, Style] | None = None
+        self._tiles: dict[TileKey, tuple[int, Pixels]] = {}
+        self._canvases: dict[tuple[int, ...], tuple[Pixels, dict[TileKey, int]]] = {}
+
+    def warp(self, tissue_map: TissueMap, style: Style, sheet: Sheet, clear: MatLike | None) -> Warp | None:
+        """`clear` spans the frame, and is 0 on instruments."""
+        if self._of != (tissue_map, style):
+            self._of, self._tiles, self._canvases = (tissue_map, style), {}, {}
+        x, y = sheet.tissue[..., 0], sheet.tissue[..., 1]
+        (left, right), (top, bottom) = ((each.min() // TILE, each.max() // TILE) for each in (x, y))
+        keys = [(i, j) for i, j in tissue_map.tiles if left <= i <= right and top <= j <= bottom]
+        if not keys:
+            return None
+        first, last = np.min(keys, axis=0), np.max(keys, axis=0)
+        canvas, painted = self._canvas(*first.tolist(), *last.tolist())
+        for key in keys:
+            if painted.get(key) != (revision := (tile := tissue_map.tiles[key]).revision):
+                if self._tiles.get(key, (None,))[0] != revision:
+                    self._tiles[key] = revision, paint_tile(tile, style)
+                column, row = (key - first) * TILE
+                canvas[row : row + TILE, column : column + TILE], painted[key] = self._tiles[key][1], revision
+        shown: MatLike = sheet.shown.view(np.uint8) * np.uint8(255)
+        if clear is not None:
+            box = np.rint(np.multiply(sheet.box, clear.shape[::-1] * 2)).astype(int)
+            if (part := clear[box[1] : box[3], box[0] : box[2]]).size:
+                shown = cv2.min(cv2.resize(shown, part.shape[::-1]), part)
+        source = np.dstack([x - first[0] * TILE, y - first[1] * TILE]).astype(np.float32)
+        # One node beyond each edge, because cv2.resize does not extrapolate.
+        mirrored, held = (
+            cv2.copyMakeBorder(source, 1, 1, 1, 1, kind)
+            for kind in (cv2.BORDER_REFLECT_101, cv2.BORDER_REPLICATE)
+        )
+        return Warp(canvas, sheet.box, np.asarray(2 * held - mirrored, np.float32), shown)
+
+    def _canvas(self, left: int, top: int, right: int, bottom: int) -> tuple[Pixels, dict[TileKey, int]]:
+        key = left, top, right, bottom
+        entry = self._canvases.pop(key, None)
+        if entry is None:
+            entry = np.zeros(((bottom - top + 1) * TILE, (right - left + 1) * TILE), np.int32), {}
+        if len(self._canvases) >= MAX_CANVASES:
+            del self._canvases[next(iter(self._canvases))]
+        self._canvases[key] = entry
+        return entry
+
+
+def draw_warp(layer: Layer, warp: Warp, *, first: bool) -> None:
+    """Unless it is the `first`, it leaves what is there wherever it has nothing to show."""
+    left, top, right, bottom = np.rint(np.multiply(warp.box, layer.size * 2)).astype(int).tolist()
+    if left == right or top == bottom:
+        return
+    # The map has about 720 rows, so in a taller frame neighbouring rows share one look-up.
+    stride = max((layer.size[1] + 360) // 720, 1)
+    width, rows = right - left, -(-(bottom - top) // stride)
+    across, down = width / (warp.source.shape[1] - 2), rows / (len(warp.source) - 2)
+    source = cv2.resize(warp.source, None, fx=across, fy=down)[round(down) :, round(across) :]
+    shown = cv2.threshold(cv2.resize(warp.shown, (width, rows)), 127, 255, cv2.THRESH_BINARY)[1]
+    target = layer.pixels.view(np.int32)[top:bottom, left:right, 0]
+    for begin in range(0, rows, BAND_PX):
+        start, _, span, _ = cv2.boundingRect(shown[begin : begin + BAND_PX])
+        if not span:
+            continue
+        band, columns = np.s_[begin : min(begin + BAND_PX, rows)], np.s_[start : start + span]
+        # As floats, which every OpenCV can remap. The nearest pixel is copied bit for bit.
+        pixels = cv2.remap(warp.canvas.view(np.float32), source[band, columns], None, cv2.INTER_NEAREST)
+        pixels, mask = pixels.view(np.int32), shown[band, columns]
+        if not first:
+            mask = mask & (pixels != 0)
+        for phase in range(stride):
+            if (part := target[begin * stride + phase : (begin + BAND_PX) * stride : stride, columns]).size:
+                cv2.copyTo(pixels[: len(part)], mask[: len(part)], part)
+        layer.touch(left + start, top + begin * stride, left + start + span, top + (begin + BAND_PX) * stride)

@@ -1,0 +1,75 @@
+"""The choices of how a map looks."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.drawing.captions import Colour
+from flimcart.mapping.tissue_map import MAX_CHANNELS
+
+LEVELS = 255
+
+
+class MapType(StrEnum):
+    """What the map's colours stand for."""
+
+    CALLS = "calls"
+    POINTS = "points"
+    SCORE = "score"
+    LIFETIME = "lifetime"
+
+
+class Palette(StrEnum):
+    """`STANDARD` suits colour-blind viewers too. `PAPER` is plain green and red, with nothing else marked."""
+
+    STANDARD = "standard"
+    PAPER = "paper"
+    COLOUR_BLIND = STANDARD
+
+
+# Healthy, then cancer, in BGR. Blue and yellow differ in lightness too, and both stand out on red tissue.
+CALL_COLOURS: dict[Palette, tuple[Colour, Colour]] = {
+    Palette.STANDARD: ((255, 135, 0), (0, 245, 255)),
+    Palette.PAPER: ((40, 230, 0), (0, 0, 255)),
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    """How the map is drawn. Change it at any time with `dataclasses.replace`."""
+
+    map_type: MapType = MapType.CALLS
+    palette: Palette = Palette.STANDARD
+    opacity: float = 0.5
+    channel: int = 1  # of the lifetime map, from 1
+    lifetime_range_ns: tuple[float, float] = (2.0, 6.0)
+    score_limit: float = 1.0  # the score map runs from minus this to plus this
+    outlines: bool = True
+    visible: bool = True  # False leaves the tissue bare
+    earlier: bool = False  # also outline the regions of the case's earlier scans
+
+    def __post_init__(self) -> None:
+        low, high = self.lifetime_range_ns
+        if not (
+            0 <= self.opacity <= 1
+            and 1 <= self.channel <= MAX_CHANNELS
+            and low < high
+            and self.score_limit > 0
+        ):
+            raise ValueError(f"opacity is 0 to 1, channel 1 to {MAX_CHANNELS}, and ranges must rise: {self}")
+
+    def colours(self) -> NDArray[np.uint8]:
+        """The scale's BGR colours, from low to high."""
+        if self.map_type == MapType.LIFETIME:
+            scale = cv2.COLORMAP_TURBO if self.palette == Palette.PAPER else cv2.COLORMAP_VIRIDIS
+            column = np.arange(LEVELS, dtype=np.uint8)[:, None]
+            return np.asarray(cv2.applyColorMap(column, scale), np.uint8)[:, 0]
+        healthy, cancer = CALL_COLOURS[self.palette]
+        if self.map_type == MapType.SCORE:  # white at the threshold
+            ramp = np.vstack([np.linspace(healthy, 255, 128), np.linspace(255, cancer, 128)[1:]])
+        else:
+            ramp = np.linspace(healthy, cancer, LEVELS)
+        return np.rint(ramp).astype(np.uint8)

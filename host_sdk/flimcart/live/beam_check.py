@@ -1,0 +1,225 @@
+"""Keeps checking that the host's video shows the aiming beam where the box saw it.
+
+Where it does not, the delay or the crop is wrong, or the video is another. The first two are worked out anew.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Sequence
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.live.crop_fit import fit_crop, misses_px
+from flimcart.live.glow import PLAIN_GLOW, Floats, Glow
+from flimcart.live.host_delay import TravelTimer, delay_from_blinks
+from flimcart.stream.placement import MAX_GAP_NS
+from flimcart.video.crop import Crop
+from flimcart_protocol.blinks import MAX_DELAY_NS
+
+KEEP_NS = 4_000_000_000
+MAX_FRAMES = 512
+VOTES, MAJORITY = 8, 5  # of the latest frames, for the two ends to agree
+NEAR_FRAME_NS = 70_000_000  # a point is vouched for by a frame this close
+SURE_NS = 400_000_000  # of disagreement, before it is announced
+FIT_EVERY_NS, REFINE_EVERY_NS = 250_000_000, 2_000_000_000
+FIT_SPANS_NS = (3_000_000_000, 1_200_000_000)
+OFF_PX = 11  # a crop that misses by more is replaced, if a much better one fits
+ALL_DELAYS_NS = range(0, MAX_DELAY_NS + 1, 10_000_000)
+
+
+class Disagreement(Enum):
+    ELSEWHERE = auto()  # the host's video has a beam, but not there
+    UNSEEN = auto()
+
+
+class BeamCheck:
+    """All times are `host_ns`. The box's places run from 0 to 1 between the edges of its own frame."""
+
+    def __init__(self, crop: Crop, given_delay_ns: int | None = None) -> None:
+        self.crop, self.learnt = crop, False
+        self.delay_ns = given_delay_ns
+        self.assumed_delay_ns: int | None = None  # stands in while there is no other
+        self._given = given_delay_ns is not None
+        self._timed = False  # by the blinks, which is exact
+        self._travel = TravelTimer()
+        self._frames: deque[Glow] = deque(maxlen=MAX_FRAMES)
+        self._judged: list[Glow] = []
+        self._beams: deque[tuple[int, float, float]] = deque(maxlen=MAX_FRAMES)
+        self._blinks: Sequence[tuple[int, bool]] = ()
+        self._judged_ns = self._fitted_ns = 0
+        self._judged_with_ns: int | None = None
+        self._disagreed_ns: int | None = None  # since when
+
+    @property
+    def watching(self) -> bool:
+        """The box has reported the beam, so there is something to check."""
+        return bool(self._beams)
+
+    @property
+    def agreed(self) -> bool:
+        return bool(self._judged) and self._disagreed_ns is None
+
+    @property
+    def disagreement(self) -> Disagreement | None:
+        if self._disagreed_ns is None or not self._judged or not self._frames:
+            return None
+        latest = self._judged[-VOTES:]
+        if (
+            latest[-1].host_ns - self._disagreed_ns < SURE_NS
+            or self._frames[-1].host_ns - latest[-1].host_ns > 1e9
+        ):
+            return None
+        bright = np.median([frame.peak for frame in latest]) > PLAIN_GLOW
+        return Disagreement.ELSEWHERE if bright else Disagreement.UNSEEN
+
+    @property
+    def beam_at(self) -> tuple[float, float] | None:
+        """The box's latest sighting in the host's frame, if it is recent and the two ends agree."""
+        if not self.agreed or self._frames[-1].host_ns - self._beams[-1][0] > 2 * MAX_DELAY_NS:
+            return None
+        return self.crop.to_host(*self._beams[-1][1:])
+
+    def declare(self, crop: Crop) -> None:
+        """It holds from the next frame."""
+        self.crop, self.learnt = crop, False
+
+    def add_beam(self, host_ns: int, x: float, y: float) -> None:
+        while self._beams and self._beams[-1][0] >= host_ns:  # the box's delay, or a clock, has changed
+            self._beams.pop()
+        self._beams.append((host_ns, x, y))
+
+    def add_blinks(self, edges: Sequence[tuple[int, bool]]) -> None:
+        """(time, lit afterwards) for each switch of the aiming laser in one pattern."""
+        self._blinks = edges
+
+    def add_frame(self, frame: NDArray[np.uint8], host_ns: int) -> None:
+        if self._frames and host_ns <= self._frames[-1].host_ns:  # the caller's clock stepped back
+            self._frames.clear()
+            self._judge_again()
+        self._frames.append(Glow.of(frame, host_ns, self.crop))
+        while self._frames[0].host_ns < host_ns - KEEP_NS:
+            self._frames.popleft()
+        del self._judged[:-MAX_FRAMES]
+        if self._beams and self._beams[-1][0] > host_ns - KEEP_NS:
+            path = np.array(self._beams, np.float64)
+            self._time(host_ns, path)
+            self._judge(path)
+            self._refit(host_ns, path)
+
+    def vouch(self, host_ns: int) -> Crop | None:
+        """The crop for a point that shows at this time, if the frames then had the beam in its place."""
+        after = bisect_right(self._judged, host_ns, key=lambda frame: frame.host_ns)
+        pair = [
+            each
+            for each in self._judged[max(after - 1, 0) : after + 1]
+            if abs(each.host_ns - host_ns) < NEAR_FRAME_NS
+        ]
+        votes = self._judged[max(after - VOTES // 2, 0) :][:VOTES]
+        votes = votes if len(votes) == VOTES else self._judged[-VOTES:]
+        if not pair or pair[0].crop != pair[-1].crop or any(each.belies for each in pair):
+            return None
+        return (
+            pair[0].crop
+            if sum(bool(each.agrees) for each in votes) >= MAJORITY * len(votes) / VOTES
+            else None
+        )
+
+    def has_judged(self, host_ns: int) -> bool:
+        return self._judged_ns >= host_ns
+
+    def _time(self, now_ns: int, path: Floats) -> None:
+        measured_ns = None
+        if self._blinks and now_ns > self._blinks[-1][0] + MAX_DELAY_NS:
+            measured_ns, self._blinks = delay_from_blinks(self._blinks, self._frames, path), ()
+            self._timed = measured_ns is not None
+        elif not (self._timed or self._given):
+            measured_ns = self._travel.measure(self._frames, path)
+        if measured_ns is not None and not self._given:
+            self.delay_ns = measured_ns
+
+    @property
+    def working_delay_ns(self) -> int | None:
+        return self.assumed_delay_ns if self.delay_ns is None else self.delay_ns
+
+    def _judge_again(self) -> None:
+        self._judged, self._judged_ns, self._disagreed_ns = [], 0, None
+
+    def _judge(self, path: Floats) -> None:
+        if (delay_ns := self.working_delay_ns) is None:
+            return
+        if abs(delay_ns - (self._judged_with_ns or 0)) > 20_000_000:
+            self._judged_with_ns = delay_ns
+            self._judge_again()
+        for frame in self._frames:
+            if not self._judged_ns < frame.host_ns <= path[-1, 0] + delay_ns:
+                continue
+            self._judged_ns = frame.host_ns
+            if not _sighted(frame.host_ns - delay_ns, path):
+                continue
+            x, y = frame.crop.to_host(
+                *(float(np.interp(frame.host_ns - delay_ns, path[:, 0], each)) for each in path.T[1:])
+            )
+            if not (inside := 0 <= x < 1 and 0 <= y < 1) and frame.peak < PLAIN_GLOW:
+                continue  # the beam is beyond this picture's edge, as it should be
+            frame.agrees = inside and frame.shows_beam_at(x, y)
+            frame.belies = not frame.agrees and not (inside and frame.may_hide_beam_at(x, y))
+            self._judged.append(frame)
+            votes = self._judged[-VOTES:]
+            if sum(bool(each.agrees) for each in votes) >= MAJORITY * len(votes) / VOTES:
+                self._disagreed_ns = None
+            elif self._disagreed_ns is None:
+                self._disagreed_ns = next(each.host_ns for each in votes if not each.agrees)
+
+    def _refit(self, now_ns: int, path: Floats) -> None:
+        if abs(now_ns - self._fitted_ns) < (REFINE_EVERY_NS if self.agreed else FIT_EVERY_NS):
+            return
+        self._fitted_ns, delay_ns = now_ns, self.working_delay_ns
+        known = [delay_ns] if delay_ns is not None and (self._timed or self._given) else []
+        searches = [known] * len(known) + [list(ALL_DELAYS_NS)] * (
+            not self._given and not (known and self.agreed)
+        )
+        for delays_ns in searches:
+            for span_ns in FIT_SPANS_NS[: 1 if self.agreed else None]:
+                since_ns = max(now_ns - span_ns, self._disagreed_ns or 0)
+                frames = [
+                    frame
+                    for frame in self._frames
+                    if frame.host_ns >= since_ns
+                    and frame.crop == self.crop
+                    and all(_sighted(frame.host_ns - each, path) for each in {delays_ns[0], delays_ns[-1]})
+                ]
+                if not frames:
+                    continue
+                off_px = (
+                    np.inf if delay_ns is None else np.median(misses_px(frames, path, self.crop, delay_ns))
+                )
+                if (
+                    off_px > OFF_PX
+                    and (fit := fit_crop(frames, path, delays_ns, self.crop))
+                    and fit.rms_px < off_px / 2
+                ):
+                    self._adopt(
+                        fit.crop, fit.delay_ns, np.median(misses_px(frames, path, self.crop, fit.delay_ns))
+                    )
+                    return
+
+    def _adopt(self, crop: Crop, delay_ns: int, old_crop_off_px: float) -> None:
+        if delay_ns != self.delay_ns:
+            self.delay_ns, self._timed, self._travel = delay_ns, False, TravelTimer()
+        if old_crop_off_px > OFF_PX:
+            for frame in self._frames:
+                if frame.crop == self.crop and not (frame.agrees and self._before_the_trouble(frame)):
+                    frame.crop = crop
+            self.crop, self.learnt = crop, True
+        self._judge_again()
+
+    def _before_the_trouble(self, frame: Glow) -> bool:
+        return self._disagreed_ns is not None and frame.host_ns < self._disagreed_ns
+
+
+def _sighted(moment_ns: int, path: Floats) -> bool:
+    """The box saw the beam just before and just after."""
+    after = int(path[:, 0].searchsorted(moment_ns))
+    return 0 < after < len(path) and path[after, 0] - path[after - 1, 0] <= MAX_GAP_NS

@@ -1,0 +1,90 @@
+"""The reasons to doubt the picture, in words and in kinds that a program can test."""
+
+from collections import Counter, deque
+from enum import StrEnum
+from typing import Self
+
+from flimcart.stream.placement import Point
+
+RECENT_POINTS = 240  # two seconds
+MANY = 0.3  # of them
+LINGER_NS = 4_000_000_000
+
+
+class WarningKind(StrEnum):
+    """From the most serious to the least."""
+
+    STALE = "stale"
+    DISCONNECTED = "disconnected"
+    FAULT = "fault"
+    DOSE = "dose"
+    PIXEL_FORMAT = "pixel_format"
+    VIDEO_FROZEN = "video_frozen"
+    TRACKING_LOST = "tracking_lost"
+    CART_VIDEO_FROZEN = "cart_video_frozen"
+    NO_CART_VIDEO = "no_cart_video"
+    VIDEO_MISMATCH = "video_mismatch"
+    BEAM_NOT_SEEN = "beam_not_seen"
+    MAP_LOST = "map_lost"
+    SCAN_ENDED = "scan_ended"
+    NOT_IN_VIEW = "not_in_view"
+    NO_CALLS = "no_calls"
+    MANY_UNPLACED = "many_unplaced"
+    CANCER_UNPLACED = "cancer_unplaced"
+    MANY_UNCALLED = "many_uncalled"
+    MAP_HIDDEN = "map_hidden"
+    DELAY_ASSUMED = "delay_assumed"
+    MAP_OFF = "map_off"
+
+
+class Alert(str):
+    """A warning's text, with its `kind`. With nothing to warn of, it is empty and the kind is None."""
+
+    kind: WarningKind | None
+
+    def __new__(cls, text: str = "", kind: WarningKind | None = None) -> Self:
+        alert = super().__new__(cls, text)
+        alert.kind = kind
+        return alert
+
+
+_REMEDIES = {
+    "blood": "blood; rinse, and scan there again",
+    "weak": "too little light; rinse, or hold the probe closer",
+    "interference": "electrical interference; pause the cautery",
+    "saturated": "too much light; hold the probe further off",
+}
+
+
+class RecentPoints:
+    """What has become of the last few seconds' points."""
+
+    def __init__(self) -> None:
+        self._statuses: deque[str | None] = deque(maxlen=RECENT_POINTS)  # None for a point with a call
+        self._unplaced: deque[bool] = deque(maxlen=RECENT_POINTS)
+        self._latest_ns = 0
+        self._cancer_ns: int | None = None
+
+    def add(self, point: Point, now_ns: int, *, placed: bool) -> None:
+        self._statuses.append(None if point.label else point.status)
+        self._unplaced.append(not placed)
+        self._latest_ns = now_ns
+        if point.label == "cancer" and not placed:
+            self._cancer_ns = now_ns
+
+    def alerts(self, now_ns: int, *, calls_expected: bool) -> list[Alert]:
+        if now_ns - self._latest_ns > LINGER_NS:
+            return []
+        alerts, many = [], MANY * max(len(self._unplaced), RECENT_POINTS / 2)
+        if sum(self._unplaced) > many:
+            text = "POINTS ARE NOT BEING PLACED: keep the beam in view, and on tissue"
+            alerts.append(Alert(text, WarningKind.MANY_UNPLACED))
+        if self._cancer_ns is not None and now_ns - self._cancer_ns < LINGER_NS:
+            alerts.append(
+                Alert("A CANCER CALL COULD NOT BE PLACED: scan there again", WarningKind.CANCER_UNPLACED)
+            )
+        if calls_expected and len(self._statuses) - self._statuses.count(None) > many:
+            ((cause, _),) = Counter(each for each in self._statuses if each is not None).most_common(1)
+            text = f"MANY POINTS HAVE NO CALL: {_REMEDIES.get(cause, cause.replace('_', ' '))}"
+            alerts.append(Alert(text, WarningKind.MANY_UNCALLED))
+        return alerts

@@ -1,0 +1,88 @@
+"""The layouts in which a host's frames may come."""
+
+from enum import StrEnum
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Frame = NDArray[np.uint8]
+
+
+class PixelFormat(StrEnum):
+    """All are uint8 arrays. A frame of `width` × `height` pixels has the shape given here.
+
+    BGR and RGB: (height, width, 3). BGRA and RGBA: (height, width, 4).
+    NV12 and I420: (height × 3 / 2, width). UYVY: (height, width, 2) or (height, width × 2).
+    """
+
+    BGR = "bgr"
+    RGB = "rgb"
+    BGRA = "bgra"
+    RGBA = "rgba"
+    NV12 = "nv12"
+    I420 = "i420"
+    UYVY = "uyvy"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "PixelFormat | None":
+        return cls.__members__.get(str(value).upper())
+
+
+_CHANNELS = {PixelFormat.BGR: 3, PixelFormat.RGB: 3, PixelFormat.BGRA: 4, PixelFormat.RGBA: 4}
+_TO_BGR = {
+    PixelFormat.RGB: cv2.COLOR_RGB2BGR,
+    PixelFormat.BGRA: cv2.COLOR_BGRA2BGR,
+    PixelFormat.RGBA: cv2.COLOR_RGBA2BGR,
+    PixelFormat.NV12: cv2.COLOR_YUV2BGR_NV12,
+    PixelFormat.I420: cv2.COLOR_YUV2BGR_I420,
+    PixelFormat.UYVY: cv2.COLOR_YUV2BGR_UYVY,
+}
+
+
+def is_yuv(pixel_format: PixelFormat) -> bool:
+    return pixel_format not in _CHANNELS
+
+
+def frame_size(frame: Frame, pixel_format: PixelFormat) -> tuple[int, int]:
+    """Its width and height. Raises ValueError for an array that cannot be in this format."""
+    shape = np.shape(frame)
+    if getattr(frame, "dtype", None) == np.uint8 and frame.size:
+        match pixel_format, shape:
+            case _, (height, width, channels) if _CHANNELS.get(pixel_format) == channels:
+                return width, height
+            case PixelFormat.NV12 | PixelFormat.I420, (rows, width) if rows % 3 == width % 2 == 0:
+                return width, rows * 2 // 3
+            case PixelFormat.UYVY, (height, width, 2) if width % 2 == 0:
+                return width, height
+            case PixelFormat.UYVY, (height, row_bytes) if row_bytes % 4 == 0:
+                return row_bytes // 2, height
+    raise ValueError(
+        f"an array of {getattr(frame, 'dtype', type(frame).__name__)} and shape {shape} is not a "
+        f"{pixel_format.name} frame: give `pixel_format`, one of {', '.join(PixelFormat)}"
+    )
+
+
+def to_bgr(frame: Frame, pixel_format: PixelFormat | str, size: tuple[int, int] | None = None) -> Frame:
+    """The frame in BGR, as a `Recorder` takes it, and scaled to any `size`. It may be the same array."""
+    pixel_format = PixelFormat(pixel_format)
+    width, height = frame_size(frame, pixel_format)
+    size = size or (width, height)
+    if not is_yuv(pixel_format) and size != (width, height):  # far less is then left to convert
+        frame = np.asarray(cv2.resize(frame, size), np.uint8)
+    elif pixel_format == PixelFormat.UYVY:
+        frame = frame.reshape(height, width, 2)
+    if pixel_format != PixelFormat.BGR:
+        frame = np.asarray(cv2.cvtColor(frame, _TO_BGR[pixel_format]), np.uint8)
+    return frame if frame.shape[1::-1] == size else np.asarray(cv2.resize(frame, size), np.uint8)
+
+
+def from_bgr(bgr: Frame, pixel_format: PixelFormat) -> Frame:
+    """A BGR frame in one of the YUV formats."""
+    if pixel_format == PixelFormat.UYVY:
+        return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_UYVY), np.uint8)
+    planar = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420), np.uint8)
+    if pixel_format == PixelFormat.NV12:
+        colour = planar[len(bgr) :].reshape(-1)
+        colour[:] = colour.reshape(2, -1).T.ravel()
+    return planar

@@ -1,0 +1,73 @@
+"""What a real camera and a real operation do to a picture: noise, smoke, changing light, sliding tissue."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from flimcart.drawing.captions import Picture
+from flimcart.tracking.tissue_view import Positions
+
+_NOISE_ROWS = 64  # each frame takes its noise from another row of one sheet
+
+
+@cache
+def _noise(shape: tuple[int, ...], levels: float) -> tuple[Picture, Picture]:
+    sheet = (
+        np.random.default_rng(0).standard_normal((shape[0] + _NOISE_ROWS, *shape[1:]), np.float32) * levels
+    )
+    return np.rint(sheet.clip(0)).astype(np.uint8), np.rint((-sheet).clip(0)).astype(np.uint8)
+
+
+def add_sensor_noise(frame: Picture, index: int, levels: float = 1.0) -> None:
+    """In place. No two frames of a live camera are the same, however still the scene."""
+    first = index * 27 % _NOISE_ROWS
+    up, down = (sheet[first : first + len(frame)] for sheet in _noise(frame.shape, levels))
+    cv2.subtract(cv2.add(frame, up, frame), down, frame)
+
+
+def _cloud(size: tuple[int, int], time_s: float, seed: int) -> NDArray[np.float32]:
+    """A smooth field from 0 to 1 that drifts and changes."""
+    first, second = np.random.default_rng(seed).standard_normal((2, 5, 8), np.float32)
+    field = cv2.resize(
+        first * np.cos(time_s) + second * np.sin(time_s), (64, 36), interpolation=cv2.INTER_CUBIC
+    )
+    return np.asarray(cv2.resize(0.5 + 0.5 * np.tanh(field), size), np.float32)
+
+
+def add_smoke(frame: Picture, time_s: float, density: float = 0.55) -> Picture:
+    """A pale veil that comes and goes every 4 s, and at its thickest hides `density` of the light."""
+    veil = _cloud(frame.shape[1::-1], 2 * time_s, 1) * np.float32(density * np.sin(np.pi * time_s / 4) ** 2)
+    return np.asarray(cv2.blendLinear(frame, np.full_like(frame, 200), 1 - veil, veil), np.uint8)
+
+
+def change_light(frame: Picture, time_s: float) -> Picture:
+    """The exposure swings by a third, and the light is uneven."""
+    gain = (1 + 0.33 * np.sin(1.7 * time_s)) * (0.7 + 0.4 * _cloud(frame.shape[1::-1], time_s, 2))
+    return np.asarray(
+        cv2.multiply(frame, cv2.merge([gain.astype(np.float32)] * 3), dtype=cv2.CV_8U), np.uint8
+    )
+
+
+class Slide:
+    """One piece of a picture that slides over the rest, and lays bare other tissue."""
+
+    def __init__(self, picture: Picture, piece: NDArray[np.bool_]) -> None:
+        self._picture, self._piece = picture, piece.astype(np.uint8)
+        self._under = np.where(piece[..., None], picture[::-1, ::-1], picture)
+
+    def render(self, shift_px: Positions) -> Picture:
+        move, size = np.column_stack([np.eye(2), shift_px]), self._piece.shape[::-1]
+        frame = self._under.copy()
+        cv2.copyTo(cv2.warpAffine(self._picture, move, size), cv2.warpAffine(self._piece, move, size), frame)
+        return frame
+
+    def pixels_of(self, xy: Positions, shift_px: Positions) -> tuple[Positions, NDArray[np.bool_]]:
+        """Where these places of the picture are, and whether they can be seen."""
+        moves = self._holds(xy)
+        return xy + moves[:, None] * shift_px, moves | ~self._holds(xy - shift_px)
+
+    def _holds(self, xy: Positions) -> NDArray[np.bool_]:
+        columns, rows = np.rint(xy).astype(int).clip(-1, self._piece.shape[::-1]).T + 1
+        return np.asarray(np.pad(self._piece, 1)[rows, columns] > 0)
