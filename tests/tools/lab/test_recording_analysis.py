@@ -140,7 +140,7 @@ def test_points_are_placed_by_tracking_the_video(tmp_path):
         box.scan(1.5)
     rows = table(path, tmp_path, regions=tmp_path / "regions.json")
     errors_px = np.hypot(
-        *(np.c_[column(rows, "x_px"), column(rows, "y_px")] - box.tissue_xy(box.points)).T
+        *(np.c_[column(rows, "x_px"), column(rows, "y_px")] - box.tissue_xy(box.points) * (1280, 720)).T
     )
     assert np.isfinite(errors_px).mean() > 0.7 and np.nanmedian(errors_px) < 15
     assert json.loads((tmp_path / "regions.json").read_text())["placed_calls"] > 80

@@ -1,6 +1,5 @@
 """The kernels for a recording's scans: those that the box had, or others built from what it saved."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -96,23 +95,23 @@ class RecordedKernels:
         model = self._model_for(scan, settings) if self._calls else None
         self.thresholds[scan.map] = model.region_threshold if model else None
 
-        before, earlier = self._kernels, self._scan
-        resumed = earlier and earlier.map == scan.map and _same(before.model, model) and before.by_reflection
-        kernel = (
-            before.by_reflection[False]
-            if resumed
-            else Kernel(tables[False], model, status.simulated_input, context=scan.context)
-        )
-        boxs_model = not self._model or (_sha256(self._model) == status.model_sha256 and not _no_calls(scan))
+        before = self._kernels
+        if self._scan and self._scan.map == scan.map and _same(before.model, model) and before.by_reflection:
+            kernel = before.by_reflection[False]
+        else:
+            kernel = Kernel(tables[False], model, status.simulated_input, context=scan.context)
+        boxs_model = not self._model or (not _no_calls(scan) and _same(self._model, self._boxs_model(scan)))
         as_the_box = boxs_model and not rebuilt and self._recording.info.chain_revision == CHAIN_REVISION
         return ScanKernels({key: kernel.with_tables(each) for key, each in tables.items()}, model, as_the_box)
+
+    def _boxs_model(self, scan: RecordedScan) -> Model | None:
+        return Model.from_bytes(content) if (content := self._file(scan.status.model_sha256)) else None
 
     def _model_for(self, scan: RecordedScan, settings: Settings) -> Model | None:
         status, model, why = scan.status, self._model, None
         if model and status.check and not status.check.passed and not self._calibration:
             why = "the cart had failed its dye check; see --calibration"
-        elif not model and not (why := _no_calls(scan)) and (content := self._file(status.model_sha256)):
-            model = Model.from_bytes(content)
+        elif not model and not (why := _no_calls(scan)) and (model := self._boxs_model(scan)):
             if model.settings.features() != settings.features():
                 why = "the box's model was trained with other settings; see --model"
         if model and not (why := why or why_no_calls(model, status.simulated_input, scan.context)):
@@ -150,9 +149,5 @@ def _no_calls(scan: RecordedScan) -> str | None:
     return scan.status.scan.no_calls if scan.status.scan else None
 
 
-def _sha256(model: Model | None) -> str | None:
-    return hashlib.sha256(model.to_bytes()).hexdigest() if model else None
-
-
 def _same(model: Model | None, other: Model | None) -> bool:
-    return _sha256(model) == _sha256(other)
+    return (model and model.to_bytes()) == (other and other.to_bytes())
