@@ -6,6 +6,7 @@ import numpy as np
 
 from flimcart.recording.reader import Recording
 from flimcart.tracking.follower import SITE_SPACING
+from flimcart.tracking.patch_view import SHEET_SPACING
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.output import progress
 from flimcart_tools.recordings.labelling.placed_scan import place_scans
@@ -13,6 +14,8 @@ from flimcart_tools.recordings.playback import play
 from flimcart_tools.recordings.recorded_scans import recorded_scans, total_points
 
 PIECE_SPACING_PX = 102_400  # between pieces of one map, which tracking could not join
+
+_APART = (SITE_SPACING, SHEET_SPACING)
 
 
 def recorded_places(path: Path) -> Floats | None:
@@ -30,10 +33,10 @@ def recorded_places(path: Path) -> Floats | None:
             places_px[placed.scan.rows] = placed.anchors
     maps = np.repeat([scan.map for scan in scans.values()], [scan.points for scan in scans.values()])
     for number in np.unique(maps):
-        # The tracker keeps every site of a case apart. Here each map starts from its own first frame.
+        # The tracker keeps every site and sheet of a case apart. Here each map's largest piece is at zero.
         rows = (maps == number) & np.isfinite(places_px[:, 0])
-        sites = np.rint(places_px[rows, 0] / SITE_SPACING)
-        places_px[rows, 0] += (
-            np.unique(sites, return_inverse=True)[1] * PIECE_SPACING_PX - sites * SITE_SPACING
-        )
+        offsets = np.rint(places_px[rows] / _APART) * _APART
+        _, pieces, sizes = np.unique(offsets, axis=0, return_inverse=True, return_counts=True)
+        ranks = np.argsort(np.argsort(-sizes, kind="stable"))[pieces.ravel()]
+        places_px[rows] += np.outer(ranks, (PIECE_SPACING_PX, 0)) - offsets
     return places_px

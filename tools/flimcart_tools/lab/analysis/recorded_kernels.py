@@ -111,8 +111,9 @@ class RecordedKernels:
         status, model, why = scan.status, self._model, None
         if model and status.check and not status.check.passed and not self._calibration:
             why = "the cart had failed its dye check; see --calibration"
-        elif not model and not (why := _no_calls(scan)) and (model := self._boxs_model(scan)):
-            if model.settings.features() != settings.features():
+        elif not model and not (why := _no_calls(scan)):
+            model = self._boxs_model(scan)
+            if model and model.settings.features() != settings.features():
                 why = "the box's model was trained with other settings; see --model"
         if model and not (why := why or why_no_calls(model, status.simulated_input, scan.context)):
             in_use = self._calibration.fingerprint if self._calibration else status.calibration_sha256

@@ -1,0 +1,1 @@
+"""`flimcart report`: a recording as one page for pathology."""
