@@ -44,6 +44,7 @@ from flimcart_protocol.messages import (
 )
 
 PASS_S = 0.01  # the longest wait in one pass
+_ROUND_NS = 20_000_000  # the least time between two looks at the inputs, while points flow
 _STATUS_PERIOD_NS = 250_000_000
 _BACKGROUND_SPARE_S = 5.0
 
@@ -66,7 +67,8 @@ class Box:
         self._now = now = hardware.now
         self._counters: Counter[str] = Counter()
         self._reported_ns = self._toggled_ns = NEVER_NS
-        self._reported: tuple[object, ...] = ()
+        self._news: tuple[object, ...] = ()
+        self._logged: Status | None = None
         self._processing_us = (0.0, 0.0)
         self._gate_open = False
         self.lasers = (
@@ -94,7 +96,7 @@ class Box:
         self._emission = Emission(
             hardware, self._safety, self._gain, self._acquisition, lambda: host.alive_ns
         )
-        self._dose = SpotDose(limits, digitizer.shot_rate_hz)
+        self._dose = SpotDose(limits, 0 if config.bench else digitizer.shot_rate_hz)
         self._scanner = Scanner(self._emission, host, self._timing, self._dose, self._counters)
         self._commands = Commands(
             hardware=hardware,
@@ -111,37 +113,56 @@ class Box:
         )
 
     def run_once(self) -> None:
+        """One pass, which sleeps only to wait for shots. During a scan there is one for each point.
+
+        Most of a pass's cost is in waking code that has left the caches, so while points flow, all that is
+        not a point's own work is done only on every third.
+        """
+        self._read_shots()
+        flowing = bool(self._acquisition.points) and self._safety.state == "scanning"
+        self._commands.advance()
+        if not (flowing and self._safety.emitting and self._now() - self._toggled_ns < _ROUND_NS):
+            self._do_rounds()
+        self._host.flush()
+
+    def _do_rounds(self) -> None:
         for command, answer in self._host.commands():
             self._commands.handle(command, answer)
         self._guard()
-        self._read_shots()
-        self._commands.advance()
         if self.tap:
             self._watch_video(self.tap)
         self._report()
+
+    @property
+    def shots_arrived_ns(self) -> int | None:
+        return self._acquisition.arrived_ns
 
     def shut_down(self) -> None:
         self._safety.shut_down(self._now())
         self._guard()
         self._report()
+        self._host.flush()
 
     def _guard(self) -> None:
         gate, safety, (uv, aiming) = self._hardware.gate, self._safety, self.lasers
         try:
-            switches = gate.switches()
+            switches, now_ns = gate.switches(), self._now()
+            uv_error, aiming_error, lasers = uv.error, aiming.error, uv.state
             inputs = Inputs(
                 interlock_closed=switches.interlock_closed,
                 footswitch_down=switches.footswitch_down,
-                lasers=uv.state if uv.state == aiming.state else "changing",
-                laser_error="; ".join(filter(None, (uv.error, aiming.error))) or None,
+                lasers=lasers if lasers == aiming.state else "changing",
+                laser_error=f"{uv_error}; {aiming_error}"
+                if uv_error and aiming_error
+                else uv_error or aiming_error,
                 host_ns=self._host.alive_ns,
                 application_ns=self._host.application_ns,
                 shot_ns=self._acquisition.last_shot_ns or NEVER_NS,
                 tissue_ns=self._scanner.tissue_ns,
-                dose_share=self._dose_share,
+                dose_share=self._dose.share(now_ns),
                 notices=self._hardware.notices if safety.state == "warm_up" else (),
             )
-            safety.step(now_ns := self._now(), inputs)
+            safety.step(now_ns, inputs)
             if emitting := safety.emitting:
                 gate.toggle()
                 self._toggled_ns = now_ns
@@ -172,7 +193,10 @@ class Box:
             self._host.send(message)
             if isinstance(message, Beam) and message.x is not None and message.y is not None:
                 self._dose.see_beam(message.x, message.y)
-        aiming.see([each.xy is not None for each in sightings if each.searched], has_video=timing.has_video)
+        aiming.see(
+            [each.xy is not None for each in sightings if each.searched and not each.repeated],
+            has_video=timing.has_video,
+        )
         tap.searching = timing.may_be_in_view(now_ns) or aiming.watching
 
     @property
@@ -183,32 +207,29 @@ class Box:
     @property
     def _notices(self) -> tuple[str, ...]:
         notices = self._hardware.notices
-        if self._dose_share >= DOSE_WARNING_SHARE:
+        if self._dose.share(self._now()) >= DOSE_WARNING_SHARE:
             notices += ("move the probe: this spot has had half of its UV limit",)
         if loss := self.cases.current.background_loss:
             notices += (f"take a new background: {loss}",)
         return notices
 
-    @property
-    def _dose_share(self) -> float:
-        return 0.0 if self._config.bench else self._dose.share(self._now())
-
     def _report(self) -> None:
         now_ns, fault, case = self._now(), self._safety.fault, self.cases.current
-        state, emitting, notices = self._emission.state, self._emitting, self._notices
-        news = (state, emitting, notices, fault, case.scan, case.background and case.background.report)
-        if now_ns - self._reported_ns >= _STATUS_PERIOD_NS:
+        news = (
+            self._emission.state,
+            self._emitting,
+            fault,
+            case.scan,
+            case.background and case.background.report,
+        )
+        due = now_ns - self._reported_ns >= _STATUS_PERIOD_NS
+        if due:
             self._processing_us, self._reported_ns = self._scanner.take_processing_us(), now_ns
-        elif news == self._reported:
-            return
-        self._host.send(self.status())
-        if news[:2] != self._reported[:2]:
-            log.info("%s, lasers %s", state, "on" if emitting else "dark")
-        if notices and notices not in self._reported:
-            log.warning("%s", "; ".join(notices))
-        if fault and fault not in self._reported:
-            log.error("fault (%s): %s", fault.cause, fault.detail)
-        self._reported = news
+        if due or news != self._news:
+            self._news, status = news, self.status()
+            self._host.send(status)
+            _log_changes(self._logged, status)
+            self._logged = status
 
     def status(self) -> Status:
         store, case, control_v = self.store, self.cases.current, self._gain.control_v
@@ -234,7 +255,7 @@ class Box:
             video=self._timing.has_video,
             notices=self._notices,
             check=self._instrument.check,
-            dose_share=self._dose_share,
+            dose_share=self._dose.share(self._now()),
             video_size=self.tap.size if self.tap else None,
             video_frozen=self._timing.frozen,
             video_delay_ns=self._timing.delay_ns,
@@ -279,6 +300,16 @@ class Box:
             volts_per_count=digitizer.sampling.volts_per_count,
             status=self.status(),
         )
+
+
+def _log_changes(earlier: Status | None, status: Status) -> None:
+    if not earlier or (earlier.state, earlier.emitting) != (status.state, status.emitting):
+        log.info("%s, lasers %s", status.state, "on" if status.emitting else "dark")
+    for notice in status.notices:
+        if not (earlier and notice in earlier.notices):
+            log.warning("%s", notice)
+    if status.fault and not (earlier and earlier.fault == status.fault):
+        log.error("fault (%s): %s", status.fault.cause, status.fault.detail)
 
 
 def _emission_limits(config: BoxConfig, shot_rate_hz: float) -> EmissionLimits:

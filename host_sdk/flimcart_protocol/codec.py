@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import threading
 import types
 from collections.abc import Callable
 from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
@@ -35,8 +36,18 @@ KINDS: dict[str, type[Message]] = {
 }
 
 
+class _Packers(threading.local):
+    """Making a packer costs more than using it."""
+
+    def __init__(self) -> None:
+        self.packer = msgpack.Packer(default=vars)
+
+
+_THREAD = _Packers()
+
+
 def pack(message: Message) -> bytes:
-    payload: bytes = msgpack.packb({"type": type_name(type(message)), **vars(message)}, default=vars)
+    payload: bytes = _THREAD.packer.pack({"type": type_name(type(message)), **vars(message)})
     return payload
 
 

@@ -70,8 +70,8 @@ class Deframer:
 
 def _crc32(body: bytes) -> int:
     """In pieces: for a longer one zlib lets go of the interpreter, and may wait long to get it back."""
-    crc = 0
-    for start in range(0, len(body), _CRC_PIECE_BYTES):
+    crc = zlib.crc32(body[:_CRC_PIECE_BYTES])
+    for start in range(_CRC_PIECE_BYTES, len(body), _CRC_PIECE_BYTES):
         crc = zlib.crc32(body[start : start + _CRC_PIECE_BYTES], crc)
     return crc
 

@@ -215,6 +215,7 @@ class LateCamera(drivers.Camera):
 
     def __init__(self, delay_ms):
         self.delay_ns, self.hidden, self.moment_ns = delay_ms * MS, False, 1000 * MS
+        self.noise = np.random.default_rng(0)
 
     def due(self, cart):
         self.cart = cart
@@ -226,6 +227,7 @@ class LateCamera(drivers.Camera):
 
     def read(self):
         frame = np.full((360, 640, 3), (60, 60, 130), np.uint8)
+        frame += self.noise.integers(3, size=(360, 1, 3), dtype=np.uint8)  # or it would pass for frozen
         moment_ns, self.moment_ns = self.moment_ns, self.moment_ns + 33_333_333
         if self.cart.circuit.lit("aiming", moment_ns) and not self.hidden:
             draw_beam(frame, (self.x(moment_ns) * 640 - 0.5, 180), radius_px=4)

@@ -149,7 +149,7 @@ class Host:
         self.port.feed(data)
 
     def listen(self):
-        while self.reading and self.cart.now_ns >= self._busy_ns and (batch := self.port.next_batch(0)):
+        while self.reading and self.cart.now_ns >= self._busy_ns and (batch := self.port.next_batch()):
             self._busy_ns = self.cart.now_ns + 1e9 * sum(map(len, batch)) / self.bytes_per_s
             for frame in Deframer().feed(b"".join(batch)):
                 self.heard.append(message := codec.unpack(frame.payload))

@@ -48,9 +48,8 @@ class SpotDose:
 
     def __init__(self, limits: LimitsConfig, shot_rate_hz: float) -> None:
         spot_cm2 = math.pi * (limits.spot_mm / 20) ** 2
-        self._limit_ns = (
-            1e9 * limits.dose_j_per_cm2 * spot_cm2 / (limits.pulse_energy_uj * 1e-6 * shot_rate_hz)
-        )
+        power_w = limits.pulse_energy_uj * 1e-6 * shot_rate_hz
+        self._limit_ns = 1e9 * limits.dose_j_per_cm2 * spot_cm2 / power_w if power_w else math.inf
         self._spell_ns = min(_SPELL_NS, self._limit_ns / 8)
         self._earlier: list[_Spot] = []
         self._spot: _Spot | None = None

@@ -65,20 +65,13 @@ class Safety:
 
     def __init__(self, limits: EmissionLimits, now_ns: int) -> None:
         self.state: State = "self_check"
+        self.emitting = self.active = False  # `active` takes in the warm-up
         self.armed = False
         self.fault: Fault | None = None
         self.stop_reason = "stopped"  # why the latest warm-up or emission ended
         self._limits = limits
         self._activity: Activity = "background"
         self.entered_ns = self._stepped_ns = self._shut_ns = self._shot_ns = now_ns
-
-    @property
-    def emitting(self) -> bool:
-        return self.state in ("background", "scanning")
-
-    @property
-    def active(self) -> bool:
-        return self.emitting or self.state == "warm_up"
 
     def start(self, activity: Activity, now_ns: int) -> None:
         if self.state == "ready":
@@ -172,3 +165,5 @@ class Safety:
         if self.emitting:
             self._shut_ns = now_ns
         self.state, self.entered_ns = state, now_ns
+        self.emitting = state in ("background", "scanning")
+        self.active = self.emitting or state == "warm_up"

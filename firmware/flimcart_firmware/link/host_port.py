@@ -2,25 +2,24 @@
 
 import logging
 import os
+import select
 import termios
 import threading
 import time
 import tty
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from flimcart_firmware.drivers import Now
+from flimcart_firmware.link.outbox import Outbox
 from flimcart_protocol import codec
 from flimcart_protocol.framing import Deframer, Frame, end_usb_transfer
 from flimcart_protocol.messages import Message, Waveforms
 
 _QUEUE_IN = 256
-_QUEUE_OUT = 512  # about three seconds of a scan
-_QUEUE_FIRST = 64
-_MOST_WAVEFORMS = 128  # in the queue, so that raw shots never crowd points out
-_BATCH_BYTES = 16384  # the most that a token waits behind, but for the message that passes this
 _REOPEN_S = 0.1
 
 log = logging.getLogger(__name__)
@@ -32,72 +31,28 @@ class Arrival(NamedTuple):
 
 
 class HostPort:
-    """The loop calls `take` and `post`, which never block. `dropped` and `damaged` count what was lost.
-
-    Frames are numbered as they leave, so a token can pass the queue. A dropped message uses up a number.
-    """
+    """The loop calls `take`, `post` and `flush`, which never block. `dropped` and `damaged` count losses."""
 
     def __init__(
         self, now: Now, divert: Callable[["HostPort", Frame], bool] = lambda port, frame: False
     ) -> None:
         """`divert` sees each frame first, on the reading thread, and says whether it has taken it."""
-        self.dropped = 0
         self._now, self._divert = now, divert
         self._deframer = Deframer()
         self._overflowed = 0
         self._incoming: deque[Arrival] = deque(maxlen=_QUEUE_IN)
-        self._outgoing: deque[tuple[bytes, bool]] = deque()  # a payload, and whether it is raw shots
-        self._first: deque[bytes] = deque()
-        self._sessionless: deque[bytes] = deque(maxlen=_QUEUE_FIRST)
-        self._session = self._sequence = self._waveforms = 0
-        self._queued = threading.Condition()
+        self._outbox, self._lock = Outbox(), threading.Lock()
+        self._posted = self._writer_busy = False
+        self._serial_line: int | None = None  # while one is open
+        self._for_writer: SimpleQueue[bytes] = SimpleQueue()  # what the loop could not write at once
+
+    @property
+    def dropped(self) -> int:
+        return self._outbox.dropped
 
     @property
     def damaged(self) -> int:
         return self._deframer.damaged + self._overflowed
-
-    def take(self) -> list[Arrival]:
-        return [self._incoming.popleft() for _ in range(len(self._incoming))]
-
-    def begin_session(self, number: int) -> None:
-        with self._queued:
-            self.dropped += len(self._outgoing) + len(self._first)
-            self._outgoing.clear()
-            self._first.clear()
-            self._session, self._sequence, self._waveforms = number, 0, 0
-
-    def post(self, message: Message) -> None:
-        payload, raw = codec.pack(message), type(message) is Waveforms and message.scan > 0
-        with self._queued:
-            if raw and self._waveforms >= _MOST_WAVEFORMS:
-                return self._count_drop()
-            if len(self._outgoing) == _QUEUE_OUT:
-                self._waveforms -= self._outgoing.popleft()[1]
-                self._count_drop()
-            self._outgoing.append((payload, raw))
-            self._waveforms += raw
-            return self._queued.notify()
-
-    def post_first(self, message: Message) -> None:
-        """Ahead of all that `post` has queued."""
-        payload = codec.pack(message)
-        with self._queued:
-            if len(self._first) == _QUEUE_FIRST:
-                self._first.popleft()
-                self._count_drop()
-            self._first.append(payload)
-            self._queued.notify()
-
-    def send(self, frame: Frame) -> None:
-        """A frame that is no part of the session, from any thread."""
-        encoded = frame.encode()
-        with self._queued:
-            self._sessionless.append(encoded)
-            self._queued.notify()
-
-    def _count_drop(self) -> None:
-        self.dropped += 1
-        self._sequence += 1
 
     def feed(self, data: bytes) -> None:
         now_ns = self._now()
@@ -107,57 +62,113 @@ class HostPort:
             self._overflowed += len(self._incoming) == _QUEUE_IN
             self._incoming.append(Arrival(frame, now_ns))
 
-    def next_batch(self, timeout_s: float | None = None) -> list[bytes]:
-        """Waiting frames go out in one write: USB is slow with one transfer for each."""
-        with self._queued:
-            self._queued.wait_for(lambda: self._outgoing or self._first or self._sessionless, timeout_s)
-            batch, payloads, size = list(self._sessionless), list(self._first), 0
-            self._sessionless.clear()
-            self._first.clear()
-            while self._outgoing and size < _BATCH_BYTES:
-                payload, raw = self._outgoing.popleft()
-                payloads.append(payload)
-                size, self._waveforms = size + len(payload), self._waveforms - raw
-            session, sequence = self._session, self._sequence
-            self._sequence += len(payloads)
-        return batch + [Frame(session, *each).encode() for each in enumerate(payloads, sequence)]
+    def take(self) -> Sequence[Arrival]:
+        return [self._incoming.popleft() for _ in range(len(self._incoming))] if self._incoming else ()
+
+    def begin_session(self, number: int) -> None:
+        with self._lock:
+            self._outbox.begin_session(number)
+
+    def post(self, message: Message) -> None:
+        """It leaves with the next `flush`."""
+        payload, self._posted = codec.pack(message), True
+        with self._lock:
+            self._outbox.add(payload, raw=type(message) is Waveforms and message.scan > 0)
+
+    def post_first(self, message: Message) -> None:
+        """Ahead of all that `post` has queued."""
+        payload, self._posted = codec.pack(message), True
+        with self._lock:
+            self._outbox.add_first(payload)
+
+    def send(self, frame: Frame) -> None:
+        """A frame that is no part of the session, from any thread."""
+        with self._lock:
+            self._outbox.add_sessionless(frame)
+            self._wake_writer(b"")
+
+    def flush(self) -> None:
+        """Waking a thread costs more than a point's arithmetic, so a serial line with room is written here.
+
+        A bulk endpoint blocks whatever it is told, and is always left to the thread.
+        """
+        if not self._posted:
+            return
+        self._posted, rest = False, b""
+        with self._lock:
+            if self._serial_line is not None and not self._writer_busy:
+                rest = b"".join(self._outbox.next_batch())
+                try:
+                    rest = rest[os.write(self._serial_line, rest) :]
+                except OSError:  # the thread will wait for room, or find the line dead
+                    log.debug("the host's port took nothing")
+            if rest or self._outbox:
+                self._wake_writer(rest)
+
+    def next_batch(self) -> list[bytes]:
+        """For whoever writes. After an empty one, the writer waits to be woken."""
+        with self._lock:
+            batch = self._outbox.next_batch()
+            self._writer_busy &= bool(batch)
+        return batch
 
     def serve_serial(self, path: Path) -> None:
-        self._serve(lambda: _open_raw(path), lambda: _open_raw(path), 4096, bytes)
+        def write(descriptor: int) -> None:
+            os.set_blocking(descriptor, False)
+            self._serial_line = descriptor
+            try:
+                self._write(descriptor, bytes)
+            finally:
+                with self._lock:
+                    self._serial_line = None
 
-    def serve_bulk(self, from_host: Path, to_host: Path) -> None:
-        # One packet a read, so that a host's transfer of whole packets is never left waiting for more.
-        self._serve(
-            lambda: os.open(from_host, os.O_RDWR), lambda: os.open(to_host, os.O_RDWR), 512, end_usb_transfer
-        )
-
-    def _serve(
-        self,
-        open_in: Callable[[], int],
-        open_out: Callable[[], int],
-        read_bytes: int,
-        finish: Callable[[bytes], bytes],
-    ) -> None:
         def read(descriptor: int) -> None:
-            # A hung-up serial line reads as empty, and so does a zero-length packet.
-            while (data := os.read(descriptor, read_bytes)) or finish is end_usb_transfer:
+            while data := os.read(descriptor, 4096):  # a line that has hung up reads as empty
                 self.feed(data)
 
-        def write(descriptor: int) -> None:
-            while True:
-                batch = self.next_batch()
-                data = finish(b"".join(batch))
-                try:
-                    while data:
-                        data = data[os.write(descriptor, data) :]
-                except OSError:
-                    with self._queued:
-                        self.dropped += len(batch)
-                    raise
+        for work in (read, write):
+            _start(work, lambda: _open_raw(path))
 
-        for work, opener in ((read, open_in), (write, open_out)):
-            first = opener()  # here, so that a wrong path stops the start
-            threading.Thread(target=_keep_working, args=(work, _reopened(first, opener)), daemon=True).start()
+    def serve_bulk(self, from_host: Path, to_host: Path) -> None:
+        def read(descriptor: int) -> None:
+            while True:  # a packet a read, so that a transfer of whole packets never waits for more
+                self.feed(os.read(descriptor, 512))
+
+        _start(read, lambda: os.open(from_host, os.O_RDWR))
+        _start(
+            lambda descriptor: self._write(descriptor, end_usb_transfer), lambda: os.open(to_host, os.O_RDWR)
+        )
+
+    def _wake_writer(self, first: bytes) -> None:
+        if not self._writer_busy:
+            self._writer_busy = True
+            self._for_writer.put(first)
+
+    def _write(self, descriptor: int, finish: Callable[[bytes], bytes]) -> None:
+        while True:
+            batch = [first] if (first := self._for_writer.get()) else self.next_batch()
+            try:
+                while batch:
+                    _write_all(descriptor, finish(b"".join(batch)))
+                    batch = self.next_batch()
+            except OSError:
+                with self._lock:
+                    self._outbox.dropped += len(batch)
+                self._for_writer.put(b"")  # to go on as soon as the port is open again
+                raise
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+
+
+def _start(work: Callable[[int], None], opener: Callable[[], int]) -> None:
+    first = opener()  # here, so that a wrong path stops the start
+    threading.Thread(target=_keep_working, args=(work, _reopened(first, opener)), daemon=True).start()
 
 
 def _open_raw(path: Path) -> int:

@@ -1,6 +1,7 @@
 """Which host controls the cart, and whether it is alive. Frames of any other session have no effect."""
 
 import logging
+import random
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ _TOKEN_PERIOD_NS = 50_000_000
 _TAKEOVER_NS = 1_000_000_000  # of silence, after which another host may have the cart
 _EXPIRY_NS = 10_000_000_000  # of silence, after which nothing more is sent
 _REMEMBERED = 64  # tokens, and answers to repeat
+
+_TOKENS = random.Random()  # they need only differ from any that a buffer may hold
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +81,7 @@ class HostSession:
         self._ports, self._now, self._status, self._welcome = ports, now, status, welcome
         self._file, self._on_connect = file, on_connect
         self._session: _Session | None = None
+        self._port: HostPort | None = None  # the latest session's, which may still hold its last answer
 
     @property
     def alive_ns(self) -> int:
@@ -91,20 +95,24 @@ class HostSession:
         if session := self._session:
             session.port.post(message)
 
+    def flush(self) -> None:
+        if self._port:
+            self._port.flush()
+
     def commands(self) -> Iterator[tuple[Command, Answer]]:
         """Deal with all that has arrived, and give each new command with the function that answers it."""
         for port in self._ports:
             for arrival in port.take():
                 if (command := self._receive(port, arrival)) and self._session:
                     yield command, self._answerer(self._session, command)
-        if self._now() - self.alive_ns > _EXPIRY_NS:
-            self._session = None
-        self._issue_token()
+        if (session := self._session) and (now_ns := self._now()) - session.token_ns >= _TOKEN_PERIOD_NS:
+            self._issue_token(session, now_ns)
 
-    def _issue_token(self) -> None:
-        session, now_ns = self._session, self._now()
-        if session and now_ns - session.token_ns >= _TOKEN_PERIOD_NS:
-            token, session.token_ns = secrets.randbits(32), now_ns
+    def _issue_token(self, session: _Session, now_ns: int) -> None:
+        if now_ns - session.alive_ns > _EXPIRY_NS:
+            self._session = None
+        else:
+            token, session.token_ns = _TOKENS.getrandbits(32), now_ns
             session.tokens[token] = now_ns
             if len(session.tokens) > _REMEMBERED:
                 del session.tokens[next(iter(session.tokens))]
@@ -162,6 +170,7 @@ class HostSession:
             self._session, self.waveforms_every = _Session(port, hello.request, now_ns, now_ns), 0
             for each in self._ports:
                 each.begin_session(self._session.number)
+            self._port = port
             self._on_connect(hello)
             log.info("a host connected")
         port.post_first(self._welcome(hello.request))

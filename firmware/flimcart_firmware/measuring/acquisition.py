@@ -39,10 +39,11 @@ class Acquisition:
         self.points: deque[RawPoint] = deque()
         self._digitizer, self._gain, self._missed, self._counters = digitizer, gain, missed, counters
         self._now = now
-        self._arrived_ns: int | None = None
+        self.arrived_ns: int | None = None  # when the latest shots were read
         period_ns = 1e9 / digitizer.shot_rate_hz
         self._longest_gap_ns = (_MAX_MISSED_WITHIN_POINT + 1.5) * period_ns
         self._quiet_ns = _QUIET_POINTS * SHOTS_PER_POINT * period_ns
+        self._in_time = False  # whether the last shots were read within the pause that followed them
         self._since_ns: int | None = None
         self._first_control_v: tuple[float, ...] | None = None
         self._times_ns: list[int] = []
@@ -50,7 +51,7 @@ class Acquisition:
 
     @property
     def shots_arriving(self) -> bool:
-        return self._arrived_ns is not None and self._now() - self._arrived_ns < self._quiet_ns
+        return self.arrived_ns is not None and self._now() - self.arrived_ns < self._quiet_ns
 
     def begin(self, device_ns: int) -> None:
         """Make points of the shots from this time on."""
@@ -68,20 +69,37 @@ class Acquisition:
         return self.points.popleft()
 
     def read(self, timeout_s: float) -> None:
-        """Wait for shots. It wakes early for a planned change of gain."""
-        self._gain.apply_if_between_points()
-        if (wait_ns := self._gain.wait_ns()) is not None:
-            timeout_s = min(timeout_s, wait_ns / 1e9)
-        if shots := self._digitizer.read(timeout_s):
+        """Wait for shots. A planned change of gain is made as they arrive, or before if they come late."""
+        gain, shots = self._gain, None
+        wait_ns = gain.wait_ns()
+        if wait_ns is not None and wait_ns <= (0 if self._in_time else timeout_s * 1e9):
+            shots = self._digitizer.read(wait_ns / 1e9) if wait_ns else None
+            gain.apply_if_between_points()
+            timeout_s -= wait_ns / 1e9
+        if shots := shots or self._digitizer.read(timeout_s):
+            self._in_time = gain.apply_if_between_points()
             self._group(shots)
-        self._gain.apply_if_between_points()
 
     def _group(self, shots: Shots) -> None:
         times_ns: list[int] = shots.device_ns.tolist()
-        self.last_shot_ns, self._arrived_ns = times_ns[-1], self._now()
-        self._counters["overruns"] += shots.overruns
+        self.last_shot_ns, self.arrived_ns = times_ns[-1], self._now()
+        if shots.overruns:
+            self._counters["overruns"] += shots.overruns
         self._counters["shots"] += len(times_ns)
         self._missed.saw(times_ns, shots.overruns)
+        if (
+            len(times_ns) == SHOTS_PER_POINT
+            and not self._shots
+            and self._since_ns is not None
+            and self._since_ns <= times_ns[0] > times_ns[-1] - self._longest_gap_ns
+        ):  # the usual case: one whole point
+            control_v = self._gain.during(times_ns)
+            middle_ns = sum(times_ns) // SHOTS_PER_POINT
+            self.points.append(RawPoint(middle_ns, shots.counts.copy(), shots.control_v or control_v))
+        else:
+            self._group_one_by_one(shots, times_ns)
+
+    def _group_one_by_one(self, shots: Shots, times_ns: list[int]) -> None:
         for index, shot_ns in enumerate(times_ns):
             if self._since_ns is None or shot_ns < self._since_ns:
                 self._counters["shots_unused"] += 1

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_firmware.link.host_session import Refusal
-from flimcart_firmware.measuring.gain_control import by_peak
+from flimcart_firmware.measuring.gain_control import PeakCurve
 from flimcart_kernel import (
     Calibration,
-    Detector,
     Kernel,
     Model,
     Probe,
@@ -30,7 +29,7 @@ class CaseBackground:
     report: Background
     calibration: Calibration
     probe: Probe
-    peak_curves: list[Detector]  # as gain control uses them
+    peak_curves: list[PeakCurve]
     tables: Tables
     files: dict[str, bytes]  # by SHA-256, for a host that records
     taken_ns: int
@@ -133,5 +132,5 @@ def learn_background(
         shots_sha256=shots_sha256,
         tables_sha256=tables_sha256,
     )
-    peak_curves = [by_peak(detector) for detector in calibration.detectors]
+    peak_curves = [PeakCurve(detector) for detector in calibration.detectors]
     return CaseBackground(report, calibration, probe, peak_curves, tables, files, taken_ns)

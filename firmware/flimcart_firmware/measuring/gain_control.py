@@ -1,9 +1,9 @@
 """Closed-loop APD gain, changed only in the pause between one point's last shot and the next one's first."""
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from operator import sub
 from typing import NamedTuple
 
 import numpy as np
@@ -18,20 +18,39 @@ _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
 _SATURATED_CUT = 8.0  # a clipped peak says nothing: this brings a tenfold step back in one move
 _GUARD_NS = 40_000  # after a point's last shot, for the error in predicting it
 _WRITE_NS = 150_000  # kept in hand for the write itself
+_SATURATED = PointStatus.SATURATED
 _TISSUE_NS = 4.0  # a usual lifetime
 
 
-def by_peak(detector: Detector) -> Detector:
-    """With a gain curve that gives a pulse's height, not its area.
+class PeakCurve:
+    """A detector's gain curve for a pulse's height, not its area. In plain floats, as it is read each point.
 
     At low voltages the response is slow and the pulse far lower. A loop that did not know would hunt.
     """
-    times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
-    decay, samples = np.exp(-times_ns / _TISSUE_NS), 2 * len(times_ns)
-    pulses = np.fft.irfft(np.fft.rfft(detector.irf, samples) * np.fft.rfft(decay, samples))
-    heights = pulses.max(axis=1) / detector.irf.sum(axis=1)
-    shares = np.interp(detector.gain_control_v, detector.irf_control_v, heights / heights[-1])
-    return replace(detector, gain=detector.gain * np.clip(shares, 0.1, 10))
+
+    def __init__(self, detector: Detector) -> None:
+        times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
+        decay, samples = np.exp(-times_ns / _TISSUE_NS), 2 * len(times_ns)
+        pulses = np.fft.irfft(np.fft.rfft(detector.irf, samples) * np.fft.rfft(decay, samples))
+        heights = pulses.max(axis=1) / detector.irf.sum(axis=1)
+        shares = np.interp(detector.gain_control_v, detector.irf_control_v, heights / heights[-1])
+        # Inverse gain is close to linear in voltage. Measured curves wobble where they are flat.
+        rising = np.maximum.accumulate(detector.gain * np.clip(shares, 0.1, 10))
+        self._control_v, self._minus_inverse = detector.gain_control_v.tolist(), (-1 / rising).tolist()
+
+    def gain_at(self, control_v: float) -> float:
+        return -1 / _interpolate(control_v, self._control_v, self._minus_inverse)
+
+    def control_v_for(self, gain: float) -> float:
+        """Or the nearest end of the curve."""
+        return _interpolate(-1 / gain, self._minus_inverse, self._control_v)
+
+
+def _interpolate(x: float, xs: list[float], ys: list[float]) -> float:
+    if (after := bisect(xs, x)) in (0, len(xs)):
+        return ys[after and -1]
+    share = (x - xs[after - 1]) / (xs[after] - xs[after - 1])
+    return ys[after - 1] + share * (ys[after] - ys[after - 1])
 
 
 def control_v_for(calibration: Calibration, gain: float) -> list[float]:
@@ -83,7 +102,7 @@ class GainControl:
     def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
         """The voltages of a point's shots, or None if they were not steady. Call it for every point."""
         self._last_shot_ns = shot_ns[-1]
-        self._period_ns = max(1, min(late - early for early, late in pairwise(shot_ns)))
+        self._period_ns = max(1, min(map(sub, shot_ns[1:], shot_ns)))
         for change in reversed(self._changes):
             if change.began_ns <= shot_ns[-1]:
                 return change.control_v if change.settled_ns <= shot_ns[0] else None
@@ -91,42 +110,43 @@ class GainControl:
 
     def observe(
         self,
-        detectors: Sequence[Detector],
+        curves: Sequence[PeakCurve],
         control_v: Sequence[float],
         result: PointResult,
     ) -> None:
-        """Plan the next change from one point. Plans start from its own gain, so they never add up.
-
-        `detectors` have been through `by_peak`.
-        """
-        wanted_v = list(self.control_v)
-        for channel, detector in enumerate(detectors):
+        """Plan the next change from one point. Plans start from its own gain, so they never add up."""
+        wanted_v = list(present_v := self.control_v)
+        for channel, curve in enumerate(curves):
             factor = min(self._target_v / max(result.peaks_v[channel], 1e-6), _MAX_RISE)
-            if result.channel_status[channel] == PointStatus.SATURATED:
+            if result.channel_status[channel] is _SATURATED:
                 factor = 1 / _SATURATED_CUT
             if control_v[channel] == wanted_v[channel] and 1 / _DEAD_BAND < factor < _DEAD_BAND:
                 continue  # the usual case, without looking at the gain curve
-            gain = detector.gain_at(control_v[channel]) * factor
-            if not 1 / _DEAD_BAND < gain / detector.gain_at(wanted_v[channel]) < _DEAD_BAND:
-                planned_v = self._held(channel, detector.control_v_for(gain))
+            gain = curve.gain_at(control_v[channel]) * factor
+            if not 1 / _DEAD_BAND < gain / curve.gain_at(wanted_v[channel]) < _DEAD_BAND:
+                planned_v = self._held(channel, curve.control_v_for(gain))
                 # At either end of the curve there is nowhere further to go.
                 if abs(planned_v - wanted_v[channel]) > 1e-3:
                     wanted_v[channel] = planned_v
-        self._wanted_v = None if wanted_v == list(self.control_v) else wanted_v
+        self._wanted_v = None if tuple(wanted_v) == present_v else wanted_v
 
     def wait_ns(self) -> int | None:
         """Until a planned change can be made: 0 inside a pause, and None with nothing planned."""
-        if self._wanted_v is None:
-            return None
+        return None if self._wanted_v is None else self._until_pause_ns()
+
+    def apply_if_between_points(self) -> bool:
+        """Returns whether this is such a moment."""
+        between = not self._until_pause_ns()
+        if between and self._wanted_v is not None:
+            self.set(self._wanted_v)
+        return between
+
+    def _until_pause_ns(self) -> int:
         point_ns = SHOTS_PER_POINT * self._period_ns
         phase_ns = (self._now() - self._last_shot_ns - _GUARD_NS) % point_ns
         # Where the voltage settles more slowly than shots come, start early and let `during` mark the point.
         pause_ns = max(self._period_ns - self.settle_ns - _WRITE_NS - _GUARD_NS, self._period_ns // 8)
         return 0 if phase_ns <= pause_ns else point_ns - phase_ns
-
-    def apply_if_between_points(self) -> None:
-        if self._wanted_v is not None and self.wait_ns() == 0:
-            self.set(self._wanted_v)
 
     def _held(self, channel: int, volts: float) -> float:
         calibration = self._calibration()

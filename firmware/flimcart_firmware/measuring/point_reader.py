@@ -56,7 +56,7 @@ class PointReader:
         if self._watch.doubts(point, result.status):
             return self._unmeasured(point, "probe_changed")
         measured = self._background.reflection_measured
-        if not (measured or self._better_kernel) and result.status == PointStatus.OK:
+        if not (measured or self._better_kernel) and result.status is PointStatus.OK:
             self._first_points.append(point)
             if len(self._first_points) == REFLECTION_POINTS:
                 self._better_kernel = self._worker.submit(self._measure_reflection)

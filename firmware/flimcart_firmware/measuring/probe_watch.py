@@ -1,10 +1,13 @@
 """Notices that the probe is no longer the one that the background was taken with."""
 
 from flimcart_firmware.measuring.acquisition import RawPoint
-from flimcart_kernel import PointStatus, Probe, Sampling
+from flimcart_kernel import SHOTS_PER_POINT, PointStatus, Probe, Sampling
 from flimcart_kernel.instrument.probe import ProbeEdges, describe_change
 
-_EVERY = 16  # points, while all is well: a probe cannot be changed without a gap in the light
+_GOOD = (PointStatus.OK, PointStatus.BLOOD)
+_OUT_OF_SHAPE = (PointStatus.SATURATED, PointStatus.INTERFERENCE)
+_GAP = 8  # bad points in a row. Changing a probe takes far longer, so the next good point is looked at
+_EVERY = 60  # points, otherwise
 _CONVINCING = 8  # points in a row
 _AGREEING_NS = 1.0
 
@@ -16,21 +19,21 @@ class ProbeWatch:
         self.change: str | None = None
         self._edges, self._volts_per_count = ProbeEdges(probe, sampling), sampling.volts_per_count
         self._trusted = 0  # points, until the next look
+        self._gap = 0
         self._changes_ns: list[float] = []
 
     def doubts(self, point: RawPoint, status: PointStatus) -> bool:
         """`status` is the kernel's."""
         if self.change:
             return True
-        if status in (PointStatus.SATURATED, PointStatus.INTERFERENCE):  # its edges are out of shape
-            self._trusted = 0
+        good = status in _GOOD
+        self._gap = 0 if good else self._gap + 1
+        self._trusted = 0 if self._gap == _GAP else self._trusted - 1
+        # Looking costs more than the kernel does, so a point with no call is looked at only now and then.
+        wanted = self._trusted <= 0 and (good or bool(self._changes_ns) or self._gap % _EVERY == _GAP)
+        if not wanted or status in _OUT_OF_SHAPE:
             return False
-        good = status in (PointStatus.OK, PointStatus.BLOOD)
-        if self._trusted > 0:
-            self._trusted = self._trusted - 1 if good else 0
-            if good:
-                return False
-        change_ns = self._edges.change_ns(point.counts.mean(axis=1) * self._volts_per_count)
+        change_ns = self._edges.change_ns(point.counts.sum(axis=1) * self._volts_per_count / SHOTS_PER_POINT)
         if change_ns is None:
             self._changes_ns, self._trusted = [], _EVERY * good
             return False

@@ -28,6 +28,13 @@ class MissedTriggers:
         if self._opened_ns is None:
             return
         previous_ns, missed = self._previous_ns, 0
+        if (
+            previous_ns
+            and not self._shut_ns
+            and times_ns[-1] - previous_ns < (len(times_ns) + 0.5) * self._period_ns
+        ):
+            self._previous_ns = times_ns[-1]  # the usual case: they leave no room for another
+            return
         for shot_ns in times_ns:
             if shot_ns < self._opened_ns or (self._shut_ns is not None and shot_ns > self._shut_ns):
                 continue

@@ -169,7 +169,7 @@ class Host:
 
     def listen(self):
         troubles = self.world.troubles
-        while batch := self.port.next_batch(0):
+        while batch := self.port.next_batch():
             for frame in self._deframer.feed(b"".join(batch)):
                 message = msgpack.unpackb(frame.payload)
                 if message["type"] == "welcome":

@@ -35,7 +35,7 @@ class BoxFigures:
 
 def measure_box(seconds: float, scenario: Scenario | None = None, *, crowded: bool = False) -> BoxFigures:
     """With 720p video by default. `crowded` is at ordinary priority, beside a busy core."""
-    scenario = scenario or Scenario(controller_speed=10)
+    scenario = scenario or Scenario()
     limits = scenario.limits.model_copy(update={"scan_s": seconds + 60})
     firmware = (*_WITHOUT_PRIORITY, sys.executable, "-m", "flimcart_firmware")
     changes = {"limits": limits, **({"firmware": firmware} if crowded and os.geteuid() == 0 else {})}
@@ -52,7 +52,7 @@ def measure_box(seconds: float, scenario: Scenario | None = None, *, crowded: bo
         list(islice(cart.points(), _SETTLING_POINTS))
         before_ns, began_s = _cpu_ns(pid), time.monotonic()
         points = list(islice(cart.points(), wanted))
-        spent_ns = _cpu_ns(pid) - before_ns
+        all_ns, loop_ns = (_cpu_ns(pid) - before_ns).tolist()
         made = (time.monotonic() - began_s) * scenario.shot_rate_hz / SHOTS_PER_POINT
         real_time = os.sched_getscheduler(pid) == os.SCHED_FIFO
         if len(points) < wanted:
@@ -66,10 +66,10 @@ def measure_box(seconds: float, scenario: Scenario | None = None, *, crowded: bo
     return BoxFigures(
         points=len(points),
         placed=float(np.mean([point.position is not None for point in points])),
-        cpu_us=spent_ns[0] / made / 1000,
-        loop_cpu_us=spent_ns[1] / made / 1000,
-        latency_median_ms=median_ns / 1e6,
-        latency_p99_ms=p99_ns / 1e6,
+        cpu_us=all_ns / made / 1000,
+        loop_cpu_us=loop_ns / made / 1000,
+        latency_median_ms=float(median_ns) / 1e6,
+        latency_p99_ms=float(p99_ns) / 1e6,
         real_time=real_time,
     )
 

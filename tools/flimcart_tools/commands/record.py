@@ -1,8 +1,13 @@
+"""`flimcart record`"""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from flimcart_tools.commands.video_options import VideoFormat, VideoRate, VideoSize, parse_size
+from flimcart_tools.files.writing.outputs import Overwrite
 
 
 class Context(StrEnum):
@@ -25,11 +30,15 @@ def record(
     context: Annotated[Context, Option(help="What is scanned.")] = Context.CAVITY,
     seconds: Annotated[float | None, Option(min=0.1, help="Stop after this much scanning.")] = None,
     reset_fault: Annotated[bool, Option("--reset-fault", help="First clear a latched fault.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
+    overwrite: Overwrite = False,
+    video_size: VideoSize = None,
+    video_fps: VideoRate = None,
+    video_format: VideoFormat = None,
 ) -> None:
     """Begin a case, take its background, then scan and record until Ctrl-C."""
     from flimcart.video.crop import checked_crop
-    from flimcart_tools.recordings.record_case import record_case
+    from flimcart_tools.recordings.record_case import HostVideo, record_case
 
     checked_crop(crop)
-    record_case(url, out, video, crop, context.value, seconds, reset_fault=reset_fault, overwrite=overwrite)
+    source = HostVideo(video, parse_size(video_size), video_fps, video_format) if video else None
+    record_case(url, out, source, crop, context.value, seconds, reset_fault=reset_fault, overwrite=overwrite)

@@ -10,13 +10,16 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart_firmware import drivers
 from flimcart_firmware.drivers import Now, Section, Shots, Switches, VideoFrame
 from flimcart_firmware.drivers.cobolt import Cobolt06Mld
 from flimcart_firmware.drivers.teem import TeemMlc
-from flimcart_kernel import Sampling
+from flimcart_kernel import SHOTS_PER_POINT, Sampling
 from flimcart_tools.emulator import wiring
+
+_USUAL_WAIT_S = 0.01
 
 
 class ClockConfig(Section):
@@ -62,15 +65,17 @@ class _Wired(drivers.Driver):
 
     def __init__(self, config: WireConfig, now: Now) -> None:
         self._wire = wiring.plug(config.socket)
+        self._packet_bytes = 256
 
     def close(self) -> None:
         self._wire.close()
 
-    def _receive(self, timeout_s: float) -> bytes | None:
-        if not select.select([self._wire], [], [], timeout_s)[0]:
-            return None
+    def _receive(self) -> bytes | None:
+        """None if the wire's own time-out passes."""
         try:
-            packet = self._wire.recv(wiring.MAX_PACKET_BYTES)
+            packet = self._wire.recv(self._packet_bytes)
+        except BlockingIOError:
+            return None
         except ConnectionResetError:
             packet = b""
         if not packet:
@@ -85,19 +90,27 @@ class Digitizer(_Wired, drivers.Digitizer):
         super().__init__(config, now)
         self.channels, self.shot_rate_hz = config.channels, config.shot_rate_hz
         self.simulated = config.simulated
+        self._packet_bytes += SHOTS_PER_POINT * 2 * config.channels * config.record_samples
+        # The socket's own time-out is coarse, but makes the usual wait one system call with no timer to set.
+        waiting = struct.pack("ll", 0, round(_USUAL_WAIT_S * 1e6))
+        self._wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, waiting)
         self.sampling = Sampling(
             **config.model_dump(exclude={"socket", "channels", "simulated", "shot_rate_hz"})
         )
 
     def read(self, timeout_s: float) -> Shots | None:
-        if (packet := self._receive(timeout_s)) is None:
+        if timeout_s < _USUAL_WAIT_S and not select.select([self._wire], [], [], timeout_s)[0]:
             return None
+        deadline_s = timeout_s > 2 * _USUAL_WAIT_S and time.monotonic() + timeout_s
+        while (packet := self._receive()) is None:
+            if time.monotonic() >= deadline_s:
+                return None
         shots, overruns = wiring.SHOTS_HEADER.unpack_from(packet)
-        device_ns = np.frombuffer(packet, np.int64, shots, wiring.SHOTS_HEADER.size)
-        start, samples = wiring.SHOTS_HEADER.size + device_ns.nbytes, self.sampling.record_samples
-        counts = np.frombuffer(packet, np.int16, self.channels * shots * samples, start)
-        control_v = tuple(np.frombuffer(packet[start + counts.nbytes :]).tolist())
-        return Shots(device_ns, counts.reshape(self.channels, shots, samples), overruns, control_v or None)
+        shape, start = (self.channels, shots, self.sampling.record_samples), wiring.SHOTS_HEADER.size
+        counts: NDArray[np.int16] = np.ndarray(shape, np.int16, packet, start + 8 * shots)
+        replayed = packet[start + 8 * shots + counts.nbytes :]
+        control_v = struct.unpack(f"<{self.channels}d", replayed) if replayed else None
+        return Shots(np.ndarray(shots, np.int64, packet, start), counts, overruns, control_v)
 
 
 class GainDac(_Wired, drivers.GainDac):
@@ -120,6 +133,8 @@ class Gate(_Wired, drivers.Gate):
     def __init__(self, config: WireConfig, now: Now) -> None:
         super().__init__(config, now)
         self._levels = (False, False, False)
+        self._changed = select.poll()
+        self._changed.register(self._wire, select.POLLIN)
         self._switches = Switches(*wiring.SWITCHES.unpack(self._wire.recv(wiring.SWITCHES.size)))
 
     def toggle(self) -> None:
@@ -131,7 +146,7 @@ class Gate(_Wired, drivers.Gate):
             self._drive(toggled=False)
 
     def switches(self) -> Switches:
-        while packet := self._receive(0):
+        while self._changed.poll(0) and (packet := self._receive()):
             self._switches = Switches(*wiring.SWITCHES.unpack(packet))
         return self._switches
 
@@ -158,9 +173,10 @@ class Camera(drivers.Camera):
     def __init__(self, config: CameraConfig, now: Now) -> None:
         self._clock = wiring.BoxClock(config.origin_ns, config.drift_ppm)
         self._wire = wiring.plug(config.socket, socket.SOCK_STREAM)
+        self._ring = wiring.FrameRing(self._wire)
 
     def read(self) -> VideoFrame:
-        arrival_ns, frame, dropped = wiring.receive_frame(self._wire)
+        arrival_ns, frame, dropped = self._ring.receive()
         return VideoFrame(self._clock.device_ns(arrival_ns), frame, dropped)
 
     def close(self) -> None:

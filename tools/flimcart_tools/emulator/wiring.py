@@ -3,6 +3,8 @@
 Times here are the machine's monotonic clock unless they are named `device_ns`.
 """
 
+import mmap
+import os
 import socket
 import struct
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ GATE_LINES = struct.Struct("<q????")  # time, toggled, uv, aiming, lamp
 SWITCHES = struct.Struct("<??")  # interlock closed, footswitch down
 SHOTS_HEADER = struct.Struct("<II")  # shots, overruns; then int64 device_ns, int16 counts, any float64 volts
 FRAME_HEADER = struct.Struct("<qIII")  # time of arrival, width, height, frames dropped; then BGR bytes
-MAX_PACKET_BYTES = 1 << 18
+_RING_FRAMES = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,59 @@ def receive_frame(wire: socket.socket) -> tuple[int, NDArray[np.uint8], int]:
     frame = np.empty((height, width, 3), np.uint8)
     _fill(wire, frame.data.cast("B"))
     return arrival_ns, frame, dropped
+
+
+class FrameRing:
+    """Passes frames through shared memory, as a capture card's DMA does. Each end of a wire has one.
+
+    Only headers cross the wire, and the first brings the memory. A frame is overwritten five frames later.
+    """
+
+    def __init__(self, wire: socket.socket) -> None:
+        self._wire, self._count = wire, 0
+        self._slots: NDArray[np.uint8] | None = None
+
+    def send(self, arrival_ns: int, frame: NDArray[np.uint8], dropped: int) -> None:
+        height, width = frame.shape[:2]
+        header = FRAME_HEADER.pack(arrival_ns, width, height, dropped)
+        if self._slots is None:
+            memory = os.memfd_create("frames")
+            os.ftruncate(memory, _RING_FRAMES * frame.nbytes)
+            self._map(memory, width, height, mmap.ACCESS_WRITE)[0] = frame
+            socket.send_fds(self._wire, [header], [memory])
+            os.close(memory)
+        else:
+            self._slots[self._count % _RING_FRAMES] = frame
+            self._wire.sendall(header)
+        self._count += 1
+
+    def receive(self) -> tuple[int, NDArray[np.uint8], int]:
+        """As `receive_frame`, but the newest: any that were waiting before it count as dropped."""
+        if self._slots is None:
+            data, memories, _, _ = socket.recv_fds(self._wire, FRAME_HEADER.size, 1)
+            if data and not memories:
+                arrival_ns, width, height, dropped = FRAME_HEADER.unpack(data)
+                frame = np.empty((height, width, 3), np.uint8)
+                _fill(self._wire, frame.data.cast("B"))
+                return arrival_ns, frame, dropped
+            for memory in memories:
+                _, width, height, _ = FRAME_HEADER.unpack(data)
+                self._map(memory, width, height, mmap.ACCESS_READ)
+                os.close(memory)
+        else:
+            data = self._wire.recv(1024 * FRAME_HEADER.size)
+        if not data or self._slots is None:
+            raise ConnectionError("the emulator's video has ended")
+        headers = list(FRAME_HEADER.iter_unpack(data))
+        self._count += len(headers)
+        dropped = len(headers) - 1 + sum(header[3] for header in headers)
+        return headers[-1][0], self._slots[(self._count - 1) % _RING_FRAMES], dropped
+
+    def _map(self, memory: int, width: int, height: int, access: int) -> NDArray[np.uint8]:
+        self._slots = np.frombuffer(mmap.mmap(memory, 0, access=access), np.uint8).reshape(
+            -1, height, width, 3
+        )
+        return self._slots
 
 
 def _fill(wire: socket.socket, buffer: memoryview) -> None:

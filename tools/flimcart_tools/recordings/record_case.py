@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import flimcart
 from flimcart.recording.replay import SCHEME
@@ -28,10 +28,19 @@ _NO_VIDEO_S = 2.0
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+class HostVideo(NamedTuple):
+    """The arguments of `VideoSource`."""
+
+    name: str
+    size: tuple[int, int] | None
+    fps: float | None
+    fourcc: str | None
+
+
 def record_case(
     url: str | None,
     out: Path,
-    source: str | None,
+    source: HostVideo | None,
     crop: tuple[float, float, float, float],
     context: Context,
     seconds: float | None,
@@ -41,7 +50,7 @@ def record_case(
 ) -> None:
     if url and url.startswith(SCHEME):
         raise InputError(f"{url} is already a recording: copy its file")
-    output = Outputs("record", [Path(source)] if source else [], overwrite=overwrite).claim(
+    output = Outputs("record", [Path(source.name)] if source else [], overwrite=overwrite).claim(
         out, irreplaceable
     )
     for number in _STOP_SIGNALS:
@@ -127,14 +136,14 @@ def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
         )
 
 
-def _open_video(source: str) -> "VideoSource":
+def _open_video(source: HostVideo) -> "VideoSource":
     import cv2
 
     from flimcart_tools.files.video_file import quieten_opencv
 
     quieten_opencv()
     cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
-    return flimcart.VideoSource(source)
+    return flimcart.VideoSource(source.name, size=source.size, fps=source.fps, fourcc=source.fourcc)
 
 
 @contextmanager
