@@ -92,6 +92,10 @@ def check_gate(gate: Gate, lit: Callable[[], tuple[bool, bool]]) -> None:
             _require(
                 hold(0.03, True) == (uv, aiming), f"the enables uv={uv}, aiming={aiming} are not followed"
             )
+        _require(
+            hold(0.08, False) == (True, True), "the gate shuts within 80 ms of a toggle, and must hold 120"
+        )
+        gate.toggle()
         _require(hold(0.15, False) == (False, False), "light passes 150 ms after the last toggle")
         _require(hold(0.03, True) == (False, False), "the gate reopens by itself when toggles resume")
     finally:

@@ -170,7 +170,7 @@ class _Daemon:
                 try:
                     turn_lasers_off(self._config_path)
                 except (InputError, OSError) as error:
-                    log.warning("not every part could be turned off, but the gate is shut: %s", error)
+                    log.warning("only the gate circuit keeps it dark: %s", error)
         until_s = time.monotonic() + for_s
         while not self._ending and (time.monotonic() < until_s or self._desk.transfer.under_way):
             systemd.notify("WATCHDOG=1")

@@ -16,7 +16,7 @@ from flimcart_kernel import SHOTS_PER_POINT, Sampling
 
 _RECORDS = 100_000_000  # 58 hours of emission
 _MAX_BACKLOG = 240  # far fewer than the card holds, so no record is fetched while being overwritten
-_POLL_S = 0.0003
+_POLL_S, _IDLE_POLL_S = 0.0003, 0.002
 _MAX_DRIFT = 200e-6  # between the card's clock and the box's
 _CLIP_COUNTS = (-32768, 32704)  # ten bits, left-justified
 _TRIGGER_RANGE_V = 5.0
@@ -87,7 +87,7 @@ class NiScope(Digitizer):
 
     def __init__(self, config: NiScopeConfig, now: Now) -> None:
         self.channels, self.shot_rate_hz = len(config.channels), config.shot_rate_hz
-        self._now = now
+        self._now, self._point_ns = now, round(SHOTS_PER_POINT * 1e9 / config.shot_rate_hz)
         with _as_driver_error(), ExitStack() as on_failure:
             self._session = niscope.Session(",".join(config.resources), reset_device=True)
             on_failure.callback(self._session.close)
@@ -97,7 +97,7 @@ class NiScope(Digitizer):
             on_failure.pop_all()
 
     def restart(self) -> None:
-        self._next_record = self._done = self._done_ns = 0
+        self._next_record = self._done = self._done_ns = self._due_ns = 0
         self._offset: tuple[int, int] | None = None  # device_ns minus card time, and when that was seen
         with _as_driver_error():
             self._session.abort()
@@ -111,23 +111,30 @@ class NiScope(Digitizer):
             while (end := self._fetchable()) == self._next_record:
                 if (remaining_s := deadline - time.monotonic()) <= 0:
                     return None
-                time.sleep(min(_POLL_S, remaining_s))
+                time.sleep(min(self._pause_s(), remaining_s))
             overruns = max(0, end - self._next_record - _MAX_BACKLOG)
             first, self._next_record = self._next_record + overruns, end
             counts, records = self._fetch(first, end - first)
         card_s = [each.absolute_initial_x for each in records[:: self.channels]]
         card_ns = np.rint(np.array(card_s) * 1e9).astype(np.int64)
-        return Shots(card_ns + self._offset_ns(int(card_ns[-1]), self._done_ns), counts, overruns)
+        device_ns = card_ns + self._offset_ns(int(card_ns[-1]), self._done_ns)
+        self._due_ns = int(device_ns[-1]) + self._point_ns
+        return Shots(device_ns, counts, overruns)
 
     def close(self) -> None:
         with suppress(niscope.Error):
             self._session.close()
 
+    def _pause_s(self) -> float:
+        """Until just before the next point is due. Looking early is what lets the stamps' offset shrink."""
+        ahead_ns = self._due_ns - self._now()
+        return _IDLE_POLL_S if ahead_ns < -self._point_ns else max(ahead_ns / 1e9 - _POLL_S, _POLL_S)
+
     def _fetchable(self) -> int:
         """A fetch costs far more than a poll, so it takes whole points, until the shots stop coming."""
         if (done := int(self._session.records_done)) != self._done:
             self._done, self._done_ns = done, self._now()
-        if self._now() - self._done_ns > SHOTS_PER_POINT * 1e9 / self.shot_rate_hz:
+        if self._now() - self._done_ns > self._point_ns:
             return done
         return done - (done - self._next_record) % SHOTS_PER_POINT
 

@@ -1,12 +1,13 @@
 """What `flimcart status` shows. The box words it, so that a host of any version can print it."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from datetime import timedelta
 from importlib.metadata import version
 
 from flimcart_firmware.service.condition import Condition
-from flimcart_firmware.service.updates.installation import Installation
+from flimcart_firmware.service.updates.installation import Installation, this_release
 from flimcart_protocol.messages import Status
 from flimcart_protocol.service import Fact, Health
 
@@ -23,6 +24,7 @@ def describe_health(
         problems.append(f"fault ({status.fault.cause}): {status.fault.detail}")
     facts = [
         *(_cart_facts(status) if status else ()),
+        *_release_facts(),
         ("running for", str(timedelta(seconds=round(time.monotonic() - _STARTED_S)))),
         ("takes updates", "if signed" if installation and installation.key.exists() else "no: it has no key"),
     ]
@@ -35,6 +37,12 @@ def describe_health(
         facts=tuple(Fact(name=name, value=value) for name, value in facts),
         update=installation.outcome() if installation else None,
     )
+
+
+def _release_facts() -> Iterator[tuple[str, str]]:
+    """Two bundles of one version differ in their lists of files."""
+    if release := this_release():
+        yield "bundle", f"SHA256SUMS {hashlib.sha256((release / 'SHA256SUMS').read_bytes()).hexdigest()[:12]}"
 
 
 def _cart_facts(status: Status) -> Iterator[tuple[str, str]]:

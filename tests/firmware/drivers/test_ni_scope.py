@@ -185,6 +185,18 @@ def test_overruns_are_counted_and_missed_triggers_show_in_the_stamps(native):
     assert Counter(np.rint(np.diff(shots.device_ns) * 480e-9).tolist()) == {1: 237, 3: 2}
 
 
+def test_in_a_scan_it_wakes_about_once_a_point_and_its_stamps_are_true(native, monkeypatch):
+    now_s, sleeps = [100.0], []
+    monkeypatch.setattr(time, "monotonic", lambda: now_s[0])
+    monkeypatch.setattr(time, "monotonic_ns", lambda: round(now_s[0] * 1e9))
+    monkeypatch.setattr(time, "sleep", lambda s: sleeps.append(now_s.append(now_s.pop() + s + 5e-5)))
+    with open_scope() as scope:
+        native.set_triggers(True)
+        points = [scope.read(0.02) for _ in range(120)]
+    assert {len(each.device_ns) for each in points} == {4} and len(sleeps) < 2.5 * len(points)
+    assert points[-1].device_ns / 1e9 == pytest.approx(native.triggers_s[476:480], abs=0.0004)
+
+
 def test_a_card_that_cannot_reach_the_sample_rate_is_refused(native):
     native.top_rate_hz = 1.25e9
     with pytest.raises(DriverError, match=r"1\.25 GS/s.*fewer channels"):

@@ -28,7 +28,7 @@ def ask():
         payload = request if isinstance(request, bytes) else codec.pack(request)
         port.feed(Frame(service.SERVICE_SESSION, 0, payload, version).encode())
         desk.serve_one()
-        (frame,) = Deframer().feed(b"".join(port.next_batch(0)))
+        (frame,) = Deframer().feed(b"".join(port.next_batch()))
         return codec.unpack(frame.payload, service.ANSWERS)
 
     ask.port = port
@@ -37,7 +37,8 @@ def ask():
 
 def test_a_host_of_any_protocol_version_is_answered_and_the_loop_sees_nothing(ask):
     health = ask(service.AskHealth(request=7), version=9)
-    assert (health.request, health.serial, health.state, ask.port.take()) == (7, "CART", "starting", [])
+    assert (health.request, health.serial, health.state) == (7, "CART", "starting")
+    assert not ask.port.take()
 
 
 def test_what_makes_no_sense_is_refused(ask):

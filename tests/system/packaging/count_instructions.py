@@ -53,7 +53,7 @@ def play(bundle):
     def one_pass():
         port.feed(said)
         box.run_once()
-        return b"".join(port.next_batch(0))
+        return b"".join(port.next_batch())
 
     with tempfile.TemporaryDirectory() as folder:
         config, settings, hardware = taped_cart(Tape.load(bundle / TAPE_NAME), Path(folder), now, sleep)

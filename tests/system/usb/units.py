@@ -123,6 +123,5 @@ def test_install_sh_waits_for_the_trial_and_the_watchdog_guards_what_it_kept():
     os.kill(frozen := main_pid(), signal.SIGSTOP)
     unit_says = ["systemctl", "show", "--value", "-p", "Result", "flimcartd"]
     wait_for(lambda: subprocess.check_output(unit_says) == b"watchdog\n", 5)
-    os.kill(frozen, signal.SIGCONT)
     wait_for(lambda: main_pid() not in (0, frozen) or time.sleep(1), 120)
     assert health("ready") and (HOME / "current").resolve() == (HOME / "kept").resolve() != old
