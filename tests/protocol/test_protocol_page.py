@@ -48,15 +48,21 @@ def test_the_example_frames_follow_from_the_page_and_are_what_the_sdk_sends():
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in (messages.Message, messages.Command)])
 def test_each_message_is_listed_with_its_fields_and_types(kind):
-    row = re.search(rf"(?m)^\| `{codec.type_name(kind)}` \|([^|]*)\|", PAGE)[1]
+    name = codec.type_name(kind)
+    section = re.search(rf"(?ms)^### `{name}`$(.*?)^#", PAGE)
+    cells = (
+        re.findall(r"(?m)^\|([^|]*)", section[1])
+        if section
+        else re.findall(rf"(?m)^\| `{name}` \|([^|]*)", PAGE)[:1]
+    )
     fields = {name: notation(hint) for name, hint in get_type_hints(kind).items()}
     if issubclass(kind, messages.Command):
         del fields["request"]
-    assert dict(re.findall(r"`(\w+): (\S+)`", row)) == fields
+    assert cells and dict(re.findall(r"`(\w+): (\S+)`", " ".join(cells))) == fields
 
 
 def test_each_error_and_point_status_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "firmware/flimcart_firmware").rglob("*.py"))
-    errors = set(re.findall(r'(?:Refusal|_on_worker)\(\s*"(\w+)"', source))
+    errors = set(re.findall(r'(?:Refusal\(|on_worker\(\s*[\w.]+,)\s*"(\w+)"', source))
     assert set(re.findall(r"(?m)^\| `(\w+)`", PAGE.split("### Errors")[1])) == errors
     assert all(f"| `{status.name.lower()}` |" in PAGE for status in PointStatus)

@@ -74,11 +74,12 @@ class Acquisition:
         wait_ns = gain.wait_ns()
         if wait_ns is not None and wait_ns <= (0 if self._in_time else timeout_s * 1e9):
             shots = self._digitizer.read(wait_ns / 1e9) if wait_ns else None
-            gain.apply_if_between_points()
+            if not shots:
+                gain.apply_if_between_points()
             timeout_s -= wait_ns / 1e9
         if shots := shots or self._digitizer.read(timeout_s):
-            self._in_time = gain.apply_if_between_points()
             self._group(shots)
+            self._in_time = gain.apply_if_between_points()
 
     def _group(self, shots: Shots) -> None:
         times_ns: list[int] = shots.device_ns.tolist()
