@@ -3,7 +3,7 @@ ARCH ?= $(shell uname -m)
 BIN := .venv/bin
 KERNEL := $(shell find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: demo test lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs
+.PHONY: demo test lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs test-bridge test-random test-systemd count-instructions api
 
 demo: .venv/installed
 	$(BIN)/flimcart demo
@@ -36,6 +36,21 @@ test-box: .venv/installed
 
 test-installs: .venv/installed
 	$(BIN)/pytest tests/system/packaging/installs.py
+
+test-bridge: .venv/installed
+	$(BIN)/pytest tests/system/bridge/clients.py
+
+test-random: .venv/installed
+	PYTHONPATH=tests OMP_NUM_THREADS=1 $(BIN)/python -m support.random_run
+
+test-systemd: .venv/installed
+	$(BIN)/python tests/system/usb/boot.py --systemd
+
+count-instructions: .venv/installed
+	$(BIN)/python tests/system/packaging/count_instructions.py
+
+api: .venv/installed
+	$(BIN)/python docs/api/generate.py
 
 box: .venv/installed
 	$(BIN)/python firmware/deploy/build_box.py $(ARCH)

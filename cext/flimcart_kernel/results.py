@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,10 +40,6 @@ class PointResult(NamedTuple):
     phasors_g: tuple[float, ...]  # at the first harmonic of the decay window
     phasors_s: tuple[float, ...]
     light: tuple[float, ...]  # the intensities, with a rough one for a first channel too faint to fit
-
-    @property
-    def label(self) -> Literal["healthy", "cancer"] | None:
-        return None if self.score is None else "cancer" if self.score > 0 else "healthy"
 
 
 # The structs of _layout.pxd.

@@ -9,15 +9,16 @@ import numpy as np
 from flimcart_kernel import Caller, Model
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.tissues import DrySpectrum
-from flimcart_models.kinds import PATIENT_POINTS, DryPoints, Learnt, learn_kinds
+from flimcart_models.kinds import PATIENT_POINTS, DryPoints, Form, Learnt, learn_kinds
 from flimcart_models.patients import CANCER, HEALTHY, Patient, spread_sample
 from flimcart_models.reduction import choose_reduction, reduction_matrix
-from flimcart_models.reference import tissue_scores
+from flimcart_models.reference import BITS_A_UNIT, evidence_bits
 from flimcart_models.thresholds import Recipe, held_out_auc, inner_folds, point_threshold, region_threshold
 
 # A film of 0.03 mm takes 3.1 bits from the first channel's share, and cancer about 1.
 _FILM_BITS = 2.05
 _THICK_BLOOD_BITS = 7.5  # of light: under this much, what is seen is the blood's own glow
+_ABOVE_ALL = 4096.0  # a threshold. Scores bend above zero, so they are ranked from below it
 _LEAST_GAIN = 0.1  # of the AUC's distance from 1, for cancer's direction to be used
 
 
@@ -27,10 +28,14 @@ def train_deployed(patients: Sequence[Patient], recipe: Recipe) -> Model:
     matrix = reduction_matrix(reduction, patients)
     dry = [_dry_points(patient, spectrum, matrix) for patient in patients]
 
-    def model_of(learnt: Learnt, directed: bool) -> Model:
-        planes, kinds = learnt.assemble(matrix, directed=directed)
+    def model_of(learnt: Learnt, form: Form) -> Model:
+        if form == "direction alone":
+            learnt = learnt.along_direction(recipe.eta)
+        planes, kinds = learnt.assemble(matrix, form)
         # Models with different kinds are put on one footing, for one threshold must serve them all.
-        usual = float(np.quantile(tissue_scores(planes, kinds, learnt.sample), recipe.specificity))
+        usual = (
+            float(np.quantile(evidence_bits(planes, kinds, learnt.sample), recipe.specificity)) / BITS_A_UNIT
+        )
         return Model(planes, usual, recipe.settings, False, kinds=kinds, spectrum=spectrum)
 
     folds = inner_folds(patients)
@@ -39,34 +44,33 @@ def train_deployed(patients: Sequence[Patient], recipe: Recipe) -> Model:
         for fold in set(folds)
     }
 
-    def held_out(directed: bool) -> list[list[Floats]]:
-        models = {
-            fold: model_of(learnt, directed and bool(learnt.cancer)) for fold, learnt in without.items()
+    def held_out(models: dict[int, Model], threshold: float) -> list[list[Floats]]:
+        raised = {
+            fold: replace(model, threshold=model.threshold + threshold) for fold, model in models.items()
         }
-        return [scores_of(models[fold], patient) for patient, fold in zip(patients, folds, strict=True)]
+        return [scores_of(raised[fold], patient) for patient, fold in zip(patients, folds, strict=True)]
 
-    directed, scores, aucs = False, held_out(False), dict[str, Any]()
-    if all(learnt.cancer for learnt in without.values()):
-        along = held_out(True)
-        plain, better = held_out_auc(patients, scores), held_out_auc(patients, along)
-        aucs = {"auc_undirected": plain, "auc_directed": better}
-        if plain is not None and better is not None and better - plain >= _LEAST_GAIN * (1 - plain):
-            directed, scores = True, along
-
-    threshold = point_threshold(patients, scores, recipe.specificity)
-    scores = [[each - threshold for each in own] for own in scores]
     learnt = learn_kinds(dry, recipe.eta)
-    choices = {
+    forms: list[Form] = ["undirected"]
+    if all(each.cancer for each in without.values()):
+        forms.append(learnt.directed_form)
+    models = {form: {fold: model_of(each, form) for fold, each in without.items()} for form in forms}
+    scores = {form: held_out(models[form], _ABOVE_ALL) for form in forms}
+    aucs = {form: held_out_auc(patients, scores[form]) or 0 for form in forms}
+    plain = aucs["undirected"]
+    form = forms[-1] if aucs[forms[-1]] - plain >= _LEAST_GAIN * (1 - plain) else forms[0]
+    threshold = _ABOVE_ALL + point_threshold(patients, scores[form], recipe.specificity)
+    model = model_of(learnt, form)
+    choices: dict[str, Any] = {
         "components": reduction,
-        "healthy_kinds": len(learnt.healthy),
-        "uses_cancer_direction": directed,
-        **aucs,
+        "form": form,
+        "healthy_kinds": model.kinds and model.kinds.healthy,
     }
-    model = model_of(learnt, directed)
+    choices |= {f"auc_{name.replace(' ', '_')}": value for name, value in aucs.items() if len(forms) > 1}
     return replace(
         model,
         threshold=model.threshold + threshold,
-        region_threshold=region_threshold(patients, scores, recipe),
+        region_threshold=region_threshold(patients, held_out(models[form], threshold), recipe),
         provenance=choices,
     )
 

@@ -1,19 +1,19 @@
 """Learns the kinds of tissue in a cohort, how its patients differ, and which way its cancers lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.stats import chi2
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.planes import Planes
-from flimcart_kernel.calls.tissues import MAX_DISTANCE, Kinds
+from flimcart_kernel.calls.tissues import MAX_BITS, MAX_DISTANCE, Kinds
 from flimcart_models.gods import GODS, distance_outside
 from flimcart_models.mixture import core_covariance, fit_mixture, mode_of
 from flimcart_models.patients import spread_sample
-from flimcart_models.reference import BITS_A_NAT
+from flimcart_models.reference import BITS_A_NAT, evidence_bits
 from flimcart_models.whitening import fit_whitening
 
 _MOST_HEALTHY_KINDS = 12
@@ -24,6 +24,7 @@ PATIENT_POINTS = 400  # of each class
 _MIN_POINTS = 10  # of a class, for a patient to say anything of it
 # Cancer's contrast in a new patient, over that in the cohort, and its probability.
 _CONTRASTS = {0.65: 0.25, 1.0: 0.45, 1.4: 0.2, 2.1: 0.1}
+_LEAST_APART = 1.5  # standard deviations between patients, for cancer to be told from a patient's own shift
 _CANCER_COMMONEST_BITS = (
     2.5  # the cost of a scan's being mostly cancer; low, since missing it is the worse error
 )
@@ -38,7 +39,13 @@ class _Outlook(NamedTuple):
     suspicion_bits: float
 
 
-_UNDIRECTED, _DIRECTED = _Outlook(0, 0, 0.965, 5), _Outlook(1, 5, 0.999, 3)
+Form = Literal["undirected", "directed", "direction alone"]
+
+_OUTLOOKS: dict[Form, _Outlook] = {
+    "undirected": _Outlook(0, 0, 0.965, 5),
+    "directed": _Outlook(1, 5, 0.999, 3),
+    "direction alone": _Outlook(0, MAX_BITS - 100, 0.999, 0),
+}
 
 
 class DryPoints(NamedTuple):
@@ -84,9 +91,29 @@ class Learnt:
     cancer: list[Fenced]  # empty without labels
     sample: Floats  # of healthy points, each less its patient's shift
 
-    def assemble(self, reduction: Floats, *, directed: bool) -> tuple[Planes, Kinds]:
-        """For features that `reduction`, [feature, component], reduces. `directed` uses the cancer kinds."""
-        kinds, outlook = self.healthy + self.cancer * directed, _DIRECTED if directed else _UNDIRECTED
+    @property
+    def direction(self) -> Floats:
+        """From healthy tissue to the usual cancer."""
+        return max(self.cancer, key=lambda kind: kind.gaussian.share).gaussian.centre
+
+    @property
+    def directed_form(self) -> Form:
+        """Where cancer lies within the spread of patients, adapting would take a scan of it for a patient."""
+        apart = np.sqrt((self.direction**2 / self.between).sum())
+        return "directed" if apart >= _LEAST_APART else "direction alone"
+
+    def along_direction(self, eta: float) -> "Learnt":
+        """Healthy tissue and cancer on one axis, with no adaptation."""
+        length = np.linalg.norm(self.direction[None], axis=1) + 1e-9
+        axis = (self.direction / length)[None]
+        sample = self.sample @ axis.T
+        healthy = _fenced(Gaussian(1, np.zeros(1), np.eye(1)), spread_sample(sample, _GODS_POINTS), eta)
+        space = Planes(axis @ self.space.weights, axis @ self.space.offsets)
+        return Learnt(space, np.zeros(1), [healthy], [healthy.moved(1, length)], sample)
+
+    def assemble(self, reduction: Floats, form: Form) -> tuple[Planes, Kinds]:
+        """For features that `reduction`, [feature, component], reduces."""
+        kinds, outlook = self.healthy + self.cancer * (form != "undirected"), _OUTLOOKS[form]
         dimensions, shares = len(self.between), np.array([kind.gaussian.share for kind in kinds])
         commonest_bits = -np.log2(shares / shares[: len(self.healthy)].max())
         commonest_bits[len(self.healthy) :] += _CANCER_COMMONEST_BITS
@@ -94,7 +121,7 @@ class Learnt:
             np.vstack([kind.planes.weights for kind in kinds]),
             np.concatenate([kind.planes.offsets for kind in kinds]),
         )
-        return planes, Kinds(
+        assembled = Kinds(
             Planes(self.space.weights @ reduction.T, self.space.offsets),
             len(self.healthy),
             np.array([kind.gaussian.centre for kind in kinds]).clip(-MAX_DISTANCE, MAX_DISTANCE),
@@ -104,8 +131,11 @@ class Learnt:
             self.between,
             novel_bits=_bits_beyond(0.99, dimensions) + outlook.novel_bits,
             foreign_bits=_bits_beyond(outlook.plausible, dimensions),
+            odd_bits=0,
             suspicion_bits=outlook.suspicion_bits,
         )
+        odd_bits = float(np.quantile(evidence_bits(planes, assembled, self.sample), 0.9))
+        return planes, replace(assembled, odd_bits=odd_bits)
 
 
 def learn_kinds(patients: Sequence[DryPoints], eta: float) -> Learnt:

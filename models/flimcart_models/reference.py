@@ -22,7 +22,7 @@ _MAX_LAG = 3
 _MIN_SOLVES, _MAX_SOLVES = 2, 6
 _SETTLED_NS = 0.0625
 _PROMPT_NS, _MAX_PROMPT_SHARE = 0.8, 15 / 16
-_BITS_A_UNIT = 4  # of a score
+BITS_A_UNIT = 4  # of a score
 BITS_A_NAT = float(1 / np.log(2))
 
 
@@ -79,15 +79,15 @@ def concatenated_cdt(decays: list[Decay]) -> Floats:
     return np.array([int(at) * DECAY_WINDOW_NS + decays[int(at)].quantiles_ns(at % 1) for at in position])
 
 
-def tissue_scores(planes: Planes, kinds: Kinds, points: Floats, sharpness: float = 1.0) -> Floats:
-    """Scores before the threshold, of reduced points that are already less the patient's shift."""
+def evidence_bits(planes: Planes, kinds: Kinds, points: Floats, sharpness: float = 1.0) -> Floats:
+    """For cancer, of reduced points that are already less the patient's shift."""
     distances = distance_outside(planes(points).reshape(len(points), len(kinds.centres), -1)) + kinds.depths
     costs = kinds.cost_bits + sharpness * np.maximum(distances, 0) ** 2 / 2 * BITS_A_NAT
     costs = np.column_stack([costs, np.full(len(points), kinds.novel_bits)])
     healthy, other = (
         np.logaddexp2.reduce(-each, axis=1) for each in np.split(costs, [kinds.healthy], axis=1)
     )
-    return np.asarray((other - healthy) / _BITS_A_UNIT)
+    return np.asarray(other - healthy)
 
 
 def score(model: Model, features_ns: Floats, adaptation: Sequence[int] = ()) -> float:
@@ -96,8 +96,8 @@ def score(model: Model, features_ns: Floats, adaptation: Sequence[int] = ()) -> 
         return float(distance_outside(model.planes(features_ns[: -model.channels])) - model.threshold)
     sharpness, suspicion, *shift = np.divide(adaptation, 2**16).tolist()
     point = kinds.reduction(features_ns[None]).clip(-MAX_DISTANCE, MAX_DISTANCE) - shift
-    plain = float(tissue_scores(model.planes, kinds, point, sharpness)[0] - model.threshold)
-    leaning = plain + suspicion * kinds.suspicion_bits / _BITS_A_UNIT
+    plain = float(evidence_bits(model.planes, kinds, point, sharpness)[0] / BITS_A_UNIT - model.threshold)
+    leaning = plain + suspicion * kinds.suspicion_bits / BITS_A_UNIT
     return float(max(plain, min(leaning, leaning / 8)))
 
 

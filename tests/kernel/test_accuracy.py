@@ -118,7 +118,7 @@ def test_one_channel_out_of_range_takes_the_call_away(brightness, status):
     control_v = [detector.control_v_for(30) for detector in cart.calibration.detectors]
     shots = cart.pulses.fire(4.0, [0.8, brightness, 0.8], control_v)
     point = Kernel(usual_tables(), random_model(Settings())).process(shots, control_v)
-    assert (point.status, point.label) == (status, None)
+    assert (point.status, point.score) == (status, None)
     assert point.channel_status == (PointStatus.OK, status, PointStatus.OK)
     assert np.isnan(point.lifetimes_ns[1])
 
@@ -154,7 +154,8 @@ def test_a_point_that_reaches_the_solvers_bound_is_flagged():
 def test_a_simulated_model_calls_only_simulated_input():
     model, block = Model.load(DEMO_MODEL_PATH), dye(new_cart(), 4.0, points=1)
     point = Kernel(usual_tables(), model).process(block.shots[0], block.control_v[0])
-    assert (point.status, point.label) == (PointStatus.OK, None)
+    assert (point.status, point.score) == (PointStatus.OK, None)
     assert (
-        Kernel(usual_tables(), model, simulated_input=True).process(block.shots[0], block.control_v[0]).label
+        Kernel(usual_tables(), model, simulated_input=True).process(block.shots[0], block.control_v[0]).score
+        is not None
     )

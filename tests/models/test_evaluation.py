@@ -3,87 +3,95 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from flimcart_kernel import InputError, Settings
+from flimcart_kernel import InputError
+from flimcart_models.baselines import train_baselines
+from flimcart_models.deployed import scores_of, train_deployed
 from flimcart_models.evaluation import evaluate, summarize
 from flimcart_models.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
-from flimcart_models.training import Patient, auc, train
+from flimcart_models.patients import LabelledScan, Patient, features_of
+from flimcart_models.thresholds import auc, upper_quantile
+from support.cohorts import RECIPE
+from support.cohorts import plain_patients as patients
 
-# The CDT of an exponential of 1 ns.
-UNIT_CDT_NS = -np.log1p(-(np.arange(16) + 0.5) / 16)
+UNIT_CDT_NS = features_of(np.ones((1, 1)))[0, :-1]
 # A change of shape that leaves the mean as it was.
 RESHAPED_NS = UNIT_CDT_NS**2 / np.mean(UNIT_CDT_NS**2) - UNIT_CDT_NS / UNIT_CDT_NS.mean()
 
 
-def patients(count, with_cancer, points=80, seed=0, shorter_ns=(0.9, 0.6, 0.4)):
-    rng = np.random.default_rng(seed)
-    made = []
-    for index in range(count):
-        is_cancer = (np.arange(points) < points // 4) & (index < with_cancer)
-        lifetimes_ns = rng.normal([4.8, 4.0, 3.6], 0.1) + rng.normal(0, 0.2, (points, 3))
-        features_ns = np.kron(lifetimes_ns - np.outer(is_cancer, shorter_ns), UNIT_CDT_NS)
-        made.append(Patient(str(index), features_ns + rng.normal(0, 0.01, features_ns.shape), is_cancer))
-    return made
+def held_out_aucs(cohort):
+    """Of the paper's GODS and the deployed model, on the first patient."""
+    (gods,), model = train_baselines(cohort[1:], [gods_method()], RECIPE), train_deployed(cohort[1:], RECIPE)
+    return [
+        auc(cohort[0].labels, scores) for (scores,) in (gods.scores(cohort[0]), scores_of(model, cohort[0]))
+    ]
 
 
 def test_nothing_that_is_fitted_or_chosen_sees_the_patient_under_test():
     methods = [gods_method(), OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM]
     cohort = patients(3, 3, points=40)
-    changed = Patient("0", cohort[0].features_ns[::-1] * 1.7, ~cohort[0].is_cancer)
-    before, after = (evaluate([first, *cohort[1:]], methods, 0.8, jobs=1) for first in (cohort[0], changed))
+    changed = Patient("0", (LabelledScan(cohort[0].features_ns * 1.7, 1 - cohort[0].labels),))
+    before, after = (
+        evaluate([first, *cohort[1:]], methods, RECIPE, jobs=1) for first in (cohort[0], changed)
+    )
+    assert len(before) == 5
     for key in before:
-        assert (before[key][0].threshold, before[key][0].choices) == (
-            after[key][0].threshold,
-            after[key][0].choices,
-        )
-        assert before[key][0].accuracy != after[key][0].accuracy
-        assert before[key][1].threshold != after[key][1].threshold
+        assert before[key][0].region_threshold == after[key][0].region_threshold
+        assert before[key][0].choices == after[key][0].choices
+        assert not np.array_equal(before[key][0].scores, after[key][0].scores)
+        assert not np.array_equal(before[key][1].scores, after[key][1].scores)
 
 
 def test_a_one_class_model_is_fitted_on_healthy_points_only():
-    models = [
-        train(patients(5, 2, shorter_ns=shift), [gods_method()], 0.8)[0].to_model(Settings(), True)
-        for shift in ((2, 2, 2), (3, 2.5, 2))
-    ]
-    assert models[0].to_bytes() == models[1].to_bytes()
+    cohorts = [patients(5, 2, shorter_ns=shift) for shift in ((2, 2, 2), (3, 2.5, 2))]
+    first, second = (next(train_baselines(each, [gods_method()], RECIPE)) for each in cohorts)
+    assert np.array_equal(first.scores(cohorts[0][0]), second.scores(cohorts[0][0]))
 
 
 @pytest.mark.parametrize("asked", [0.6, 0.8, 0.95])
 def test_new_patients_get_the_specificity_asked_for(asked):
-    for trained in train(patients(24, 0), [gods_method(), OCSVM], asked):
-        reached = np.mean([trained.score(each.features_ns) <= 0 for each in patients(100, 0, seed=1)])
-        assert reached == pytest.approx(asked, abs=0.05)
+    cohort, new, recipe = patients(24, 0), patients(100, 0, seed=1), replace(RECIPE, specificity=asked)
+    model = train_deployed(cohort, recipe)
+    baselines = train_baselines(cohort, [gods_method(), OCSVM], recipe)
+    for scorer in (lambda patient: scores_of(model, patient), *(each.scores for each in baselines)):
+        assert np.mean([scorer(each)[0] <= 0 for each in new]) == pytest.approx(asked, abs=0.05)
 
 
 def test_variety_in_the_shape_of_decays_does_not_hide_a_change_in_lifetime():
     rng, cohort = np.random.default_rng(0), patients(9, 1)
     for patient in cohort:
-        patient.features_ns[:] += np.kron(rng.normal(0, 0.6, (80, 3)), RESHAPED_NS)
-    (trained,) = train(cohort[1:], [gods_method()], 0.8)
-    assert auc(cohort[0].is_cancer, trained.score(cohort[0].features_ns)) > 0.95
+        patient.scans[0].features_ns[:, :-3] += np.kron(rng.normal(0, 0.6, (80, 3)), RESHAPED_NS)
+    assert min(held_out_aucs(cohort)) > 0.95
 
 
 def test_a_change_in_shape_alone_is_found_where_the_labels_show_it():
     rng, cohort = np.random.default_rng(0), patients(9, 5, shorter_ns=(0, 0, 0))
     for patient in cohort:
-        patient.features_ns[:] += np.kron(
-            rng.normal(0, 0.1, (80, 3)) + 0.4 * patient.is_cancer[:, None], RESHAPED_NS
-        )
-    (trained,) = train(cohort[1:], [gods_method()], 0.8)
-    assert auc(cohort[0].is_cancer, trained.score(cohort[0].features_ns)) > 0.95
+        change = rng.normal(0, 0.1, (80, 3)) + 0.4 * patient.labels[:, None]
+        patient.scans[0].features_ns[:, :-3] += np.kron(change, RESHAPED_NS)
+    assert min(held_out_aucs(cohort)) > 0.95
 
 
 def test_the_summary_has_the_papers_counts_and_both_patient_figures():
-    folds = evaluate(patients(6, 2, shorter_ns=(2, 2, 2)), [gods_method()], 0.9, jobs=1)["gods"]
+    cohort = patients(6, 2, shorter_ns=(2, 2, 2))
+    folds = evaluate(cohort, [gods_method()], replace(RECIPE, specificity=0.9), jobs=1, deployed=False)[
+        "gods"
+    ]
     summary = summarize(folds)
     assert [summary[f"{name}_patients"] for name in ("sensitivity", "specificity", "accuracy")] == [2, 6, 2]
     assert summary["sensitivity"] == summary["auc"] == summary["patient_sensitivity"] == 1
     assert summary["specificity_sd"] == pytest.approx(np.std([fold.specificity for fold in folds], ddof=1))
-    assert (
-        summarize([replace(fold, flagged=fold.patient in "023") for fold in folds])["patient_specificity"]
-        == 0.5
-    )
+    flagged = [replace(fold, flagged=fold.patient in "023") for fold in folds]
+    assert summarize(flagged)["patient_specificity"] == 0.5
 
 
 def test_the_supervised_svm_needs_cancer_to_learn_from():
     with pytest.raises(InputError, match="needs cancer in 3 patients, not 1"):
-        evaluate(patients(4, 1), [SUPERVISED_SVM], 0.8)
+        evaluate(patients(4, 1), [SUPERVISED_SVM], RECIPE)
+
+
+@pytest.mark.parametrize("share", [0.7, 0.9])
+def test_most_cohorts_give_a_region_threshold_that_keeps_its_promise_and_not_much_more(share):
+    rng = np.random.default_rng(0)
+    kept = np.exp(-np.exp(-np.array([upper_quantile(rng.gumbel(size=22), share) for _ in range(300)])))
+    assert np.mean(kept >= share) > 0.75
+    assert kept.mean() < share + 0.1

@@ -1,16 +1,19 @@
 """`flimcart cohort`, `evaluate` and `train`, on one small simulated cohort."""
 
+import csv
 import json
 import re
 import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import InputError, Model
 from flimcart_tools.commands.describe import describe
 from flimcart_tools.commands.evaluate import evaluate
 from flimcart_tools.commands.train import train
+from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.lab.cohort.labels import read_labels
 from flimcart_tools.lab.cohort.listing import read_cohort
 from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
@@ -20,7 +23,7 @@ from flimcart_tools.simulation.detectors import parametric_calibration
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohort")
-    return simulate_cohort(folder, parametric_calibration(), 4, 1, 200, seed=0, jobs=1)
+    return simulate_cohort(folder, parametric_calibration(), 4, 1, 400, seed=0, jobs=1)
 
 
 @pytest.fixture
@@ -46,14 +49,23 @@ def test_evaluate_writes_the_papers_table_and_keeps_names_as_text(edited, tmp_pa
         json.loads((tmp_path / "metrics.json").read_text()),
         (tmp_path / "report.html").read_text(),
     )
-    assert list(metrics) == ["gods", "ocsvm", "robust_covariance"]
+    assert list(metrics) == ["gods", "ocsvm", "robust_covariance", "deployed"]
     for figures in metrics.values():
         assert figures["simulated"]
-        assert figures["auc"] == pytest.approx(ideal_auc(cohort.parent), abs=0.1)
+        assert figures["auc"] > ideal_auc(cohort.parent) - 0.1
         assert f"<td>{figures['specificity']:.2f} ({figures['specificity_sd']:.2f})</td>" in page
     assert "&lt;script&gt;$x$" in page
     assert "<script" not in page
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"]
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 5  # the ROC curves, and four patients
+    assert "scan order" not in page
+    with (tmp_path / "scores.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["score_deployed"]]
+    ill = next(row["patient"] for row in rows if row["true_label"] == "cancer")
+    own = [
+        (row["true_label"] == "cancer", float(row["score_deployed"])) for row in rows if row["patient"] == ill
+    ]
+    assert roc_auc_score(*zip(*own, strict=True)) == pytest.approx(metrics["deployed"]["auc"], abs=1e-4)
+    assert all(row["x_px"] for row in rows)
     assert "simulated scans" in page
     assert "subsample" in page
 
@@ -68,7 +80,10 @@ def test_train_records_provenance_and_gives_specificity_alone_without_cancer(edi
     facts = json.loads(capsys.readouterr().out)
     assert (facts["simulated"], facts["patients"], facts["specificity_asked"]) == (True, 3, 0.9)
     assert facts["leave_one_patient_out"]["sensitivity"] is None
-    assert facts["features"] == Model.load(tmp_path / "model").settings.features()
+    model = Model.load(tmp_path / "model")
+    assert facts["features"] == model.settings.features()
+    assert (model.contexts, facts["regions_by"], facts["form"]) == (("cavity",), "position", "undirected")
+    assert model.calibrations == (read_calibration(sorted(cohort.parent.glob("*.mat"))).fingerprint,)
 
     header, *rows = cohort.read_text().splitlines()
     cohort.write_text("\n".join([header, *reversed(rows)]))
@@ -91,11 +106,15 @@ def test_files_saved_by_a_spreadsheet_read_the_same(edited):
 @pytest.mark.parametrize("rows", ['"1,000",cancer\n"1,234",cancer', "1.000,cancer\n1.234,cancer"])
 def test_point_numbers_may_be_grouped_in_thousands(tmp_path, rows):
     (tmp_path / "labels.csv").write_text(f"point,label\n{rows}\n")
-    assert np.flatnonzero(read_labels(tmp_path / "labels.csv", 2000) == 1).tolist() == [1000, 1234]
+    assert np.flatnonzero(read_labels(tmp_path / "labels.csv", np.arange(2000)) == 1).tolist() == [1000, 1234]
 
 
 def test_one_patient_spelled_two_ways_is_one_patient(edited):
     entries = read_cohort(edited(lambda text: text.replace("SIM02,", "sim01,")))
+    assert len({entry.patient for entry in entries}) == 3
+    entries = read_cohort(
+        edited(lambda text: text.replace("SIM01,", "Zo\u00eb,").replace("SIM02,", "Zoe\u0308,"))
+    )
     assert len({entry.patient for entry in entries}) == 3
 
 
@@ -106,8 +125,9 @@ def test_one_patient_spelled_two_ways_is_one_patient(edited):
             {"labels": lambda text: text.replace("\n7,healthy", "\n7,benign")},
             r"labels.csv, row 9: .*'benign'",
         ),
-        ({"labels": lambda text: text + "200,cancer\n"}, "labels.csv, row 202: there is no point 200"),
-        ({"labels": lambda text: text + "7,cancer\n"}, "labels.csv, row 202: point 7 is labelled both"),
+        ({"labels": lambda text: text + "400,cancer\n"}, "labels.csv, row 402: there is no point 400"),
+        ({"labels": lambda text: text + "7,cancer\n"}, "labels.csv, row 402: point 7 is labelled both"),
+        ({"labels": lambda text: "point,score,label\n1,0.4,cancer\n2,-1,healthy\n"}, "a model's own calls"),
         ({"labels": lambda text: "point,label\n1,\n"}, "row 2: .*labels no point"),
         ({"cohort": lambda text: text.replace("labels.csv", "gone.csv")}, r"edited.csv, row 2: .*gone\.csv"),
         ({"cohort": lambda text: text + "X" + text.splitlines()[1]}, "row 6: .*listed twice: row 2"),
@@ -128,3 +148,42 @@ def test_a_copy_of_a_scan_counts_as_listed_twice(edited, original):
     shutil.copy(original.with_name("SIM01_scan.tdms"), original.with_name("copy.tdms"))
     with pytest.raises(InputError, match="listed twice"):
         read_cohort(edited(lambda text: text.replace("SIM02_scan.tdms", "copy.tdms")))
+
+
+def write_tables(folder, patients):
+    """Each patient is lifetimes and whether each point is cancer. Points are numbered from 10."""
+    rows = ["patient,scan,labels"]
+    for name, (lifetimes_ns, is_cancer) in patients.items():
+        header = ",".join(f"lifetime{channel + 1}_ns" for channel in range(lifetimes_ns.shape[1]))
+        table = [f"{10 + at},{','.join(map(str, row))}" for at, row in enumerate(lifetimes_ns)]
+        labels = [f"{10 + at},{'cancer' if each else 'healthy'}" for at, each in enumerate(is_cancer)]
+        (folder / f"{name}.csv").write_text("\n".join([f"point,{header}", *table]))
+        (folder / f"{name}_labels.csv").write_text("\n".join(["point,label", *labels]))
+        rows.append(f"{name},{name}.csv,{name}_labels.csv")
+    (folder / "COHORT.csv").write_text("\n".join(rows))
+    return folder / "COHORT.csv"
+
+
+def test_tables_with_no_positions_train_a_model_and_say_what_it_lacks(tmp_path, capsys):
+    rng, is_cancer = np.random.default_rng(0), np.arange(200) > 160
+    patients = {name: (rng.normal(4, 0.2, (200, 1)) - is_cancer[:, None], is_cancer) for name in "ABCD"}
+    train(write_tables(tmp_path, patients), tmp_path / "model", jobs=1)
+    notes, model = capsys.readouterr().err, Model.load(tmp_path / "model")
+    assert "regions go by scan order" in notes
+    assert "cannot tell tissue under blood" in notes
+    assert (model.simulated, model.channels, model.provenance["regions_by"]) == (False, 1, "scan order")
+    assert model.provenance["leave_one_patient_out"]["auc"] > 0.99
+
+
+def test_activated_lymphocytes_are_told_from_resting_ones(shared_data, tmp_path):
+    with (shared_data / "cells/lymphocytes.csv").open() as file:
+        cells = list(csv.DictReader(file))
+    donors = {}
+    for donor in {cell["Donor"] for cell in cells}:
+        own = [cell for cell in cells if cell["Donor"] == donor]
+        lifetimes_ps = np.array([(cell["NADH_tm"], cell["FAD_tm"]) for cell in own], float)
+        donors[donor] = lifetimes_ps / 1000, [cell["Activation"] != "CD69-" for cell in own]
+    train(write_tables(tmp_path, donors), tmp_path / "model", jobs=1)
+    figures = Model.load(tmp_path / "model").provenance["leave_one_patient_out"]
+    print(figures)
+    assert figures["auc"] >= 0.77

@@ -38,7 +38,7 @@ cdef void begin(const Priors *priors, History *history, int32_t *adaptation) noe
 cdef void learn(const Priors *priors, History *history, const int32_t *point, bint odd, int32_t *adaptation) noexcept nogil:
     """Only a point that differs from the last one counts, so a resting probe teaches nothing.
 
-    An `odd` point is one that scored well above the threshold.
+    An `odd` point scored higher than most healthy points do.
     """
     cdef int dimensions = priors.dimensions, i
     cdef int64_t excess

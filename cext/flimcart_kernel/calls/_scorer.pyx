@@ -14,7 +14,6 @@ LIMITS = {"dimensions": MAX_DIMENSIONS, "kinds": MAX_KINDS}
 
 cdef enum:
     FARTHEST = 1 << 21  # 32 standard deviations
-    ODD_SCORE = ONE // 4  # about a tenth of healthy points pass it
 
 
 cdef class Scorer:
@@ -26,7 +25,7 @@ cdef class Scorer:
     cdef int32_t adaptation[SHIFT + MAX_DIMENSIONS]
     cdef int64_t cost_bits[MAX_KINDS]
     cdef int64_t depths[MAX_KINDS]
-    cdef int64_t threshold, novel_bits, suspicion_bits
+    cdef int64_t threshold, novel_bits, odd_bits, suspicion_bits
     cdef int64_t least_bits[2]
     cdef bint judges_blood
     cdef readonly int channels, features, adaptation_size
@@ -36,7 +35,10 @@ cdef class Scorer:
         self.channels, self.features, self.threshold, self.pinned = channels, features, threshold, []
         self.planes = self.pin(planes)
 
-    def use_kinds(self, reduction, int healthy_kinds, *, centres, depths, cost_bits, commonest_bits, between, novel_bits, foreign_bits, suspicion_bits):
+    def use_kinds(
+        self, reduction, int healthy_kinds, *, centres, depths, cost_bits, commonest_bits, between,
+        novel_bits, foreign_bits, odd_bits, suspicion_bits,
+    ):
         """The planes are then each kind's in turn, on the reduced features."""
         cdef Priors *priors = &self.priors
         self.reduction = self.pin(reduction)
@@ -47,7 +49,7 @@ cdef class Scorer:
             priors.commonest_bits[kind] = commonest_bits[kind]
             for i in range(priors.dimensions):
                 priors.centres[kind][i], priors.between[i] = centres[kind, i], between[i]
-        self.novel_bits, self.suspicion_bits = novel_bits, suspicion_bits
+        self.novel_bits, self.odd_bits, self.suspicion_bits = novel_bits, odd_bits, suspicion_bits
         self.adaptation_size = SHIFT + priors.dimensions
         begin(priors, &self.history, self.adaptation)
 
@@ -107,10 +109,11 @@ cdef class Scorer:
             return distance_outside(&self.planes, 0, self.planes.rows, features) - self.threshold
         for i in range(self.priors.dimensions):
             point[i] = <int32_t>clamped(height(&self.reduction, i, features), FARTHEST)
-        cdef int64_t plain = (self.evidence(point, adaptation) >> 2) - self.threshold
+        cdef int64_t bits = self.evidence(point, adaptation)
+        cdef int64_t plain = (bits >> 2) - self.threshold
         cdef int64_t leaning = plain + (clamped(adaptation[SUSPICION], ONE) * self.suspicion_bits >> 18)
         if learning:
-            learn(&self.priors, &self.history, point, plain > ODD_SCORE, self.adaptation)
+            learn(&self.priors, &self.history, point, bits > self.odd_bits, self.adaptation)
         # Suspicion tips a doubtful point over the threshold, but only just, so that alone it makes no region.
         return max(plain, min(leaning, leaning >> 3))
 

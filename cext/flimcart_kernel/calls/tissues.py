@@ -15,7 +15,7 @@ MAX_DIMENSIONS, MAX_KINDS = LIMITS["dimensions"], LIMITS["kinds"]
 MAX_DISTANCE = 32.0  # in standard deviations
 MAX_BITS = 1000.0
 KIND_ARRAYS = ("centres", "depths", "cost_bits", "commonest_bits", "between")
-KIND_NUMBERS = ("novel_bits", "foreign_bits", "suspicion_bits")
+KIND_NUMBERS = ("novel_bits", "foreign_bits", "odd_bits", "suspicion_bits")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Kinds:
     between: Floats  # the variance between patients, in each dimension
     novel_bits: float  # of a point that is of no known kind
     foreign_bits: float  # of a scan whose commonest tissue is of no known kind
+    odd_bits: float  # the evidence for cancer that only a tenth of healthy points reach
     suspicion_bits: float  # how far calls lean towards cancer when much of the scan seems not to be healthy
 
     def __post_init__(self) -> None:

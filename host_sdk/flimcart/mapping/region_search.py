@@ -28,6 +28,7 @@ MAX_CHANNELS = 4
 
 _BLOCK = 32  # cells; scans in blocks that do not touch are searched apart, which bounds the memory
 _MARGIN = 8
+_BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
 _MAX_PX = 1e9
 # The sums kept for each cell.
 _POINTS, _CLIPPED, _CANCER, _SCORE, _MEASURED, _LIFETIME = range(6)
@@ -50,6 +51,7 @@ class Region:
 class _Field(NamedTuple):
     corner: NDArray[np.int64]  # in cells
     sums: Plane
+    mean: Plane  # of each neighbourhood; NaN where it has no points
     strength: Plane  # −∞ where too few cells were visited
 
 
@@ -142,7 +144,12 @@ def _fields(cells: NDArray[np.int64], sums: Plane) -> Iterator[_Field]:
         support = np.minimum(weight / np.median(weight[lines, columns]), 1) ** 0.7
         strength = HEALTHY_SCORE + support * (mean - HEALTHY_SCORE)
         strength[4 * np.pi * SCALE**2 * weight < MIN_CELLS] = -np.inf
-        yield _Field(corner, grid, strength.astype(np.float32))
+        yield _Field(
+            corner,
+            grid,
+            np.where(weight > 1e-6, mean, np.nan).astype(np.float32),
+            strength.astype(np.float32),
+        )
 
 
 def _touching(blocks: list[int]) -> NDArray[np.int64]:
@@ -169,20 +176,20 @@ def _search(field: _Field, threshold: float) -> Iterator[Region]:
     peaks = field.strength > threshold
     if not peaks.any():
         return
-    edge = (threshold + HEALTHY_SCORE) / 2
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(
-        (field.strength > min(edge, threshold)).view(np.uint8)
-    )
-    for label in np.unique(labels[peaks]):
+    # The edge is halfway from the peaks down to healthy tissue, as a blurred step's is.
+    edge = min((float(np.median(field.strength[peaks])) + HEALTHY_SCORE) / 2, threshold)
+    labels = cv2.connectedComponents((field.strength > edge).view(np.uint8))[1]
+    inside = np.isin(labels, labels[peaks])
+    # A narrow strip with no calls, as under blood, does not cut a region in two.
+    closed = cv2.morphologyEx(np.pad(inside, _MARGIN).view(np.uint8), cv2.MORPH_CLOSE, _BRIDGE)
+    inside |= closed[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].view(bool) & ~(field.mean < edge)
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats(inside.view(np.uint8))
+    for label in range(1, count):
         left, top, width, height = boxes[label, :4]
         box = np.s_[top : top + height, left : left + width]
-        inside = labels[box] == label
-        yield _describe(
-            inside,
-            field.sums[box],
-            np.add(field.corner, (left, top)) * CELL,
-            field.strength[box][inside].max(),
-        )
+        own = labels[box] == label
+        if (strength := field.strength[box][own].max()) > threshold:
+            yield _describe(own, field.sums[box], np.add(field.corner, (left, top)) * CELL, strength)
 
 
 def _describe(inside: Mask, sums: Plane, corner: NDArray[np.int64], strength: float) -> Region:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from extension import PROJECT, build_kernel
 
-sys.path += [str(PROJECT / "tests"), str(PROJECT / "firmware/deploy")]
+sys.path += [str(PROJECT / "tests")]
 import arm64
+
 from flimcart_kernel import Kernel, Settings
 from support.kernel_cases import DAMAGE, damaged, new_cart, random_model, without_gates
 

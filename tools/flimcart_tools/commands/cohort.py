@@ -26,7 +26,6 @@ def cohort(
     ] = None,
 ) -> None:
     """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
-    from flimcart_tools.emulator.patient import PatientKeys
     from flimcart_tools.emulator.scenario import load_scenario
     from flimcart_tools.files.lab.detector import read_calibration
     from flimcart_tools.files.output import progress
@@ -38,7 +37,7 @@ def cohort(
     if detectors and len(detectors) != 3:
         raise InputError(f"simulated tissue has 3 channels, but {len(detectors)} detector files were given")
     calibration = read_calibration(detectors) if detectors else parametric_calibration()
-    population = PatientKeys(**dict(load_scenario(scenario))).population()
+    population = load_scenario(scenario).population()
     out.mkdir(parents=True, exist_ok=True)
     if any(out.iterdir()):
         raise InputError(f"{out}: it is not empty; give a new folder")

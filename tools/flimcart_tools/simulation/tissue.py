@@ -48,7 +48,6 @@ class Patch:
     y: float = 0.46
     radius: float = 0.07  # of a circle of about its area, in frame widths
     contrast: float | None = None  # None is the patient's own
-    shorter_ns: tuple[float, float, float] | None = None
 
 
 class Makeup(NamedTuple):
@@ -79,16 +78,10 @@ class Cavity:
         self,
         seed: int,
         patch: Patch | None = None,
-        population: Population | float | None = None,
+        population: Population | None = None,
         aspect: float = 16 / 9,
         typical: bool = False,
     ) -> None:
-        if isinstance(population, float | int):
-            population = Population(
-                (patch and patch.shorter_ns) or Population.patch_shorter_ns,
-                cautery_fraction=population,
-                film_fraction=0,
-            )
         rng, people, own = np.random.default_rng(seed), population or Population(), not typical
         self.patch = patch
         self._scale = np.array([1, 1 / aspect])
@@ -138,12 +131,3 @@ class Cavity:
             *under_blood(np.maximum(lifetimes_ns, 0.3), np.exp(log_light), makeup.film_mm),
             (0.3 + 0.12 * fields[..., 4:7]).clip(0.02, 0.55),
         )
-
-    def lifetimes_ns(self, xy: ArrayLike) -> Floats:
-        return self.seen(xy).lifetimes_ns
-
-    def brightness(self, xy: ArrayLike) -> Floats:
-        return self.seen(xy).brightness
-
-    def fast_fraction(self, xy: ArrayLike) -> Floats:
-        return self.seen(xy).fast_fraction

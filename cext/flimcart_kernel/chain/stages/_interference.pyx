@@ -17,7 +17,7 @@ cdef enum:
     DARK = 96  # times less light than the peak, so that the laser's own jitter does not show
     HARMLESS = 2500  # times less than the peak: a slow error of this size moves a lifetime by 0.05 ns
     OFFSET_DISCOUNT = 4  # on a whole shot's offset, which does no harm itself but betrays slow pickup
-    SPREADS_Q8 = 1330  # how far, in standard deviations, the ratio of slow to fast may stray above 1
+    SPREADS_Q8 = 1150  # how far, in standard deviations, the ratio of slow to fast may stray above 1
 
 
 cdef void add_disagreement(const Channel *channel, const Shots *chosen, int64_t offset_q13, Disagreement *pooled) noexcept nogil:
@@ -33,6 +33,7 @@ cdef void add_disagreement(const Channel *channel, const Shots *chosen, int64_t 
     # A long record is judged around its pulse.
     cdef int first = channel.geometry.baseline_samples + channel.geometry.search_start - stretches * STRETCH // 2
     first = max(0, min(first, channel.limits.record_samples - stretches * STRETCH))
+    cdef int tail = channel.geometry.baseline_samples + channel.geometry.search_end + STRETCH
     for shot in range(count):
         channel.simd.sum8(chosen.kept[shot] + first, stretches * STRETCH, quarters[shot])
         offsets[shot] = 0
@@ -48,10 +49,10 @@ cdef void add_disagreement(const Channel *channel, const Shots *chosen, int64_t 
             level += q[0] + q[1] + q[2] + q[3]
         dark[stretch + 1] = max(level, -level) * DARK < peak * count * STRETCH
     for stretch in range(stretches):
-        # The baseline is dark whatever it reads. Elsewhere, an edge of the light may lie in a neighbour.
+        # The baseline is dark whatever it reads. A neighbour may hold an edge of the light (but for the tail).
         if not (
             first + (stretch + 1) * STRETCH <= channel.geometry.baseline_samples
-            or dark[stretch] and dark[stretch + 1] and dark[stretch + 2]
+            or dark[stretch + 1] and dark[stretch + 2] and (dark[stretch] or first + stretch * STRETCH > tail)
         ):
             continue
         used += 1

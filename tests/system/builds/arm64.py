@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2] / "build" / "arm64"
+ROOT = Path(__file__).resolve().parents[3] / "build" / "arm64"
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
