@@ -1,12 +1,18 @@
+from collections import Counter
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
 from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.beam_timing import BeamTiming
+from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_tools.benchmarks.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
 from flimcart_tools.files.video_file import VideoFile, at_720p
-from flimcart_tools.simulation.video.beam_spot import draw_beam
-from support.scenes import cavity
+from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe, draw_reflection
+from flimcart_tools.simulation.video.troubles import add_sensor_noise
+from support.scenes import FRAME_NS, cavity
 
 
 def miss_px(frame, xy):
@@ -94,3 +100,45 @@ def test_real_footage_has_no_beam_until_one_is_drawn(shared_data):
     assert np.mean(false) <= 0.005
     assert np.mean(np.less(misses, 10)) >= 0.97
     assert np.median(misses) <= 1.5
+
+
+def test_a_beam_that_runs_into_glare_is_followed_by_its_rim_until_it_goes_out():
+    glare = np.full((720, 1280, 3), (175, 205, 245), np.uint8)
+    cv2.ellipse(glare, (640, 385), (90, 26), 0, 0, 360, (255, 255, 255), cv2.FILLED)
+    glare, finder = cv2.GaussianBlur(glare, (0, 0), 4), BeamFinder()
+    for x in range(480, 660, 10):
+        draw_beam(frame := glare.copy(), (x, 360), radius_px=12, peak=4000)
+        assert np.hypot(*np.subtract(finder.find(frame), (x, 360))) < 8
+    assert finder.find(glare) is None
+
+
+@pytest.mark.parametrize("steel", ["none", "another instrument", "the probe's own shaft"])
+def test_a_spot_on_steel_is_told_from_the_beam(steel):
+    frame, finder = cavity(), BeamFinder()
+    draw_probe(frame, (700, 420))
+    if steel == "another instrument":
+        draw_reflection(frame, (700, 420), lit=True)
+    else:
+        draw_beam(frame, (700, 420) if steel == "none" else (790, 178), radius_px=6, peak=6000)
+    assert finder.find(frame) is not None
+    assert finder.on_instrument == (steel != "none")
+
+
+@pytest.mark.parametrize("video", ["live and still", "at half rate", "frozen"])
+def test_a_frozen_video_gives_no_sightings_and_a_still_scene_does(video):
+    draw_beam(scene := cavity(), (400, 300))
+    frames, timing, beams = iter(range(12)), BeamTiming(), []
+
+    def read():
+        index, frame = next(frames), scene.copy()
+        add_sensor_noise(frame, {"live and still": index, "at half rate": index // 2, "frozen": 0}[video])
+        return SimpleNamespace(device_ns=index * FRAME_NS, bgr=frame, dropped=0)
+
+    tap = VideoTap(SimpleNamespace(read=read), Counter())
+    tap.searching = True
+    for index in range(12):
+        tap.read_frame()
+        beams += timing.update(index * FRAME_NS, tap.take())
+    seen_ns = [beam.device_ns for beam in beams if beam.x is not None]
+    assert timing.frozen == (video == "frozen")
+    assert seen_ns[-1] <= FRAME_NS if video == "frozen" else seen_ns[-1] >= 10 * FRAME_NS

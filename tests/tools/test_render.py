@@ -26,7 +26,7 @@ def sample_with(path, frames):
 
 
 def blue_px(frame):
-    return int((frame[..., 1].astype(int) > frame[..., ::2].max(axis=2).astype(int) + 20).sum())
+    return int((frame[..., 0].astype(int) > frame[..., 1:].max(axis=2).astype(int) + 20).sum())
 
 
 def test_the_map_grows_on_the_video_and_a_gap_keeps_its_length_and_shows_nothing_stale(tmp_path):

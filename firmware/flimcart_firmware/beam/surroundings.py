@@ -11,6 +11,8 @@ from flimcart_firmware.beam.beam_shape import Image
 
 _RAYS = np.exp(2j * np.pi * np.arange(32) / 32)
 _EACH = np.arange(len(_RAYS))
+_NEARBY = (_EACH[:, None] + np.arange(-4, 5)) % len(_RAYS)
+_OPPOSITE = np.roll(_EACH, len(_RAYS) // 2)
 
 CLIPPED = 245  # blue, inside the rim
 MIN_RIM = 7  # blueness at the rim. Tissue and its glare have none
@@ -57,21 +59,28 @@ def centre_of_rim(image: Image, expected: complex, radius: float) -> complex | N
     )
 
 
-def lies_on_instrument(image: Image, centre: complex, radius: float) -> bool:
+def tissue_redness(frame: Image) -> float:
+    """From a few of a whole frame's pixels."""
+    sample = frame[:: len(frame) // 12 + 1, :: frame.shape[1] // 24 + 1].reshape(-1, 3).astype(np.float32)
+    lit = sample[sample[:, 2] > 40]
+    return float(np.sort(_redness(*lit.T))[len(lit) * 3 // 4]) if len(lit) else 0.0
+
+
+def lies_on_instrument(image: Image, centre: complex, radius: float, tissue: float) -> bool:
     """Steel runs on from both sides of the spot, or fills most of its surroundings.
 
     The probe itself comes up to the beam from one side only. Blue light leaves red over green as it was.
     """
-    sample = image[::12, ::12].reshape(-1, 3).astype(np.float32)
-    lit = sample[sample[:, 2] > 40]
-    if not len(lit) or (tissue := np.sort(_redness(*lit.T))[len(lit) * 3 // 4]) < MIN_REDNESS:
+    if tissue < MIN_REDNESS:
         return False
     blue, green, red = _along_rays(image, centre, (1.3 * radius + 3) + np.linspace(0, radius + 12, 8))
     # The beam's halo on pale tissue is as short of red as steel is, but far brighter.
     grey = (_redness(blue, green, red) < STEEL_REDNESS * tissue) & (green > 25)
     steel = (grey & (red < 215)).mean(axis=1) > 0.7
-    wide = steel | np.roll(steel, 1) | np.roll(steel, -1)
-    return bool((steel & np.roll(wide, len(steel) // 2)).any() or steel.mean() > 0.4)
+    # One shaft is about as wide on both sides. The thin probe, opposite some other instrument, is not.
+    widths = steel[_NEARBY].sum(axis=1)
+    alike = 2 * np.minimum(widths, widths[_OPPOSITE]) >= np.maximum(widths, widths[_OPPOSITE])
+    return bool((steel & steel[_NEARBY[_OPPOSITE, 3:6]].any(axis=1) & alike).any() or steel.mean() > 0.55)
 
 
 def _redness(

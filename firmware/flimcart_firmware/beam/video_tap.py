@@ -6,9 +6,8 @@ import threading
 from collections import Counter
 from typing import NamedTuple
 
-import numpy as np
-
 from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.beam_shape import Image
 from flimcart_firmware.drivers import Camera
 from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
 
@@ -33,7 +32,7 @@ class VideoTap:
         self.size: tuple[int, int] | None = None  # the latest frame's width and height
         self._camera, self._counters = camera, counters
         self._finder = BeamFinder()
-        self._rows = np.zeros(0, np.uint8)
+        self._rows = b"", b""
         self._sightings: queue.Queue[Sighting] = queue.Queue(maxsize=64)
 
     def take(self) -> list[Sighting]:
@@ -57,15 +56,20 @@ class VideoTap:
         self._counters["frames"] += 1
         self._counters["frames_dropped"] += frame.dropped
         self.size = frame.bgr.shape[1], frame.bgr.shape[0]
-        # A live camera's noise makes every frame differ, however still the scene.
-        rows, before = frame.bgr[::16].copy(), self._rows
-        searched, xy, repeated, self._rows = self.searching, None, np.array_equal(rows, before), rows
+        searched, xy, repeated = self.searching, None, self._repeats(frame.bgr)
         if searched and not repeated and (found := self._finder.find(frame.bgr)) is not None:
             height, width = frame.bgr.shape[:2]
             xy = (float(found[0]) + 0.5) / width, (float(found[1]) + 0.5) / height
         try:
             self._sightings.put_nowait(
-                Sighting(frame.device_ns, searched, xy, repeated, bool(xy) and self._finder.on_instrument())
+                Sighting(frame.device_ns, searched, xy, repeated, bool(xy) and self._finder.on_instrument)
             )
         except queue.Full:
             self._counters["frames_dropped"] += 1
+
+    def _repeats(self, bgr: Image) -> bool:
+        """A live camera's noise makes every frame differ, so three rows nearly always settle it."""
+        few = bgr[len(bgr) // 6 :: len(bgr) // 3 + 1].tobytes()
+        many = bgr[::8].tobytes() if few == self._rows[0] else b""
+        before, self._rows = self._rows[1], (few, many)
+        return bool(many) and many == before

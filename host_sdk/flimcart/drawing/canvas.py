@@ -7,7 +7,7 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from flimcart.drawing.layer import BAND_PX, Layer
+from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import Style
 from flimcart.drawing.tile_paint import Pixels, paint_tile
 from flimcart.mapping.tissue_map import TILE, TileKey, TissueMap
@@ -37,8 +37,11 @@ class Canvases:
         """`clear` spans the frame, and is 0 on instruments."""
         if self._of != (tissue_map, style):
             self._of, self._tiles, self._canvases = (tissue_map, style), {}, {}
-        x, y = sheet.tissue[..., 0], sheet.tissue[..., 1]
-        (left, right), (top, bottom) = ((each.min() // TILE, each.max() // TILE) for each in (x, y))
+        planes = cv2.split(sheet.tissue)
+        (left, right), (top, bottom) = (
+            [(end + origin) // TILE for end in cv2.minMaxLoc(plane)[:2]]
+            for plane, origin in zip(planes, sheet.origin, strict=True)
+        )
         keys = [(i, j) for i, j in tissue_map.tiles if left <= i <= right and top <= j <= bottom]
         if not keys:
             return None
@@ -55,7 +58,7 @@ class Canvases:
             box = np.rint(np.multiply(sheet.box, clear.shape[::-1] * 2)).astype(int)
             if (part := clear[box[1] : box[3], box[0] : box[2]]).size:
                 shown = cv2.min(cv2.resize(shown, part.shape[::-1]), part)
-        source = np.dstack([x - first[0] * TILE, y - first[1] * TILE]).astype(np.float32)
+        source = cv2.add(sheet.tissue, np.append(sheet.origin - first * TILE, (0, 0)))
         # One node beyond each edge, because cv2.resize does not extrapolate.
         mirrored, held = (
             cv2.copyMakeBorder(source, 1, 1, 1, 1, kind)
@@ -76,27 +79,26 @@ class Canvases:
 
 def draw_warp(layer: Layer, warp: Warp, *, first: bool) -> None:
     """Unless it is the `first`, it leaves what is there wherever it has nothing to show."""
-    left, top, right, bottom = np.rint(np.multiply(warp.box, layer.size * 2)).astype(int).tolist()
-    if left == right or top == bottom:
+    # The map has about 720 rows, so in a taller frame a square of four pixels shares one look-up.
+    stride = 2 if layer.size[1] > 900 and layer.size[0] % 2 == 0 else 1
+    left, top, right, bottom = (np.rint(np.multiply(warp.box, layer.size * 2)).astype(int) // stride).tolist()
+    width, rows = right - left, bottom - top
+    if not (width and rows):
         return
-    # The map has about 720 rows, so in a taller frame neighbouring rows share one look-up.
-    stride = max((layer.size[1] + 360) // 720, 1)
-    width, rows = right - left, -(-(bottom - top) // stride)
     across, down = width / (warp.source.shape[1] - 2), rows / (len(warp.source) - 2)
-    source = cv2.resize(warp.source, None, fx=across, fy=down)[round(down) :, round(across) :]
+    source = cv2.resize(warp.source, None, fx=across, fy=down)[round(down) :, round(across) :][:rows, :width]
     shown = cv2.threshold(cv2.resize(warp.shown, (width, rows)), 127, 255, cv2.THRESH_BINARY)[1]
-    target = layer.pixels.view(np.int32)[top:bottom, left:right, 0]
-    for begin in range(0, rows, BAND_PX):
-        start, _, span, _ = cv2.boundingRect(shown[begin : begin + BAND_PX])
-        if not span:
-            continue
-        band, columns = np.s_[begin : min(begin + BAND_PX, rows)], np.s_[start : start + span]
-        # As floats, which every OpenCV can remap. The nearest pixel is copied bit for bit.
-        pixels = cv2.remap(warp.canvas.view(np.float32), source[band, columns], None, cv2.INTER_NEAREST)
-        pixels, mask = pixels.view(np.int32), shown[band, columns]
-        if not first:
-            mask = mask & (pixels != 0)
-        for phase in range(stride):
-            if (part := target[begin * stride + phase : (begin + BAND_PX) * stride : stride, columns]).size:
-                cv2.copyTo(pixels[: len(part)], mask[: len(part)], part)
-        layer.touch(left + start, top + begin * stride, left + start + span, top + (begin + BAND_PX) * stride)
+    # As floats, which every OpenCV can remap. The nearest pixel is copied bit for bit.
+    pixels = cv2.remap(warp.canvas.view(np.float32), source, None, cv2.INTER_NEAREST)
+    target = layer.pixels.view(np.float32)[top * stride : bottom * stride, left * stride : right * stride, 0]
+    if first:
+        under = np.zeros_like(pixels)
+    else:
+        under, shown = target[::stride, ::stride].copy(), shown & (pixels.view(np.int32) != 0)
+    cv2.copyTo(pixels, shown, under)
+    if stride == 2:  # each pair of pixels as one number, written to both its rows
+        pairs = cv2.merge([under, under]).view(np.int64)[..., 0]
+        target[::2].view(np.int64)[:] = target[1::2].view(np.int64)[:] = pairs
+    else:
+        target[:] = under
+    layer.touch(left * stride, top * stride, right * stride, bottom * stride)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-BAND_PX = 48  # of rows; a band stays in the CPU's cache, and only its painted part is worked on
+BAND_PX = 64  # of rows; a band stays in the CPU's cache, and only its painted part is worked on
 MAX_SIDE_PX = 8192
 
 

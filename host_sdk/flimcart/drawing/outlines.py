@@ -1,5 +1,7 @@
 """Where the outlines of regions and the rings of marks fall in a frame."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from flimcart.drawing.figure import Outline, Pen
@@ -7,10 +9,11 @@ from flimcart.mapping.numbering import Region
 from flimcart.mapping.scan_map import Mark
 from flimcart.tracking.tissue_view import Positions, TissueView
 
-STEP = 8  # tissue units between the points of an outline
+STEP = 11  # tissue units between the points of an outline
 _RING = np.exp(2j * np.pi * np.arange(13) / 12).view(float).reshape(-1, 2)
 
 
+@lru_cache(64)
 def closed_path(region: Region) -> Positions:
     """The outline in even steps, back to its start."""
     corners = np.vstack([region.outline, region.outline[:1]])

@@ -16,6 +16,7 @@ INLIER_PX = 12
 MAX_RMS_PX = 6
 MIN_INLIERS = 0.7
 DISTINCT_NS = 60_000_000  # another delay, this far off, must fit much worse
+MIN_TURN_PX = 4  # of the beam's travel in 30 ms
 _TRIALS = 16
 
 
@@ -39,16 +40,35 @@ def fit_crop(frames: Sequence[Glow], path: Floats, delays_ns: Sequence[int], bef
         return None
     host = np.array([frame.peak_at for frame in frames]) * _PIXELS
     boxes = _box_places(frames, path, np.array(delays_ns)) * _PIXELS
+    if len(delays_ns) > 1:
+        # The simplest cause first: the crop is right, and only the delay is wrong.
+        shown = (boxes - np.multiply(before[:2], _PIXELS)) / before.extent
+        misses = np.median(np.linalg.norm(shown - host, axis=-1), axis=1)
+        if misses.min() < MAX_RMS_PX:
+            best = int(misses.argmin())
+            distinct = (
+                misses[abs(np.subtract(delays_ns, delays_ns[best])) > DISTINCT_NS].min()
+                > 2 * misses[best] + 3
+            )
+            return CropFit(before, delays_ns[best], misses[best]) if distinct else None
+        if not _turns(boxes[len(boxes) // 4], boxes[len(boxes) // 4 + 3]):
+            return None
     fits = [_fit(box, host, before) for box in boxes]
     costs = np.array([fit[2] if fit else np.inf for fit in fits])
     best = int(costs.argmin())
     others = costs[abs(np.subtract(delays_ns, delays_ns[best])) > DISTINCT_NS]
-    # On a straight path, a later video looks just like a shifted one.
     if not (fit := fits[best]) or (others < 1.6 * costs[best] + 1).any():
         return None
     scale, shift, _, rms_px = fit
     (left, top), (right, bottom) = (((edge - shift / _PIXELS) / scale).tolist() for edge in (0, 1))
     return CropFit(Crop(left, top, right, bottom), delays_ns[best], rms_px)
+
+
+def _turns(box: Floats, earlier: Floats) -> bool:
+    """On a line or a short arc, a later video looks just like one that is shifted and zoomed."""
+    centred, lag = box - box.mean(axis=0), box - earlier - (box - earlier).mean(axis=0)
+    unexplained = lag - centred * (centred * lag).sum(axis=0) / ((centred**2).sum(axis=0) + 1)
+    return bool(np.sqrt((unexplained**2).sum(axis=1).mean()) > MIN_TURN_PX)
 
 
 def _box_places(frames: Sequence[Glow], path: Floats, delays_ns: Floats) -> Floats:

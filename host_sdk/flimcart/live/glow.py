@@ -33,12 +33,12 @@ class Glow:
     @classmethod
     def of(cls, frame: NDArray[np.uint8], host_ns: int, crop: Crop) -> "Glow":
         """Blue light over its surroundings, in a BGR frame."""
-        blue, green, _ = cv2.split(cv2.resize(frame, (2 * SIZE[0], 2 * SIZE[1])))
+        blue, green, _ = cv2.split(cv2.resize(frame, SIZE))
         # Blue less green shows the ring round a white core, which closing fills. Glare has no such ring.
         ring = cv2.morphologyEx(
-            cv2.pyrDown(cv2.addWeighted(blue, 0.5, green, -0.5, 96)), cv2.MORPH_CLOSE, np.ones((11, 11))
+            cv2.blur(cv2.addWeighted(blue, 0.5, green, -0.5, 96), (3, 3)), cv2.MORPH_CLOSE, np.ones((11, 11))
         )
-        spot = cv2.GaussianBlur(cv2.addWeighted(ring, 0.85, cv2.pyrDown(blue), 0.15, 0), (0, 0), 1.6)
+        spot = cv2.GaussianBlur(cv2.addWeighted(ring, 0.85, blue, 0.15, 0), (0, 0), 1.6)
         # This keeps what is as small as the beam, and not the edges of organs and instruments.
         levels = cv2.convertScaleAbs(cv2.morphologyEx(spot, cv2.MORPH_TOPHAT, np.ones((27, 27))), alpha=2)
         _, peak, _, (column, row) = cv2.minMaxLoc(levels)
@@ -47,13 +47,12 @@ class Glow:
         left, top, width, height = cv2.floodFill(spot, None, (column, row), (1,), flags=8)[3]
         moments = cv2.moments((spot[top : top + height, left : left + width] == 1).view(np.uint8))
         x, y = (moments[name] / moments["m00"] for name in ("m10", "m01"))
-        # pyrDown keeps the even pixels, hence 0.25 and not 0.5.
-        at = (left + x + 0.25) / SIZE[0], (top + y + 0.25) / SIZE[1]
+        at = (left + x + 0.5) / SIZE[0], (top + y + 0.5) / SIZE[1]
         return cls(host_ns, np.asarray(levels, np.uint8), crop, peak, at)
 
     def at(self, x: Floats, y: Floats) -> NDArray[np.float32]:
         columns, rows = (
-            (each * extent - 0.25).astype(np.float32)[None] for each, extent in zip((x, y), SIZE, strict=True)
+            (each * extent - 0.5).astype(np.float32)[None] for each, extent in zip((x, y), SIZE, strict=True)
         )
         levels = cv2.remap(
             self.levels.astype(np.float32), columns, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE

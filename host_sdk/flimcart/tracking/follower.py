@@ -19,10 +19,10 @@ RENEW_SUPPORT = (0.7, 0.45)
 DRIFT = 5.0  # in tissue units
 OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
 
-CHECK_INTERVAL_FRAMES = 4  # while each step is sure, only these frames are checked against a keyframe
+CHECK_INTERVAL_FRAMES = 7  # while each step is sure, only these frames are checked against a keyframe
 RENEW_CHECKS = 2
 TRIAL_INTERVAL_CHECKS = 3
-LOOK_BACK_INTERVAL_CHECKS = 10
+LOOK_BACK_INTERVAL_CHECKS = 7
 CONFIRM_FRAMES = 2
 NEW_SITE_FRAMES = 30
 SITE_SPACING = 2.0**20  # in tissue units: far enough apart that sites never share a view
@@ -47,6 +47,7 @@ class Follower:
         self._before_loss: tuple[Keyframe, Positions] | None = None
         self._guesses: list[tuple[Keyframe, Positions]] = []
         self.step = self._warp  # from the latest frame to the one before
+        self.steady = False  # most of the view bears that step out
         self._frame = self._checks = self._weak_checks = self._steady_frames = self._unconfirmed_frames = 0
 
     @property
@@ -57,7 +58,7 @@ class Follower:
         """The tissue at the next frame's nodes, or None if it is lost."""
         self._frame += 1
         step = self._registration.step(texture, self._previous if self._key else texture)
-        self._previous, self.step = texture, step.warp
+        self._previous, self.step, self.steady = texture, step.warp, step.holds(STEADY_SUPPORT)
         self._unconfirmed_frames -= 1
         guesses, self._guesses = self._guesses, []
         if any(self._resume(texture, *guess) for guess in guesses):
@@ -89,7 +90,7 @@ class Follower:
     def _follow(self, texture: Texture, step: Match, key: Keyframe) -> None:
         stepped = step.holds(FOLLOW_SUPPORT)
         guess = self._registration.compose(self._warp, step.warp) if stepped else self._warp
-        if step.holds(STEADY_SUPPORT) and self._frame % CHECK_INTERVAL_FRAMES:
+        if self.steady and self._frame % CHECK_INTERVAL_FRAMES:
             self._warp = guess
             return
         self._checks += 1

@@ -1,6 +1,7 @@
 """Where each patch of tissue is in one frame, and which of them can be trusted there."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -23,7 +24,7 @@ def as_places(xy: ArrayLike) -> Places:
 
 
 def as_xy(places: Places) -> Positions:
-    return np.stack([places.real, places.imag], axis=-1)
+    return np.array(places, np.complex128, order="C")[..., None].view(np.float64)
 
 
 def keys_of(tissue: Places) -> Keys:
@@ -68,7 +69,7 @@ def mesh_places(mesh: TissueView, tissue: Places) -> Places:
 
 
 def _quarter(offsets: Places) -> Keys:
-    return np.asarray(2 * (offsets.imag > 0) + (offsets.real > 0))
+    return np.asarray((offsets.imag > 0) * np.uint8(2) + (offsets.real > 0))
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,18 @@ class PatchView(TissueView):
     shown: NDArray[np.bool_]  # (n, 4): by quarter
     used: NDArray[np.bool_]  # it holds an anchor, and is not just the margin round one
     first_sheet: int  # of the present scan
+
+    @cached_property
+    def _centres(self) -> Places:
+        return centres_of(self.keys)
+
+    @cached_property
+    def _sheet_numbers(self) -> Keys:
+        return sheets_of(self._centres)
+
+    @cached_property
+    def partly_shown(self) -> NDArray[np.bool_]:
+        return np.asarray(np.ascontiguousarray(self.shown).view(np.uint32)[:, 0] > 0)
 
     def tissue_at(self, xy_px: ArrayLike) -> Positions:
         places = self.to_texture(xy_px)
@@ -110,20 +123,19 @@ class PatchView(TissueView):
 
     def frames_at(self, places: Places, sheet: int) -> tuple[Places, Poses]:
         """The tissue of one sheet at these places, and a pose there: the nearest patch's, or the mesh's."""
-        centres = centres_of(self.keys)
-        mine = np.flatnonzero(self.shown.any(axis=1) & (sheets_of(centres) == sheet))
+        centres, mine = self._centres, np.flatnonzero(self.partly_shown & (self._sheet_numbers == sheet))
         tissue, poses = np.zeros_like(places), np.zeros((len(places), 3), complex)
         far = np.ones(len(places), bool)
         if len(mine):
             seen = self.poses[mine, 0]
-            batches = np.array_split(places, len(places) // 512 + 1)
+            batches = (places[first : first + 512] for first in range(0, len(places), 512))
             nearest = mine[np.concatenate([np.abs(some[:, None] - seen).argmin(axis=1) for some in batches])]
             poses = self.poses[nearest]
             offsets = unproject(poses, places)
             tissue, far = centres[nearest] + offsets, np.abs(offsets) > 2.5 * PATCH
             # Where patches have drawn apart, a place between them goes to the edge of the nearer.
             owner = find(self.keys, keys_of(tissue))
-            between = (owner >= 0) & (owner != nearest) & self.shown[owner].any(axis=1)
+            between = (owner >= 0) & (owner != nearest) & self.partly_shown[owner]
             if between.any():
                 limit = PATCH / 2 - 1e-3
                 choices = np.stack([nearest[between], owner[between]])
@@ -140,9 +152,8 @@ class PatchView(TissueView):
 
     def sheets(self) -> list[Sheet]:
         """The present scan's tissue at a fine grid over the frame, for drawing."""
-        centres = centres_of(self.keys)
-        numbers = sheets_of(centres)
-        drawn = self.shown.any(axis=1) & (numbers >= self.first_sheet) & self._within(8)
+        centres, numbers = self._centres, self._sheet_numbers
+        drawn = self.partly_shown & (numbers >= self.first_sheet) & self._within(8)
         return [
             sheet
             for number in np.unique(numbers[drawn & self.used])
@@ -151,11 +162,11 @@ class PatchView(TissueView):
 
     def in_frame(self) -> NDArray[np.bool_]:
         """The present scan's patches that hold anchors and lie in the frame, shown or not."""
-        return self.used & (sheets_of(centres_of(self.keys)) >= self.first_sheet) & self._within(0)
+        return self.used & (self._sheet_numbers >= self.first_sheet) & self._within(0)
 
     def hidden_pixels(self) -> Positions:
         """Where the present scan's hidden patches probably are."""
-        return self.to_pixels(self.poses[self.in_frame() & ~self.shown.any(axis=1), 0])
+        return self.to_pixels(self.poses[self.in_frame() & ~self.partly_shown, 0])
 
     def shown_share(self) -> float | None:
         """Of the present scan's patches that are in the frame, or None if there are none."""
@@ -192,18 +203,30 @@ class PatchView(TissueView):
         area = (across.conj() * down).imag
         per_x, per_y = (down.imag - 1j * across.imag) / area, (1j * across.real - down.real) / area
         origin = -per_x * self.poses[:, 0].real - per_y * self.poses[:, 0].imag
-        offsets = origin[owners] + per_x[owners] * x[left:right] + per_y[owners] * y[top:bottom, None]
-        tissue = centres[owners] + offsets
+        # Single precision is quicker, and enough once the sheet's own corner is taken off.
+        corner = centres[mine[0]]
+        terms = np.array([origin, per_x, per_y, centres - corner], np.complex64).take(owners, axis=1)
+        offsets = (
+            terms[0]
+            + terms[1] * x[left:right].astype(np.float32)
+            + terms[2] * y[top:bottom, None].astype(np.float32)
+        )
+        tissue = terms[3] + offsets
         shown = self.shown.take(4 * owners + _quarter(offsets))
         shown &= np.maximum(np.abs(offsets.real), np.abs(offsets.imag)) < 0.75 * PATCH
         # Nothing is drawn across a tear.
         usual = pitch.imag * np.abs(per_y[mine]).max() + PATCH / 2
         for first, second in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
-            whole = np.abs(tissue[first] - tissue[second]) < usual
+            step = tissue[first] - tissue[second]
+            whole = step.real**2 + step.imag**2 < np.float32(usual**2)
             shown[first] &= whole
             shown[second] &= whole
         box = left / len(x), top / len(y), right / len(x), bottom / len(y)
-        return Sheet(box, as_xy(tissue), shown) if shown.any() else None
+        return (
+            Sheet(box, (corner.real, corner.imag), tissue[..., None].view(np.float32), shown)
+            if shown.any()
+            else None
+        )
 
 
 def mesh_frames(mesh: TissueView, places: Places) -> tuple[Places, Poses]:

@@ -35,16 +35,17 @@ from flimcart.tracking.tissue_view import KNOWN_MARGIN, TissueView
 
 MAX_PATCHES = 16_384  # 18 full views, in 50 to 200 MB
 LOOKS = 4  # of one patch, as it turns, stretches or is lit anew
-FADED_FRAMES = 2
+FADED_CHECKS = 2
 
 FADED = 0.68  # below this, a patch that is still sure takes a further look
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
-MAX_RETRIES, MAX_SEARCHES = 64, 2  # a frame
+MAX_RETRIES, MAX_SEARCHES = 96, 2  # in one check
 
 _STATE = np.dtype(
     [
         ("key", np.int64),
         ("pose", np.complex128, 3),
+        ("checked_at", np.complex128),  # its place in the last frame that was checked
         ("slip", np.complex128),  # from where the mesh has it
         ("slips", np.complex128, LOOKS),  # and that when each look was taken
         ("drift", np.complex128),  # its last step, beyond that of the tissue as a whole
@@ -52,7 +53,7 @@ _STATE = np.dtype(
         ("missed_s", np.float64),  # spent in plain sight and unlike its look, since it was last found
         ("album", np.int64, LOOKS),  # its rows of `looks`, or -1; the first is from when it was anchored
         ("look", np.int64),  # the one in use
-        ("faded", np.int64),  # frames for which that has matched only fairly
+        ("faded", np.int64),  # checks in which that has matched only fairly
         ("known", np.float64),  # the share of its look that has been seen
         ("held", np.bool_),  # it matches, and is followed
         ("found", np.bool_),  # and its neighbours bear that out
@@ -72,7 +73,8 @@ class Patches:
         self.looks = np.zeros((0, 3, *looks.SHAPE), np.float32)
         self.changed: set[int] = set()
         self._around: tuple[Keys, Keys] = np.zeros(0, np.int64), np.zeros((0, len(AROUND)), np.int64)
-        self._allotted = 0
+        self.unchecked_s = 0.0
+        self._allotted = self._unchecked_frames = 0
         self._chance = np.random.default_rng(0)  # which guesses a frame has time for
 
     def index(self, keys: Keys) -> Keys:
@@ -105,17 +107,18 @@ class Patches:
         self.state["held"] = self.state["found"] = self.state["shown"] = False
         self.state["anchored_s"] = np.inf
 
-    def follow(
-        self,
-        image: MatLike,
-        mesh: TissueView,
-        step_s: float,
-        carry: Callable[[Places], Places],
-        chase: Callable[[Places], Places],
-    ) -> None:
-        """Take the next frame. `carry` moves the last one's places all together, and `chase` singly."""
-        everything = self.state
-        everything["anchored_s"] += step_s
+    def carry(self, motion: Callable[[Places], Places], step_s: float) -> None:
+        """Move on by one frame, with the tissue as a whole."""
+        state = self.state
+        state["anchored_s"] += step_s
+        places = state["pose"][:, 0]
+        places += (motion(places) + state["drift"]) * state["near"]
+        self._unchecked_frames, self.unchecked_s = self._unchecked_frames + 1, self.unchecked_s + step_s
+
+    def check(self, image: MatLike, mesh: TissueView, chase: Callable[[Places, Places], Places]) -> None:
+        """Look for each patch in this frame. `chase` takes places in the last one checked, and guesses."""
+        everything, frames, step_s = self.state, self._unchecked_frames, self.unchecked_s
+        self._unchecked_frames, self.unchecked_s = 0, 0.0
         if not len(everything):
             return
         base = mesh_places(mesh, centres_of(everything["key"]))
@@ -129,15 +132,14 @@ class Patches:
         everything["found"] &= near
         if not near.any():
             return
-        state, base = everything[near], base[near]
-        around, was_found, before = self._neighbours(state["key"]), state["found"].copy(), state["pose"][:, 0]
+        state, base = everything.compress(near), base[near]
+        around, was_found = self._neighbours(state["key"]), state["found"].copy()
         poses = state["pose"].copy()
-        carried = carry(before)
-        poses[:, 0] = np.where(state["held"], carried + state["drift"], guess[near])
+        poses[:, 0] = guess = guess[near]
         if (adrift := ~state["held"] & ~spread(was_found, around, 1)).any():
             poses[adrift] = mesh_frames(mesh, poses[adrift, 0])[1]
 
-        result = looks.compare(image, poses, self.looks[state["look"]])
+        result = looks.compare(image, poses, self.looks.take(state["look"], axis=0))
         self._retry(image, mesh, state, around, base, result, chase)
         found, shown, missed, inland = judge(result, around, was_found, state["anchored_s"] < FRESH_S)
 
@@ -146,12 +148,15 @@ class Patches:
         carry_the_rest(poses, state["slip"], base, around, found)
         held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
         poses[held & ~found] = result.poses[held & ~found]
-        state["drift"] = np.where(found & was_found, 0.6 * (poses[:, 0] - carried), 0)
+        state["drift"] = np.where(
+            found & was_found, 0.7 * (state["drift"] + (poses[:, 0] - guess) / frames), 0
+        )
+        state["checked_at"] = poses[:, 0]
         state["missed_s"] = np.where(shown.any(axis=1), 0, state["missed_s"] + step_s * missed)
         state["pose"], state["held"], state["found"], state["shown"] = poses, held, found, shown
         self._complete_looks(image, state, result)
         self._renew_looks(image, state, result, found & inland)
-        everything[near] = state
+        everything.put(np.flatnonzero(near), state)
 
     def _allot(self, count: int) -> Keys:
         self._allotted += count
@@ -176,7 +181,7 @@ class Patches:
         around: Keys,
         base: Places,
         result: Comparison,
-        chase: Callable[[Places], Places],
+        chase: Callable[[Places, Places], Places],
     ) -> None:
         """Try other places for the patches that did not fit at once, and put any gain into `result`."""
         in_sight, held = result.overlap >= MIN_OVERLAP, state["held"]
@@ -192,7 +197,9 @@ class Patches:
         look = np.where(steady, state["look"][rows], album[np.arange(len(rows)), page])
         wanted = self.looks[look]
         if (far := result.score[slipping] < MATCH).any():
-            poses[: len(slipping)][far, 0] = chase(state["pose"][slipping[far], 0])
+            poses[: len(slipping)][far, 0] = chase(
+                state["checked_at"][slipping[far]], state["pose"][slipping[far], 0]
+            )
         if len(lost):
             # A neighbour that fits says where the patch should be. So does the mesh, as it was for that look.
             fits = beside(held & (result.score > MATCH), around[lost]) * self._chance.random(
@@ -227,7 +234,7 @@ class Patches:
         """Tissue changes its look all over and little by little. What covers it comes in from one side."""
         evenly = sure & (result.quarters.min(axis=1) > 0.8 * QUARTER) & (result.overlap > 0.75)
         state["faded"] = np.where(evenly & (result.score < FADED), state["faded"] + 1, 0)
-        if not len(rows := np.flatnonzero(state["faded"] >= FADED_FRAMES)):
+        if not len(rows := np.flatnonzero(state["faded"] >= FADED_CHECKS)):
             return
         album, each = state["album"][rows], np.arange(len(rows))
         in_use = (album == state["look"][rows, None]).argmax(axis=1)

@@ -16,7 +16,7 @@ from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.thin_plate import ThinPlate
 from flimcart.tracking.tissue_view import PixelMap, Positions, grid_positions, resample_grid, sample_grid
 
-ROWS, STEP_ROWS = 16, 9  # of nodes, for a keyframe and for the previous frame
+ROWS, STEP_ROWS = 16, 8  # of nodes, for a keyframe and for the previous frame
 WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
 MIN_CONTRAST = 7.0  # mean departure from FLAT in a node's window
 MIN_COVER = 0.05
@@ -62,9 +62,9 @@ class Registration:
             )[0]
             if affine is not None:
                 fit = nodes @ affine[:, :2].T + affine[:, 2]
-        for tolerance, stiffness in ((5.0, 0.8), (2.5, 0.25)):
-            trust = quality * _agreement(measured - fit, tolerance)
-            fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness)
+        fit = fit + _consensus(measured - fit, quality * _agreement(measured - fit, 5.0), 1.0)
+        trust = quality * _agreement(measured - fit, 2.5)
+        fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness=0.25)
         trust = quality * _agreement(measured - fit, 2.0)
         x, y = self.identity[0, :, 0] / self.size[0], self.identity[:, 0, 1] / self.size[1]
         dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
@@ -84,8 +84,7 @@ class Registration:
         # A node must agree with its neighbours, or it is following something other than the tissue.
         correction, trust = measured - guess, quality
         for tolerance in (5.0, 2.5, 1.2):
-            weighted = cv2.GaussianBlur(np.dstack([correction * trust[..., None], trust]), (7, 7), 1.2)
-            local = weighted[..., :2] / (weighted[..., 2:] + 0.01)
+            local = _consensus(correction, trust, 1.2)
             trust = quality * _agreement(correction - local, tolerance)
         # Where the keyframe shows nothing, only the guess knows how the tissue has moved.
         held = SLACK + guess_trust * np.where(flow.unseen, UNSEEN_PULL, SEEN_PULL)
@@ -120,12 +119,12 @@ def chase(
     source: Texture,
     target: Texture,
     places: NDArray[np.complex128],
-    guesses: NDArray[np.complex128] | None = None,
+    guesses: NDArray[np.complex128],
 ) -> NDArray[np.complex128]:
     """Where each place of one texture, as x + iy, is in another, whatever its surroundings did."""
     start, end = (
         (each / 2 - (0.5 + 0.5j)).astype(np.complex64).view(np.float32).reshape(-1, 2)
-        for each in (places, places if guesses is None else guesses)
+        for each in (places, guesses)
     )
     found = cv2.calcOpticalFlowPyrLK(
         source.coarse,
@@ -180,6 +179,12 @@ def _contrast_map(image: MatLike) -> MatLike:
 def _contrast(contrast_map: MatLike, xy: MatLike) -> Positions:
     cells = np.clip(xy / 2, 0, np.subtract(contrast_map.shape[::-1], 1)).astype(int)
     return np.asarray(contrast_map[cells[..., 1], cells[..., 0]], np.float64)
+
+
+def _consensus(shifts: Positions, trust: Positions, reach: float) -> Positions:
+    """The trusted mean of the shifts within about `reach` nodes."""
+    weighted = cv2.GaussianBlur(np.dstack([shifts * trust[..., None], trust]), (7, 7), reach)
+    return np.asarray(weighted[..., :2] / (weighted[..., 2:] + 0.01))
 
 
 def _agreement(miss: Positions, tolerance: float) -> Positions:

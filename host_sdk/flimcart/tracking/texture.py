@@ -1,7 +1,8 @@
 """A frame reduced to what can be tracked: the tissue's texture, with the lighting taken out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -19,15 +20,20 @@ NOISE = 1.2  # grey levels; fainter texture is not amplified to full contrast
 
 @dataclass(frozen=True)
 class Texture:
-    fine: MatLike  # HEIGHT rows
-    coarse: MatLike  # half that, and wider detail
+    make_fine: Callable[[], MatLike]  # most frames never need it
+    coarse: MatLike  # half of HEIGHT, with wider detail
     thumbnail: MatLike  # zero mean and unit length, to rank keyframes by
     redness: float
     clear: MatLike  # as `coarse`: 0 on instruments, and 255 elsewhere
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.fine.shape[1], self.fine.shape[0]
+        return 2 * self.coarse.shape[1], 2 * self.coarse.shape[0]
+
+    @cached_property
+    def fine(self) -> MatLike:
+        """HEIGHT rows."""
+        return self.make_fine()
 
     @cached_property
     def soft(self) -> MatLike:
@@ -65,7 +71,7 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
     quarter = _halve(half)
     # The lighting varies slowly, so it is measured at a quarter size, on the tissue alone.
     weight = (_halve(mask * 4) == 4).astype(np.float32)
-    fine = _even_out(grey, mask, quarter, weight, 5)
+    fine = partial(_even_out, grey, mask, quarter, weight, 5)
     coarse = _even_out(half, mask, quarter, weight, 11)
     thumbnail = (
         cv2.resize(quarter[::2, ::2], (16, 9), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
@@ -94,7 +100,8 @@ def _even_out(image: MatLike, mask: MatLike, small: MatLike, weight: MatLike, wi
     mean = cv2.blur(small * weight, box) / share
     spread = cv2.blur(np.abs(small - mean) * weight, box) / share
     gain = cv2.convertScaleAbs(8 * CONTRAST / (spread + NOISE) * (share > 0.1))  # in eighths
-    gain = cv2.resize(cv2.resize(gain, mask.shape[::-1]) * mask, size)
+    gain = cv2.resize(gain, mask.shape[::-1]) * mask
+    gain = gain if gain.shape == image.shape else cv2.resize(gain, size)
     level = cv2.resize(cv2.convertScaleAbs(mean), size)
     above, below = (
         cv2.multiply(cv2.subtract(*pair), gain, scale=1 / 8) for pair in ((image, level), (level, image))

@@ -22,7 +22,8 @@ class Sheet(NamedTuple):
     """Tissue coordinates at part of the grid that `grid_pixels` gives."""
 
     box: tuple[float, float, float, float]  # the part's left, top, right and bottom, from 0 to 1
-    tissue: Positions  # (rows, columns, 2)
+    origin: tuple[float, float]
+    tissue: NDArray[np.float32]  # (rows, columns, 2), from that origin
     shown: NDArray[np.bool_]
 
 
@@ -71,7 +72,7 @@ class TissueView:
         """The tissue at a fine grid over the frame, for drawing."""
         x, y = grid_pixels(self.size)
         tissue = resample_grid(self.nodes, x / self.size[0], y / self.size[1])
-        return [Sheet((0, 0, 1, 1), tissue, np.ones(tissue.shape[:2], bool))]
+        return [Sheet((0, 0, 1, 1), (0, 0), tissue.astype(np.float32), np.ones(tissue.shape[:2], bool))]
 
     def slope(self) -> Positions:
         """The tissue's mean step for one pixel across, and for one down."""
@@ -132,7 +133,7 @@ def sample_grid(nodes: Positions, positions: Positions) -> Positions:
     upper = flat[corner] * (1 - x) + flat[corner + 1] * x
     lower = flat[corner + columns] * (1 - x) + flat[corner + columns + 1] * x
     value = upper * (1 - y) + lower * y
-    result = np.stack([value.real, value.imag], axis=-1)
+    result = np.asarray(value)[..., None].view(np.float64)
     beyond = positions - inside
     return result + beyond @ fit_plane(nodes)[1] if beyond.any() else result
 

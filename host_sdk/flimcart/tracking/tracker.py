@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -31,7 +32,8 @@ from flimcart.tracking.registration import chase
 from flimcart.tracking.texture import HEIGHT, Texture, extract_texture
 from flimcart.tracking.tissue_view import Positions, TissueView, sample_grid
 
-HISTORY_FRAMES = 240  # about 70 MB
+HISTORY_FRAMES = 200  # about 150 MB
+CHECK_PERIOD_S = 0.045  # while the view is steady, patches are only carried along between checks
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
 REDNESS_DECAY = 0.997  # a frame; slow, so that an instrument that fills the view is not taken for tissue
@@ -39,11 +41,20 @@ SHEETS_PER_SCAN = 8
 REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
 
 
+class _Moment(NamedTuple):
+    texture: Texture
+    step: Positions  # at the mesh's nodes, where their tissue was in the frame before
+
+    def motion(self, places: Places) -> Places:
+        """How far the tissue at these places has moved in this frame."""
+        return np.asarray(places - as_places(sample_grid(self.step, as_xy(places) / self.texture.size)))
+
+
 class TissueTracker:
     """Follows the tissue in a video, through camera motion, deformation and crossing instruments.
 
     Anchors are tissue coordinates: an (n, 2) array that can be sliced, joined and given to an `Overlay`.
-    The tissue round each anchor is checked in every frame against how it looked then.
+    The tissue round each anchor is checked, again and again, against how it looked then.
     """
 
     def __init__(self) -> None:
@@ -57,7 +68,8 @@ class TissueTracker:
         self.patches = Patches()
         self.texture: Texture | None = None
         self._times_ns: deque[int] = deque(maxlen=HISTORY_FRAMES)
-        self._frames: deque[tuple[PatchView, MatLike] | None] = deque(maxlen=HISTORY_FRAMES)
+        self._frames: deque[tuple[PatchView, _Moment] | None] = deque(maxlen=HISTORY_FRAMES)
+        self._checked: Texture | None = None
         self._redness = 0.0
 
     def begin_scan(self, keep: ArrayLike = ()) -> None:
@@ -113,10 +125,10 @@ class TissueTracker:
         self._redness = max(texture.redness, REDNESS_DECAY * self._redness)
         if follower is None or follower.size != reduced:
             follower = self.follower = Follower(texture, self.site_numbers)
-            self.texture = None
+            self._checked = None
         follower.aspect = size[0] / size[1]
         tissue = follower.advance(texture)
-        previous, self.texture = self.texture or texture, texture
+        self.texture = texture
         while self._times_ns and self._times_ns[-1] >= host_ns:  # the caller's clock stepped back
             self._times_ns.pop()
             self._frames.pop()
@@ -124,16 +136,16 @@ class TissueTracker:
         self._times_ns.append(int(host_ns))
         if tissue is None:
             self.patches.lose()
+            self._checked = None
             self._frames.append(None)
             return
 
-        def carry(places: Places) -> Places:
-            back = as_places(sample_grid(follower.step, as_xy(places) / reduced))
-            return np.asarray(2 * places - back)
-
-        mesh = TissueView(tissue, reduced)
-        self.patches.follow(texture.soft, mesh, step_ns / 1e9, carry, partial(chase, previous, texture))
-        self._frames.append((self._view(mesh, size, texture.clear), texture.soft))
+        moment, mesh = _Moment(texture, follower.step), TissueView(tissue, reduced)
+        self.patches.carry(moment.motion, step_ns / 1e9)
+        if not (self._checked and follower.steady) or self.patches.unchecked_s > CHECK_PERIOD_S:
+            self.patches.check(texture.soft, mesh, partial(chase, self._checked or texture, texture))
+            self._checked = texture
+        self._frames.append((self._view(mesh, size, texture.clear), moment))
 
     def reframe(self, scale: ArrayLike, shift: ArrayLike) -> None:
         """From the next frame, what the picture shows at p, from 0 to 1, is what was at scale·p + shift."""
@@ -145,14 +157,16 @@ class TissueTracker:
         xy = np.asarray(xy_px, np.float64).reshape(-1, 2)
         times_ns = np.broadcast_to(np.asarray(host_ns, np.int64), len(xy))
         anchors, known = np.full_like(xy, np.nan), np.isfinite(xy).all(axis=1)
-        moments, which = np.unique(times_ns, return_inverse=True)
-        spans = [self._span(int(moment_ns)) for moment_ns in moments]
-        for first, second in {span for span in spans if span}:
-            rows = np.flatnonzero(known & np.array([span == (first, second) for span in spans])[which])
-            if len(rows):
-                began_ns, gap_ns = self._times_ns[first], self._times_ns[second] - self._times_ns[first]
-                shares = (times_ns[rows] - began_ns) / gap_ns if gap_ns else np.zeros(len(rows))
-                anchors[rows] = as_xy(self._anchor(xy[rows], first, second, shares))
+        # Points that are close in time are all taken to one frame, at the speed of the tissue there.
+        rows, frames = np.flatnonzero(known), {each: self._frame_at(each) for each in set(times_ns.tolist())}
+        indices = np.array([frames[each] for each in times_ns[rows].tolist()], int)
+        while (index := int(indices.max(initial=-1))) >= 0:
+            period_ns = self._times_ns[index] - self._times_ns[index - 1] if index else 0
+            moving = 0 < period_ns <= MAX_FRAME_GAP_NS and self._follows_on(index)
+            ago = (self._times_ns[index] - times_ns[rows]) / period_ns if moving else np.zeros(len(rows))
+            together = (indices == index) | ((indices == index - 1) & moving & (ago < 1.8))
+            anchors[rows[together]] = as_xy(self._anchor(xy[rows[together]], index, ago[together]))
+            indices[together] = -1
         return anchors
 
     def locate(self, anchors: ArrayLike) -> Positions:
@@ -161,42 +175,39 @@ class TissueTracker:
             return np.full(np.reshape(anchors, (-1, 2)).shape, np.nan)
         return self.view.pixels_of(anchors)
 
-    def _span(self, host_ns: int) -> tuple[int, int] | None:
-        """The tracked frames on either side of a moment, which may be one frame twice."""
+    def _follows_on(self, index: int) -> bool:
+        """This frame and the one before show the same tissue."""
+        first, second = self._frames[index - 1], self._frames[index]
+        if not (first and second) or first[0].size != second[0].size:
+            return False
+        return site_of(first[0].nodes) == site_of(second[0].nodes)
+
+    def _frame_at(self, host_ns: int) -> int:
+        """The tracked frame at a moment or just after it, or -1."""
         times_ns, frames = self._times_ns, self._frames
         after = bisect_left(times_ns, host_ns)
-        if after < len(times_ns) and times_ns[after] == host_ns:
-            return (after, after) if frames[after] else None
-        if 0 < after < len(times_ns):
-            first, second = frames[after - 1], frames[after]
-            if not (first and second) or first[0].size != second[0].size:
-                return None
-            if site_of(first[0].nodes) != site_of(second[0].nodes):
-                return None
+        if 0 < after < len(times_ns) and times_ns[after] != host_ns:
+            if not self._follows_on(after):
+                return -1
             if times_ns[after] - times_ns[after - 1] <= MAX_FRAME_GAP_NS:
-                return after - 1, after
-        for index in (after - 1, after):
+                return after
+        for index in (after, after - 1):
             if 0 <= index < len(times_ns) and abs(times_ns[index] - host_ns) <= NEAR_FRAME_NS:
-                return (index, index) if frames[index] else None
-        return None
+                return index if frames[index] else -1
+        return -1
 
-    def _anchor(self, xy_px: Positions, first: int, second: int, shares: Positions) -> Places:
-        before, after = self._frames[first], self._frames[second]
-        assert before and after and self.follower
-        view, places = after[0], after[0].to_texture(xy_px)
+    def _anchor(self, xy_px: Positions, index: int, frames_ago: Positions) -> Places:
+        frame = self._frames[index]
+        assert frame and self.follower
+        view, places = frame[0], frame[0].to_texture(xy_px)
+        if frames_ago.any():
+            places += frames_ago * frame[1].motion(places)
         self.follower.anchors_by_site[site_of(view.nodes)] += len(places)
         anchors, left = np.full(len(places), complex(np.nan, np.nan)), np.arange(len(places))
         for sheet in range(self.first_sheet, self.first_sheet + SHEETS_PER_SCAN):
             tissue, poses = view.frames_at(places[left], sheet)
             free = ~self._taken(view, tissue, places[left])
-            if first != second:
-                earlier = before[0].frames_at(places[left], sheet)[0] - tissue
-                earlier[abs(earlier) > 2 * PATCH] = np.nan  # each frame has it on another side of a tear
-                moved = earlier * (1 - shares[left])
-                free &= np.isfinite(moved)
-                poses[:, 0] = project(poses, moved)
-                tissue += moved
-            if free.any() and self._hold(after, tissue[free], poses[free]):
+            if free.any() and self._hold(frame, tissue[free], poses[free]):
                 anchors[left[free]] = tissue[free]
             if not len(left := left[~free]):
                 break
@@ -207,15 +218,15 @@ class TissueTracker:
         keys = keys_of(tissue)
         rows, index = self.patches.index(keys), find(view.keys, keys)
         taken = (rows >= 0) & (index >= 0)
-        state, poses = self.patches.state[rows[taken]], view.poses[index[taken]]
+        state, poses = self.patches.state.take(rows[taken]), view.poses[index[taken]]
         away = project(poses, (tissue - centres_of(keys))[taken]) - places[taken]
         elsewhere = view.shown[index[taken]].any(axis=1) & (abs(away) > PATCH / 4 * abs(poses[:, 1]))
         taken[taken] = state["used"] & (elsewhere | (state["missed_s"] > REPLACED_S))
         return taken
 
-    def _hold(self, frame: tuple[PatchView, MatLike], tissue: Places, poses: looks.Poses) -> bool:
+    def _hold(self, frame: tuple[PatchView, _Moment], tissue: Places, poses: looks.Poses) -> bool:
         """See that there are patches at and round this tissue. False if there is no room for them."""
-        (view, image), patches = frame, self.patches
+        (view, moment), patches = frame, self.patches
         keys, source = np.unique(keys_of(tissue[:, None] + np.append(0, AROUND)), return_index=True)
         source //= len(AROUND) + 1
         rows = patches.index(keys)
@@ -223,18 +234,17 @@ class TissueTracker:
         if len(patches.state) + new.sum() > MAX_PATCHES:
             return False
         # A patch that holds no anchor owes nothing to its old look.
-        spare = patches.state[rows[~new]]
-        new[~new] = ~spare["used"] & (spare["missed_s"] > 0)
+        new[~new] = (~patches.state["used"] & (patches.state["missed_s"] > 0))[rows[~new]]
         if new.any():
             centres, born = centres_of(keys[new]), poses[source[new]]
             born[:, 0] = project(born, centres - tissue[source[new]])
-            added = patches.put(keys[new], looks.sample(image, born))
+            added = patches.put(keys[new], looks.sample(moment.texture.soft, born))
             state, now = patches.state, self.view
             state["slip"][added] = born[:, 0] - mesh_places(view.mesh, centres)
             state["slips"][added] = state["slip"][added, None]
             if now and now is not view:
                 born[:, 0] = mesh_places(now.mesh, centres) + state["slip"][added]
-            state["pose"][added], state["missed_s"][added] = born, 0
+            state["pose"][added], state["checked_at"][added], state["missed_s"][added] = born, born[:, 0], 0
             state["held"][added] = state["found"][added] = now is view
             here = bool(now and site_of(now.nodes) == site_of(view.nodes))
             state["shown"][added] = state["near"][added] = here
@@ -249,8 +259,8 @@ class TissueTracker:
 
     def _refresh(self) -> None:
         if self._frames and (latest := self._frames[-1]):
-            view, image = latest
-            self._frames[-1] = self._view(view.mesh, view.size, view.clear), image
+            view, moment = latest
+            self._frames[-1] = self._view(view.mesh, view.size, view.clear), moment
 
     def _view(self, mesh: TissueView, size: tuple[int, int], clear: MatLike | None) -> PatchView:
         near = self.patches.state["near"]

@@ -69,12 +69,18 @@ def to_bgr(frame: Frame, pixel_format: PixelFormat | str, size: tuple[int, int] 
     width, height = frame_size(frame, pixel_format)
     size = size or (width, height)
     if not is_yuv(pixel_format) and size != (width, height):  # far less is then left to convert
-        frame = np.asarray(cv2.resize(frame, size), np.uint8)
+        frame = _resize(frame, size)
     elif pixel_format == PixelFormat.UYVY:
         frame = frame.reshape(height, width, 2)
     if pixel_format != PixelFormat.BGR:
         frame = np.asarray(cv2.cvtColor(frame, _TO_BGR[pixel_format]), np.uint8)
-    return frame if frame.shape[1::-1] == size else np.asarray(cv2.resize(frame, size), np.uint8)
+    return frame if frame.shape[1::-1] == size else _resize(frame, size)
+
+
+def _resize(frame: Frame, size: tuple[int, int]) -> Frame:
+    if frame.shape[1::-1] == (3 * size[0], 3 * size[1]):  # as from 1080p: the same result, from half the rows
+        frame = frame[1::3]
+    return np.asarray(cv2.resize(frame, size), np.uint8)
 
 
 def from_bgr(bgr: Frame, pixel_format: PixelFormat) -> Frame:

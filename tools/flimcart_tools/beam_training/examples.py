@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam.aiming_beam import candidates
 from flimcart_firmware.beam.beam_shape import Image, describe
+from flimcart_firmware.beam.spots import candidates
 from flimcart_tools.beam_training.backdrops import SIDE
 from flimcart_tools.beam_training.lights import shine
 

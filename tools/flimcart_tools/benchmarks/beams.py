@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from flimcart.drawing.captions import Picture
 from flimcart_firmware.beam.aiming_beam import BeamFinder
 from flimcart_tools.benchmarks.drawn_beams import BEAM_KINDS, compress, draw_blue_clutter, draw_random_beam
+from flimcart_tools.benchmarks.tracking import tissue_grid
+from flimcart_tools.simulation.video.beam_spot import draw_probe, draw_reflection
 from flimcart_tools.simulation.video.footage import Footage
 
 FOUND_WITHIN_PX = 10
@@ -46,6 +48,7 @@ def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[st
         "beam_error_px_median": float(np.median(errors_px)),
         "moving_beams_found": float(np.mean(moving_px < FOUND_WITHIN_PX)),
         "moving_beam_error_px_median": float(np.median(moving_px)),
+        **_measure_reflections(footage, trials // 3, rng),
         "false_finds": float(np.mean(false)),
         "false_finds_in_blue_clutter": float(np.mean(in_clutter)),
         "find_ms_with_beam": 1e3 * float(np.mean(with_beam_s)),
@@ -62,6 +65,25 @@ def _follow_moving_beams(footage: Footage, frames: int, rng: np.random.Generator
         draw_random_beam(frame, kind, np.random.default_rng(seed), (x, y))
         errors_px.append(_miss_px(finder.find(compress(frame)), (x, y)))
     return np.array(errors_px)
+
+
+def _measure_reflections(footage: Footage, trials: int, rng: np.random.Generator) -> dict[str, float]:
+    """Of the spots that are found: those on steel that are refused, and those on tissue that wrongly are."""
+    refused: dict[bool, list[bool]] = {False: [], True: []}
+    for trial in range(2 * trials):
+        frame, on_steel = footage.frame(int(rng.integers(footage.clip_frames or trials))), bool(trial % 2)
+        x, y = rng.choice(tissue_grid(frame))
+        if on_steel:
+            draw_reflection(frame, (x, y), lit=True)
+        else:
+            draw_probe(frame, (x, y))
+            draw_random_beam(frame, BEAM_KINDS[trial // 2 % (len(BEAM_KINDS) - 1)], rng, (x, y))
+        if (finder := BeamFinder()).find(compress(frame)):
+            refused[on_steel].append(finder.on_instrument)
+    return {
+        "reflections_placed": refused[True].count(False) / trials,
+        "beams_taken_for_reflections": refused[False].count(True) / trials,
+    }
 
 
 def _miss_px(found: tuple[float, float] | None, drawn: tuple[float, float]) -> float:

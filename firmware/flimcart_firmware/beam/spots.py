@@ -1,0 +1,111 @@
+"""Spots that may be the aiming beam, and the parts of a frame in which they are sought.
+
+Lengths are pixels of a frame 360 high, and positions are x + iy.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from flimcart_firmware.beam.beam_shape import Image, fit_ellipse
+
+MAX_CANDIDATES = 4
+MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the step of the search grid
+BRIGHT, CLIPPED = 175, 235  # levels of blue
+_RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Spot:
+    centre: complex
+    radius: float
+    symmetry: float = 0.0
+
+    @property
+    def reach(self) -> float:
+        return max(0.65 * self.radius + 1, 5)
+
+    def continues(self, expected: "Spot") -> bool:
+        return (
+            abs(self.centre - expected.centre) < 2 * expected.reach
+            and 0.7 < self.reach / expected.reach < 1.5
+        )
+
+
+class Part(NamedTuple):
+    """Some or all of a frame, at the size at which it is searched. Spots are given as in the whole."""
+
+    image: Image
+    corner: complex
+
+    @classmethod
+    def around(cls, frame: Image, size: tuple[int, int], spot: Spot, reach: float) -> "Part":
+        zoom_x, zoom_y = frame.shape[1] / size[0], frame.shape[0] / size[1]
+        (left, right), (top, bottom) = (
+            (min(max(int(middle - reach), 0), extent - 8), max(min(int(middle + reach) + 2, extent), 8))
+            for middle, extent in zip((spot.centre.real, spot.centre.imag), size, strict=True)
+        )
+        rows, columns = (
+            slice(int(top * zoom_y), ceil(bottom * zoom_y)),
+            slice(int(left * zoom_x), ceil(right * zoom_x)),
+        )
+        image = np.asarray(cv2.resize(frame[rows, columns], (right - left, bottom - top)), np.uint8)
+        # Where those edges fall between the frame's pixels, the middle is kept in its place.
+        x, y = (
+            (columns.start + columns.stop) / zoom_x - (right - left),
+            (rows.start + rows.stop) / zoom_y - (bottom - top),
+        )
+        return cls(image, complex(x, y) / 2)
+
+    def centred(self, spot: Spot) -> Spot:
+        ellipse = fit_ellipse(self.image, spot.centre - self.corner, spot.reach)
+        return Spot(ellipse.centre + self.corner, spot.radius, ellipse.symmetry)
+
+    def brightness(self, spot: Spot) -> float:
+        """The blue of a spot's middle, over that of its surroundings."""
+        centre = spot.centre - self.corner
+        inner, outer = (
+            cv2.mean(cv2.getRectSubPix(self.image, (side, side), (centre.real, centre.imag)))[0]
+            for side in (round(1.5 * spot.reach), round(4.4 * spot.reach))
+        )
+        return inner - outer
+
+
+def candidates(image: Image, limit: int = MAX_CANDIDATES) -> Iterator[tuple[complex, float]]:
+    """Where to look, best first, as (x + iy, rough radius)."""
+    blue, green, _ = cv2.split(cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    excess = cv2.subtract(blue, green)
+    # A white core has no blueness of its own, so it takes that of the ring around it.
+    filled = cv2.morphologyEx(excess, cv2.MORPH_CLOSE, np.ones((21, 21), np.uint8))
+    cv2.copyTo(filled, (blue >= BRIGHT).view(np.uint8), excess)
+    # Clipped blue understates the light, so it counts double.
+    cv2.copyTo(
+        cv2.add(filled, cv2.min(filled, np.full_like(filled, 40))), (blue >= CLIPPED).view(np.uint8), excess
+    )
+    # Yellow counts for half: pink tissue amid fat is bluer than its surroundings too.
+    level = cv2.addWeighted(excess, 1, cv2.subtract(green, blue), -0.5, 0, dtype=cv2.CV_32F)
+    blobs = []
+    for step, least in MIN_BLOB.items():
+        level = cv2.pyrDown(level)
+        # Taking the ring's highest value as well as the mean holds down sutures and instruments.
+        response = level - cv2.addWeighted(cv2.blur(level, (9, 9)), 0.55, cv2.dilate(level, _RING), 0.45, 0)
+        for _ in range(4):
+            _, peak, _, (x, y) = cv2.minMaxLoc(response)
+            if peak < least:
+                break
+            row, column = y * step // 2, x * step // 2
+            brightest = int(blue[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3].max())
+            if brightest > 90:
+                blobs.append(
+                    (peak * brightest * step**0.3, complex(x * step + 0.5, y * step + 0.5), 1.8 * step)
+                )
+            response[max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4] = 0
+    tried: list[tuple[complex, float]] = []
+    for _, centre, scale in sorted(blobs, key=lambda blob: -blob[0]):
+        if len(tried) < limit and all(abs(centre - other) > min(scale, reach) for other, reach in tried):
+            tried.append((centre, scale))
+            yield centre, scale
