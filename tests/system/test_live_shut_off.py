@@ -81,10 +81,6 @@ def take_points_until(cart, error):
     return caught.value
 
 
-def test_systemd_hears_that_it_is_ready_and_then_that_its_loop_lives(emulator, systemd):
-    assert [systemd.recv(64) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
-
-
 def test_closing_stops_the_light_and_leaves_no_fault(scanning, emulator, dark_within):
     since_s = time.monotonic()
     scanning.close()
@@ -182,7 +178,7 @@ def test_a_frozen_firmware_stays_dark_when_it_thaws(scanning, events, dark_withi
 
 
 def test_a_killed_firmware_restarts_dark_and_turns_the_controllers_off(
-    scanning, emulator, events, dark_within
+    scanning, emulator, events, dark_within, systemd
 ):
     os.kill(events.firmware_pid, signal.SIGKILL)
     dark_within(150, time.monotonic())
@@ -193,6 +189,8 @@ def test_a_killed_firmware_restarts_dark_and_turns_the_controllers_off(
     assert not any(each["on"] for each in emulator.call("state")["controllers"].values())
     with pytest.raises(flimcart.Refused, match="no background"):
         scanning.start_scan()
+    told = [systemd.recv(64) for _ in range(4)]  # the emulator itself listened to the first start
+    assert told == [b"READY=1", b"STATUS=in service", b"WATCHDOG=1", b"WATCHDOG=1"]
 
 
 def test_a_stop_signal_darkens_the_lasers_and_turns_the_controllers_off(

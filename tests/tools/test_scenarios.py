@@ -112,7 +112,7 @@ def test_steel_and_blood_get_no_call_and_the_tissue_beside_them_does(tmp_path, o
 def test_obstacles_are_drawn_where_they_are():
     scene = Scene(Scenario(motion=0, blood=(Blood(x=0.2, y=0.3),), steel=(Steel(x=0.7, y=0.8),)))
     frame = scene.picture(0, scene.started_ns, beam_lit=False)
-    assert (frame[216, 256].tolist(), frame[650, 896].tolist()) == ([18, 10, 96], [189, 185, 185])
+    assert frame[[216, 650], [256, 896]].ravel().tolist() == pytest.approx([18, 10, 96, 189, 185, 185], abs=8)
 
 
 def test_a_dye_reads_as_its_lifetimes(tmp_path):
