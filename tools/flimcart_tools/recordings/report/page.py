@@ -44,7 +44,8 @@ def write_report(path: Path, output: Output) -> None:
             title=f"Fluorescence lifetime scans of {path.name}",
             simulated=history.simulated,
             about={
-                "Recorded": f"{recording.opening.created_utc}. Times below are minutes and seconds from then",
+                "Recorded": recording.opening.created_utc.replace("T", " ").replace("+00:00", " UTC"),
+                "Times below": "minutes and seconds from then",
                 "Case": ", ".join(cases or [info.status.case]),
                 "Cart": f"{info.serial}, firmware {info.firmware_version}",
             },
@@ -130,7 +131,7 @@ class _Page:
         found = f"{regions} suspicious region{'s' * (regions > 1)}" if regions else "No suspicious region"
         unplaced = pictured.scan.unplaced_cancer
         but = f", but {unplaced:,} cancer call{'s' * (unplaced > 1)} could not be placed" * bool(unplaced)
-        return f"{found} in the {called:.0%} of the scanned area that has a call{but}"
+        return f"{found}{but}. {called:.0%} of the scanned area has a call"
 
 
 def _caveats(first: RecordedScan, pictured: PicturedMap | None, outcomes: Counter[str]) -> Iterator[str]:
@@ -163,7 +164,9 @@ def _coverage(pictured: PicturedMap | None) -> dict[str, str] | None:
 
 
 def _points(outcomes: Counter[str], pictured: PicturedMap | None) -> dict[str, str]:
-    counts = {"Measured": outcomes.total(), "Healthy": outcomes["healthy"], "Cancer": outcomes["cancer"]}
+    counts = {"Measured": outcomes.total()} | {
+        f"Called {call}": outcomes[call] for call in ("healthy", "cancer")
+    }
     for status, count in outcomes.most_common():
         if status not in ("healthy", "cancer"):
             counts["Lifetimes only" if status == "ok" else f"No call: {_words(status)}"] = count
