@@ -22,7 +22,14 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("text", [TABLE, "Run 3\n\n" + TABLE.upper().replace(",", ";").replace(".", ",")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        TABLE.replace("y_px\n", "y_px\n-,,ns,ns,px,px\n").replace("NA", "Inf"),
+        "Run 3\n\n" + TABLE.upper().replace(",", ";").replace(".", ","),
+    ],
+)
 def test_a_table_keeps_its_order_and_its_numbers(saved, text):
     assert is_points_table(saved(text))
     table = read_points_table(saved(text))

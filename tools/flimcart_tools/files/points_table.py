@@ -54,9 +54,10 @@ def is_points_table(path: Path) -> bool:
 
 def read_points_table(path: Path) -> PointsTable:
     sheet = read_sheet(path, ("point", "lifetime1_ns"), MAX_TABLE_BYTES)
+    lifetimes = _channel_columns(sheet, path, "lifetime{}_ns")
+    sheet.drop_units(lifetimes, ["point"])
     if not sheet.rows:
         raise InputError(f"{path}: it holds no points")
-    lifetimes = _channel_columns(sheet, path, "lifetime{}_ns")
     intensities = _channel_columns(sheet, path, "intensity{}")
     if intensities and len(intensities) != len(lifetimes):
         raise InputError(

@@ -24,7 +24,11 @@ _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d*)?") for mark in ".,"}
 # What a spreadsheet would run. A leading apostrophe makes it text.
 _FORMULA = re.compile(r"'*\s*(?![+-][\d.]+(e[+-]?\d+)?$)[=+@-]", re.IGNORECASE)
-_NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "\N{EN DASH}", "\N{EM DASH}"}
+_NO_VALUE = re.compile(r"|nan|n/?a|null|none|[+-]?inf|[-–—]|#n/a|#[a-z/0]+!", re.IGNORECASE)
+_LIKE_A_NUMBER = re.compile(r"[-−+\d.,'eE ]*\d[.,]?")
+_OTHER_TIME_UNITS = re.compile(
+    r"[\[(]?\s*([fpuµμm]?s(ec)?|(pico|micro|milli)?seconds?|ch(an(nel)?s?)?|bins?)\s*[\])]?"
+)
 _TIDY = str.maketrans("\N{MINUS SIGN}", "-", " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\u202f")
 
 
@@ -55,6 +59,18 @@ class Sheet:
     def has(self, column: str) -> bool:
         return bool(self.rows) and plain(column) in self.rows[0].columns
 
+    def drop_units(self, in_ns: Sequence[str], others: Sequence[str]) -> None:
+        """Origin and others put rows of units and comments under the header. Times must be in ns."""
+        for _ in range(2):
+            if not self.rows or any(
+                _LIKE_A_NUMBER.fullmatch(self.rows[0][each]) for each in (*in_ns, *others)
+            ):
+                return
+            row = self.rows.pop(0)
+            for column in in_ns:
+                if _OTHER_TIME_UNITS.fullmatch(row[column].lower()):
+                    raise row.error(f"its {column} is in {row[column]}; give it in ns")
+
     def numbers(self, *columns: str, counts: bool = False, gaps: bool = False) -> list[Floats]:
         """The columns as finite numbers, under the one decimal mark that they show between them.
 
@@ -66,7 +82,7 @@ class Sheet:
         return [
             np.array(
                 [
-                    math.nan if gaps and text.lower() in _NO_VALUE else _number(row, column, text, decimal)
+                    math.nan if gaps and _NO_VALUE.fullmatch(text) else _number(row, column, text, decimal)
                     for row, text in zip(self.rows, own, strict=True)
                 ]
             )

@@ -1,7 +1,6 @@
 """A measured decay and its impulse response (IRF), from the file to curves that can be fitted."""
 
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +11,11 @@ from scipy.optimize import nnls
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.spreadsheet import Sheet, read_sheet
+from flimcart_tools.files.spreadsheet import read_sheet
 
 MIN_ROWS = 16
 
 _MOST_SAMPLES = 8192  # more are averaged in groups
-_OTHER_TIME_UNITS = r"[\[(]?\s*([fpuµμm]?s(ec)?|(pico|micro|milli)?seconds?|ch(an(nel)?s?)?|bins?)\s*[\])]?"
 _UNLIKELY = 12  # a run of zeros is padding if the counts beside it would leave it empty once in e^12 times
 
 
@@ -40,7 +38,7 @@ class Curves:
 
 def read_curves(path: Path) -> Curves:
     sheet = read_sheet(path, ("time_ns", "decay", "irf"))
-    _drop_units(sheet)
+    sheet.drop_units(["time_ns"], ["decay", "irf"])
     times_ns, decay, irf = sheet.numbers("time_ns", "decay", "irf", gaps=True)
     for name, values in {"time_ns": times_ns, "decay": decay, "irf": irf}.items():
         # One curve may be shorter than the other, but has no hole.
@@ -108,17 +106,6 @@ def prepare(times_ns: Floats, decay: Floats, irf: Floats) -> Curves:
         bool(analog),
         *_noise(decay),
     )
-
-
-def _drop_units(sheet: Sheet) -> None:
-    """Origin and others put rows of units and comments under the header."""
-    for _ in range(2):
-        cells = [row[name] for row in sheet.rows[:1] for name in ("time_ns", "decay", "irf")]
-        if not cells or any(re.fullmatch(r"[-+\d.,eE ]*\d[.,]?", cell) for cell in cells):
-            return
-        row = sheet.rows.pop(0)
-        if re.fullmatch(_OTHER_TIME_UNITS, cells[0].lower()):
-            raise row.error(f"its time_ns is in {cells[0]}; give times in ns")
 
 
 def _without_padding(values: Floats) -> Floats:
