@@ -25,15 +25,13 @@ _MIN_POINTS = 10  # of a class, for a patient to say anything of it
 # Cancer's contrast in a new patient, over that in the cohort, and its probability.
 _CONTRASTS = {0.65: 0.25, 1.0: 0.45, 1.4: 0.2, 2.1: 0.1}
 _LEAST_APART = 1.5  # standard deviations between patients, for cancer to be told from a patient's own shift
-_CANCER_COMMONEST_BITS = (
-    2.5  # the cost of a scan's being mostly cancer; low, since missing it is the worse error
-)
+_CANCER_COMMONEST_BITS = 4.0  # the cost of a scan's being mostly cancer
 
 
 class _Outlook(NamedTuple):
     """What the model expects, with or without cancer's direction."""
 
-    rarity: float  # the weight on a kind's share. Undirected, a common kind is no healthier than a rare one
+    rarity: float  # the weight on a kind's share. Undirected, a rare kind must not pass for cancer
     novel_bits: float  # added to the cost at which a point is of no known kind
     plausible: float  # the share of patients whose shift is taken to be their own
     suspicion_bits: float
@@ -42,7 +40,7 @@ class _Outlook(NamedTuple):
 Form = Literal["undirected", "directed", "direction alone"]
 
 _OUTLOOKS: dict[Form, _Outlook] = {
-    "undirected": _Outlook(0, 0, 0.965, 5),
+    "undirected": _Outlook(0.2, 0, 0.965, 5),
     "directed": _Outlook(1, 5, 0.999, 3),
     "direction alone": _Outlook(0, MAX_BITS - 100, 0.999, 0),
 }

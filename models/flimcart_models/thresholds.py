@@ -13,6 +13,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_models.patients import CANCER, HEALTHY, Patient
 
 INNER_FOLDS = 4
+_LEAST_TAIL = 0.25  # in scores
 
 Scores = Sequence[Sequence[Floats]]  # for each patient, of each scan's points; NaN is no call
 
@@ -79,7 +80,9 @@ def region_threshold(patients: Sequence[Patient], scores: Scores, recipe: Recipe
         for patient, own in zip(patients, scores, strict=True)
         if (patient.labels == HEALTHY).any()
     ]
-    return max(upper_quantile(strengths, recipe.patient_specificity), 0)
+    # A small cohort may lack the odd patients who set the tail, so the tail has a least width.
+    least = _LEAST_TAIL * max(_gumbel_quantile(recipe.patient_specificity), 0)
+    return max(upper_quantile(strengths, recipe.patient_specificity), least)
 
 
 def upper_quantile(maxima: Sequence[float], share: float) -> float:
@@ -96,6 +99,10 @@ def upper_quantile(maxima: Sequence[float], share: float) -> float:
     reduced = -np.log(-np.log((np.arange(count) + 0.56) / (count + 0.12)))
     middle = slice(count // 10, count - count // 7)
     scale, location = np.polyfit(reduced[middle], values[middle], 1)
-    wanted = -np.log(-np.log(share))
+    wanted = _gumbel_quantile(share)
     error = np.sqrt((1.11 + 0.52 * wanted + 0.61 * wanted**2) / count)
     return float(by_rank + location + scale * (wanted + error)) / 2
+
+
+def _gumbel_quantile(share: float) -> float:
+    return float(-np.log(-np.log(share)))
