@@ -31,6 +31,8 @@ def require_no_fault(cart: flimcart.Cart, *, reset: bool) -> None:
 
 
 def confirm_laser(cart: flimcart.Cart) -> None:
+    if cart.recording or cart.info.read_only:
+        raise InputError(f"{cart.url} can only be watched: give the URL of a cart")
     if cart.info.real_laser:
         question = f"This fires the UV laser of cart {cart.info.serial}. With everyone protected, type yes: "
         if _ask(question).lower() != "yes":
