@@ -20,7 +20,6 @@ from flimcart_tools.emulator.scenario import Scenario
 
 def main() -> None:
     cv2.setNumThreads(1)
-    sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     start = json.loads(sys.stdin.readline())
     try:

@@ -20,7 +20,7 @@ from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.box_state import install_calibration
 from flimcart_tools.emulator.devices.cable import Cable
-from flimcart_tools.emulator.devices.camera import Camera
+from flimcart_tools.emulator.devices.camera_process import CameraProcess
 from flimcart_tools.emulator.devices.controllers import (
     CoboltController,
     Controller,
@@ -43,7 +43,7 @@ _BOX_UPTIME_NS = 1_000_000_000_000
 
 
 class EmulatedCart:
-    """All of it but the camera runs on the thread that calls `run_once`."""
+    """All of it but the camera runs in `run_once`."""
 
     def __init__(self, scenario: Scenario, folder: Path, events: Path | None, closing: ExitStack) -> None:
         calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
@@ -65,6 +65,14 @@ class EmulatedCart:
         self._overruns = 0
         self.clock = wiring.BoxClock(time.monotonic_ns() - _BOX_UPTIME_NS, scenario.clock_drift_ppm)
         self.scene = Scene(scenario)
+        self.host_video = folder / "host_video"
+        feeds = (
+            (folder / "camera", scenario.box_video_delay_s),
+            (self.host_video, scenario.host_video_delay_s),
+        )
+        self.camera = CameraProcess(self.scene, *feeds) if scenario.camera else None
+        if self.camera:
+            closing.callback(self.camera.close)
         detection = Detection(calibration, scenario.seed)
         self.shots = LaserShots(detection, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
         replay = self.shots.replay = (
@@ -80,14 +88,6 @@ class EmulatedCart:
         self.cable = Cable(folder / "port", scenario.port, scenario.seed, self._overhear, sent_log)
         self._listeners = {wiring.listen(folder / name): name for name in ("digitizer", "gain", "gate")}
         self._wires: dict[str, socket.socket] = {}
-        self.host_video = folder / "host_video"
-        feeds = (
-            (folder / "camera", scenario.box_video_delay_s),
-            (self.host_video, scenario.host_video_delay_s),
-        )
-        self.camera = Camera(self.scene, self._beam_lit, *feeds) if scenario.camera else None
-        if self.camera:
-            closing.callback(self.camera.close)
         effects = FaultEffects(
             self.shots, self.controllers, self.gate, self.camera, self.cable, self.set_switch, self.log
         )
@@ -214,9 +214,6 @@ class EmulatedCart:
             return bool(self._wires[name].send(packet))
         return False
 
-    def _beam_lit(self, time_ns: int) -> bool:
-        return self.gate.lit("aiming", time_ns) and not self.shots.fibre_broken
-
     def _light_changed(self, time_ns: int, laser: str, lit: bool) -> None:
         self.log(time_ns, "emission_on" if lit else "emission_off", laser=laser)
         if laser == "uv":
@@ -224,6 +221,10 @@ class EmulatedCart:
             if lit and self._scanning:
                 self.scene.begin_scan(time_ns)
                 self.faults.begin_scan(time_ns)
+                if self.camera:
+                    self.camera.begin_scan(time_ns)
+        elif self.camera:
+            self.camera.light_beam(time_ns, lit and not self.shots.fibre_broken)
 
     def _overhear(self, message: Message) -> None:
         # With the gate stuck open, the light is no sign that an emission is under way.

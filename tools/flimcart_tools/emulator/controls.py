@@ -37,7 +37,7 @@ class Controls:
 
     def video(self, connected: bool) -> None:
         if self._cart.camera:
-            self._cart.camera.connected = connected
+            self._cart.camera.set("connected", connected)
 
     def state(self) -> dict[str, Any]:
         cart = self._cart

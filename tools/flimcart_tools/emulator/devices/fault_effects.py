@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from flimcart_tools.emulator.devices.cable import Cable
-from flimcart_tools.emulator.devices.camera import Camera
+from flimcart_tools.emulator.devices.camera_process import CameraProcess
 from flimcart_tools.emulator.devices.controllers import CoboltController, Controller
 from flimcart_tools.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.emulator.devices.laser_shots import LaserShots
@@ -19,7 +19,7 @@ class FaultEffects:
     shots: LaserShots
     controllers: Mapping[str, Controller]
     gate: GateCircuit
-    camera: Camera | None
+    camera: CameraProcess | None
     cable: Cable
     set_switch: Callable[[str, bool], None]
     log: Callable[..., None]
@@ -37,6 +37,8 @@ class FaultEffects:
                 shots.dead_channels = {each.channel - 1 for each in active}
             case "broken_fibre":
                 shots.fibre_broken = on
+                if self.camera:
+                    self.camera.light_beam(now_ns, self.gate.lit("aiming", now_ns) and not on)
             case "detector_drift":
                 shots.detection.drift({each.drift for each in active})
             case "pickup":
@@ -61,12 +63,14 @@ class FaultEffects:
             case "aiming_ignores_gate" if isinstance(aiming := self.controllers["aiming"], CoboltController):
                 aiming.input_wired = not on
             case "lost_video" if self.camera:
-                self.camera.connected = not on
+                self.camera.set("connected", not on)
             case "frozen_video" if self.camera:
                 ends = ("box", "host")
-                self.camera.frozen = {end for each in active for end in ends if each.end in (end, "both")}
+                self.camera.set(
+                    "frozen", {end for each in active for end in ends if each.end in (end, "both")}
+                )
             case "beam_reflection" if self.camera:
-                self.camera.reflection = on
+                self.camera.set("reflection", on)
             case "corrupted_bytes":
                 self.cable.bit_flips_per_byte = max((each.bit_flips_per_byte for each in active), default=0)
             case "unplug":
