@@ -18,9 +18,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--quiet", action="store_true", help="print only warnings and faults")
     jobs = parser.add_argument_group("in place of running the box").add_mutually_exclusive_group()
+    jobs.add_argument(
+        "--benchmark",
+        nargs="?",
+        const="MJPG",
+        type=str.upper,
+        choices=("MJPG", "YUYV"),
+        help="test whether this board is fast enough, with video in this format (MJPG); touches no hardware",
+    )
     for name, value, text in (
         ("--check", None, "check the config, and the stored model and calibration against it"),
-        ("--benchmark", None, "test whether this board is fast enough; it touches no hardware"),
         ("--lasers-off", None, "shut the gate and turn both lasers off"),
         ("--create-gadget", "USER", "for systemd: set up the USB gadget for USER"),
         ("--remove-gadget", None, "for systemd: take the USB gadget down"),
@@ -67,7 +74,7 @@ def _do(arguments: argparse.Namespace) -> None:
     elif arguments.check:
         _check(arguments.config)
     elif arguments.benchmark:
-        _benchmark()
+        _benchmark(arguments.benchmark)
     elif arguments.create_gadget or arguments.remove_gadget:
         from flimcart_firmware.link import usb_gadget
 
@@ -96,7 +103,7 @@ def _check(path: Path) -> None:
         sys.exit(1)
 
 
-def _benchmark() -> None:
+def _benchmark(pixel_format: str) -> None:
     from flimcart_firmware.benchmark.run import run_benchmark
     from flimcart_firmware.benchmark.tape import TAPE_NAME
     from flimcart_firmware.service.updates.installation import this_release
@@ -106,7 +113,7 @@ def _benchmark() -> None:
             "flimcartd: the benchmark's input comes with a bundle: `make box`, and run its bin/flimcartd"
         )
     logging.getLogger().setLevel("ERROR")
-    sys.exit(0 if run_benchmark(bundle / TAPE_NAME) else 1)
+    sys.exit(0 if run_benchmark(bundle / TAPE_NAME, pixel_format) else 1)
 
 
 def _update(arguments: argparse.Namespace) -> None:

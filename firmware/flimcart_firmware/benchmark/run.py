@@ -43,13 +43,13 @@ class Clocks(NamedTuple):
     frames_dropped: int
 
 
-def run_benchmark(tape_path: Path, scan_s: float = SCAN_S) -> bool:
+def run_benchmark(tape_path: Path, pixel_format: str, scan_s: float = SCAN_S) -> bool:
     """Prints each figure beside its limit, and returns whether all passed."""
     print(
-        f"A simulated scan of {scan_s:g} s, with 720p video and raw shots, on {SIMD}. No laser fires.",
+        f"A simulated scan of {scan_s:g} s, with 720p {pixel_format} video, on {SIMD}. No laser fires.",
         flush=True,
     )
-    received, spent, real_time = _measure(Tape.load(tape_path), scan_s)
+    received, spent, real_time = _measure(Tape.load(tape_path), pixel_format, scan_s)
     if received.trouble or spent is None:
         print(f"FAIL: this board did not get through it, because of {received.trouble}")
         return False
@@ -90,7 +90,7 @@ def judge(received: Received, spent: Clocks, cores: int) -> list[Row]:
     ]
 
 
-def _measure(tape: Tape, scan_s: float) -> tuple[Received, Clocks | None, bool]:
+def _measure(tape: Tape, pixel_format: str, scan_s: float) -> tuple[Received, Clocks | None, bool]:
     """Also returns whether the loop had real-time priority."""
     host_end, box_end = os.openpty()
     tty.setraw(box_end)
@@ -108,7 +108,7 @@ def _measure(tape: Tape, scan_s: float) -> tuple[Received, Clocks | None, bool]:
         sender.close()
         (port := HostPort(time.monotonic_ns)).serve_serial(Path(os.ttyname(box_end)))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        box = start_box(*taped_cart(tape, folder, time.monotonic_ns, time.sleep), [port], stack)
+        box = start_box(*taped_cart(tape, pixel_format, folder, time.monotonic_ns, time.sleep), [port], stack)
         first = last = None
         while not results.poll():
             if (status := box.status()).state == "scanning":

@@ -54,30 +54,45 @@ class _Digitizer(Digitizer):
         return Shots(began_ns + self._offsets_ns, points[self._played % len(points)], 0, self._tape.control_v)
 
 
-class TapedCamera(Camera):
-    """It decodes each frame, as the box must with a USB 2 frame grabber."""
+class _Camera(Camera):
+    """It turns each frame into BGR, as the real driver must."""
 
     simulated = True
 
-    def __init__(self, tape: Tape, gate: _Gate, now: Now, sleep: Sleep) -> None:
+    def __init__(self, tape: Tape, pixel_format: str, gate: _Gate, now: Now, sleep: Sleep) -> None:
+        self._dark, self._lit = (
+            [_grabbed(jpeg, pixel_format) for jpeg in jpegs] for jpegs in (tape.dark_jpegs, tape.lit_jpegs)
+        )
         self.due_ns = now()
-        self._tape, self._gate, self._now, self._sleep = tape, gate, now, sleep
+        self._gate, self._now, self._sleep = gate, now, sleep
 
     def read(self) -> VideoFrame:
         dropped = max(0, (self._now() - self.due_ns) // _FRAME_NS - 1)  # a grabber holds a frame or two
         arrival_ns = self.due_ns + dropped * _FRAME_NS
         self.due_ns = arrival_ns + _FRAME_NS
         self._sleep(max(0, arrival_ns - self._now()) / 1e9)
-        jpegs = self._tape.lit_jpegs if self._gate.aiming else self._tape.dark_jpegs
-        last = len(jpegs) - 1
-        jpeg = jpegs[abs(arrival_ns // _FRAME_NS % (2 * last) - last)]  # to and fro, so the beam never jumps
-        return VideoFrame(arrival_ns, self.decode(jpeg), dropped)
-
-    def decode(self, jpeg: bytes) -> NDArray[np.uint8]:
-        return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR), np.uint8)
+        frames = self._lit if self._gate.aiming else self._dark
+        last = len(frames) - 1
+        frame = frames[abs(arrival_ns // _FRAME_NS % (2 * last) - last)]  # to and fro: the beam never jumps
+        return VideoFrame(arrival_ns, _to_bgr(frame), dropped)
 
 
-def taped_cart(tape: Tape, folder: Path, now: Now, sleep: Sleep) -> tuple[BoxConfig, Settings, Hardware]:
+def _grabbed(jpeg: bytes, pixel_format: str) -> NDArray[np.uint8]:
+    frame = np.frombuffer(jpeg, np.uint8)
+    if pixel_format == "MJPG":
+        return frame
+    return np.asarray(cv2.cvtColor(_to_bgr(frame), cv2.COLOR_BGR2YUV_YUYV), np.uint8)
+
+
+def _to_bgr(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if frame.ndim == 1:
+        return np.asarray(cv2.imdecode(frame, cv2.IMREAD_COLOR), np.uint8)
+    return np.asarray(cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_YUYV), np.uint8)
+
+
+def taped_cart(
+    tape: Tape, pixel_format: str, folder: Path, now: Now, sleep: Sleep
+) -> tuple[BoxConfig, Settings, Hardware]:
     """`folder` becomes the box's state folder."""
     (folder / FILE_NAMES["calibration"]).write_bytes(tape.calibration)
     (folder / FILE_NAMES["model"]).write_bytes(tape.model)
@@ -85,6 +100,6 @@ def taped_cart(tape: Tape, folder: Path, now: Now, sleep: Sleep) -> tuple[BoxCon
         serial="BENCHMARK", state_dir=str(folder), bench=BenchConfig(control_v=[*tape.control_v])
     )
     gate = _Gate(now)
-    digitizer, camera = _Digitizer(tape, gate, now, sleep), TapedCamera(tape, gate, now, sleep)
+    digitizer, camera = _Digitizer(tape, gate, now, sleep), _Camera(tape, pixel_format, gate, now, sleep)
     hardware = Hardware(now, gate, NoLaser(), NoLaser(), FixedGain(tape.control_v), digitizer, camera)
     return config, Model.from_bytes(tape.model).settings, hardware

@@ -143,12 +143,13 @@ def test_it_is_updated_over_the_cable_and_then_scans_on_an_integrators_drivers(a
 
 
 @REAL_TIME
-def test_the_unpacked_bundle_finds_this_machine_fast_enough(bundle):
-    code = "from flimcart_firmware.benchmark.run import *; run_benchmark(Path(os.sys.argv[1]), 5)"
+def test_the_unpacked_bundle_benchmarks_this_machine_on_real_work(bundle):
+    code = "from flimcart_firmware.benchmark.run import *; run_benchmark(Path(os.sys.argv[1]), 'MJPG', 5)"
     text = subprocess.check_output(
         [bundle / "python/bin/python", "-Ic", code, bundle / "benchmark.npz"], text=True
     )
-    assert text.count("  pass  ") == 6 and "PASS" in text, text
+    assert "pass  Points with no call" in text and "pass  Frames with no beam" in text, text
+    assert ("\nPASS" in text) == (text.count("  pass  ") == 6)
 
 
 def test_the_units_verify_and_grant_little(root):

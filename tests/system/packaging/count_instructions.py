@@ -56,14 +56,18 @@ def play(bundle):
         return b"".join(port.next_batch())
 
     with tempfile.TemporaryDirectory() as folder:
-        config, settings, hardware = taped_cart(Tape.load(bundle / TAPE_NAME), Path(folder), now, sleep)
+        tape = Tape.load(bundle / TAPE_NAME)
+        config, settings, hardware = taped_cart(tape, "YUYV", Path(folder), now, sleep)
+        compressed = taped_cart(tape, "MJPG", Path(folder), now, sleep)[2].camera
         port, host, camera = HostPort(now), ScriptedHost(now, WARM_POINTS + POINTS), hardware.camera
         box, said, read = Box(config, settings, hardware, [port], AtOnce()), host.hello(), camera.read
         while not host.received.finished:
             said = host.hear(do("point", one_pass))
             if camera.due_ns <= now():
-                camera.read = partial(lambda frame: frame, do("decoding", read))
-                do("frame", box.tap.read_frame)
+                camera.read = partial(lambda frame: frame, do("from_YUYV", read))
+                compressed.due_ns = now()
+                do("from_MJPG", compressed.read)
+                do("beam_search", box.tap.read_frame)
                 for laser in box.lasers:
                     laser.exchange()
     assert host.received.trouble is None and min(host.received.calls, 4 * host.received.beams) > POINTS
