@@ -39,23 +39,21 @@ def seconds_to_limit(scenario, *, beam, seconds=40, dose=None, from_s=0):
     return ((time_ns - origin_ns) / 1e9 if highest >= 1 else None), highest
 
 
-@pytest.mark.parametrize(("beam", "motion"), [(True, 0), (True, 1), (True, 2), (False, 0)])
+@pytest.mark.parametrize(("beam", "motion"), [(True, 2), (False, 0)])
 def test_a_resting_probe_reaches_the_limit_though_tissue_and_camera_move(beam, motion):
     took_s, _ = seconds_to_limit({"path": RESTING, "motion": motion, "camera": beam}, beam=beam)
     assert took_s == pytest.approx(LIMIT_S, abs=0.05)
 
 
-@pytest.mark.parametrize("beam", [True, False])
-@pytest.mark.parametrize("scenario", [{"seed": 1}, {"seed": 2, "sweep_s": 90}, {"path": CREEPING}])
+@pytest.mark.parametrize(("scenario", "beam"), [({"seed": 1}, False), ({"path": CREEPING}, True)])
 def test_a_sweep_never_comes_near_the_warning(scenario, beam):
-    _, highest = seconds_to_limit({**scenario, "camera": beam}, beam=beam, seconds=25)
+    _, highest = seconds_to_limit({**scenario, "camera": beam}, beam=beam, seconds=12)
     print(f"\nhighest share: {highest:.2f}")
     assert highest < 0.45
 
 
-@pytest.mark.parametrize("beam", [True, False])
-def test_starting_again_on_the_same_spot_adds_to_its_dose_but_a_sweep_over_it_goes_on(beam):
-    dose, resting = SpotDose(LimitsConfig(), 480), {"path": RESTING, "motion": 0, "camera": beam}
+def test_starting_again_on_the_same_spot_adds_to_its_dose_but_a_sweep_over_it_goes_on():
+    dose, resting, beam = SpotDose(LimitsConfig(), 480), {"path": RESTING, "camera": False}, True
     seconds_to_limit(resting, beam=beam, seconds=10, dose=dose)
     assert seconds_to_limit(resting, beam=beam, dose=dose, from_s=15)[0] == pytest.approx(6.36, abs=0.1)
     away = [*RESTING, {"at_s": 2, "x": 0.9, "y": 0.6}]

@@ -68,13 +68,13 @@ def test_a_cart_gives_lifetimes_and_no_calls_until_it_passes(unchecked):
     assert labels(cart) and cart.status.no_calls is None
 
 
-@pytest.mark.parametrize("brightness", [0.15, 3])
-def test_a_sound_cart_passes_on_a_dim_or_a_bright_dye(tmp_path, calibration, brightness):
+def test_a_sound_cart_passes_on_a_dim_or_a_bright_dye(tmp_path, calibration):
     cart = FakeBox(tmp_path, calibration, scene=DYE).with_background()
-    cart.shots.brightness = [(0, brightness)]
-    check = cart.host.ask(CHECK).status.check
-    print(f"\n{check.summary}")
-    assert check.passed and check.dye_ns == (4.56,) * 3
+    for brightness in (0.15, 3):
+        cart.shots.brightness = [(0, brightness)]
+        check = cart.host.ask(CHECK).status.check
+        print(f"\n{check.summary}")
+        assert check.passed and check.dye_ns == (4.56,) * 3
 
 
 @pytest.mark.parametrize("drift", get_args(Drift))

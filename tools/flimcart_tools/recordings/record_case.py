@@ -72,7 +72,8 @@ def record_case(
             with recorder, _filming(video, recorder), _stopping(cart):
                 _take_background(cart, context)
                 if not recorder.error:
-                    cart.start_scan(context)
+                    if reason := cart.start_scan(context).no_calls:
+                        note(f"Lifetimes only, and no calls: {reason}.")
                     scanned = True
                     if draft != out:
                         output.require_replaceable()
