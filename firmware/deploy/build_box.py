@@ -138,7 +138,7 @@ def list_files(bundle: Path) -> None:
                 )
 
 
-def assemble(machine: str, bundle: Path) -> None:
+def assemble(machine: str, bundle: Path, drivers: Path | None = None) -> None:
     prefix = fetch_interpreter(machine)
     compiler = compiler_for(machine, prefix)
     shutil.copytree(DEPLOY / "bundle", bundle)
@@ -146,15 +146,17 @@ def assemble(machine: str, bundle: Path) -> None:
     add_interpreter(prefix, bundle / "python")
     add_libraries(machine, bundle / "lib", compiler)
     add_firmware(machine, bundle / "lib", compiler)
+    if drivers:
+        shutil.copytree(drivers, bundle / "lib", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.pyc"))
     simulate_tape().save(bundle / TAPE_NAME)
     (bundle / "built-for").write_text(f"{machine}\n")
     list_files(bundle)
 
 
-def build(machine: str) -> Path:
+def build(machine: str, drivers: Path | None = None) -> Path:
     archive = ROOT / "dist" / f"flimcart-box-{PROJECT['version']}-{machine}.tar.gz"
     with tempfile.TemporaryDirectory() as folder:
-        assemble(machine, bundle := Path(folder) / "flimcart-box")
+        assemble(machine, bundle := Path(folder) / "flimcart-box", drivers)
         archive.parent.mkdir(exist_ok=True)
         with tarfile.open(archive, "w:gz", compresslevel=4, dereference=True) as tar:
             tar.add(bundle, bundle.name)
@@ -172,7 +174,12 @@ def main(architecture: str) -> None:
         sys.exit(f"make box: there is no compiler for {machine}: apt-get install {packages}")
     if not shutil.which("micromamba"):
         sys.exit("make box: micromamba fetches the bundle's Python: install it, as its own manual says")
-    print(build(machine))
+    drivers = Path(os.environ["DRIVERS"]) if os.environ.get("DRIVERS") else None
+    if drivers and not any(drivers.glob("*.dist-info")):
+        sys.exit(
+            f"make box: DRIVERS is {drivers}, which holds no package: fill it with `pip install --target`"
+        )
+    print(build(machine, drivers))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pydantic import Field, field_validator
@@ -33,7 +33,7 @@ class IioDacConfig(Section):
 class _Output:
     """The ABI gives millivolts as (raw + offset) × scale. Both may be shared between outputs."""
 
-    def __init__(self, device: Path, number: int, amplification: float) -> None:
+    def __init__(self, device: Path, number: int, amplification: float, closing: ExitStack) -> None:
         def attribute(name: str) -> Path | None:
             paths = (device / f"out_voltage{number}_{name}", device / f"out_voltage_{name}")
             return next((path for path in paths if path.exists()), None)
@@ -44,6 +44,7 @@ class _Output:
         self.volts_per_step = float(scale.read_text()) / 1000 * amplification
         self.offset = float(offset.read_text()) if offset else 0.0
         self.descriptor = os.open(raw, os.O_WRONLY)
+        closing.callback(os.close, self.descriptor)
         self._step: int | None = None
         self.set(0.0)
         if powerdown := attribute("powerdown"):
@@ -67,9 +68,10 @@ class IioDac(GainDac):
         if self.settle_s > MAX_GAIN_CHANGE_S:
             self.notice = f"it settles in {config.settle_ms:g} ms, so each change of gain costs a point"
         self._max_v = config.max_control_v
-        self._outputs = [
-            _Output(Path(config.device), number, config.amplification) for number in config.outputs
-        ]
+        with ExitStack() as closing:  # a box that cannot start tries again and again, so nothing may leak
+            device = Path(config.device)
+            self._outputs = [_Output(device, each, config.amplification, closing) for each in config.outputs]
+            self._closing = closing.pop_all()
 
     def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
         try:
@@ -83,4 +85,4 @@ class IioDac(GainDac):
         for output in self._outputs:
             with suppress(OSError):
                 output.set(0.0)
-            os.close(output.descriptor)
+        self._closing.close()

@@ -48,9 +48,10 @@ def test_the_dac_conforms_scales_limits_and_ends_at_zero(sysfs):
     assert raw(sysfs) == [0, 0, 0, 777]
 
 
-def test_an_output_that_the_dac_lacks_is_named(sysfs):
+def test_an_output_that_the_dac_lacks_is_named_and_leaves_no_other_open(sysfs):
     with pytest.raises(DriverError, match="no output 7"):
-        open_dac(sysfs, [7])
+        open_dac(sysfs, [0, 7])
+    assert not [each for each in Path("/proc/self/fd").iterdir() if each.resolve().parent == sysfs]
 
 
 class Chip:

@@ -166,12 +166,13 @@ def test_the_units_verify_and_grant_little(root):
     assert subprocess.run(command, capture_output=True).returncode == 0
 
 
-def test_the_arm_bundle_installs_into_an_image_under_qemu(tmp_path):
-    build_box.assemble("aarch64", bundle := tmp_path / "flimcart-box")
+def test_the_arm_bundle_installs_into_an_image_under_qemu_with_an_integrators_drivers(tmp_path):
+    add_emulated_drivers(tmp_path / "mine")
+    build_box.assemble("aarch64", bundle := tmp_path / "flimcart-box", tmp_path / "mine")
     require_portable(bundle, "AArch64")
     arm = {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu", "QEMU_CPU": "cortex-a53"}
     result = run_installer(bundle, tmp_path / "root", **arm)
     assert (result.returncode, result.stderr) == (0, "")
     python = ["qemu-aarch64", tmp_path / "root/opt/flimcart/current/python/bin/python", "-I"]
-    code = "import flimcart_kernel; print(flimcart_kernel.SIMD)"
+    code = "import flimcart_kernel, flimcart_tools.emulator.wiring; print(flimcart_kernel.SIMD)"
     assert subprocess.check_output([*python, "-c", code], text=True, env={**os.environ, **arm}) == "neon\n"
