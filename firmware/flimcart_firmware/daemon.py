@@ -73,10 +73,9 @@ class _Daemon:
                 target=judge_trial, args=(self._installation, self._condition), daemon=True
             ).start()
         set_priority(0)
-        # What is on trial may be the cure for that, and must not take the blame.
-        if os.access(self._opening, os.R_OK) and not (
-            self._installation and self._installation.trial_is_due()
-        ):
+        # A version on trial may be the cure for the last start's death, and must not take the blame.
+        on_trial = self._installation and self._installation.trial_is_due()
+        if os.access(self._opening, os.R_OK) and not on_trial:
             part = self._opening.read_text()
             self._stay_out_of_service(f"the last start died or hung as it opened {part}", _AFTER_DYING_S)
         while not self._ending:
@@ -175,5 +174,7 @@ class _Daemon:
         while not self._ending and (time.monotonic() < until_s or self._desk.transfer.under_way):
             systemd.notify("WATCHDOG=1")
             time.sleep(0.1)
+        if salvage_link(self._config_path) != self._link:  # mended from a shell, under another name or port
+            self._condition.restart.set()
         with suppress(OSError):
             self._opening.unlink()
