@@ -119,7 +119,7 @@ def test_a_sample_obeys_the_same_safety_rules(cart):
 def test_real_lasers_need_a_typed_yes_and_a_known_dye_though_the_stream_is_simulated(cart, monkeypatch):
     (welcome,) = cart.host.all(Welcome)
     assert welcome.status.simulated and welcome.real_laser
-    host = SimpleNamespace(info=welcome)
+    host = SimpleNamespace(info=welcome, recording=None)
     for answer in ("", "\n", "y\n", "no\n"):
         monkeypatch.setattr("sys.stdin", io.StringIO(answer))
         with pytest.raises(InputError):

@@ -17,6 +17,10 @@ NEW = parametric_calibration(seed=5).to_bytes()
 MODEL = DEMO_MODEL_PATH.read_bytes()
 
 
+def stored(folder):
+    return [path for path in folder.iterdir() if path.name != "check.json"]
+
+
 def upload(cart, kind, content):
     for offset in range(0, len(content), CHUNK_BYTES):
         piece = Upload(
@@ -33,8 +37,8 @@ def test_a_new_box_takes_its_files_from_the_host(tmp_path):
     assert cart.host.ask(CaptureBackground()).error == "no_calibration"
     assert upload(cart, "calibration", OLD).status.no_calls == "the box has no model"
     status = upload(cart, "model", MODEL).status
-    assert (status.no_calls, status.model_sha256) == (None, hashlib.sha256(MODEL).hexdigest())
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
+    assert "dye check" in status.no_calls and status.model_sha256 == hashlib.sha256(MODEL).hexdigest()
+    assert {path.name: path.read_bytes() for path in stored(tmp_path)} == {
         FILE_NAMES["calibration"]: OLD,
         FILE_NAMES["model"]: MODEL,
     }
@@ -68,7 +72,7 @@ def test_a_bad_file_is_refused_and_changes_nothing(cart, tmp_path, kind, content
         before.model_sha256,
         before.calibration_sha256,
     )
-    assert sorted(path.read_bytes() for path in tmp_path.iterdir()) == sorted([OLD, MODEL])
+    assert sorted(path.read_bytes() for path in stored(tmp_path)) == sorted([OLD, MODEL])
 
 
 def test_a_model_with_other_feature_settings_is_refused(cart):
@@ -88,7 +92,7 @@ def test_a_full_disk_is_reported_and_keeps_the_old_file(cart, tmp_path, monkeypa
 
     monkeypatch.setattr(os, "fsync", full)
     assert "No space left" in upload(cart, "calibration", NEW).detail
-    assert sorted(path.read_bytes() for path in tmp_path.iterdir()) == sorted([OLD, MODEL])
+    assert sorted(path.read_bytes() for path in stored(tmp_path)) == sorted([OLD, MODEL])
 
 
 def test_at_every_moment_of_a_swap_the_disk_holds_the_old_file_or_the_new(tmp_path):
