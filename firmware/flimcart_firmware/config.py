@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, field_validator
 
 from flimcart_firmware.drivers import Driver, Now, Section
 from flimcart_firmware.toml_file import check_table, read_toml, salvage_toml
@@ -63,6 +63,11 @@ class CheckConfig(Section):
     dye_ns: list[Annotated[float, Field(ge=0.5, le=15)]] = Field(default=[], max_length=4)
     valid_h: float = Field(default=24.0, gt=0, le=24 * 31)
     max_error_ns: float = Field(default=0.1, gt=0, le=1)
+
+    @field_validator("dye_ns", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        return [value] if isinstance(value, int | float) else value
 
 
 class BenchConfig(Section):

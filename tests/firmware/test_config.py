@@ -36,6 +36,10 @@ def test_the_example_shows_every_key_with_its_true_default(load):
         assert section.model_fields_set == set(type(section).model_fields)
 
 
+def test_one_dye_lifetime_needs_no_brackets(load):
+    assert load(EXAMPLE.replace("# dye_ns = []", "dye_ns = 4.56")).box.check.dye_ns == [4.56]
+
+
 def test_a_file_saved_on_windows_reads_the_same(load):
     assert load(EXAMPLE.replace("\n", "\r\n"), "utf-8-sig") == load(EXAMPLE)
     assert load(EXAMPLE.replace('"iio"', '"IIO"')) == load(EXAMPLE)
