@@ -72,6 +72,18 @@ def test_every_shot_is_in_a_point_or_counted(cart, miss_fraction):
     assert miss_fraction or len(cart.points) == cart.shots.fired // 4
 
 
+def test_the_shots_lost_to_a_failed_digitizer_are_counted(cart):
+    cart.host.post(CaptureBackground())
+    cart.run_until(lambda: cart.status.counters.shots > 40)
+    cart.shots.miss_fraction = 1
+    cart.run(50)
+    cart.hardware.digitizer.error = "card gone"
+    cart.run(100)
+    assert cart.status.counters.shots + cart.status.counters.missed_triggers == pytest.approx(
+        cart.shots.fired, abs=1
+    )
+
+
 @pytest.mark.parametrize("latency_ms", [0.2, 1.5])
 def test_gain_follows_a_thirtyfold_swing_and_changes_only_between_points(either_cart, latency_ms):
     cart = either_cart

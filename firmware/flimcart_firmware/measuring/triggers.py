@@ -16,13 +16,17 @@ class MissedTriggers:
         self._opened_ns: int | None = None
         self._shut_ns: int | None = None
         self._previous_ns: int | None = None
+        self._settled = False
         self._tail = 0  # counted by `settle`, though a slow digitizer may yet deliver them
 
     def gate_opened(self, device_ns: int) -> None:
         self._opened_ns, self._shut_ns, self._previous_ns, self._tail = device_ns, None, None, 0
+        self._settled = False
 
     def gate_shut(self, device_ns: int) -> None:
         self._shut_ns = device_ns
+        if self._settled:  # a fault can end a procedure before the loop has shut the gate
+            self.settle()
 
     def saw(self, times_ns: list[int], overruns: int) -> None:
         if self._opened_ns is None:
@@ -45,11 +49,12 @@ class MissedTriggers:
             previous_ns, overruns = shot_ns, 0
         self._previous_ns = previous_ns
         self._counters["missed_triggers"] += missed
-        if self._tail:
+        if self._settled:
             self.settle()
 
     def settle(self) -> None:
         """Call once the shut gate's last shots have had time to arrive."""
+        self._settled = True
         if self._gated and self._opened_ns is not None and self._shut_ns is not None:
             silence_ns = self._shut_ns - (self._previous_ns or self._opened_ns)
             tail = int(silence_ns / self._period_ns) if self._previous_ns or silence_ns > _SHUTTER_NS else 0

@@ -78,6 +78,8 @@ class World(drivers.Digitizer, drivers.GainDac, drivers.Gate):
         return tuple(control_v)
 
     def toggle(self):
+        if not self.enabled:  # the box is opening the gate, and cannot know whether a failed write took
+            self.disabled_ns = self.now_ns
         self._fail_if("gate")
         self.circuit.drive(self.now_ns, True, self.enabled, self.enabled, self.circuit.lamp)
 

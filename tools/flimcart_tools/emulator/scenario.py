@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from flimcart.errors import FlimcartError
+from flimcart.video.crop import checked_crop
 from flimcart_firmware.config import AcquisitionConfig, CheckConfig, LimitsConfig, UsbConfig
 from flimcart_firmware.toml_file import check_table, read_toml
 from flimcart_kernel import InputError
@@ -167,6 +169,15 @@ class Scenario(Table, PatientKeys):
     @classmethod
     def _one_or_several(cls, value: object) -> object:
         return [value] if isinstance(value, int | float) else value
+
+    @field_validator("host_crop")
+    @classmethod
+    def _a_crop(cls, edges: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+        try:
+            checked_crop(edges)
+        except FlimcartError as error:
+            raise ValueError(f"is wrong: {error}") from error
+        return edges
 
     @field_validator("path")
     @classmethod
