@@ -11,7 +11,7 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.live.crop_fit import fit_crop, misses_px
+from flimcart.live.crop_fit import MIN_FRAMES, fit_crop, misses_px
 from flimcart.live.glow import PLAIN_GLOW, Floats, Glow
 from flimcart.live.host_delay import TravelTimer, delay_from_blinks
 from flimcart.stream.placement import MAX_GAP_NS
@@ -25,7 +25,7 @@ NEAR_FRAME_NS = 70_000_000  # a point is vouched for by a frame this close
 SURE_NS = 400_000_000  # of disagreement, before it is announced
 FIT_EVERY_NS, REFINE_EVERY_NS = 250_000_000, 2_000_000_000
 FIT_SPANS_NS = (3_000_000_000, 1_200_000_000)
-OFF_PX = 11  # a crop that misses by more is replaced, if a much better one fits
+OFF_PX = 16  # a crop that misses by more is replaced, if a much better one fits
 ALL_DELAYS_NS = range(0, MAX_DELAY_NS + 1, 10_000_000)
 
 
@@ -38,7 +38,7 @@ class BeamCheck:
     """All times are `host_ns`. The box's places run from 0 to 1 between the edges of its own frame."""
 
     def __init__(self, crop: Crop, given_delay_ns: int | None = None) -> None:
-        self.crop, self.learnt = crop, False
+        self.crop = self._declared = crop
         self.delay_ns = given_delay_ns
         self.assumed_delay_ns: int | None = None  # stands in while there is no other
         self._given = given_delay_ns is not None
@@ -51,6 +51,11 @@ class BeamCheck:
         self._judged_ns = self._fitted_ns = 0
         self._judged_with_ns: int | None = None
         self._disagreed_ns: int | None = None  # since when
+
+    @property
+    def learnt(self) -> bool:
+        """The crop is not the one that the host declared."""
+        return self.crop != self._declared
 
     @property
     def watching(self) -> bool:
@@ -83,7 +88,7 @@ class BeamCheck:
 
     def declare(self, crop: Crop) -> None:
         """It holds from the next frame."""
-        self.crop, self.learnt = crop, False
+        self.crop = self._declared = crop
 
     def add_beam(self, host_ns: int, x: float, y: float) -> None:
         while self._beams and self._beams[-1][0] >= host_ns:  # the box's delay, or a clock, has changed
@@ -180,6 +185,9 @@ class BeamCheck:
         searches = [known] * len(known) + [list(ALL_DELAYS_NS)] * (
             not self._given and not (known and self.agreed)
         )
+        if self.learnt and delay_ns is not None and self._is_as_declared(now_ns, path, delay_ns):
+            self._adopt(self._declared, delay_ns, np.inf)
+            return
         for delays_ns in searches:
             for span_ns in FIT_SPANS_NS[: 1 if self.agreed else None]:
                 since_ns = max(now_ns - span_ns, self._disagreed_ns or 0)
@@ -205,6 +213,17 @@ class BeamCheck:
                     )
                     return
 
+    def _is_as_declared(self, now_ns: int, path: Floats, delay_ns: int) -> bool:
+        frames = [
+            frame
+            for frame in self._frames
+            if frame.crisp and now_ns - frame.host_ns < FIT_SPANS_NS[-1] and _sighted(frame.host_ns - delay_ns, path)
+        ]
+        if len(frames) < MIN_FRAMES:
+            return False
+        declared, learnt = (np.median(misses_px(frames, path, crop, delay_ns)) for crop in (self._declared, self.crop))
+        return bool(declared < min(learnt, OFF_PX / 2))
+
     def _adopt(self, crop: Crop, delay_ns: int, old_crop_off_px: float) -> None:
         if delay_ns != self.delay_ns:
             self.delay_ns, self._timed, self._travel = delay_ns, False, TravelTimer()
@@ -212,7 +231,7 @@ class BeamCheck:
             for frame in self._frames:
                 if frame.crop == self.crop and not (frame.agrees and self._before_the_trouble(frame)):
                     frame.crop = crop
-            self.crop, self.learnt = crop, True
+            self.crop = crop
         self._judge_again()
 
     def _before_the_trouble(self, frame: Glow) -> bool:

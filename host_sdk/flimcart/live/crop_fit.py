@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimcart.live.glow import MIN_GLOW, Floats, Glow
+from flimcart.live.glow import Floats, Glow
 from flimcart.video.crop import Crop
 
 # Lengths are pixels of the host's frame, at 1280 × 720.
@@ -14,7 +14,7 @@ MIN_FRAMES = 20
 MIN_SPREAD_PX = 12  # the standard deviation along an axis, for its scale to show
 INLIER_PX = 12
 MAX_RMS_PX = 6
-MIN_INLIERS = 0.7
+MIN_INLIERS = 0.8
 DISTINCT_NS = 60_000_000  # another delay, this far off, must fit much worse
 MIN_TURN_PX = 4  # of the beam's travel in 30 ms
 _TRIALS = 16
@@ -35,7 +35,7 @@ def misses_px(frames: Sequence[Glow], path: Floats, crop: Crop, delay_ns: int) -
 
 def fit_crop(frames: Sequence[Glow], path: Floats, delays_ns: Sequence[int], before: Crop) -> CropFit | None:
     """The one crop and delay that put the box's path on the frames' brightest spots, if there is one."""
-    frames = [frame for frame in frames if frame.peak >= MIN_GLOW]
+    frames = [frame for frame in frames if frame.crisp]
     if len(frames) < MIN_FRAMES:
         return None
     host = np.array([frame.peak_at for frame in frames]) * _PIXELS
@@ -79,7 +79,7 @@ def _box_places(frames: Sequence[Glow], path: Floats, delays_ns: Floats) -> Floa
 def _fit(box: Floats, host: Floats, before: Crop) -> tuple[Floats, Floats, float, float] | None:
     """The scale and shift of each axis, a cost that counts the outliers too, and the inliers' error."""
     moving = box.std(axis=0) >= MIN_SPREAD_PX
-    if not moving.any():
+    if box.std(axis=0).max() < 3 * MIN_SPREAD_PX:  # one pale organ can shift the spot for a while
         return None
     first, second = np.random.default_rng(0).integers(len(box), size=(2, _TRIALS))
     run = box[first] - box[second]

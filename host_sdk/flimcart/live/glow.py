@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 SIZE = (160, 90)
 MIN_GLOW = 20  # that may be the beam
 PLAIN_GLOW = 75  # more than glare and instruments give
+MAX_SKEW = 0.42  # of a spot's second moments; a round beam in a 4:3 frame has 0.28
 WRONG_PX, SAME_SPOT_PX = 16, 100
 _NEAR = 6  # pixels of the glow, in which the beam's brightest point is sought
 
@@ -27,6 +28,7 @@ class Glow:
     crop: Crop  # that was in force
     peak: float
     peak_at: tuple[float, float]
+    crisp: bool  # the brightest spot is round, and has not run together with an organ's edge
     agrees: bool | None = None  # it shows the beam where the box saw it; None until that is known
     belies: bool = False  # it plainly shows the beam somewhere else
 
@@ -47,8 +49,10 @@ class Glow:
         left, top, width, height = cv2.floodFill(spot, None, (column, row), (1,), flags=8)[3]
         moments = cv2.moments((spot[top : top + height, left : left + width] == 1).view(np.uint8))
         x, y = (moments[name] / moments["m00"] for name in ("m10", "m01"))
+        mean, skew = moments["mu20"] + moments["mu02"], math.hypot(moments["mu20"] - moments["mu02"], 2 * moments["mu11"])
+        crisp = peak >= MIN_GLOW and skew <= MAX_SKEW * mean
         at = (left + x + 0.5) / SIZE[0], (top + y + 0.5) / SIZE[1]
-        return cls(host_ns, np.asarray(levels, np.uint8), crop, peak, at)
+        return cls(host_ns, np.asarray(levels, np.uint8), crop, peak, at, crisp)
 
     def at(self, x: Floats, y: Floats) -> NDArray[np.float32]:
         columns, rows = (
@@ -65,14 +69,14 @@ class Glow:
 
     def shows_beam_at(self, x: float, y: float) -> bool:
         """The brightest spot is here, or else one that something bluer outshines."""
-        if (miss_px := self.miss_px(x, y)) < SAME_SPOT_PX:
-            return miss_px < WRONG_PX and self.peak >= MIN_GLOW
+        if (miss_px := self.miss_px(x, y)) < SAME_SPOT_PX and self.crisp:
+            return miss_px < WRONG_PX
         column, row = int(x * SIZE[0]), int(y * SIZE[1])
         around = self.levels[
             max(row - _NEAR, 0) : row + _NEAR + 1, max(column - _NEAR, 0) : column + _NEAR + 1
         ]
         level = float(self.at(np.array([x]), np.array([y]))[0])
-        return level >= max(MIN_GLOW, 0.8 * float(around.max()), 0.5 * self.peak)
+        return level >= max(MIN_GLOW, 0.75 * float(around.max()), 0.5 * self.peak)
 
     def may_hide_beam_at(self, x: float, y: float) -> bool:
         """On pale tissue the beam glows faintly, or more on one side."""

@@ -19,10 +19,9 @@ RENEW_SUPPORT = (0.7, 0.45)
 DRIFT = 5.0  # in tissue units
 OLDER_BONUS = 0.1  # an older keyframe has had less time to drift
 
-CHECK_INTERVAL_FRAMES = 7  # while each step is sure, only these frames are checked against a keyframe
-RENEW_CHECKS = 2
-TRIAL_INTERVAL_CHECKS = 3
-LOOK_BACK_INTERVAL_CHECKS = 7
+RENEW_CHECKS = 3
+TRIAL_INTERVAL_CHECKS = 6
+LOOK_BACK_INTERVAL_CHECKS = 17
 CONFIRM_FRAMES = 2
 NEW_SITE_FRAMES = 30
 SITE_SPACING = 2.0**20  # in tissue units: far enough apart that sites never share a view
@@ -54,8 +53,11 @@ class Follower:
     def size(self) -> tuple[int, int]:
         return self._registration.size
 
-    def advance(self, texture: Texture) -> Positions | None:
-        """The tissue at the next frame's nodes, or None if it is lost."""
+    def advance(self, texture: Texture, *, check: bool = True) -> Positions | None:
+        """The tissue at the next frame's nodes, or None if it is lost.
+
+        With no `check`, a steady view is only carried on from the frame before, which is less exact.
+        """
         self._frame += 1
         step = self._registration.step(texture, self._previous if self._key else texture)
         self._previous, self.step, self.steady = texture, step.warp, step.holds(STEADY_SUPPORT)
@@ -66,7 +68,7 @@ class Follower:
         elif self._lost or self._key is None:
             self._recover(texture, step)
         else:
-            self._follow(texture, step, self._key)
+            self._follow(texture, step, self._key, check)
         if self._lost or self._key is None or self._unconfirmed_frames > 0:
             return None
         return self._registration.compose(self._key.tissue, self._warp)
@@ -87,14 +89,14 @@ class Follower:
             self._key, self._frame = keyframe, max(self._frame, keyframe.born)
         self._warp, self._lost, self._steady_frames = self._registration.identity, True, 0
 
-    def _follow(self, texture: Texture, step: Match, key: Keyframe) -> None:
+    def _follow(self, texture: Texture, step: Match, key: Keyframe, check: bool) -> None:
         stepped = step.holds(FOLLOW_SUPPORT)
         guess = self._registration.compose(self._warp, step.warp) if stepped else self._warp
-        if self.steady and self._frame % CHECK_INTERVAL_FRAMES:
+        if self.steady and not check:
             self._warp = guess
             return
         self._checks += 1
-        match = self._registration.refine(texture, key.texture, guess, step.trust)
+        match = self._registration.refine(texture, key.texture, guess, step.trust, near=self.steady)
         # A step that only part of the view supports may be following an instrument.
         if not match.holds(FOLLOW_SUPPORT) and not step.holds(STEADY_SUPPORT):
             self._lost, self._steady_frames, self._before_loss = True, 0, (key, self._warp)

@@ -99,10 +99,11 @@ def compare(image: MatLike, poses: Poses, looks: NDArray[np.float32]) -> Compari
     xx, yy = xx + damping, yy + damping
     shift = (yy * pull_x - xy * pull_y + 1j * (xx * pull_y - xy * pull_x)) / (xy * xy - xx * yy)
     moved = np.abs(shift)
-    shift *= MAX_SHIFT / np.maximum(moved, MAX_SHIFT)
+    overlap = count / (SIDE * SIDE)
+    shift *= MAX_SHIFT / np.maximum(moved, MAX_SHIFT) * np.minimum(overlap / 0.8, 1) ** 2
     better = poses.copy()
     better[:, 0] += shift.real * poses[:, 1] + shift.imag * poses[:, 2]
-    return Comparison(better, score, quarters.astype(np.float32), count / (SIDE * SIDE), moved)
+    return Comparison(better, score, quarters.astype(np.float32), overlap, moved)
 
 
 def search(image: MatLike, poses: Poses, looks: NDArray[np.float32]) -> Poses:

@@ -77,7 +77,7 @@ def smooth(result: Comparison, around: Keys, found: Flags) -> Poses:
     """Fit each pose to the neighbours that agree with it. That is how a patch turns and stretches."""
     poses = result.poses
     misses = _misses(poses, around)
-    precision = found * result.overlap / (1.05 - result.score)
+    precision = found * result.overlap**3 / (1.05 - result.score)
     closeness = 1 / (1 + (abs(misses) / (0.7 * AGREE * abs(poses[:, 1:2] * AROUND))) ** 4)
     weights = np.append(precision, 0).take(around) * closeness
     normal = (weights @ _PRODUCTS).reshape(-1, 3, 3) + np.diag([1e-3, 2, 2])
@@ -90,14 +90,14 @@ def smooth(result: Comparison, around: Keys, found: Flags) -> Poses:
     return np.where(sound[:, None], better, poses)
 
 
-def carry_the_rest(poses: Poses, slips: Places, base: Places, around: Keys, found: Flags) -> None:
-    """A patch that is not found goes with those beside it. Changes `poses` and `slips`."""
+def carry_the_rest(poses: Poses, shifts: Places, around: Keys, found: Flags) -> Places:
+    """A patch that is not found shifts and stretches as those beside it do. Changes both arrays."""
     settled = found.copy()
     for _ in range(CARRIED_PATCHES):
         near = beside(settled, around)
         if not len(rows := np.flatnonzero(~settled & near.any(axis=1))):
             break
         shares = near[rows] / near[rows].sum(axis=1, keepdims=True)
-        slips[rows] = (slips[around[rows]] * shares).sum(axis=1)
-        poses[rows] = (poses[around[rows]] * shares[..., None]).sum(axis=1)
-        poses[rows, 0], settled[rows] = base[rows] + slips[rows], True
+        shifts[rows] = (shifts[around[rows]] * shares).sum(axis=1)
+        poses[rows, 1:], settled[rows] = (poses[around[rows], 1:] * shares[..., None]).sum(axis=1), True
+    return shifts

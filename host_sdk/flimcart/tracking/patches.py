@@ -38,6 +38,9 @@ LOOKS = 4  # of one patch, as it turns, stretches or is lit anew
 FADED_CHECKS = 2
 
 FADED = 0.68  # below this, a patch that is still sure takes a further look
+PULL, TORN = 0.6, 8.0  # the share of a slip that each check tries without, and the slip at which that halves
+WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and to take it again for
+DRIFT = 0.7  # of a patch's own motion, that is expected to go on
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
 MAX_RETRIES, MAX_SEARCHES = 96, 2  # in one check
 
@@ -135,21 +138,25 @@ class Patches:
         state, base = everything.compress(near), base[near]
         around, was_found = self._neighbours(state["key"]), state["found"].copy()
         poses = state["pose"].copy()
-        poses[:, 0] = guess = guess[near]
+        # Along an edge, or out of sight, nothing else would stop a patch from wandering off the mesh.
+        guess, away = guess[near], guess[near] - base
+        poses[:, 0] = guess - away * _pull(away)
         if (adrift := ~state["held"] & ~spread(was_found, around, 1)).any():
             poses[adrift] = mesh_frames(mesh, poses[adrift, 0])[1]
 
         result = looks.compare(image, poses, self.looks.take(state["look"], axis=0))
+        result.overlap[(state["known"] < WHOLE) & (state["anchored_s"] < FRESH_S)] = 0  # the beam is in its look
         self._retry(image, mesh, state, around, base, result, chase)
         found, shown, missed, inland = judge(result, around, was_found, state["anchored_s"] < FRESH_S)
 
         poses[found] = smooth(result, around, found)[found]
-        state["slip"] = np.where(found, poses[:, 0] - base, state["slip"])
-        carry_the_rest(poses, state["slip"], base, around, found)
+        state["slip"] += carry_the_rest(poses, np.where(found, poses[:, 0] - base - state["slip"], 0), around, found)
+        state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
+        poses[:, 0] = base + state["slip"]
         held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
         poses[held & ~found] = result.poses[held & ~found]
         state["drift"] = np.where(
-            found & was_found, 0.7 * (state["drift"] + (poses[:, 0] - guess) / frames), 0
+            found & was_found, DRIFT * result.overlap * (state["drift"] + (poses[:, 0] - guess) / max(frames, 1)), 0
         )
         state["checked_at"] = poses[:, 0]
         state["missed_s"] = np.where(shown.any(axis=1), 0, state["missed_s"] + step_s * missed)
@@ -220,15 +227,14 @@ class Patches:
         state["look"][rows[better]] = look[better]
 
     def _complete_looks(self, image: MatLike, state: NDArray[np.void], result: Comparison) -> None:
-        """Add what the beam, the probe or the frame's edge hid of a look, while the patch is surely there."""
-        sure = (state["anchored_s"] < FRESH_S) | (state["found"] & (result.score > ALONE))
-        rows = self._some(sure & state["shown"].all(axis=1) & (state["known"] < 0.85), 24)
+        """Take a look again once the beam and the probe are out of it, while the patch is surely there."""
+        sure = (state["anchored_s"] < FRESH_S) | (state["found"] & (result.score > MATCH + 0.15))
+        rows = self._some(sure & state["shown"].all(axis=1) & (state["known"] < 0.9), 48)
         if len(rows):
-            then = self.looks[state["look"][rows], 0]
-            both = np.where(then != 0, then, looks.sample(image, state["pose"][rows]))
-            grown = np.count_nonzero(both, axis=(1, 2)) > (state["known"][rows] + 0.1) * looks.SIDE**2
-            if grown.any():
-                self._set_looks(state, rows[grown], both[grown])
+            samples = looks.sample(image, state["pose"][rows])
+            fuller = np.count_nonzero(samples, axis=(1, 2)) > (state["known"][rows] + GAIN) * looks.SIDE**2
+            if fuller.any():
+                self._set_looks(state, rows[fuller], samples[fuller])
 
     def _renew_looks(self, image: MatLike, state: NDArray[np.void], result: Comparison, sure: Flags) -> None:
         """Tissue changes its look all over and little by little. What covers it comes in from one side."""
@@ -249,3 +255,7 @@ class Patches:
         self.looks[state["look"][rows]] = looks.with_slopes(samples)
         state["known"][rows] = np.count_nonzero(samples, axis=(1, 2)) / looks.SIDE**2
         self.changed.update(state["key"][rows].tolist())
+
+
+def _pull(slips: Places) -> NDArray[np.float64]:
+    return np.asarray(PULL / (1 + (abs(slips) / TORN) ** 4))

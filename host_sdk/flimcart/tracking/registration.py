@@ -70,15 +70,15 @@ class Registration:
         dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
         return Match(resample_grid(fit, x, y), dense_trust, *_support(trust, flow.tried))
 
-    def refine(self, texture: Texture, keyframe: Texture, guess: Positions, guess_trust: Positions) -> Match:
-        """Register to a keyframe exactly, from a guess that is right to within several pixels."""
+    def refine(self, texture: Texture, keyframe: Texture, guess: Positions, guess_trust: Positions, *, near: bool = False) -> Match:
+        """Register to a keyframe exactly, from a guess right to within several pixels, or if `near` two."""
         width, height = self.size
         nodes = PixelMap(
             lambda x, y: resample_grid(guess - 0.5, (x + 0.5) / width, (y + 0.5) / height), self.size
         )
         source = nodes.window(0, 0, width, height)
         warped = cv2.remap(keyframe.fine, source, None, cv2.INTER_LINEAR, borderValue=(FLAT,))
-        flow = _flow(texture.fine, warped, self.identity, 1 if guess_trust.any() else 2)
+        flow = _flow(texture.fine, warped, self.identity, 0 if near else 1 if guess_trust.any() else 2)
         quality = flow.quality
         measured = self.compose(guess, self.identity + flow.shift)
         # A node must agree with its neighbours, or it is following something other than the tissue.

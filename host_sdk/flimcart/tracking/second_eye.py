@@ -57,6 +57,6 @@ class SecondEye:
         found, shown, *_ = judge(result, around, was_found=every, fresh=~every)
         poses[found] = smooth(result, around, found)[found]
         poses[~found, 0] = rough[~found]
-        carry_the_rest(poses, poses[:, 0] - places, places, around, found)
+        poses[:, 0] = places + carry_the_rest(poses, poses[:, 0] - places, around, found)
         self._keys, self._disparities = view.keys[found], (poses[:, 0] - places)[found]
         return replace(view, poses=poses, shown=view.shown & shown, clear=right.clear)

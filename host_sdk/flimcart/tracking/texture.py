@@ -12,6 +12,7 @@ HEIGHT = 360
 FLAT = 128  # the value of a pixel with no texture, or no tissue
 DARK = 24
 GLARE = 215
+BEAM_BLUENESS, HALO = 50, 11  # blue less green; and pixels across, at half size
 INSTRUMENT_REDNESS = 0.18  # of the tissue's
 MIN_REDNESS = 30  # of 255; below this the video has no colour to go by
 CONTRAST = 36
@@ -63,6 +64,9 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
     tissue = lit & (cv2.min(blue, green) < GLARE)
     if reference > MIN_REDNESS:
         tissue &= redness > int(INSTRUMENT_REDNESS * reference)
+        # The beam's halo reaches well beyond the part that is plainly blue.
+        beam = (cv2.subtract(blue, red) > 0) & (blue > GLARE) & (cv2.subtract(blue, green) > BEAM_BLUENESS)
+        tissue &= cv2.dilate(beam.view(np.uint8), np.ones((HALO, HALO), np.uint8)) == 0
     clear = _clear_of_instruments(blue, green, red, reference)
     mask = cv2.erode(tissue.view(np.uint8), np.ones((3, 3), np.uint8))
 

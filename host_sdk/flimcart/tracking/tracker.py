@@ -23,6 +23,7 @@ from flimcart.tracking.patch_view import (
     centres_of,
     find,
     keys_of,
+    mesh_frames,
     mesh_places,
     project,
     sheets_of,
@@ -33,12 +34,14 @@ from flimcart.tracking.texture import HEIGHT, Texture, extract_texture
 from flimcart.tracking.tissue_view import Positions, TissueView, sample_grid
 
 HISTORY_FRAMES = 200  # about 150 MB
-CHECK_PERIOD_S = 0.045  # while the view is steady, patches are only carried along between checks
+CHECK_PERIOD_S = 0.045  # while the view is steady, mesh and patches are carried along between checks
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
 REDNESS_DECAY = 0.997  # a frame; slow, so that an instrument that fills the view is not taken for tissue
 SHEETS_PER_SCAN = 8
 REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
+# Patches are made this far ahead of an anchor, so that their looks are taken before the beam gets there.
+_MARGIN = PATCH * np.array([x + 1j * y for x in range(-3, 4) for y in range(-3, 4) if x * x + y * y < 10])
 
 
 class _Moment(NamedTuple):
@@ -127,13 +130,13 @@ class TissueTracker:
             follower = self.follower = Follower(texture, self.site_numbers)
             self._checked = None
         follower.aspect = size[0] / size[1]
-        tissue = follower.advance(texture)
-        self.texture = texture
         while self._times_ns and self._times_ns[-1] >= host_ns:  # the caller's clock stepped back
             self._times_ns.pop()
             self._frames.pop()
         step_ns = min(host_ns - self._times_ns[-1], MAX_FRAME_GAP_NS) if self._times_ns else 0
         self._times_ns.append(int(host_ns))
+        due = self._checked is None or self.patches.unchecked_s + step_ns / 1e9 > CHECK_PERIOD_S
+        self.texture, tissue = texture, follower.advance(texture, check=due)
         if tissue is None:
             self.patches.lose()
             self._checked = None
@@ -142,7 +145,7 @@ class TissueTracker:
 
         moment, mesh = _Moment(texture, follower.step), TissueView(tissue, reduced)
         self.patches.carry(moment.motion, step_ns / 1e9)
-        if not (self._checked and follower.steady) or self.patches.unchecked_s > CHECK_PERIOD_S:
+        if due or not follower.steady:
             self.patches.check(texture.soft, mesh, partial(chase, self._checked or texture, texture))
             self._checked = texture
         self._frames.append((self._view(mesh, size, texture.clear), moment))
@@ -227,8 +230,8 @@ class TissueTracker:
     def _hold(self, frame: tuple[PatchView, _Moment], tissue: Places, poses: looks.Poses) -> bool:
         """See that there are patches at and round this tissue. False if there is no room for them."""
         (view, moment), patches = frame, self.patches
-        keys, source = np.unique(keys_of(tissue[:, None] + np.append(0, AROUND)), return_index=True)
-        source //= len(AROUND) + 1
+        keys, source = np.unique(keys_of(tissue[:, None] + _MARGIN), return_index=True)
+        source //= len(_MARGIN)
         rows = patches.index(keys)
         new = rows < 0
         if len(patches.state) + new.sum() > MAX_PATCHES:
@@ -237,10 +240,16 @@ class TissueTracker:
         new[~new] = (~patches.state["used"] & (patches.state["missed_s"] > 0))[rows[~new]]
         if new.any():
             centres, born = centres_of(keys[new]), poses[source[new]]
-            born[:, 0] = project(born, centres - tissue[source[new]])
+            # They lie as the mesh does, shifted as the anchor is. Beside a tear the mesh is no guide.
+            straight = project(born, centres - tissue[source[new]])
+            on_mesh, at_anchor = np.split(mesh_places(view.mesh, np.append(centres, tissue[source[new]])), 2)
+            bent = on_mesh + born[:, 0] - at_anchor
+            whole = abs(bent - straight) < 0.25 * abs(straight - born[:, 0]) + 1
+            born[:, 0] = np.where(whole, bent, straight)
+            born[whole] = mesh_frames(view.mesh, bent[whole])[1]
             added = patches.put(keys[new], looks.sample(moment.texture.soft, born))
             state, now = patches.state, self.view
-            state["slip"][added] = born[:, 0] - mesh_places(view.mesh, centres)
+            state["slip"][added] = born[:, 0] - on_mesh
             state["slips"][added] = state["slip"][added, None]
             if now and now is not view:
                 born[:, 0] = mesh_places(now.mesh, centres) + state["slip"][added]
@@ -249,7 +258,8 @@ class TissueTracker:
             here = bool(now and site_of(now.nodes) == site_of(view.nodes))
             state["shown"][added] = state["near"][added] = here
             rows = patches.index(keys)
-        patches.state["anchored_s"][rows] = 0
+        patches.state["anchored_s"][rows[new]] = 0
+        patches.state["anchored_s"][patches.index(keys_of(tissue[:, None] + np.append(0, AROUND)))] = 0
         first_use = (held := patches.index(keys_of(tissue)))[~patches.state["used"][held]]
         patches.state["used"][first_use] = True
         patches.changed.update(patches.state["key"][first_use].tolist())

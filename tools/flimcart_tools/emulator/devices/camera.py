@@ -73,7 +73,11 @@ class Camera:
 
     def _feed(self, wire: socket.socket, end: str) -> None:
         with wire, suppress(OSError), closing(self._delayed(end)) as frames:
+            ring = wiring.FrameRing(wire)
             for arrival_ns, frame, dropped in frames:
+                if end == "box":
+                    ring.send(arrival_ns, frame, dropped)
+                    continue
                 wire.sendall(wiring.FRAME_HEADER.pack(arrival_ns, *frame.shape[1::-1], dropped))
                 wire.sendall(frame.data)
 

@@ -91,6 +91,7 @@ class Footage:
         apply_tint(
             tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
         )
+        tinted[..., 1] = np.minimum(tinted[..., 1], 0.85 * tinted[..., 2])  # orange tissue must not turn green
         blue, green, red = cv2.split(cv2.resize(frame, None, fx=0.25, fy=0.25).astype(np.float32))
         share = cv2.resize(np.clip((red - np.minimum(blue, green)) / (red + 1) * 8 - 0.8, 0, 1), self.size)
         return np.asarray(cv2.blendLinear(tinted, frame, share, 1 - share), np.uint8)
