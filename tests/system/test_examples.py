@@ -43,6 +43,12 @@ def run(name, *arguments, cwd=None):
     return result.stdout.splitlines()
 
 
+def blue_share(picture):
+    """Of the middle of a picture, clear of the legend and the captions."""
+    middle = picture[len(picture) // 5 : -len(picture) // 5, : picture.shape[1] * 3 // 4]
+    return np.mean((middle[..., 0] > middle[..., 2] + 40) & (middle[..., 0] < 230))
+
+
 def test_points():
     rows = [line.split() for line in run("points.py", "replay:?speed=inf")]
     assert [int(row[0]) for row in rows] == list(range(120))
@@ -52,13 +58,21 @@ def test_points():
 def test_overlay(tmp_path):
     run("overlay.py", "replay:?speed=inf", "replay:", cwd=tmp_path)
     picture = cv2.imread(str(tmp_path / "overlay.png")).astype(int)
-    assert np.mean(picture[..., 1] > picture[..., 2] + 20) > 0.0015
+    assert blue_share(picture) > 0.0015
 
 
 def test_regions(emulator):
     first = run("regions.py", emulator.url, emulator.video_url, "5")[0]
     x, y = map(int, first.partition(":")[0].split())
     assert np.hypot(x - 0.58 * 1280, y - 0.46 * 720) < 130  # the patch, on tissue that wanders by 50 px
+
+
+def test_with_qt(emulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    run("with_qt.py", emulator.url, emulator.video_url, "150", cwd=tmp_path)
+    picture = cv2.imread(str(tmp_path / "with_qt.png")).astype(int)
+    assert blue_share(picture) > 0.002
+    assert np.mean(picture[..., 2] > picture[..., 0] + 30) > 0.6  # the tissue, under a clear layer
 
 
 def test_with_asyncio(emulator):

@@ -7,8 +7,10 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
+import msgpack
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ import flimcart
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.viewer.case_files import CaseFiles
 from flimcart_tools.viewer.console import Console
+from flimcart_tools.viewer.wording import in_keys
 from support.live_cart import QUICK, REAL_TIME, Events, wait_for
 
 VIEW = [str(Path(sys.executable).with_name("flimcart")), "view"]
@@ -47,7 +50,7 @@ def test_a_case_from_the_keyboard(display, tmp_path):
 
     def snapshot():
         picture = cv2.imread(press("p").removeprefix("Saved ").strip()).astype(int)
-        return picture, np.sum(picture[..., 1] > picture[..., 2] + 20)
+        return picture, np.sum(picture[150:550, :1000, 0] > picture[150:550, :1000, 2] + 40)
 
     with Emulator(QUICK.model_copy(update={"camera": True}), events.path) as emulator:
         command = [*VIEW, emulator.url, "--video", emulator.video_url, "--out", tmp_path, "--record", case]
@@ -58,10 +61,10 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 assert viewer.stdout.readline() == f"Recording to {case}\n"
                 windows = wait_for(lambda: xdotool("search", "--onlyvisible", "--name", "^flimcart$"))
                 xdotool("windowfocus", "--sync", windows.split()[0])
-                assert "background" in press("s")
+                assert press("s").endswith("no background: press b\n")
                 assert "Background taken" in press("b")
                 assert press("s") == "Scan 1 started.\n"
-                wait_for(lambda: snapshot()[1] > 1000 or events.dark_at_s())
+                wait_for(lambda: snapshot()[1] > 5000 or events.dark_at_s())
                 assert events.dark_at_s() is None
 
                 emulator.call("interlock", closed=False)
@@ -69,9 +72,17 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 assert "interlock" in press("r")
                 emulator.call("interlock", closed=True)
                 assert "Ready" in press("r")
+                assert press("u") == "Scan 1 resumed.\n"
                 assert "Stopped" in press("space")
+                xdotool("mousemove", "--window", windows.split()[0], "300", "200", "click", "3")
+                assert viewer.stdout.readline() == "Type the mark's text.\n"
+                xdotool("key", "s", "space", "b", "b", "BackSpace")
+                assert press("Return") == "Marked: s b.\n"
+                assert "Map hidden" in press("h")
+                wait_for(lambda: snapshot()[1] < 10)
+                assert (press("h"), press("minus")) == ("Map shown.\n", "Opacity: 40%.\n")
                 assert [press("m") for _ in range(3)][-1] == "Map: lifetime 1.\n"
-                wait_for(lambda: snapshot()[0][360, 1260, 1] > 200)  # the middle of the lifetime bar
+                wait_for(lambda: snapshot()[0][185, 1260, 1] > 200)  # the top of the lifetime bar
                 assert [press("m") for _ in range(3)][-1] == "Map: calls.\n"
                 assert f"New case. Take a background. Saved {case}" in press("n")
                 wait_for(lambda: snapshot()[1] < 10)
@@ -86,6 +97,9 @@ def test_a_case_from_the_keyboard(display, tmp_path):
 
     with flimcart.connect(f"replay:{case}", speed=math.inf) as cart:
         assert len(cart.recording.frames_host_ns) > 5
+        (mark,) = (msgpack.unpackb(content) for content, _ in cart.recording.notes("mark"))
+        assert mark["text"] == "s b"
+        assert (mark["x"], mark["y"]) == pytest.approx((300 / 1280, 200 / 720), abs=0.06)
         cart.start_scan()
         assert next(cart.points()).index == 0
 
@@ -98,10 +112,25 @@ def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
                 before = console.next_picture()[:, :1280].astype(int)
             console.press("c")
 
-            def bluer():
-                return np.sum(console.next_picture()[:, :1280, 0] > before[..., 0] + 80)
+            def less_blue():
+                return np.sum(console.next_picture()[:, :1280, 0] < before[..., 0] - 80)
 
-            wait_for(lambda: bluer() > 5000)
+            wait_for(lambda: less_blue() > 5000)
+
+
+def test_frames_that_the_viewer_skips_are_counted_in_its_recording(tmp_path):
+    counts = []
+    files = CaseFiles(None, (0, 0, 1, 1), tmp_path)
+    files.add_frame(("before the recording", 0), 5)
+    files.recorder = SimpleNamespace(add_frame=lambda frame, host_ns, missed: counts.append(missed))
+    for skipped in (5, 8, 8):
+        files.add_frame(("frame", 0), skipped)
+    assert counts == [0, 3, 0]
+
+
+def test_advice_names_keys():
+    advice = in_keys(str(flimcart.CartFault("interlock", "The door is open.")))
+    assert advice.endswith("The door is open. Then press r.")
 
 
 def test_no_display_gets_one_line():

@@ -169,8 +169,13 @@ class PatchView(TissueView):
         return self.to_pixels(self.poses[self.in_frame() & ~self.partly_shown, 0])
 
     def shown_share(self) -> float | None:
-        """Of the present scan's patches that are in the frame, or None if there are none."""
-        return float(shown.mean()) if (shown := self.shown[self.in_frame()]).size else None
+        """Of the present scan's patches that are in the frame, or None if there are none.
+
+        Those behind an instrument count as shown: anyone can see why they are not.
+        """
+        here = self.in_frame()
+        behind = ~self.is_clear(as_xy(self.poses[here, 0]) / self.mesh.size)
+        return float((self.shown[here] | behind[:, None]).mean()) if here.any() else None
 
     def _within(self, margin: float) -> NDArray[np.bool_]:
         middle = complex(*self.mesh.size) / 2

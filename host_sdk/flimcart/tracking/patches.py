@@ -38,7 +38,7 @@ LOOKS = 4  # of one patch, as it turns, stretches or is lit anew
 FADED_CHECKS = 2
 
 FADED = 0.68  # below this, a patch that is still sure takes a further look
-PULL, TORN = 0.6, 8.0  # the share of a slip that each check tries without, and the slip at which that halves
+PULL, TORN = 0.5, 8.0  # the share of a slip that each check tries without, and the slip at which that halves
 WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and to take it again for
 DRIFT = 0.7  # of a patch's own motion, that is expected to go on
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
@@ -145,18 +145,24 @@ class Patches:
             poses[adrift] = mesh_frames(mesh, poses[adrift, 0])[1]
 
         result = looks.compare(image, poses, self.looks.take(state["look"], axis=0))
-        result.overlap[(state["known"] < WHOLE) & (state["anchored_s"] < FRESH_S)] = 0  # the beam is in its look
+        result.overlap[(state["known"] < WHOLE) & (state["anchored_s"] < FRESH_S)] = (
+            0  # the beam is in its look
+        )
         self._retry(image, mesh, state, around, base, result, chase)
         found, shown, missed, inland = judge(result, around, was_found, state["anchored_s"] < FRESH_S)
 
         poses[found] = smooth(result, around, found)[found]
-        state["slip"] += carry_the_rest(poses, np.where(found, poses[:, 0] - base - state["slip"], 0), around, found)
+        state["slip"] += carry_the_rest(
+            poses, np.where(found, poses[:, 0] - base - state["slip"], 0), around, found
+        )
         state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
         poses[:, 0] = base + state["slip"]
         held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
         poses[held & ~found] = result.poses[held & ~found]
         state["drift"] = np.where(
-            found & was_found, DRIFT * result.overlap * (state["drift"] + (poses[:, 0] - guess) / max(frames, 1)), 0
+            found & was_found,
+            DRIFT * result.overlap * (state["drift"] + (poses[:, 0] - guess) / max(frames, 1)),
+            0,
         )
         state["checked_at"] = poses[:, 0]
         state["missed_s"] = np.where(shown.any(axis=1), 0, state["missed_s"] + step_s * missed)
