@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.covariance import MinCovDet
 from sklearn.svm import SVC, OneClassSVM
 
 from flimcart_kernel.arrays import Floats
 from flimcart_models.gods import GODS
 from flimcart_models.patients import spread_sample
+from flimcart_models.robust_covariance import RobustCovariance
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ def gods_method(eta: float = 0.4) -> Method:
     return Method(
         "gods",
         "GODS",
-        lambda nu: GODS(eta=eta, nu=nu, whiten=False),
+        lambda nu: GODS(eta=eta, nu=nu, whiten=False, tol=0.01),
         ({"nu": 1.0}, {"nu": 4.0}),
         lambda gods, x: -gods.score_samples(x),
+        max_points=4000,
     )
 
 
@@ -54,9 +55,9 @@ OCSVM = Method(
 ROBUST_COVARIANCE = Method(
     "robust_covariance",
     "Robust covariance",
-    lambda support_fraction: MinCovDet(support_fraction=support_fraction, random_state=0),
+    RobustCovariance,
     ({"support_fraction": 0.9}, {"support_fraction": 0.6}),
-    lambda covariance, x: np.sqrt(covariance.mahalanobis(x)),
+    RobustCovariance.distances,
     max_points=2000,
 )
 SUPERVISED_SVM = Method(

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.covariance import MinCovDet
 
 from flimcart_kernel import InputError
 from flimcart_models.baselines import train_baselines
@@ -9,6 +10,7 @@ from flimcart_models.deployed import scores_of, train_deployed
 from flimcart_models.evaluation import evaluate, summarize
 from flimcart_models.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
 from flimcart_models.patients import LabelledScan, Patient, features_of
+from flimcart_models.robust_covariance import RobustCovariance
 from flimcart_models.thresholds import auc, upper_quantile
 from support.cohorts import RECIPE
 from support.cohorts import plain_patients as patients
@@ -95,3 +97,11 @@ def test_most_cohorts_give_a_region_threshold_that_keeps_its_promise_and_not_muc
     kept = np.exp(-np.exp(-np.array([upper_quantile(rng.gumbel(size=22), share) for _ in range(300)])))
     assert np.mean(kept >= share) > 0.75
     assert kept.mean() < share + 0.1
+
+
+@pytest.mark.parametrize("support", [0.6, 0.9])
+def test_robust_covariance_ranks_points_as_scikit_learns_does(support):
+    points = np.random.default_rng(0).normal(size=(400, 3)) * (1, 2, 0.5)
+    points[:30] += (4, 0, 3)
+    theirs = np.sqrt(MinCovDet(support_fraction=support, random_state=0).fit(points).mahalanobis(points))
+    assert np.corrcoef(RobustCovariance(support).fit(points).distances(points), theirs)[0, 1] > 0.999

@@ -15,7 +15,7 @@ from flimcart_models.deployed import train_deployed
 from flimcart_models.thresholds import Recipe, auc
 from flimcart_protocol.calls import is_cancer, label_of
 from flimcart_tools.lab.cohort.study import RULES
-from flimcart_tools.simulation.patients import SCAN_POINTS, Measured, SimulatedClinic
+from flimcart_tools.simulation.patients import Measured, SimulatedClinic
 from flimcart_tools.simulation.scans import FRAME_PX, patch_within
 from flimcart_tools.simulation.tissue import Patch, Population
 
@@ -23,6 +23,7 @@ FIRST_SEED = 5000  # clear of the patients on which the model's constants were c
 PATIENTS, WITH_CANCER = 22, 3
 PATCH_PX = (60, 90)  # across
 THICK_FILM_MM = 0.03
+_POINTS = 2400  # 20 s
 POPULATIONS = {
     "default": Population(),
     "cautery_shortens_542_nm": Population(
@@ -42,7 +43,7 @@ def measure_regions(cavities: int) -> dict[str, float]:
 
 
 def measure_calls(
-    population: Population, seed: int, cavities: int, points: int = SCAN_POINTS
+    population: Population, seed: int, cavities: int, points: int = _POINTS
 ) -> dict[str, float]:
     clinic = SimulatedClinic(seed, population, points=points)
     cohort = clinic.training_scans(seed, PATIENTS, WITH_CANCER)

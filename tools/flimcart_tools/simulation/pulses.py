@@ -66,7 +66,7 @@ class PulseSimulator:
         # The grid runs on past the record, so that the response can be advanced to the fibre's start.
         self._fine_ns = np.arange(-2, self._sample_times_ns[-1] + optics.plateau_ns + 4, _FINE_NS)
         self._detectors = [self._on_fine_grid(detector) for detector in calibration.detectors]
-        self._in_air = lru_cache(maxsize=16)(self._response)
+        self._in_air = lru_cache(maxsize=384)(self._response)
 
     def fire(
         self,

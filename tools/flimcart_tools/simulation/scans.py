@@ -15,6 +15,7 @@ BACKGROUND_GAIN = 100
 BACKGROUND_SHOTS = 200
 
 _WORKING_GAIN = 24  # brightness 1 then peaks near 0.9 V
+_DAC_STEP_V = 1 / 256  # coarse, so that points share their responses and a scan is quick to make
 _ROW_PX = 20
 FRAME_PX = np.array([1280, 720])
 
@@ -56,6 +57,7 @@ class SimulatedCart:
         control_v = np.array(
             [[d.control_v_for(g) for d, g in zip(detectors, row, strict=True)] for row in gains]
         )
+        control_v = np.floor(control_v / _DAC_STEP_V) * _DAC_STEP_V
         rows = zip(lifetimes_ns, brightness, control_v, fast_fraction, strict=True)
         shots = [self.pulses.fire(*row[:3], fast_fraction=row[3]) for row in rows]
         return Block(np.array(shots), control_v, lifetimes_ns)

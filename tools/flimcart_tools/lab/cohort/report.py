@@ -32,7 +32,7 @@ def summary_table(study: Study) -> list[list[str]]:
     for metric in METRICS:
         if patients := summaries[0][f"{metric}_patients"]:
             cells = [f"{_cell(each[metric])} ({_cell(each[f'{metric}_sd'])})" for each in summaries]
-            columns.append([f"{_heading(metric)} (N = {patients})", *cells])
+            columns.append([f"{_heading(metric)} (N\u00a0=\u00a0{patients})", *cells])
     for metric in ("patient_sensitivity", "patient_specificity"):
         if summaries[0][metric] is not None:
             columns.append([_heading(metric), *(_cell(each[metric]) for each in summaries)])
