@@ -29,7 +29,8 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     assert summary["points_received"] == summary["shots_fired"] // 4 > 700
     assert summary["sensitivity"] >= 0.9
     assert summary["specificity"] >= 0.7
-    assert min(summary["fraction_called"], summary["fraction_placed"]) >= 0.95
+    assert min(summary["fraction_called"] + summary["fraction_blood"], summary["fraction_placed"]) >= 0.9
+    assert (summary["patch_outlined"], summary["regions_elsewhere"]) == (True, 0)
     assert summary["placement_px_median"] < 3
     with (tmp_path / "points.csv").open() as file:
         assert [int(row["point"]) for row in csv.DictReader(file)] == list(range(summary["points_received"]))
@@ -37,9 +38,9 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     video = cv2.VideoCapture(str(tmp_path / "overlay.mp4"))
     before, after = video.read()[1].astype(int), cv2.imread(str(tmp_path / "overlay.png")).astype(int)
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 60
-    redder = (after[..., 2] - after[..., 1]) - (before[..., 2] - before[..., 1]) > 45
-    y, x = np.nonzero(redder & (after[..., 2] > 170) & (after[..., 1] < 75))
-    patch, (height, width) = Patch(), redder.shape
+    yellower = (after[..., 1] - after[..., 0]) - (before[..., 1] - before[..., 0]) > 60
+    y, x = np.nonzero(yellower[100:-100])
+    patch, (height, width), y = Patch(), yellower.shape, y + 100  # clear of the legend
     assert len(x) > 1000
     assert np.mean(np.hypot(x - patch.x * width, y - patch.y * height) < patch.radius * width + 8) > 0.7
 

@@ -26,5 +26,5 @@ def build_demo_model() -> Model:
 
 
 if __name__ == "__main__":
-    build_demo_model().save(DEMO_MODEL_PATH)
+    DEMO_MODEL_PATH.write_bytes(build_demo_model().to_bytes())
     print(f"Wrote {DEMO_MODEL_PATH}")

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from flimcart.tracking.tissue_view import Positions
 from flimcart_protocol.calls import is_cancer
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating]
 Mask = NDArray[np.bool_]
 
 DEFAULT_THRESHOLD = 0.75  # for a model that brings none
@@ -22,12 +22,13 @@ CELL = 8
 SCALE = 2.25  # cells: the standard deviation of a neighbourhood, which suits a patch 60 px across
 SCORE_RANGE = (-1.0, 2.5)  # so that a few wild points neither make a region nor hide one
 HEALTHY_SCORE = -0.4  # about the mean of healthy tissue
-MIN_CELLS = 3.0  # visited in a neighbourhood, for it to count
+MIN_CELLS, FULL_CELLS = 3.0, 11.0  # visited in a neighbourhood, for it to count at all, and in full
 STEP_PX = 3.0  # from one point to the next, where only their order is known
 MAX_CHANNELS = 4
 
 _BLOCK = 32  # cells; scans in blocks that do not touch are searched apart, which bounds the memory
 _MARGIN = 8
+_NEIGHBOURS = 4 * np.pi * SCALE**2  # cells, in effect
 _BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
 _MAX_PX = 1e9
 # The sums kept for each cell.
@@ -126,30 +127,35 @@ def _keys(pairs: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _fields(cells: NDArray[np.int64], sums: Plane) -> Iterator[_Field]:
+    grids = list(_grids(cells, sums))
+    # Each visited cell counts once, so a probe that rests on one odd spot adds no evidence.
+    visited = [grid[..., _POINTS] > 0 for _, grid in grids]
+    counts = [_near(each.astype(np.float32)) * _NEIGHBOURS + 1e-9 for each in visited]
+    usual = np.median(
+        np.concatenate([[0], *(count[each] for count, each in zip(counts, visited, strict=True))])
+    )
+    for (corner, grid), count in zip(grids, counts, strict=True):
+        mean = _near(grid[..., _CLIPPED] / np.maximum(grid[..., _POINTS], 1)) * _NEIGHBOURS / count
+        # Where the scan is sparse or ends, a mean rests on fewer cells and strays further by chance.
+        support = np.minimum(count / max(float(usual), FULL_CELLS), 1) ** 0.7
+        strength = np.where(count < MIN_CELLS, -np.inf, HEALTHY_SCORE + support * (mean - HEALTHY_SCORE))
+        yield _Field(corner, grid, np.where(count > 1e-4, mean, np.nan), strength)
+
+
+def _grids(cells: NDArray[np.int64], sums: Plane) -> Iterator[tuple[NDArray[np.int64], Plane]]:
+    """Each separate part of the scan, with its corner."""
     blocks, block_of = np.unique(_keys(cells // _BLOCK), return_inverse=True)
     group_of = _touching(blocks.tolist())[block_of]
     order = np.argsort(group_of, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1) if len(order) else ():
-        if len(rows) < MIN_CELLS:
-            continue
-        corner = cells[rows].min(axis=0) - _MARGIN
-        columns, lines = (cells[rows] - corner).T
-        grid = np.zeros((lines.max() + _MARGIN + 1, columns.max() + _MARGIN + 1, sums.shape[1]), np.float32)
-        grid[lines, columns] = sums[rows]
-        # Each visited cell counts once, so a probe that rests on one odd spot adds no evidence.
-        visited = (grid[..., _POINTS] > 0).astype(np.float32)
-        weight = _near(visited) + 1e-9
-        mean = _near(grid[..., _CLIPPED] / np.maximum(grid[..., _POINTS], 1)) / weight
-        # At the scan's edge a mean rests on fewer cells, and strays further by chance.
-        support = np.minimum(weight / np.median(weight[lines, columns]), 1) ** 0.7
-        strength = HEALTHY_SCORE + support * (mean - HEALTHY_SCORE)
-        strength[4 * np.pi * SCALE**2 * weight < MIN_CELLS] = -np.inf
-        yield _Field(
-            corner,
-            grid,
-            np.where(weight > 1e-6, mean, np.nan).astype(np.float32),
-            strength.astype(np.float32),
-        )
+    for rows in np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1):
+        if len(rows) >= MIN_CELLS:
+            corner = cells[rows].min(axis=0) - _MARGIN
+            columns, lines = (cells[rows] - corner).T
+            grid = np.zeros(
+                (lines.max() + _MARGIN + 1, columns.max() + _MARGIN + 1, sums.shape[1]), np.float32
+            )
+            grid[lines, columns] = sums[rows]
+            yield corner, grid
 
 
 def _touching(blocks: list[int]) -> NDArray[np.int64]:
@@ -213,7 +219,7 @@ def _describe(inside: Mask, sums: Plane, corner: NDArray[np.int64], strength: fl
     )
 
 
-def _near(plane: NDArray[np.floating]) -> Plane:
+def _near(plane: Plane) -> Plane:
     size = 2 * round(2.5 * SCALE) + 1
     return np.asarray(
         cv2.GaussianBlur(plane, (size, size), SCALE, borderType=cv2.BORDER_CONSTANT), np.float32

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from flimcart_tools.files.writing.outputs import Overwrite
+
 
 def demo(
     headless: Annotated[bool, typer.Option("--headless", help="Only write the files.")] = False,
@@ -21,6 +23,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="Folder for the video, picture, points and summary.")] = Path(
         "out"
     ),
+    overwrite: Overwrite = False,
 ) -> None:
     """Scan a simulated cavity through the real firmware and SDK, and paint the calls on its video."""
     from flimcart_firmware.config import LimitsConfig
@@ -38,7 +41,7 @@ def demo(
         clock_drift_ppm=100,
         limits=LimitsConfig(scan_s=seconds),
     )
-    summary = run_demo(scenario, out, window=not headless and has_display())
+    summary = run_demo(scenario, out, window=not headless and has_display(), overwrite=overwrite)
     for name, value in summary.items():
         print(f"{name:22}{value}")
     print(f"All simulated. overlay.mp4, overlay.png, points.csv and summary.json are in {out.resolve()}")

@@ -1,6 +1,5 @@
 """The demo's host: one background and one scan on the emulator, drawn live and scored against the truth."""
 
-import json
 import socket
 import sys
 from collections.abc import Iterator
@@ -13,11 +12,15 @@ import cv2
 
 import flimcart
 from flimcart.drawing.captions import Picture
-from flimcart_kernel import InputError
-from flimcart_tools.demo.report import Record, fetch_truth, summarise, write_points
+from flimcart_tools.demo.report import POINTS_HEADER, Record, fetch_truth, summarise, write_points
 from flimcart_tools.emulator import wiring
 from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.files.writing.kinds import json_with, stamped, table_headed
+from flimcart_tools.files.writing.outputs import Output, Outputs
+from flimcart_tools.files.writing.pictures import write_png
+from flimcart_tools.files.writing.tables import write_json
+from flimcart_tools.files.writing.videos import video_writer
 from flimcart_tools.priority import prompt_threads
 from flimcart_tools.viewer.console import ESCAPE
 from flimcart_tools.viewer.window import Window
@@ -27,17 +30,18 @@ VIEW_EVERY_FRAMES = 5
 LAST_FRAMES = 8  # after the scan, for the beam to go out and the outlines to settle
 
 
-def run_demo(scenario: Scenario, out: Path, *, window: bool) -> dict[str, Any]:
+def run_demo(scenario: Scenario, out: Path, *, window: bool, overwrite: bool = False) -> dict[str, Any]:
     """Writes the demo's files into `out`, and returns the summary."""
     cv2.setNumThreads(1)
     sys.setswitchinterval(0.0005)
     with ExitStack() as stack:
         emulator = stack.enter_context(Emulator(scenario))
-        if out.is_file():
-            raise InputError(f"{out}: a file, where a folder is needed")
-        out.mkdir(parents=True, exist_ok=True)
+        outputs = Outputs("demo", scenario.inputs, overwrite=overwrite)
+        film, still = (outputs.claim(out / name, stamped) for name in ("overlay.mp4", "overlay.png"))
+        table = outputs.claim(out / "points.csv", table_headed(POINTS_HEADER))
+        figures = outputs.claim(out / "summary.json", json_with("simulated", "shots_fired"))
         screen = stack.enter_context(closing(Window("flimcart demo"))) if window else None
-        movie = stack.enter_context(closing(_Movie(out / "overlay.mp4", emulator.fps)))
+        movie = stack.enter_context(_Movie(film, emulator.fps))
         operator = stack.enter_context(ThreadPoolExecutor(1))
         with prompt_threads():  # or the emulator's video threads keep the SDK's reader waiting
             cart = stack.enter_context(flimcart.connect(emulator.url))
@@ -56,9 +60,9 @@ def run_demo(scenario: Scenario, out: Path, *, window: bool) -> dict[str, Any]:
                     break
         truth = fetch_truth(emulator, record.points)
         summary = summarise(record, truth, emulator, cart, live)
-    (out / "overlay.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-    write_points(out / "points.csv", record.points, truth, cart.info.channels)
-    (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    write_png(still, picture)
+    write_points(table, record, truth, cart.info.channels)
+    write_json(figures, summary)
     return summary
 
 
@@ -92,24 +96,18 @@ def _watch(
         yield picture
 
 
-class _Movie:
-    """Encodes on a thread of its own, one frame behind."""
+class _Movie(ExitStack):
+    """Encodes on a thread of its own, one frame behind. With no frame, it writes no file."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._writer = cv2.VideoWriter()
-        self._encoder = ThreadPoolExecutor(1)
-        self._encoding: Future[Any] | None = None
+    def __init__(self, output: Output, fps: float) -> None:
+        super().__init__()
+        self._output, self._fps = output, fps
+        self._encoding: Future[None] | None = None
 
     def add(self, picture: Picture) -> None:
         if self._encoding:
             self._encoding.result()
-        elif not self._writer.open(
-            str(self._path.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), self._fps, picture.shape[1::-1]
-        ):
-            raise InputError(f"{self._path}: cannot be written")
-        self._encoding = self._encoder.submit(self._writer.write, picture)
-
-    def close(self) -> None:
-        self._encoder.shutdown()
-        self._writer.release()
+        else:
+            self._write = self.enter_context(video_writer(self._output, self._fps))
+            self._encoder = self.enter_context(ThreadPoolExecutor(1))
+        self._encoding = self._encoder.submit(self._write, picture)

@@ -8,7 +8,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_tools.simulation.tissue import Cavity
 
 # Factors on blue, green and red, so that the tissue's own texture shows through.
-_CHARRED, _FAT, _BLOODY = (0.5, 0.68, 0.5), (1.05, 1.75, 1.2), (0.3, 0.2, 0.72)
+_CHARRED, _FAT, _BLOODY = (0.5, 0.56, 0.52), (1.3, 1.5, 1.12), (0.3, 0.2, 0.72)
 _OPAQUE_MM = 0.02
 _UNCHANGED = 128
 
