@@ -85,6 +85,8 @@ class Promises:
             )
         elif message["type"] == "status":
             self._judge(message)
+        elif message["type"] == "welcome":
+            self._status = message["status"]
 
     def _judge(self, status):
         world, fault, counters = self._world, status["fault"], status["counters"]

@@ -21,6 +21,8 @@ class Emulator:
     """Use it in a `with` block. `url` is the cart's, and `events` gets the emulator's JSON lines."""
 
     def __init__(self, scenario: Scenario, events: Path | None = None) -> None:
+        if sys.platform != "linux":
+            raise InputError("the emulator needs Linux: run it under WSL2, and connect to its tcp: URL")
         start = {
             "scenario": scenario.model_dump(mode="json", exclude_unset=True),
             "events": events and str(events),
