@@ -28,6 +28,7 @@ _OPENCVS = [
     f"opencv{contrib}-python{headless}" for contrib in ("", "-contrib") for headless in ("", "-headless")
 ]
 _OURS = ("flimcart", "flimcart-sdk")
+_IMPORT_S = 60
 _ROOT = Path("/")
 
 
@@ -89,8 +90,19 @@ def _opencv() -> Finding:
     found, again = _listed(versions), f"pip uninstall -y {' '.join(versions)} && pip install opencv-python"
     if len(versions) > 1:
         return Finding("OpenCV", f"{found} overwrite each other's files", again)
-    # In a process of its own, as a broken one can crash.
-    trial = subprocess.run([sys.executable, "-c", "import cv2"], capture_output=True, text=True, check=False)
+    # In a process of its own, as a broken one can crash or hang.
+    command = [sys.executable, "-c", "import cv2"]
+    try:
+        trial = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_IMPORT_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return Finding("OpenCV", f"it did not load in {_IMPORT_S} s", again)
     if trial.returncode == 0:
         return Finding("OpenCV", found or "installed without pip")
     cause = trial.stderr.strip().rpartition("\n")[2] or "it crashes on import"

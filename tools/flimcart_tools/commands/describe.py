@@ -29,6 +29,7 @@ def describe(
         facts |= {
             "contexts": stored.contexts,
             "region_threshold": stored.region_threshold,
+            "tells_blood": stored.spectrum is not None,
             "calibrations": known,
         }
     else:
