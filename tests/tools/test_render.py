@@ -26,6 +26,7 @@ def sample_with(path, frames):
 
 
 def blue_px(frame):
+    frame = frame[len(frame) // 5 :, : frame.shape[1] * 3 // 4]  # clear of the legend and the laser's sign
     return int((frame[..., 0].astype(int) > frame[..., 1:].max(axis=2).astype(int) + 20).sum())
 
 

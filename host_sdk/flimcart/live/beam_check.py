@@ -15,13 +15,13 @@ from flimcart.live.crop_fit import MIN_FRAMES, fit_crop, misses_px
 from flimcart.live.glow import PLAIN_GLOW, Floats, Glow
 from flimcart.live.host_delay import TravelTimer, delay_from_blinks
 from flimcart.stream.placement import MAX_GAP_NS
+from flimcart.tracking.tracker import MAX_FRAME_GAP_NS, NEAR_FRAME_NS
 from flimcart.video.crop import Crop
 from flimcart_protocol.blinks import MAX_DELAY_NS
 
 KEEP_NS = 4_000_000_000
 MAX_FRAMES = 512
 VOTES, MAJORITY = 8, 5  # of the latest frames, for the two ends to agree
-NEAR_FRAME_NS = 70_000_000  # a point is vouched for by a frame this close
 SURE_NS = 400_000_000  # of disagreement, before it is announced
 FIT_EVERY_NS, REFINE_EVERY_NS = 250_000_000, 2_000_000_000
 FIT_SPANS_NS = (3_000_000_000, 1_200_000_000)
@@ -119,8 +119,10 @@ class BeamCheck:
         pair = [
             each
             for each in self._judged[max(after - 1, 0) : after + 1]
-            if abs(each.host_ns - host_ns) < NEAR_FRAME_NS
+            if abs(each.host_ns - host_ns) < MAX_FRAME_GAP_NS
         ]
+        if len(pair) < 2 or pair[1].host_ns - pair[0].host_ns > MAX_FRAME_GAP_NS:
+            pair = [each for each in pair if abs(each.host_ns - host_ns) < NEAR_FRAME_NS]
         votes = self._judged[max(after - VOTES // 2, 0) :][:VOTES]
         votes = votes if len(votes) == VOTES else self._judged[-VOTES:]
         if not pair or pair[0].crop != pair[-1].crop or any(each.belies for each in pair):
@@ -217,11 +219,15 @@ class BeamCheck:
         frames = [
             frame
             for frame in self._frames
-            if frame.crisp and now_ns - frame.host_ns < FIT_SPANS_NS[-1] and _sighted(frame.host_ns - delay_ns, path)
+            if frame.crisp
+            and now_ns - frame.host_ns < FIT_SPANS_NS[-1]
+            and _sighted(frame.host_ns - delay_ns, path)
         ]
         if len(frames) < MIN_FRAMES:
             return False
-        declared, learnt = (np.median(misses_px(frames, path, crop, delay_ns)) for crop in (self._declared, self.crop))
+        declared, learnt = (
+            np.median(misses_px(frames, path, crop, delay_ns)) for crop in (self._declared, self.crop)
+        )
         return bool(declared < min(learnt, OFF_PX / 2))
 
     def _adopt(self, crop: Crop, delay_ns: int, old_crop_off_px: float) -> None:

@@ -57,7 +57,11 @@ class Journal:
             "case": maps.case,
             "scans": [
                 {name: getattr(scan, name) for name in _COUNTS}
-                | {"numbers": list(scan.numbers), "regions": list(scan.tissue.numbering.known.items())}
+                | {
+                    "numbers": list(scan.numbers),
+                    "threshold": scan.tissue.region_threshold,
+                    "regions": list(scan.tissue.numbering.known.items()),
+                }
                 for scan in maps.scans
             ],
             "marks": [asdict(mark) for mark in maps.marks],
@@ -154,6 +158,7 @@ def _read_scans(notes: list[dict[str, Any]], radius: float) -> list[ScanMap]:
     scans = []
     for index, summary in enumerate(notes[-1]["scans"]):
         scan = ScanMap(**{name: summary[name] for name in _COUNTS}, tissue=TissueMap(radius))
+        scan.tissue.region_threshold = summary["threshold"]
         scan.tissue.numbering.known = {number: tuple(place) for number, place in summary["regions"]}
         for x, y, score, *lifetimes_ns in (
             row for note in notes for rows in note["points"][index:][:1] for row in rows

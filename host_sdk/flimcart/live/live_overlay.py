@@ -316,8 +316,8 @@ class LiveOverlay:
             while self._placer.waiting:
                 self._settle(self._placer.waiting.popleft(), None, before)
             self._recent = RecentPoints()
-        for each in maps.scans:
-            each.tissue.region_threshold = self._cart.status.region_threshold
+        if (current := maps.current) and (current.end is None or current is not before):
+            current.tissue.region_threshold = self._cart.status.region_threshold
 
     def _settle(self, point: Point, anchor: Positions | None, scan: ScanMap | None) -> None:
         placed = self._maps.add(point, anchor, scan)

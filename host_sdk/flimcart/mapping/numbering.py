@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from flimcart.mapping import region_search
+from flimcart.tracking.patch_view import SHEET_SPACING
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,9 @@ class Numbering:
         """`found` is largest first. Regions that join take the lower number, and the larger half keeps it."""
         numbered: list[Region] = []
         free = dict(sorted(self.known.items()))
-        for region in found:
+        for index, region in enumerate(found):
+            if any(_lies_over(region, larger) for larger in found[:index]):
+                continue
             number = next(
                 (number for number, old in free.items() if _same(region, *old)), len(self.known) + 1
             )
@@ -32,6 +35,13 @@ class Numbering:
             self.known[number] = (*region.centre, region.diameter)
             numbered.append(Region(**vars(region), number=number))
         return numbered
+
+
+def _lies_over(region: region_search.Region, other: region_search.Region) -> bool:
+    """Tissue whose look changed while it was scanned is on two sheets, but it is one finding."""
+    x, y = region.centre
+    sheets = round((other.centre[1] - y) / SHEET_SPACING)
+    return sheets != 0 and _same(other, x, y + sheets * SHEET_SPACING, region.diameter)
 
 
 def _same(region: region_search.Region, x: float, y: float, diameter: float) -> bool:

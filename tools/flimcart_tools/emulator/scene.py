@@ -5,6 +5,7 @@ Times are the machine's monotonic clock. Tissue coordinates run from 0 to 1 acro
 
 import bisect
 import time
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,7 +31,7 @@ class Scene:
 
     Either begins with each scan.
     The hand follows the generated cavity as it moves. A clip's camera may swing far from where it began,
-    so there the hand keeps to the middle of the frame, and the tissue moves under it.
+    so there the hand keeps to a part of the frame that is clear of instruments, and tissue moves under it.
     """
 
     def __init__(self, scenario: Scenario) -> None:
@@ -54,6 +55,9 @@ class Scene:
         self._path = np.array(waypoints).T.copy() if waypoints else None
         self._sweep_s = scenario.sweep_s
         self._radii = _RADII * np.clip(np.sqrt(scenario.sweep_s / _FULL_SWEEP_S), _SMALLEST_SWEEP, 1)
+        self._middle = np.full(2, 0.5)
+        if self.footage and self.footage.clip_frames and self._path is None:
+            self._keep_to_tissue(self.footage)
         mean_radius = (self._radii[0] + self._radii[1] / aspect) / 2
         self._turns = _SPEED_PER_S * scenario.sweep_s / (np.pi * mean_radius)
         self._scan_starts_ns = [self.started_ns]
@@ -115,6 +119,16 @@ class Scene:
             eyes = [cropped(eye, self._host_crop) for eye in eyes]
         return np.hstack(eyes) if self._stereo else eyes[0]
 
+    def _keep_to_tissue(self, footage: Footage) -> None:
+        """Move the sweep off a clip's instruments, and the patch with it."""
+        self._middle, scale = footage.room(self._radii)
+        self._radii = self._radii * scale
+        if patch := self.cavity.patch:
+            at_px = (self._middle + scale * (np.array([patch.x, patch.y]) - 0.5)) * self.size
+            passing = [footage.tissue_at(at_px, index) for index in range(0, footage.clip_frames, 5)]
+            x, y = (np.median(passing, axis=0) / self.size).tolist()
+            self.cavity.patch = replace(patch, x=x, y=y)
+
     def _spread(self, time_ns: int) -> float:
         """The spot's width, over that at the working distance."""
         distance_mm = self._distance_mm
@@ -133,4 +147,4 @@ class Scene:
         # The square root keeps the speed, and so the density of points, even from the middle to the rim.
         radius = np.sqrt(0.002 + 0.998 * (1 - abs(sweeps % 2 - 1)))
         angle = 2 * np.pi * self._turns * (radius if sweeps % 2 < 1 else 2 - radius)
-        return np.asarray(0.5 + self._radii * radius * (np.cos(angle), np.sin(angle)))
+        return np.asarray(self._middle + self._radii * radius * (np.cos(angle), np.sin(angle)))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from flimcart.drawing.captions import Picture
 from flimcart.recording.reader import Recording
 from flimcart_kernel import InputError
-from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
+from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.files.output import note, progress
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Output, Outputs

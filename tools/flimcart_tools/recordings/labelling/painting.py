@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from flimcart.drawing.captions import Picture
 from flimcart.tracking.tissue_view import Positions
 from flimcart_kernel import InputError
-from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
+from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
 
 OTHER_COLOUR = 2
 MAX_BYTES = 256 << 20

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from flimcart.drawing.captions import BLACK, WHITE, Picture, draw_status
 from flimcart.drawing.style import CALL_COLOURS, Palette
-from flimcart_tools.files.label_codes import CANCER, HEALTHY, UNLABELLED
+from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.recordings.labelling.placed_scan import Reference
 
 _GREY_RANGE = (30, 225)  # short of black and white, on which a tinting brush leaves no colour

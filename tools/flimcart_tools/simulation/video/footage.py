@@ -18,6 +18,8 @@ from flimcart_tools.simulation.video.tissue_motion import TissueMotion
 
 MAX_FPS = 31
 MAX_CLIP_FRAMES = 600  # kept as JPEG, about 100 MB
+_SURVEY_SIZE = (128, 72)
+_MOSTLY = 0.9  # of a clip's frames
 _PICTURE_SIZE = (1440, 860)  # larger than the frame, which wanders over it
 
 
@@ -36,6 +38,7 @@ class Footage:
         patient: Callable[[float], Cavity] | None = None,
     ) -> None:
         self._clip: list[NDArray[np.uint8]] = []
+        self._bare = np.ones(_SURVEY_SIZE[::-1], bool)
         if path is None:
             self.size, self.fps = (1280, 720), 30.0
             picture = paint_cavity(_PICTURE_SIZE, seed, bare=patient is not None)
@@ -49,13 +52,15 @@ class Footage:
         stride = int(np.ceil(video.fps / MAX_FPS))
         self.fps = video.fps / stride
         self._clip_motion = ClipMotion()
-        cavity = None
+        cavity, bare = None, []
         for frame in map(at_720p, islice(video, 0, MAX_CLIP_FRAMES * stride, stride)):
             self.size = (frame.shape[1], frame.shape[0])
             self._clip_motion.add(frame)
+            bare.append(_tissue_share(frame, _SURVEY_SIZE) > 0.5)
             if patient:
                 frame = self._tinted(frame, cavity := cavity or patient(self.size[0] / self.size[1]))
             self._clip.append(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 92])[1])
+        self._bare = np.mean(bare, axis=0) > _MOSTLY
 
     @property
     def clip_frames(self) -> int:
@@ -67,6 +72,17 @@ class Footage:
         if self._clip:
             return np.asarray(cv2.imdecode(self._clip[round(self.clip_index(index))], cv2.IMREAD_COLOR))
         return self._motion.render(self._picture, index / self.fps)
+
+    def room(self, radii: Positions) -> tuple[Positions, float]:
+        """Where an ellipse keeps to tissue through the clip, nearest the middle; and how far it must shrink.
+
+        Its radii and centre run from 0 to 1 across and down the frame.
+        """
+        square = cv2.resize(self._bare.astype(np.uint8), np.rint(32 / radii).astype(int).tolist())
+        fits = np.minimum(cv2.distanceTransform(np.pad(square, 1), cv2.DIST_L2, 5)[1:-1, 1:-1] / 32, 1)
+        places = _cell_middles(*square.shape[::-1])
+        best = np.unravel_index((fits - 0.1 * np.linalg.norm(places - 0.5, axis=2)).argmax(), fits.shape)
+        return (places[best], float(fits[best])) if fits[best] > 0.3 else (np.full(2, 0.5), 1.0)
 
     def clip_index(self, index: float) -> float:
         """The clip's own frame that plays at `index`."""
@@ -91,9 +107,8 @@ class Footage:
         apply_tint(
             tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
         )
-        tinted[..., 1] = np.minimum(tinted[..., 1], 0.85 * tinted[..., 2])  # orange tissue must not turn green
-        blue, green, red = cv2.split(cv2.resize(frame, None, fx=0.25, fy=0.25).astype(np.float32))
-        share = cv2.resize(np.clip((red - np.minimum(blue, green)) / (red + 1) * 8 - 0.8, 0, 1), self.size)
+        tinted[..., 1] = np.minimum(tinted[..., 1], 0.85 * tinted[..., 2])  # or orange turns green
+        share = cv2.resize(_tissue_share(frame, (320, 180)), self.size)
         return np.asarray(cv2.blendLinear(tinted, frame, share, 1 - share), np.uint8)
 
     def _between_frames(
@@ -107,3 +122,10 @@ class Footage:
 def _cell_middles(columns: int, rows: int) -> Positions:
     """From 0 to 1, (rows, columns, 2)."""
     return np.asarray((np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) + 0.5) / (columns, rows))
+
+
+def _tissue_share(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.float32]:
+    """From 0 on steel and black borders to 1 on tissue. Glare lies on tissue."""
+    blue, green, red = cv2.split(cv2.resize(frame, size).astype(np.float32))
+    least = np.minimum(blue, green)
+    return np.asarray(np.clip((red - least) / (red + 20) * 8 - 0.8 + 2 * (least > 215), 0, 1), np.float32)
