@@ -80,3 +80,10 @@ def test_a_frozen_video_stops_placement_and_hides_the_map_until_it_moves_again()
     assert len(painted(host.live.layer(SIZE)))
     assert_well_placed(host, 0.45)
     assert host.live.unplaced > 40
+
+
+def test_frames_that_come_late_and_unevenly_still_get_their_points():
+    host = Host(speed_px=0, video_delay_ns=2 * FRAME_NS)
+    host.sweep(60, jitter_frames=2)
+    assert_well_placed(host, 0.8)
+    assert host.live.crop == (0, 0, 1, 1)

@@ -68,7 +68,7 @@ def test_an_earlier_scan_stays_and_its_outline_shows_on_tissue_that_has_been_cut
 def test_a_region_that_is_covered_is_hidden_stays_listed_and_comes_back(host):
     tissue = host.tissue.copy()
     host.tissue[120:240, 196:316] = cavity(1)[300:420, 600:720]
-    host.run(2)
+    host.run(3)
     (region,) = host.live.overlay.regions()
     assert np.isnan(host.live.tracker.locate([region.centre])).all()
     assert not len(painted(host.live.layer(SIZE), "cancer"))

@@ -78,7 +78,7 @@ class Host:
         found = painted(self.live.layer(SIZE))
         return tuple(found.mean(axis=0)) if len(found) else None
 
-    def sweep(self, frames, crop=(0, 0, 1, 1), delay_frames=2, *, beam=True, frozen=False):
+    def sweep(self, frames, crop=(0, 0, 1, 1), delay_frames=2, *, beam=True, frozen=False, jitter_frames=0):
         """The host's picture is this crop of the box's. `misses_px` gets each point's error, at 720p."""
         crop = Crop(*crop)
 
@@ -97,7 +97,9 @@ class Host:
                 if beam:
                     draw_beam(frame, np.multiply(beam_at(self.index - delay_frames), SIZE) - 0.5, radius_px=4)
                 self.shown = cropped(frame, crop)
-            self.live.update(self.shown, self.index * FRAME_NS)
+            if self.index % (jitter_frames + 1) == 0:
+                late_ns = self.index // 3 % 2 * jitter_frames * FRAME_NS
+                self.live.update(self.shown, self.index * FRAME_NS + late_ns)
             self.kinds |= {alert.kind for alert in self.live.warnings()}
             for point, anchor in self.live.anchored:
                 true_px = np.multiply(crop.to_host(*point.position), SIZE) - 0.5

@@ -24,6 +24,10 @@ MAX_FRAMES = 512
 VOTES, MAJORITY = 8, 5  # of the latest frames, for the two ends to agree
 SURE_NS = 400_000_000  # of disagreement, before it is announced
 FIT_EVERY_NS, REFINE_EVERY_NS = 250_000_000, 2_000_000_000
+EVEN_NS, JITTER_NS = (
+    15_000_000,
+    120_000_000,
+)  # of the gaps between frames; and of a frame's delay, if not even
 FIT_SPANS_NS = (3_000_000_000, 1_200_000_000)
 OFF_PX = 16  # a crop that misses by more is replaced, if a much better one fits
 ALL_DELAYS_NS = range(0, MAX_DELAY_NS + 1, 10_000_000)
@@ -170,7 +174,7 @@ class BeamCheck:
             )
             if not (inside := 0 <= x < 1 and 0 <= y < 1) and frame.peak < PLAIN_GLOW:
                 continue  # the beam is beyond this picture's edge, as it should be
-            frame.agrees = inside and frame.shows_beam_at(x, y)
+            frame.agrees = inside and (frame.shows_beam_at(x, y) or self._is_misdated(frame, path, delay_ns))
             frame.belies = not frame.agrees and not (inside and frame.may_hide_beam_at(x, y))
             self._judged.append(frame)
             votes = self._judged[-VOTES:]
@@ -178,6 +182,17 @@ class BeamCheck:
                 self._disagreed_ns = None
             elif self._disagreed_ns is None:
                 self._disagreed_ns = next(each.host_ns for each in votes if not each.agrees)
+
+    def _is_misdated(self, frame: Glow, path: Floats, delay_ns: int) -> bool:
+        """Frames that come unevenly may show the beam exactly on its path, but a little early or late."""
+        gaps_ns = np.diff([each.host_ns for each in self._frames][-2 * VOTES :])
+        if not (frame.crisp and len(gaps_ns)) or np.ptp(gaps_ns) < EVEN_NS:
+            return False
+        moments_ns = frame.host_ns - delay_ns + np.linspace(-JITTER_NS, JITTER_NS, 49)
+        places = frame.crop.to_host(
+            np.interp(moments_ns, path[:, 0], path[:, 1]), np.interp(moments_ns, path[:, 0], path[:, 2])
+        )
+        return min(map(frame.miss_px, *places)) < OFF_PX / 3
 
     def _refit(self, now_ns: int, path: Floats) -> None:
         if abs(now_ns - self._fitted_ns) < (REFINE_EVERY_NS if self.agreed else FIT_EVERY_NS):

@@ -49,8 +49,8 @@ class Glow:
         left, top, width, height = cv2.floodFill(spot, None, (column, row), (1,), flags=8)[3]
         moments = cv2.moments((spot[top : top + height, left : left + width] == 1).view(np.uint8))
         x, y = (moments[name] / moments["m00"] for name in ("m10", "m01"))
-        mean, skew = moments["mu20"] + moments["mu02"], math.hypot(moments["mu20"] - moments["mu02"], 2 * moments["mu11"])
-        crisp = peak >= MIN_GLOW and skew <= MAX_SKEW * mean
+        xx, xy, yy = (moments[name] for name in ("mu20", "mu11", "mu02"))
+        crisp = peak >= MIN_GLOW and math.hypot(xx - yy, 2 * xy) <= MAX_SKEW * (xx + yy)
         at = (left + x + 0.5) / SIZE[0], (top + y + 0.5) / SIZE[1]
         return cls(host_ns, np.asarray(levels, np.uint8), crop, peak, at, crisp)
 

@@ -41,6 +41,7 @@ FADED = 0.68  # below this, a patch that is still sure takes a further look
 PULL, TORN = 0.5, 8.0  # the share of a slip that each check tries without, and the slip at which that halves
 WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and to take it again for
 DRIFT = 0.7  # of a patch's own motion, that is expected to go on
+LEAP = 3.0  # in texture pixels, as slips are
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
 MAX_RETRIES, MAX_SEARCHES = 96, 2  # in one check
 
@@ -149,6 +150,8 @@ class Patches:
             0  # the beam is in its look
         )
         self._retry(image, mesh, state, around, base, result, chase)
+        # A patch that has leapt to a fair likeness has to be found afresh.
+        was_found &= (abs(result.poses[:, 0] - guess) < LEAP) | (result.score > ALONE)
         found, shown, missed, inland = judge(result, around, was_found, state["anchored_s"] < FRESH_S)
 
         poses[found] = smooth(result, around, found)[found]

@@ -70,7 +70,15 @@ class Registration:
         dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
         return Match(resample_grid(fit, x, y), dense_trust, *_support(trust, flow.tried))
 
-    def refine(self, texture: Texture, keyframe: Texture, guess: Positions, guess_trust: Positions, *, near: bool = False) -> Match:
+    def refine(
+        self,
+        texture: Texture,
+        keyframe: Texture,
+        guess: Positions,
+        guess_trust: Positions,
+        *,
+        near: bool = False,
+    ) -> Match:
         """Register to a keyframe exactly, from a guess right to within several pixels, or if `near` two."""
         width, height = self.size
         nodes = PixelMap(

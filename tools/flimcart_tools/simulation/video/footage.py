@@ -44,7 +44,7 @@ class Footage:
             picture = paint_cavity(_PICTURE_SIZE, seed, bare=patient is not None)
             if patient:
                 xy = (_cell_middles(360, 215) - 0.5) * _PICTURE_SIZE / self.size + 0.5
-                apply_tint(picture, tissue_tint(patient(self.size[0] / self.size[1]), xy))
+                _apply_tint(picture, tissue_tint(patient(self.size[0] / self.size[1]), xy))
             self._picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA), np.uint8)
             self._motion = TissueMotion(self.size, seed, motion)
             return
@@ -104,10 +104,9 @@ class Footage:
         """The clip's next frame with the cavity on its tissue, and not on its instruments."""
         tissue = self._clip_motion.tissue_at(_cell_middles(24, 14) * self.size - 0.5, len(self._clip))
         tinted = frame.copy()
-        apply_tint(
+        _apply_tint(
             tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
         )
-        tinted[..., 1] = np.minimum(tinted[..., 1], 0.85 * tinted[..., 2])  # or orange turns green
         share = cv2.resize(_tissue_share(frame, (320, 180)), self.size)
         return np.asarray(cv2.blendLinear(tinted, frame, share, 1 - share), np.uint8)
 
@@ -129,3 +128,10 @@ def _tissue_share(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np
     blue, green, red = cv2.split(cv2.resize(frame, size).astype(np.float32))
     least = np.minimum(blue, green)
     return np.asarray(np.clip((red - least) / (red + 20) * 8 - 0.8 + 2 * (least > 215), 0, 1), np.float32)
+
+
+def _apply_tint(picture: NDArray[np.uint8], tint: NDArray[np.uint8]) -> None:
+    """Pale or orange tissue must not turn green."""
+    green = picture[..., 1] / (picture[..., 2] + np.float32(1))
+    apply_tint(picture, tint)
+    picture[..., 1] = np.minimum(picture[..., 1], np.maximum(green, 0.75) * picture[..., 2])
