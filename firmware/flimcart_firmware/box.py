@@ -1,13 +1,11 @@
 """The processing loop. It alone keeps the gate open, so whatever stops it also stops the light."""
 
-import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 
 from flimcart_firmware.beam.beam_timing import BeamTiming
@@ -20,6 +18,7 @@ from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import GATE_HOLD_NS, EmissionLimits, Inputs, Safety
 from flimcart_firmware.link.host_port import HostPort
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession
+from flimcart_firmware.link.reports import log_changes, welcome
 from flimcart_firmware.measuring.acquisition import Acquisition
 from flimcart_firmware.measuring.case import Cases
 from flimcart_firmware.measuring.check_record import CheckRecord
@@ -32,7 +31,7 @@ from flimcart_firmware.procedures.commands import Commands
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.scan import Scanner
 from flimcart_firmware.service.store import Store
-from flimcart_kernel import CHAIN_REVISION, SHOTS_PER_POINT, SIMD, Settings
+from flimcart_kernel import SHOTS_PER_POINT, Settings
 from flimcart_protocol.messages import (
     DOSE_WARNING_SHARE,
     MAX_SAMPLE_POINTS,
@@ -48,8 +47,6 @@ _ROUND_NS = 20_000_000  # the least time between two looks at the inputs, while 
 _STATUS_PERIOD_NS = 250_000_000
 _BACKGROUND_SPARE_S = 5.0
 
-log = logging.getLogger(__name__)
-
 
 class Box:
     """The caller runs `lasers` and `tap` on threads, and `run_once` in a loop."""
@@ -62,8 +59,7 @@ class Box:
         ports: Sequence[HostPort],
         worker: Executor,
     ) -> None:
-        self._config, self._version = config, version("flimcart")
-        self._hardware, self._ports = hardware, ports
+        self._config, self._hardware, self._ports = config, hardware, ports
         self._now = now = hardware.now
         self._counters: Counter[str] = Counter()
         self._reported_ns = self._toggled_ns = NEVER_NS
@@ -228,7 +224,7 @@ class Box:
         if due or news != self._news:
             self._news, status = news, self.status()
             self._host.send(status)
-            _log_changes(self._logged, status)
+            log_changes(self._logged, status)
             self._logged = status
 
     def status(self) -> Status:
@@ -284,32 +280,7 @@ class Box:
         return background.files.get(sha256, b"") if background else b""
 
     def _welcome(self, request: int) -> Welcome:
-        digitizer = self._hardware.digitizer
-        return Welcome(
-            request=request,
-            serial=self._config.serial,
-            firmware_version=self._version,
-            simd=SIMD,
-            chain_revision=CHAIN_REVISION,
-            real_laser=self._hardware.real_laser,
-            channels=digitizer.channels,
-            wavelengths_nm=tuple(self._config.acquisition.wavelengths_nm[: digitizer.channels]),
-            shot_rate_hz=digitizer.shot_rate_hz,
-            sample_ns=digitizer.sampling.sample_ns,
-            record_samples=digitizer.sampling.record_samples,
-            volts_per_count=digitizer.sampling.volts_per_count,
-            status=self.status(),
-        )
-
-
-def _log_changes(earlier: Status | None, status: Status) -> None:
-    if not earlier or (earlier.state, earlier.emitting) != (status.state, status.emitting):
-        log.info("%s, lasers %s", status.state, "on" if status.emitting else "dark")
-    for notice in status.notices:
-        if not (earlier and notice in earlier.notices):
-            log.warning("%s", notice)
-    if status.fault and not (earlier and earlier.fault == status.fault):
-        log.error("fault (%s): %s", status.fault.cause, status.fault.detail)
+        return welcome(self._config, self._hardware, request, self.status())
 
 
 def _emission_limits(config: BoxConfig, shot_rate_hz: float) -> EmissionLimits:

@@ -47,7 +47,7 @@ _THREAD = _Packers()
 
 
 def pack(message: Message) -> bytes:
-    payload: bytes = _THREAD.packer.pack({"type": type_name(type(message)), **vars(message)})
+    payload: bytes = _THREAD.packer.pack({"type": _snake_case(type(message).__name__), **vars(message)})
     return payload
 
 

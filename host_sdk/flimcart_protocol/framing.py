@@ -27,11 +27,16 @@ class Frame(NamedTuple):
     version: int = VERSION
 
     def encode(self) -> bytes:
-        if len(self.payload) > MAX_PAYLOAD_BYTES:
-            raise ValueError(f"a payload of {len(self.payload)} bytes exceeds {MAX_PAYLOAD_BYTES}")
-        body = _HEADER.pack(self.version, self.session, self.sequence % SEQUENCE_MODULUS) + self.payload
-        # The leading zero ends whatever junk came before, so that junk never costs a good frame.
-        return b"".join((b"\0", cobs.encode(body + _CRC.pack(_crc32(body))), b"\0"))
+        return encode_frame(*self)
+
+
+def encode_frame(session: int, sequence: int, payload: bytes, version: int = VERSION) -> bytes:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise ValueError(f"a payload of {len(payload)} bytes exceeds {MAX_PAYLOAD_BYTES}")
+    body = _HEADER.pack(version, session, sequence % SEQUENCE_MODULUS) + payload
+    # The leading zero ends whatever junk came before, so that junk never costs a good frame.
+    encoded: bytes = cobs.encode(body + _CRC.pack(_crc32(body)))
+    return b"\0" + encoded + b"\0"
 
 
 def end_usb_transfer(data: bytes) -> bytes:
@@ -70,8 +75,10 @@ class Deframer:
 
 def _crc32(body: bytes) -> int:
     """In pieces: for a longer one zlib lets go of the interpreter, and may wait long to get it back."""
-    crc = zlib.crc32(body[:_CRC_PIECE_BYTES])
-    for start in range(_CRC_PIECE_BYTES, len(body), _CRC_PIECE_BYTES):
+    if len(body) <= _CRC_PIECE_BYTES:
+        return zlib.crc32(body)
+    crc = 0
+    for start in range(0, len(body), _CRC_PIECE_BYTES):
         crc = zlib.crc32(body[start : start + _CRC_PIECE_BYTES], crc)
     return crc
 

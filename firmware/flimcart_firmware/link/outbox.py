@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from flimcart_protocol.framing import Frame
+from flimcart_protocol.framing import Frame, encode_frame
 
 _QUEUE = 512  # about three seconds of a scan
 _QUEUE_FIRST = 64
@@ -55,7 +55,7 @@ class Outbox:
             batch.append(self._sessionless.popleft())
         while self._first or (self._queue and size < _BATCH_BYTES):
             payload, raw = (self._first.popleft(), False) if self._first else self._queue.popleft()
-            batch.append(Frame(self._session, self._sequence, payload).encode())
+            batch.append(encode_frame(self._session, self._sequence, payload))
             size, self._raw, self._sequence = size + len(payload), self._raw - raw, self._sequence + 1
         return batch
 

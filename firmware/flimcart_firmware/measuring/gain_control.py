@@ -3,7 +3,6 @@
 from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Sequence
-from operator import sub
 from typing import NamedTuple
 
 import numpy as np
@@ -81,12 +80,9 @@ class GainControl:
         self.settle_ns = round(dac.settle_s * 1e9)
         self._dac, self._target_v, self._now = dac, target_peak_v, now
         self._changes = deque([_Change(now(), now(), (0.0,) * dac.channels)], maxlen=64)
+        self.control_v: tuple[float, ...] = self._changes[-1].control_v
         self._wanted_v: list[float] | None = None
         self._last_shot_ns, self._period_ns = 0, 1
-
-    @property
-    def control_v(self) -> tuple[float, ...]:
-        return self._changes[-1].control_v
 
     def set(self, control_v: Sequence[float]) -> None:
         """At once. For when no shots are being fired."""
@@ -94,6 +90,7 @@ class GainControl:
         applied_v = self._dac.set([self._held(channel, volts) for channel, volts in enumerate(control_v)])
         if applied_v != self.control_v:
             self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
+            self.control_v = applied_v
 
     def rest(self) -> None:
         """Room light harms an APD at high gain."""
@@ -102,7 +99,8 @@ class GainControl:
     def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
         """The voltages of a point's shots, or None if they were not steady. Call it for every point."""
         self._last_shot_ns = shot_ns[-1]
-        self._period_ns = max(1, min(map(sub, shot_ns[1:], shot_ns)))
+        first, second, third, fourth = shot_ns
+        self._period_ns = min(second - first, third - second, fourth - third) or 1
         for change in reversed(self._changes):
             if change.began_ns <= shot_ns[-1]:
                 return change.control_v if change.settled_ns <= shot_ns[0] else None

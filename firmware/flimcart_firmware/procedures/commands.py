@@ -57,8 +57,7 @@ class Commands:
         return self._agenda.add(self._steps(command, answer, self.safety.fault), answer)
 
     def advance(self) -> None:
-        self._agenda.advance()
-        if not self._agenda:
+        if not self._agenda.advance():
             self._drop_stale_background()
 
     def _steps(self, command: Command, answer: Answer, fault_seen: Fault | None) -> Steps[None]:

@@ -26,11 +26,13 @@ class Agenda:
         self._waiting.append((steps, answer))
         self.advance()
 
-    def advance(self) -> None:
+    def advance(self) -> bool:
+        """Returns whether a procedure is still running."""
         while self._waiting:
             steps, answer = self._waiting[0]
             try:
-                return next(steps)
+                next(steps)
+                return True
             except StopIteration:
                 answer(None)
             except Refusal as refusal:
@@ -38,7 +40,7 @@ class Agenda:
             except OSError as error:
                 answer(self._on_hardware_error(error))
             self._waiting.popleft()
-        return None
+        return False
 
 
 def on_worker(worker: Executor, code: str, work: Callable[[], T]) -> Steps[T]:

@@ -206,7 +206,7 @@ def run(seed, steps, until_broken=False):
             if name.startswith("flimcart_firmware"):
                 for slow in {"build_tables", "fit_reflection", "measure_probe"} & vars(module).keys():
                     stack.enter_context(patch.object(module, slow, once(getattr(module, slow))))
-        stack.enter_context(patch("flimcart_firmware.box.log.disabled", True))
+        stack.enter_context(patch("flimcart_firmware.link.reports.log.disabled", True))
         stack.enter_context(patch("flimcart_firmware.box.time", SimpleNamespace(sleep=lambda _: None)))
         operator = RandomRun(Path(stack.enter_context(tempfile.TemporaryDirectory())), seed)
         for _ in range(steps):

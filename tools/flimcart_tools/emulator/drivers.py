@@ -54,10 +54,12 @@ class Clock(drivers.Clock):
     simulated = True
 
     def __init__(self, config: ClockConfig, now: Now) -> None:
-        self._clock = wiring.BoxClock(config.origin_ns, config.drift_ppm)
+        self._clock, self._origin_ns = wiring.BoxClock(config.origin_ns, config.drift_ppm), config.origin_ns
+        self._drifts = bool(config.drift_ppm)
 
     def now_ns(self) -> int:
-        return self._clock.device_ns(time.monotonic_ns())
+        now_ns = time.monotonic_ns()
+        return self._clock.device_ns(now_ns) if self._drifts else now_ns - self._origin_ns
 
 
 class _Wired(drivers.Driver):
