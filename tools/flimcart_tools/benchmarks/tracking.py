@@ -10,6 +10,7 @@ import numpy as np
 from flimcart.drawing.captions import Picture
 from flimcart.tracking.tissue_view import Positions
 from flimcart.tracking.tracker import TissueTracker
+from flimcart_firmware.beam.aiming_beam import BeamFinder
 from flimcart_tools.benchmarks.drawn_beams import compress
 from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe
@@ -83,6 +84,28 @@ def measure_known_warp(
             in_view = ((truth > 0) & (truth < size)).all(axis=1)
             errors.append(errors_px(tracker.locate(anchors), truth)[in_view])
     return _summary("troubled" if troubled else "warp", errors)
+
+
+def measure_scan(picture: Picture, frames: int = 300, seed: int = 0) -> dict[str, float]:
+    """From the beam's light to the drawn point: a probe sweeps one frame that moves by a known formula."""
+    size = picture.shape[1], picture.shape[0]
+    motion, source = TissueMotion(size, seed), np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA), np.uint8)
+    finder, tracker = BeamFinder(), TissueTracker()
+    anchors, tissue, errors = [], [], []
+    for index in range(frames):
+        radius = np.sqrt(0.02 + index / frames)
+        place = size * (0.5 + 0.25 * radius * np.array([np.cos(25 * radius), np.sin(25 * radius)]))
+        frame, (x, y) = motion.render(source, index / 30), motion.pixels_of(place, index / 30)
+        draw_probe(frame, (x, y))
+        draw_beam(frame, (x, y))
+        add_sensor_noise(frame, index)
+        tracker.update(frame := compress(frame), index * FRAME_NS)
+        if (found := finder.find(frame)) and not finder.on_instrument:
+            anchors.append(tracker.anchor(found, index * FRAME_NS)[0])
+            tissue.append(place)
+        if anchors and index % 5 == 4:
+            errors.append(errors_px(tracker.locate(anchors), motion.pixels_of(tissue, index / 30)))
+    return _summary("scan", errors) if errors else {}
 
 
 def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: int = 60) -> dict[str, float]:

@@ -37,7 +37,9 @@ def videobench(
         labelled = tracking.measure_labels(clip) if clip and clip.with_suffix(".json").is_file() else {}
         picture = footage.frame(0)
         known = tracking.measure_known_warp(picture) | tracking.measure_known_warp(picture, troubled=True)
-        return known | tracking.measure_sliding(picture) | returning | labelled
+        return (
+            known | tracking.measure_scan(picture) | tracking.measure_sliding(picture) | returning | labelled
+        )
 
     results = {}
     for clip in [*clips] if clips and part != "regions" else (None,):
