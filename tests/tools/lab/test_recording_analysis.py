@@ -75,8 +75,8 @@ def test_another_model_scores_every_scan_and_never_passes_off_the_boxs_scores(ca
     replace(DEMO, threshold=DEMO.threshold + 2).save(tmp_path / "other.flimmodel")
     rows = table(path, tmp_path, model=tmp_path / "other.flimmodel")
     expected = np.array([point.score for point in sent], float) + [point.scan - 3 for point in sent]
-    same_past = [at for at, point in enumerate(sent) if point.index < 20]
-    np.testing.assert_allclose(column(rows, "score")[same_past], expected[same_past], atol=1e-4)
+    early = [at for at, point in enumerate(sent) if point.index < 8]  # before it adapts
+    np.testing.assert_allclose(column(rows, "score")[early], expected[early], atol=1e-4)
     assert (rows[41]["status"], rows[41]["score"]) == ("no_raw_shots", "")
 
 
@@ -257,7 +257,7 @@ def test_points_of_a_case_whose_start_was_lost_do_not_join_the_case_before(tmp_p
     with box.record(tmp_path / "day.flimrec"):
         box.scan(0.05)
         scores, box.lose = (
-            [f"{each.score:.6f}" for each in box.points],
+            [f"{each.score:.6f}" if each.label else "" for each in box.points],
             lambda each: isinstance(each, Status | Reply),
         )
         box.host.ask(NewCase())

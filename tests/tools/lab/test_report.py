@@ -42,7 +42,7 @@ def test_a_case_with_a_resumed_scan_a_mark_and_losses(tmp_path):
         "Not assessed: no point has a call" in text
         and "trained on cavity scans, and this is a surface" in text
     )
-    assert "of the scanned area that has a call" in text
+    assert "of the scanned area has a call" in text
     assert box.status.model_sha256 in text and "detectors SIMULATED-1, SIMULATED-2" in text
 
 

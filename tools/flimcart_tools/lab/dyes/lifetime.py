@@ -73,7 +73,10 @@ def fit_dye(curves: Curves, period_ns: float | None = None, components: int | No
     falling = _falling(curves, _since_ns(curves, fit), lifetime_ns)
     chi_squared = np.sum(((curves.decay - fit.fitted) ** 2 / curves.variance(fit.fitted))[falling])
     reduced = float(chi_squared / max(falling.sum() - 2 * len(fit.areas) - 1, 1))
-    return DyeFit(problem, fit, lifetime_ns, _uncertainty_ns(problem, fit, inferred), reduced, inferred)
+    result = DyeFit(problem, fit, lifetime_ns, _uncertainty_ns(problem, fit, inferred), reduced, inferred)
+    # Scatter may as well be an IRF of the wrong shape, which moves the lifetime by up to scatter × width.
+    doubt_ns = result.scatter * curves.irf_width_ns / 2
+    return replace(result, uncertainty_ns=math.hypot(result.uncertainty_ns, doubt_ns))
 
 
 def _problem(curves: Curves, period_ns: float | None) -> Problem:
@@ -229,10 +232,10 @@ def require_sound(curves: Curves, result: DyeFit) -> None:
         )
     if lifetime_ns < 0.3 * curves.irf_width_ns or abs(result.scatter) > 1:
         raise InputError("the decay is too fast for this IRF to resolve, or is mostly scattered light")
-    if result.uncertainty_ns > MAX_UNCERTAINTY * lifetime_ns:
+    if (share := result.uncertainty_ns / lifetime_ns) > MAX_UNCERTAINTY:
         raise InputError(
-            f"the data fix the lifetime only to ±{result.uncertainty_ns / lifetime_ns:.0%}; record more "
-            f"light or a longer time{or_period}"
+            f"the data fix the lifetime only to ±{share:.0%}; record more light or a longer time, "
+            f"measure the IRF nearer the dye's wavelength{or_period}"
         )
 
 
