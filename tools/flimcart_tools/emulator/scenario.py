@@ -101,6 +101,7 @@ class Blood(Table):
     y: Share
     radius: Share = 0.06  # in frame widths
     depth_mm: float = Field(default=1.0, gt=0, le=50)
+    rinsed: bool = False  # the operator rinses it away before the second scan
 
 
 class Steel(Table):
