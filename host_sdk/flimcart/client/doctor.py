@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -90,22 +91,16 @@ def _opencv() -> Finding:
     found, again = _listed(versions), f"pip uninstall -y {' '.join(versions)} && pip install opencv-python"
     if len(versions) > 1:
         return Finding("OpenCV", f"{found} overwrite each other's files", again)
-    # In a process of its own, as a broken one can crash or hang.
-    command = [sys.executable, "-c", "import cv2"]
-    try:
-        trial = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_IMPORT_S,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        return Finding("OpenCV", f"it did not load in {_IMPORT_S} s", again)
-    if trial.returncode == 0:
-        return Finding("OpenCV", found or "installed without pip")
-    cause = trial.stderr.strip().rpartition("\n")[2] or "it crashes on import"
+    # In a process of its own, as a broken one can crash or hang. A pipe could outlast the time limit.
+    with tempfile.TemporaryFile("w+", errors="replace") as said:
+        try:
+            command = [sys.executable, "-c", "import cv2"]
+            if not subprocess.call(command, stdout=said, stderr=said, timeout=_IMPORT_S):
+                return Finding("OpenCV", found or "installed without pip")
+        except subprocess.TimeoutExpired:
+            return Finding("OpenCV", f"it did not load in {_IMPORT_S} s", again)
+        said.seek(0)
+        cause = said.read().strip().rpartition("\n")[2] or "it crashes on import"
     if "libGL" in cause or "libg" in cause:
         return Finding("OpenCV", cause, "sudo apt install libgl1 libglib2.0-0")
     return Finding("OpenCV", cause, again if versions else "pip install opencv-python")
