@@ -4,6 +4,7 @@ import dataclasses
 import zlib
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 
@@ -76,6 +77,25 @@ def test_a_region_that_is_covered_is_hidden_stays_listed_and_comes_back(host):
     host.tissue = tissue
     host.run(4)
     assert host.live.tracker.locate([region.centre])[0] == pytest.approx((256, 180), abs=4)
+
+
+def test_tissue_that_is_rinsed_and_scanned_again_gets_its_calls_on_the_same_map():
+    host = scanned()
+    clean = host.tissue.copy()
+    cv2.circle(host.tissue, (320, 180), 30, (18, 10, 96), cv2.FILLED)
+    for rinsed in (False, True):
+        host.run(12)
+        for down in np.linspace(-0.17, 0.17, 20):
+            for across in np.linspace(-0.1, 0.1, 26):
+                bloody = not rinsed and np.hypot(across * 640, down * 360) < 30
+                host.measure(
+                    (0.5 + across, 0.5 + down), **{"score": None, "status": "blood"} if bloody else {}
+                )
+            host.run()
+        host.run(4)
+        assert (host.live.overlay.coverage().no_call > 0.1) != rinsed
+        host.tissue = clean
+    assert (abs(painted(host.live.layer(SIZE)) - (320, 180)) < 20).all(axis=1).sum() > 1300
 
 
 def test_a_mark_follows_its_tissue_into_the_next_scan_but_not_the_next_case():

@@ -69,6 +69,7 @@ def _draw_signs(layer: Layer, places: Positions) -> None:
     sign = hidden_sign(layer.size[1]).view(np.int32)[..., 0]
     corners = (places - len(sign) / 2).astype(int)
     corners = corners[((corners >= 0) & (corners + len(sign) <= layer.size)).all(axis=1)]
+    corners = corners[layer.pixels[corners[:, 1] + len(sign) // 2, corners[:, 0] + len(sign) // 2, 3] == 0]
     if len(corners):
         rows, columns = np.nonzero(sign)
         layer.pixels.view(np.int32)[corners[:, 1:] + rows, corners[:, :1] + columns, 0] = sign[rows, columns]

@@ -13,6 +13,7 @@ from flimcart_protocol.messages import Scan
 MAX_MARKS = 64
 MAX_MARK_CHARACTERS = 60
 MISSED_POINTS = 60  # a map that lacks more of its scan's start than this is said to be lost
+_SOILED = ("blood", "weak")  # the statuses that a rinse may mend
 
 
 class CaseMaps:
@@ -73,6 +74,8 @@ class CaseMaps:
         before = scan.tissue.points
         if anchor is not None and np.isfinite(anchor).all():
             scan.tissue.add(float(anchor[0]), float(anchor[1]), point.score, point.lifetimes_ns)
+            if point.status in _SOILED:
+                self._tracker.expect_rinse(anchor)
         if not (placed := scan.tissue.points > before):
             scan.unplaced += 1
             scan.unplaced_cancer += point.label == "cancer"

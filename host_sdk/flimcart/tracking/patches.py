@@ -42,6 +42,7 @@ PULL, TORN = 0.5, 8.0  # the share of a slip that each check tries without, and 
 WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and to take it again for
 DRIFT = 0.7  # of a patch's own motion, that is expected to go on
 LEAP = 3.0  # in texture pixels, as slips are
+REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
 MAX_RETRIES, MAX_SEARCHES = 96, 2  # in one check
 
@@ -50,6 +51,7 @@ _STATE = np.dtype(
         ("key", np.int64),
         ("pose", np.complex128, 3),
         ("checked_at", np.complex128),  # its place in the last frame that was checked
+        ("astray", np.complex128),  # from its likeliest place, while it follows a match that is not borne out
         ("slip", np.complex128),  # from where the mesh has it
         ("slips", np.complex128, LOOKS),  # and that when each look was taken
         ("drift", np.complex128),  # its last step, beyond that of the tissue as a whole
@@ -64,6 +66,7 @@ _STATE = np.dtype(
         ("shown", np.bool_, 4),
         ("near", np.bool_),  # in the frame, or just outside
         ("used", np.bool_),
+        ("soiled", np.bool_),  # its look may be rinsed away
     ],
     align=True,
 )
@@ -161,6 +164,7 @@ class Patches:
         state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
         poses[:, 0] = base + state["slip"]
         held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
+        state["astray"] = np.where(held & ~found, result.poses[:, 0] - poses[:, 0], 0)
         poses[held & ~found] = result.poses[held & ~found]
         state["drift"] = np.where(
             found & was_found,
@@ -168,7 +172,9 @@ class Patches:
             0,
         )
         state["checked_at"] = poses[:, 0]
-        state["missed_s"] = np.where(shown.any(axis=1), 0, state["missed_s"] + step_s * missed)
+        in_sight = result.overlap >= MIN_OVERLAP
+        state["missed_s"] = np.where(shown.any(axis=1) & in_sight, 0, state["missed_s"] + step_s * missed)
+        shown[state["missed_s"] > REPLACED_S] = False  # passing out of sight does not bring it back
         state["pose"], state["held"], state["found"], state["shown"] = poses, held, found, shown
         self._complete_looks(image, state, result)
         self._renew_looks(image, state, result, found & inland)

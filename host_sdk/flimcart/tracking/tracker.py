@@ -28,7 +28,7 @@ from flimcart.tracking.patch_view import (
     project,
     sheets_of,
 )
-from flimcart.tracking.patches import MAX_PATCHES, Patches
+from flimcart.tracking.patches import MAX_PATCHES, REPLACED_S, Patches
 from flimcart.tracking.registration import chase
 from flimcart.tracking.texture import HEIGHT, Texture, extract_texture
 from flimcart.tracking.tissue_view import Positions, TissueView, sample_grid
@@ -39,7 +39,6 @@ MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated betw
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
 REDNESS_DECAY = 0.997  # a frame; slow, so that an instrument that fills the view is not taken for tissue
 SHEETS_PER_SCAN = 8
-REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
 # Patches are made this far ahead of an anchor, so that their looks are taken before the beam gets there.
 _MARGIN = PATCH * np.array([x + 1j * y for x in range(-3, 4) for y in range(-3, 4) if x * x + y * y < 10])
 
@@ -172,6 +171,11 @@ class TissueTracker:
             indices[together] = -1
         return anchors
 
+    def expect_rinse(self, anchors: ArrayLike) -> None:
+        """Blood may lie here. If the tissue looks otherwise when next anchored, it is still the same."""
+        rows = self.patches.index(keys_of(as_places(anchors)[:, None] + np.append(0, AROUND)))
+        self.patches.state["soiled"][rows[rows >= 0]] = True
+
     def locate(self, anchors: ArrayLike) -> Positions:
         """(n, 2) pixels in the latest frame. NaN while lost, and for tissue that is hidden or out of view."""
         if self.view is None:
@@ -224,7 +228,7 @@ class TissueTracker:
         state, poses = self.patches.state.take(rows[taken]), view.poses[index[taken]]
         away = project(poses, (tissue - centres_of(keys))[taken]) - places[taken]
         elsewhere = view.shown[index[taken]].any(axis=1) & (abs(away) > PATCH / 4 * abs(poses[:, 1]))
-        taken[taken] = state["used"] & (elsewhere | (state["missed_s"] > REPLACED_S))
+        taken[taken] = state["used"] & (elsewhere | ((state["missed_s"] > REPLACED_S) & ~state["soiled"]))
         return taken
 
     def _hold(self, frame: tuple[PatchView, _Moment], tissue: Places, poses: looks.Poses) -> bool:
@@ -236,8 +240,9 @@ class TissueTracker:
         new = rows < 0
         if len(patches.state) + new.sum() > MAX_PATCHES:
             return False
-        # A patch that holds no anchor owes nothing to its old look.
-        new[~new] = (~patches.state["used"] & (patches.state["missed_s"] > 0))[rows[~new]]
+        # A patch that holds no anchor owes nothing to its old look, nor does one that has been rinsed.
+        old = patches.state.take(rows[~new])
+        new[~new] = np.where(old["used"], old["soiled"] & (old["missed_s"] > REPLACED_S), old["missed_s"] > 0)
         if new.any():
             centres, born = centres_of(keys[new]), poses[source[new]]
             # They lie as the mesh does, shifted as the anchor is. Beside a tear the mesh is no guide.
@@ -254,6 +259,7 @@ class TissueTracker:
             if now and now is not view:
                 born[:, 0] = mesh_places(now.mesh, centres) + state["slip"][added]
             state["pose"][added], state["checked_at"][added], state["missed_s"][added] = born, born[:, 0], 0
+            state["astray"][added] = 0
             state["held"][added] = state["found"][added] = now is view
             here = bool(now and site_of(now.nodes) == site_of(view.nodes))
             state["shown"][added] = state["near"][added] = here
@@ -277,4 +283,5 @@ class TissueTracker:
         keys, poses, shown, used = (
             self.patches.state[name][near] for name in ("key", "pose", "shown", "used")
         )
+        poses[:, 0] -= self.patches.state["astray"][near]
         return PatchView(mesh.nodes, size, mesh, keys, poses, shown, used, self.first_sheet, clear=clear)

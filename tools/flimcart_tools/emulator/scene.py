@@ -45,6 +45,9 @@ class Scene:
         aspect = self.size[0] / self.size[1]
         self.cavity = scenario.cavity(aspect)
         self._obstacles = Obstacles(scenario.blood, scenario.steel, aspect)
+        self._after_rinsing = Obstacles(
+            [each for each in scenario.blood if not each.rinsed], scenario.steel, aspect
+        )
         self._dye_ns, self.on_dye = np.array(scenario.dye_ns), scenario.sample == "dye"
         self._distance_mm = scenario.distance_mm
         self._stereo, self._host_crop = scenario.stereo, checked_crop(scenario.host_crop)
@@ -63,6 +66,8 @@ class Scene:
         self._scan_starts_ns = [self.started_ns]
 
     def begin_scan(self, time_ns: int) -> None:
+        if len(self._scan_starts_ns) > 1:
+            self._obstacles = self._after_rinsing
         self._scan_starts_ns.append(time_ns)
 
     def probe_xy(self, time_ns: int) -> NDArray[np.float64]:
