@@ -6,6 +6,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from types import ModuleType
 
@@ -14,6 +15,7 @@ PAGES = {
     "sdk.md": ("The host SDK", ["flimcart"]),
     "drivers.md": ("Drivers", ["flimcart_firmware.drivers", "flimcart_firmware.conformance"]),
     "kernel.md": ("The kernel and the models", ["flimcart_kernel", "flimcart_models"]),
+    "lab.md": ("A scan in Python", ["flimcart_tools.lab.scan_arrays"]),
 }
 _SHOWN_SPECIAL = ("__len__", "__iter__", "__aiter__")
 
@@ -56,8 +58,8 @@ def _class(kind: type) -> Iterator[str]:
     for each in reversed(ours):
         node, lines = _parse(each)
         assert isinstance(node, ast.ClassDef)
-        for member in node.body:
-            members |= _member(member, lines, kind.__name__)
+        for member, following in zip_longest(node.body, node.body[1:]):
+            members |= _member(member, following, lines, kind.__name__)
     assert isinstance(node, ast.ClassDef)
     if bases := [
         f"`{ast.unparse(base)}`" for base in node.bases if ast.unparse(base) not in ("ABC", "NamedTuple")
@@ -69,11 +71,14 @@ def _class(kind: type) -> Iterator[str]:
     )
 
 
-def _member(node: ast.stmt, lines: list[str], owner: str) -> dict[str, str]:
+def _member(node: ast.stmt, following: ast.stmt | None, lines: list[str], owner: str) -> dict[str, str]:
     if isinstance(node, ast.AnnAssign | ast.Assign):
         name = ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])
         comment = re.search(r"  # (?!noqa|type:)(.*)", lines[(node.end_lineno or 1) - 1])
-        return {name: f"- `{ast.unparse(node)}`{f': {comment[1]}' if comment else ''}"}
+        about = comment[1] if comment else ""
+        if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
+            about = " ".join(str(following.value.value).split())
+        return {name: f"- `{ast.unparse(node)}`{about and f': {about}'}"}
     if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         return {}
     decorators = [ast.unparse(each) for each in node.decorator_list]
