@@ -1,4 +1,4 @@
-"""The recorder when its disk or its link misbehaves. tests/system/sdk/test_record.py has it on a live cart."""
+"""The recorder when its disk or link misbehaves. tests/system/sdk/test_record.py has it on a live cart."""
 
 import errno
 import hashlib

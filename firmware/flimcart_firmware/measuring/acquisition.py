@@ -72,7 +72,7 @@ class Acquisition:
         """Wait for shots. A planned change of gain is made as they arrive, or before if they come late."""
         gain, shots = self._gain, None
         wait_ns = gain.wait_ns()
-        if wait_ns is not None and wait_ns <= (0 if self._in_time else timeout_s * 1e9):
+        if wait_ns is not None and wait_ns <= (0 if self._in_time and not gain.urgent else timeout_s * 1e9):
             shots = self._digitizer.read(wait_ns / 1e9) if wait_ns else None
             if not shots:
                 gain.apply_if_between_points()

@@ -14,7 +14,8 @@ FIRST_GAIN = 30.0  # on tissue or a dye, before any pulse has been seen
 
 _DEAD_BAND = 1.15  # the peak may stray this far from its target, either way
 _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
-_SATURATED_CUT = 8.0  # a clipped peak says nothing: this brings a tenfold step back in one move
+# A clipped peak says nothing. The first cut suits the edge of a film of blood, and both a tenfold step.
+_SATURATED_CUTS = (2.4, 4.0)
 _GUARD_NS = 40_000  # after a point's last shot, for the error in predicting it
 _WRITE_NS = 150_000  # kept in hand for the write itself
 _SATURATED = PointStatus.SATURATED
@@ -81,6 +82,8 @@ class GainControl:
         self._dac, self._target_v, self._now = dac, target_peak_v, now
         self._changes = deque([_Change(now(), now(), (0.0,) * dac.channels)], maxlen=64)
         self.control_v: tuple[float, ...] = self._changes[-1].control_v
+        self.urgent = False  # points get no call until the planned change is made
+        self._saturated_at_v: dict[int, float] = {}
         self._wanted_v: list[float] | None = None
         self._last_shot_ns, self._period_ns = 0, 1
 
@@ -113,11 +116,16 @@ class GainControl:
         result: PointResult,
     ) -> None:
         """Plan the next change from one point. Plans start from its own gain, so they never add up."""
+        self.urgent = bool(result.status)
         wanted_v = list(present_v := self.control_v)
         for channel, curve in enumerate(curves):
             factor = min(self._target_v / max(result.peaks_v[channel], 1e-6), _MAX_RISE)
             if result.channel_status[channel] is _SATURATED:
-                factor = 1 / _SATURATED_CUT
+                # Once cut, its voltage is below the one that first saturated.
+                first_v = self._saturated_at_v.setdefault(channel, control_v[channel])
+                factor = 1 / _SATURATED_CUTS[control_v[channel] < first_v]
+            elif self._saturated_at_v:
+                self._saturated_at_v.pop(channel, None)
             if control_v[channel] == wanted_v[channel] and 1 / _DEAD_BAND < factor < _DEAD_BAND:
                 continue  # the usual case, without looking at the gain curve
             gain = curve.gain_at(control_v[channel]) * factor
