@@ -66,7 +66,7 @@ def test_smoke_and_changing_light_hide_little():
 
 def test_the_map_tears_where_tissue_slides_and_what_is_covered_is_hidden():
     result = measure_sliding(cavity(), seeds=[0], frames=30)
-    assert result["sliding_wrong"] < 0.03
+    assert result["sliding_wrong"] + result["sliding_covered"] < 0.03
     assert result["sliding_drawn"] > 0.9
 
 

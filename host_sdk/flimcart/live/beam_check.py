@@ -145,7 +145,7 @@ class BeamCheck:
         if self._blinks and now_ns > self._blinks[-1][0] + MAX_DELAY_NS:
             measured_ns, self._blinks = delay_from_blinks(self._blinks, self._frames, path), ()
             self._timed = measured_ns is not None
-        elif not (self._timed or self._given):
+        elif not self._given and (not self._timed or self.disagreement):
             measured_ns = self._travel.measure(self._frames, path)
         if measured_ns is not None and not self._given:
             self.delay_ns = measured_ns

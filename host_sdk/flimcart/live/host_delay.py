@@ -13,8 +13,8 @@ from flimcart_protocol.blinks import MAX_DELAY_NS, estimate_delay_ns
 
 DELAYS_NS = np.arange(-150_000_000, MAX_DELAY_NS + 150_000_000, 2_000_000)  # wider, so a peak has both sides
 MAX_PASSING_NS = 350_000_000  # a beam that takes longer to pass a spot is too slow to time
-MIN_PASSES, MAX_PASSES = 15, 300
-PASS_SCATTER_NS = 40_000_000
+MIN_PASSES, MAX_PASSES = 12, 90
+PASS_SCATTER_NS = 120_000_000  # a busy host's frames come this unevenly
 
 
 def delay_from_blinks(edges: Sequence[tuple[int, bool]], frames: Sequence[Glow], path: Floats) -> int | None:

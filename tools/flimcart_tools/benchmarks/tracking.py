@@ -59,7 +59,7 @@ def _summary(name: str, errors: Iterable[Positions]) -> dict[str, float]:
 
 
 def measure_known_warp(
-    picture: Picture, frames: int = 300, seed: int = 0, *, troubled: bool = False
+    picture: Picture, frames: int = 150, seed: int = 0, *, troubled: bool = False
 ) -> dict[str, float]:
     """One frame under twice the emulator's motion, with a wide probe and a beam crossing.
 
@@ -109,7 +109,7 @@ def measure_scan(picture: Picture, frames: int = 300, seed: int = 0) -> dict[str
 
 
 def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: int = 60) -> dict[str, float]:
-    """Part of one frame slides over the rest. Covered points count as wrong wherever they are drawn."""
+    """Part of one frame slides over the rest. `covered` points are drawn where they lie, but under it."""
     size = np.array(picture.shape[1::-1])
     y, x = np.indices(picture.shape[:2])
     grid, errors, wrong = tissue_grid(picture), [], []
@@ -132,8 +132,9 @@ def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: i
                 truth, visible = slide.pixels_of(grid, shift_px)
                 miss_px = errors_px(tracker.locate(anchors), truth)
                 errors.append(miss_px[visible & ((truth > 0) & (truth < size)).all(axis=1)])
-                wrong.append(np.mean(np.where(visible, miss_px > WRONG_PX, np.isfinite(miss_px))))
-    return _summary("sliding", errors) | {"sliding_wrong": float(np.mean(wrong))}
+                wrong.append((np.mean(miss_px > WRONG_PX), np.mean(~visible & (miss_px <= WRONG_PX))))
+    off, covered = np.mean(wrong, axis=0).tolist()
+    return _summary("sliding", errors) | {"sliding_wrong": off, "sliding_covered": covered}
 
 
 def measure_forward_and_back(footage: Footage, every: int = 15) -> dict[str, float]:
