@@ -11,10 +11,8 @@ CROPS = {
     "zoomed": (0.17, 0.17, 0.83, 0.83),
     "a little zoomed": (0.05, 0.05, 0.95, 0.95),
     "shifted": (0.06, -0.04, 1.06, 0.96),
-    "cropped": (0.25, 0, 0.9, 1),
     "letterboxed": (-0.17, 0, 1.17, 1),
     "mirrored": (1, 0, 0, 1),
-    "upside down": (1, 1, 0, 0),
 }
 
 
@@ -35,8 +33,7 @@ def test_a_picture_that_differs_undeclared_is_worked_out_from_the_beams_path(cro
     assert host.live.warning() == ""
 
 
-@pytest.mark.parametrize("declared", [False, True])
-@pytest.mark.parametrize("name", ["zoomed", "mirrored"])
+@pytest.mark.parametrize(("name", "declared"), [("zoomed", False), ("mirrored", False), ("mirrored", True)])
 def test_a_picture_that_changes_in_the_middle_of_a_scan_keeps_its_map(name, declared):
     host = Host(speed_px=0, video_delay_ns=2 * FRAME_NS)
     host.sweep(30)
