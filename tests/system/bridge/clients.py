@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +84,10 @@ def test_it_watches_a_shared_scan_and_takes_its_map_away_when_it_stops():
             cart.start_scan()
             taking = threading.Thread(target=list, args=(cart.points(),))  # which keeps the lasers on
             taking.start()
-            assert any(each["FLImPoints"].positions for each in islice(sets, 100))
+            assert any(
+                each["FLImPoints"].positions
+                for each in takewhile(lambda _: taking.is_alive(), islice(sets, 100))
+            )
             cart.stop_scan()
             taking.join()
             process.send_signal(signal.SIGINT)
