@@ -6,7 +6,7 @@ pyigtl cannot pack an empty list of points, which is how the bridge takes a map 
 import struct
 from typing import Any
 
-import crcmod  # type: ignore[import-untyped, unused-ignore]
+import crcmod
 import numpy as np
 from numpy.typing import NDArray
 

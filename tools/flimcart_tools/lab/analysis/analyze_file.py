@@ -95,6 +95,10 @@ def _write_regions(output: Output, analysis: Analysis, table: Columns) -> bool:
     write_json(output, found := regions_of(analysis, table))
     if found["regions"] is not None:
         note(f"Wrote {len(found['regions'])} region(s) to {output.path}, from {found['placed_calls']} calls.")
+    if any(
+        analysis.region_threshold(scan) is None for scan in set(table["scan"][table["label"] != ""].tolist())
+    ):
+        note("The model sets no threshold for regions, and the default may miss a patch: train it again.")
     if unplaced := found["unplaced_cancer_calls"]:
         note(f"{unplaced} cancer call(s) have no place, and so are in no region.")
     return found["regions"] is not None
