@@ -76,8 +76,7 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 assert "Stopped" in press("space")
                 xdotool("mousemove", "--window", windows.split()[0], "300", "200", "click", "3")
                 assert viewer.stdout.readline() == "Type the mark's text.\n"
-                xdotool("key", "s", "space", "b", "b", "BackSpace")
-                assert press("Return") == "Marked: s b.\n"
+                assert press("Return") == "Marked: mark 1.\n"
                 assert "Map hidden" in press("h")
                 wait_for(lambda: snapshot()[1] < 10)
                 assert (press("h"), press("minus")) == ("Map shown.\n", "Opacity: 40%.\n")
@@ -98,7 +97,7 @@ def test_a_case_from_the_keyboard(display, tmp_path):
     with flimcart.connect(f"replay:{case}", speed=math.inf) as cart:
         assert len(cart.recording.frames_host_ns) > 5
         (mark,) = (msgpack.unpackb(content) for content, _ in cart.recording.notes("mark"))
-        assert mark["text"] == "s b"
+        assert mark["text"] == "mark 1"
         assert (mark["x"], mark["y"]) == pytest.approx((300 / 1280, 200 / 720), abs=0.06)
         cart.start_scan()
         assert next(cart.points()).index == 0
@@ -110,6 +109,10 @@ def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
         with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
             while "has ended" not in capsys.readouterr().out:
                 before = console.next_picture()[:, :1280].astype(int)
+            console.click((300, 200))
+            for key in "q bb\b\r":  # none of them is a command while a mark is typed
+                console.press(key)
+            assert ([mark.text for mark in live.marks], console.finished) == (["q b"], False)
             console.press("c")
 
             def less_blue():

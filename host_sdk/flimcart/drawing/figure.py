@@ -77,9 +77,9 @@ def _draw_signs(layer: Layer, places: Positions) -> None:
 
 
 def _draw_outline(layer: Layer, outline: Outline) -> None:
-    weight, colour = max(round(layer.size[1] / 360), 1), _COLOURS[outline.pen]
+    weight, colour = max(round(layer.size[1] / 360), 2), _COLOURS[outline.pen]
     if lines := [np.rint((stroke * layer.size - 0.5) * 16).astype(np.int32) for stroke in outline.strokes]:
-        cv2.polylines(layer.pixels, lines, False, (0, 0, 0, 255), 2 * weight, cv2.LINE_8, 4)
+        cv2.polylines(layer.pixels, lines, False, (0, 0, 0, 255), weight + 2, cv2.LINE_8, 4)
         cv2.polylines(layer.pixels, lines, False, (*colour[::-1], 255), weight, cv2.LINE_8, 4)
         corners = np.concatenate(lines) / 16
         layer.touch(*(corners.min(axis=0) - 2 * weight), *(corners.max(axis=0) + 2 * weight + 1))
