@@ -2,7 +2,7 @@
 
 from flimcart_kernel.calls.caller import Caller, why_no_calls
 from flimcart_kernel.calls.model import Model
-from flimcart_kernel.chain._chain import SIMD
+from flimcart_kernel.chain._chain import SIMD, SIMD_PATHS
 from flimcart_kernel.errors import InputError, ProbeError
 from flimcart_kernel.instrument.calibration import Calibration, Detector
 from flimcart_kernel.instrument.probe import Probe, measure_probe, probe_from_tissue
@@ -19,6 +19,7 @@ __all__ = [
     "REFLECTION_POINTS",
     "SHOTS_PER_POINT",
     "SIMD",
+    "SIMD_PATHS",
     "Calibration",
     "Caller",
     "Detector",

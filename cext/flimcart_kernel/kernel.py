@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.caller import Caller
 from flimcart_kernel.calls.model import Model
-from flimcart_kernel.chain._chain import SIZES, Chain
+from flimcart_kernel.chain._chain import SIMD, SIZES, Chain
 from flimcart_kernel.chain._readout import Readout
 from flimcart_kernel.results import RAW_POINT, PointResult, PointResults, PointStatus, Trace
 from flimcart_kernel.tables.tables import UNKNOWNS, Tables, from_blocks
@@ -16,7 +16,6 @@ from flimcart_kernel.tables.tables import UNKNOWNS, Tables, from_blocks
 # It rises with each change that gives other bits for the same shots, tables and model.
 CHAIN_REVISION = 2
 
-_STATUSES = tuple(PointStatus)
 _QUANTITIES = len(PointResult._fields) - PointResult._fields.index("lifetimes_ns")
 
 
@@ -32,41 +31,28 @@ class Kernel:
         tables: Tables,
         model: Model | None = None,
         simulated_input: bool = False,
-        vectorized: bool = True,
+        simd: str = SIMD,
         *,
         context: str | None = None,
     ) -> None:
         if model is not None:
             model.require_compatible(tables.settings, len(tables.channels))
         caller = Caller(model, simulated_input, context) if model else None
-        self._caller = caller if caller and not caller.no_calls else None
-        self.gives_calls = self._caller is not None
-        self.tables, self._vectorized = tables, vectorized
-        self._readout = Readout(
-            Chain(tables, vectorized), tables.sampling.volts_per_count, tables.gain_curves
-        )
+        self._use(caller if caller and not caller.no_calls else None)
+        self.tables, self._simd = tables, simd
+        self._readout = Readout(Chain(tables, simd), tables.sampling.volts_per_count, tables.gain_curves)
 
     def with_tables(self, tables: Tables) -> "Kernel":
         """A kernel for the same scan: the two share what either learns of the patient."""
         if self._caller:
             self._caller.model.require_compatible(tables.settings, len(tables.channels))
-        other = Kernel(tables, vectorized=self._vectorized)
-        other._caller, other.gives_calls = self._caller, self.gives_calls
+        other = Kernel(tables, simd=self._simd)
+        other._use(self._caller)
         return other
 
     def process(self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats) -> PointResult:
         """One point: counts as [channel, shot, sample], and each channel's control voltage."""
-        status, features, statuses, values = self._readout.one(np.ascontiguousarray(shots), control_v)
-        blood, score, adaptation = (
-            self._caller.scorer.one(features, values[-1]) if self._caller else (False, None, ())
-        )
-        return PointResult(
-            PointStatus.BLOOD if blood else _STATUSES[status],
-            score,
-            adaptation,
-            tuple([_STATUSES[each] for each in statuses]),
-            *values,
-        )
+        return self._readout.one(np.ascontiguousarray(shots), control_v, self._score, self._with_cdt)
 
     def process_many(
         self, shots: NDArray[np.int16], control_v: Floats, adaptation: Sequence[Sequence[int]] | None = None
@@ -91,6 +77,11 @@ class Kernel:
             [self._trace(channel, *each) for channel, each in enumerate(zip(*point, strict=True))]
             for point in zip(points.measurements, buffers, strict=True)
         ]
+
+    def _use(self, caller: Caller | None) -> None:
+        self._caller, self.gives_calls = caller, caller is not None
+        self._score = caller.scorer.one if caller else None
+        self._with_cdt = bool(caller and caller.model.needs_shape)
 
     def _run(
         self, shots: NDArray[np.int16], control_v: Floats, traces: NDArray[np.int32] | None

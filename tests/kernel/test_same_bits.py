@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flimcart_kernel import Caller, InputError, Kernel, PointStatus, Settings
+from flimcart_kernel import SIMD_PATHS, Caller, InputError, Kernel, PointStatus, Settings
 from support.kernel_cases import (
     DAMAGE,
     damaged,
@@ -34,27 +34,33 @@ def prepared(case):
     options, chosen = CASES[case]
     cart = new_cart(**options)
     tables, model = cart.tables(chosen), random_model(chosen, options.get("channels", 3), scale=1e3)
-    return Kernel(tables, model), Kernel(tables, model, vectorized=False), cart.measure_varied(40, 0.4, 14)
+    return (
+        Kernel(tables, model),
+        [Kernel(tables, model, simd=each) for each in SIMD_PATHS[1:]],
+        cart.measure_varied(40, 0.4, 14),
+    )
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_scalar_and_vector_paths_agree_on_pulses(case):
-    vector, scalar, block = prepared(case)
+    vector, others, block = prepared(case)
     points = vector.process_many(block.shots, block.control_v)
     assert (points.status == PointStatus.OK).sum() > 30
-    assert points.raw.tobytes() == scalar.process_many(block.shots, block.control_v).raw.tobytes()
+    for other in others:
+        assert points.raw.tobytes() == other.process_many(block.shots, block.control_v).raw.tobytes()
 
 
 @pytest.mark.parametrize("case", CASES)
 @settings(max_examples=120)
 @given(kind=st.sampled_from(sorted(DAMAGE)), seed=st.integers(0, 2**32), volts=st.floats(-99, 99))
 def test_any_input_gives_the_same_bounded_result_on_both_paths(case, kind, seed, volts):
-    vector, scalar, block = prepared(case)
+    vector, others, block = prepared(case)
     shots = np.array([damaged(each, kind, [seed, n]) for n, each in enumerate(block.shots[seed % 5 :: 5])])
     control_v = block.control_v[seed % 5 :: 5].copy()
     control_v[0] = volts
     points = vector.process_many(shots, control_v)
-    assert points.raw.tobytes() == scalar.process_many(shots, control_v).raw.tobytes()
+    for other in others:
+        assert points.raw.tobytes() == other.process_many(shots, control_v).raw.tobytes()
     called = points.status == PointStatus.OK
     assert np.array_equal(np.isfinite(points.score), called)
     assert ((points.lifetimes_ns[called] > 0) & (points.lifetimes_ns[called] < 54.4)).all()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flimcart_kernel import Calibration, InputError, Kernel, Model, Settings, Tables
+from flimcart_kernel import SIMD, Calibration, InputError, Kernel, Model, Settings, Tables
 from flimcart_kernel.tables.geometry import Geometry
 from flimcart_kernel.tables.tables import ChainLimits
 from flimcart_tools.simulation.detectors import parametric_calibration
@@ -33,8 +33,8 @@ def runs_alike_or_is_refused(make_tables):
         assert "corrupt tables" in str(error)
         return
     vector, scalar = (
-        Kernel(tables, vectorized=each).process_many(block.shots[:6], block.control_v[:6])
-        for each in (True, False)
+        Kernel(tables, simd=each).process_many(block.shots[:6], block.control_v[:6])
+        for each in (SIMD, "scalar")
     )
     assert vector.raw.tobytes() == scalar.raw.tobytes()
 

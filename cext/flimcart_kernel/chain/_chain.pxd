@@ -10,4 +10,6 @@ cdef class Chain:
     cdef list pinned
 
     cdef const int32_t *pin(self, array) except NULL
-    cdef void run(self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces) noexcept nogil
+    cdef void run(
+        self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces, bint with_cdt
+    ) noexcept nogil

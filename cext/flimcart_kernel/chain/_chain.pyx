@@ -8,13 +8,17 @@ from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
 from flimcart_kernel.chain.stages._deconvolution cimport deconvolve
-from flimcart_kernel.chain._fixed cimport simd_scalar, simd_vector
+from flimcart_kernel.chain._fixed cimport Simd, prefetch, simd_avx2, simd_avx512, simd_neon, simd_scalar
 from flimcart_kernel.chain._layout cimport *
-from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt
+from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt, tabulate
 from flimcart_kernel.chain.stages._interference cimport is_disturbed
 from flimcart_kernel.chain.stages._waveform cimport prepare
 
-SIMD = (simd_vector() if simd_vector() else &simd_scalar).name.decode()
+cdef const Simd *PATHS[4]
+PATHS[:] = [simd_avx512(), simd_avx2(), simd_neon(), simd_scalar()]
+_INDICES = {PATHS[index].name.decode(): index for index in range(4) if PATHS[index]}
+SIMD_PATHS = tuple(_INDICES)  # that this CPU can run, the fastest first
+SIMD = SIMD_PATHS[0]
 
 # The sizes that the tables must have.
 SIZES = {
@@ -33,7 +37,7 @@ SIZES = {
 cdef class Chain:
     """Points into checked tables. It keeps no state between points."""
 
-    def __cinit__(self, tables, bint vectorized):
+    def __cinit__(self, tables, str simd):
         cdef const int16_t[::1] taps_q13 = tables.taps_q13.reshape(-1)
         cdef Channel *channel
         self.pinned = [taps_q13]
@@ -43,7 +47,7 @@ cdef class Chain:
             channel = &self.channels[index]
             channel.geometry = asdict(source.geometry)
             channel.limits = asdict(tables.limits)
-            channel.simd = simd_vector() if vectorized and simd_vector() else &simd_scalar
+            channel.simd = PATHS[<int>_INDICES[simd]]
             channel.irfs = len(source.cone)
             channel.echo_delay_q8 = source.echo_delay_q8
             channel.echo_gain_q30 = source.echo_gain_q30
@@ -67,7 +71,9 @@ cdef class Chain:
         self.pinned.append(view)
         return &view[0]
 
-    cdef void run(self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces) noexcept nogil:
+    cdef void run(
+        self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces, bint with_cdt
+    ) noexcept nogil:
         """`shots` is [channel][shot][sample]. `traces` is null, or [channel][MAX_FIT + UNKNOWNS]."""
         cdef Waveform wave
         cdef Decay decays[MAX_CHANNELS]
@@ -75,6 +81,9 @@ cdef class Chain:
         cdef Measurement *out
         cdef Disagreement disagreement = Disagreement(0, 0)
         cdef int index
+        # The digitizer wrote the shots past the cache, and the later channels' can come meanwhile.
+        for index in range(0, self.count * SHOTS * self.channels[0].limits.record_samples, 32):
+            prefetch(shots + index)
         memset(point, 0, sizeof(Point))
         for index in range(self.count):
             channel, out = &self.channels[index], &point.channels[index]
@@ -91,9 +100,12 @@ cdef class Chain:
             point.status = max(point.status, out.status)
         if point.status != OK:
             return
-        if self.concatenated:
+        if with_cdt:
+            for index in range(self.count):
+                tabulate(&self.channels[index], &decays[index])
+        if with_cdt and self.concatenated:
             concatenated_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
-        else:
+        elif with_cdt:
             per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
         for index in range(self.count):  # the mean of a CDT is the mean lifetime
             point.features_ns_q16[self.count * QUANTILES + index] = <int32_t>min(point.channels[index].lifetime_ns_q16, 1 << 24)

@@ -1,12 +1,16 @@
 # Fixed-point helpers and the vector primitives. Qn means n fractional bits.
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
     enum:
         FIR_TAPS
         BLOCK_ROWS
+
+    ctypedef struct Worst:
+        int32_t value
+        uint32_t near_blocks
 
     ctypedef struct Simd:
         const char *name
@@ -17,12 +21,18 @@ cdef extern from "simd.h" nogil:
         int64_t (*dot32)(const int32_t *, const int32_t *, int) noexcept nogil
         void (*fir32)(const int32_t *, const int32_t *, int, int32_t *) noexcept nogil
         void (*scale_add32)(const int32_t *, int32_t, int, int32_t *) noexcept nogil
-        void (*rotate32)(int32_t, int32_t, int, int32_t *, int32_t *) noexcept nogil
-        int (*matvec32)(const int32_t *, const int32_t *, int, int, int, int32_t *) noexcept nogil
+        void (*matvec32)(const int32_t *, const int32_t *, int, int, int, int32_t *) noexcept nogil
+        void (*scale16)(int32_t *, int32_t, int) noexcept nogil
+        void (*rotate32)(int32_t, int32_t, int32_t *, int32_t *) noexcept nogil
+        int64_t (*deflate)(const int32_t *, int, const int32_t *, int32_t *, int32_t *) noexcept nogil
+        Worst (*worst_row)(const int32_t *, const int32_t *, uint32_t, int32_t, int32_t *) noexcept nogil
 
+    void prefetch(const void *)
     int highest_bit(uint64_t)
-    const Simd simd_scalar
-    const Simd *simd_vector()
+    const Simd *simd_scalar()
+    const Simd *simd_avx2()
+    const Simd *simd_avx512()
+    const Simd *simd_neon()
 
 
 cdef inline int bit_length(int64_t value) noexcept nogil:

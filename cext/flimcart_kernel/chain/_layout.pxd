@@ -74,7 +74,9 @@ cdef struct Waveform:  # a point's shots, summed: counts × shots × 2^exponent,
     int32_t samples[MAX_RECORD + MAX_FIT + 16]  # from the end of the baseline
 
 cdef struct Decay:  # Channel.decay × coefficients, at a scale of its own
-    int32_t rows[SUMMARY_ROWS + CDF_NODES]
+    int32_t rows[SUMMARY_ROWS + CDF_NODES]  # only the first until `tabulate`
+    int32_t coefficients[UNKNOWNS]
+    int shift
 
 cdef struct Point:
     int64_t status

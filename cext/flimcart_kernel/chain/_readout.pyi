@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.chain._chain import Chain
+from flimcart_kernel.results import PointResult
 
 class Readout:
     def __init__(self, chain: Chain, volts_per_count: float, gain_curves: Floats) -> None: ...
     def one(
-        self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats
-    ) -> tuple[int, bytes, list[int], list[tuple[float, ...]]]: ...
+        self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats, score: object, with_cdt: bool
+    ) -> PointResult: ...
     def many(
         self,
         shots: NDArray[np.int16],

@@ -1,5 +1,7 @@
 """Calls the integer chain and turns its results into physical units. The only floats on a point's path."""
 
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport strlen
 from libc.math cimport M_PI, NAN, cos, isfinite, log10, lround, sin, sqrt
 from libc.stdint cimport int16_t, int32_t, uint8_t
 
@@ -7,6 +9,10 @@ from flimcart_kernel.chain._chain cimport Chain
 from flimcart_kernel.chain._layout cimport *
 
 from flimcart_kernel.errors import InputError
+from flimcart_kernel.results import PointResult, PointStatus
+
+cdef tuple STATUSES = tuple(PointStatus)
+cdef object BLOOD = PointStatus.BLOOD, new_tuple = tuple.__new__
 
 
 cdef enum:  # as the per-channel fields of PointResult in results.py
@@ -14,6 +20,13 @@ cdef enum:  # as the per-channel fields of PointResult in results.py
 
 cdef double PULSE_WIDTH_NS = 5  # a tissue pulse's area over its peak
 cdef double FAINT_SNR_DB = 18  # below this, a channel is dead or in the dark
+
+
+cdef inline tuple floats(const double *values, int count):
+    cdef int i
+    if count == 3:
+        return values[0], values[1], values[2]
+    return tuple([values[i] for i in range(count)])
 
 
 cdef class Readout:
@@ -26,22 +39,43 @@ cdef class Readout:
             raise ValueError("each channel needs a gain curve of two or more points")
         self.chain, self.volts_per_count, self.gain_curves = chain, volts_per_count, gain_curves
 
-    def one(self, const int16_t[:, :, ::1] shots, control_v):
-        """The status, the features if it is OK, the channels' statuses, and a tuple over channels for each quantity."""
-        cdef int count = self.chain.count, channel, quantity
+    def one(self, shots, control_v, score, bint with_cdt):
+        """A PointResult. `score` is None, or a Scorer's `one`. Most models read only the CDT's means."""
+        cdef int count = self.chain.count, channel
         cdef double volts[MAX_CHANNELS]
         cdef double values[QUANTITIES * MAX_CHANNELS]
         cdef Point point
-        self.check_shape(shots.shape, len(control_v))
-        for channel in range(count):
-            volts[channel] = control_v[channel]
-        with nogil:
-            self.run(&shots[0, 0, 0], volts, &point, values, NULL)
-        return (
-            point.status,
-            (<char *>point.features_ns_q16)[: 0 if point.status else count * (QUANTILES + 1) * sizeof(int32_t)],
-            [point.channels[channel].status for channel in range(count)],
-            [tuple([values[quantity * count + channel] for channel in range(count)]) for quantity in range(QUANTITIES)],
+        cdef Py_buffer counts  # a typed memoryview costs as much as a channel's fit
+        PyObject_GetBuffer(shots, &counts, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+        try:
+            if counts.ndim != 3 or counts.itemsize != 2 or counts.format[strlen(counts.format) - 1] != b"h" or counts.format[0] == b">":
+                raise InputError("a point is an int16 array of channels × shots × samples")
+            self.check_shape(counts.shape, len(control_v))
+            for channel in range(count):
+                volts[channel] = control_v[channel]
+            with nogil:
+                self.run(<const int16_t *>counts.buf, volts, &point, values, NULL, with_cdt)
+        finally:
+            PyBuffer_Release(&counts)
+        light = floats(values + LIGHT * count, count)
+        cdef int size = 0 if point.status else count * (QUANTILES + 1) * sizeof(int32_t)
+        blood, scored, adaptation = score((<char *>point.features_ns_q16)[:size], light) if score else (False, None, ())
+        return new_tuple(
+            PointResult,
+            (
+                BLOOD if blood else STATUSES[point.status],
+                scored,
+                adaptation,
+                tuple([STATUSES[point.channels[channel].status] for channel in range(count)]),
+                floats(values + LIFETIME_NS * count, count),
+                floats(values + SNR_DB * count, count),
+                floats(values + PEAK_V * count, count),
+                floats(values + INTENSITY * count, count),
+                floats(values + RESIDUAL * count, count),
+                floats(values + PHASOR_G * count, count),
+                floats(values + PHASOR_S * count, count),
+                light,
+            ),
         )
 
     def many(
@@ -69,7 +103,7 @@ cdef class Readout:
             for i in range(n):
                 self.run(
                     &shots[i, 0, 0, 0], &control_v[i, 0], <Point *>&points[i, 0], &values[i, 0, 0],
-                    &traces[i, 0, 0] if tracing else NULL,
+                    &traces[i, 0, 0] if tracing else NULL, True,
                 )
 
     cdef int check_shape(self, const Py_ssize_t *shape, Py_ssize_t voltages) except -1:
@@ -82,7 +116,7 @@ cdef class Readout:
         return 0
 
     cdef int run(
-        self, const int16_t *shots, const double *control_v, Point *point, double *values, int32_t *traces
+        self, const int16_t *shots, const double *control_v, Point *point, double *values, int32_t *traces, bint with_cdt
     ) except -1 nogil:
         cdef int32_t control_uv[MAX_CHANNELS]
         cdef int channel
@@ -91,7 +125,7 @@ cdef class Readout:
                 with gil:
                     raise InputError(f"channel {channel + 1} has a control voltage of {control_v[channel]} V")
             control_uv[channel] = lround(control_v[channel] * 1e6)
-        self.chain.run(shots, control_uv, point, traces)
+        self.chain.run(shots, control_uv, point, traces, with_cdt)
         for channel in range(self.chain.count):
             self.to_units(channel, control_v[channel], &point.channels[channel], values + channel)
         return 0
@@ -121,8 +155,10 @@ cdef class Readout:
     cdef double inverse_gain(self, int channel, double control_v) noexcept nogil:
         cdef const double *volts = &self.gain_curves[channel, 0, 0]
         cdef const double *inverse = &self.gain_curves[channel, 1, 0]
-        cdef Py_ssize_t i = 1
-        while i < self.gain_curves.shape[2] - 1 and volts[i] < control_v:
-            i += 1
+        cdef Py_ssize_t i = 1, left = self.gain_curves.shape[2] - 1, half
+        while left > 1:
+            half = left >> 1
+            i += half if volts[i + half - 1] < control_v else 0
+            left -= half
         cdef double share = min(max((control_v - volts[i - 1]) / (volts[i] - volts[i - 1]), 0), 1)
         return inverse[i - 1] + share * (inverse[i] - inverse[i - 1])

@@ -17,7 +17,7 @@ from flimcart_protocol.calls import is_cancer
 Plane = NDArray[np.floating]
 Mask = NDArray[np.bool_]
 
-DEFAULT_THRESHOLD = 0.75  # for a model that brings none
+DEFAULT_THRESHOLD = 0.55  # for a model that brings none; about what `flimcart train` finds
 CELL = 8
 SCALE = 2.25  # cells: the standard deviation of a neighbourhood, which suits a patch 60 px across
 SCORE_RANGE = (-1.0, 2.5)  # so that a few wild points neither make a region nor hide one

@@ -11,7 +11,8 @@ from extension import PROJECT, build_kernel
 sys.path += [str(PROJECT / "tests")]
 import arm64
 
-from flimcart_kernel import Kernel, Settings
+from flimcart_kernel import Kernel, Model, Settings
+from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from support.kernel_cases import DAMAGE, damaged, new_cart, random_model, without_gates
 
 CASES = {
@@ -32,10 +33,12 @@ def write_case(folder, name, cart_options, settings):
     shots = np.concatenate([block.shots, broken])
     control_v = np.resize(block.control_v, (len(shots), shots.shape[1]))
     tables, model = cart.tables(settings), random_model(settings, shots.shape[1])
+    if settings == Settings():
+        model = Model.load(DEMO_MODEL_PATH)  # which adapts, and tells blood
     tables.save(folder / f"{name}.tables")
     model.save(folder / f"{name}.flimmodel")
-    raw = Kernel(tables, model).process_many(shots, control_v).raw
-    np.savez(folder / f"{name}.npz", shots=shots, control_v=control_v, raw=raw)
+    points = Kernel(tables, model, True).process_many(shots, control_v)
+    np.savez(folder / f"{name}.npz", shots=shots, control_v=control_v, raw=points.raw, score=points.score)
 
 
 folder = build_kernel("kernel-arm64", arm64.cross_environment())

@@ -26,5 +26,5 @@ loaded = subprocess.check_output(
     text=True,
 )
 assert loaded.startswith(str(folder)), f"the tests would run on {loaded}"
-tests = ["tests/kernel/test_same_bits.py", "tests/kernel/test_tables.py"]
+tests = ["tests/kernel/test_same_bits.py", "tests/kernel/test_tables.py", "tests/kernel/test_calls.py"]
 sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-qs", *tests], cwd=PROJECT, env=environment))

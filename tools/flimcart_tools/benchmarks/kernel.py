@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from flimcart_kernel import SIMD, Calibration, Caller, Kernel, Model, PointStatus
 from flimcart_kernel.arrays import Floats
+from flimcart_kernel.calls.tissues import DrySpectrum
 from flimcart_models.lab_method import Fit, LabMethod
 from flimcart_models.reference import Reference, score
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
@@ -26,11 +28,16 @@ _DAQP_POINTS, _LAB_POINTS = 120, 24  # the yardsticks are slow, so they take the
 
 
 def measure_speed(calibration: Calibration, points: int) -> dict[str, Any]:
-    """A call's time is its least over several rounds, which take turns so that all meet the same machine."""
+    """A call's time is its least over several rounds, which take turns so that all meet the same machine.
+
+    The first pass is the mean over points that neither the kernel nor the CPU has seen before.
+    """
     cart, model = SimulatedCart(calibration, Optics(), 0), Model.load(DEMO_MODEL_PATH)
     block, is_tissue = _mixed_points(cart, points)
+    # These points have any spectrum, and none may skip its score by passing for blood.
+    model = replace(model, spectrum=DrySpectrum(-99, -99))
     tables = cart.tables(model.settings)
-    kernel, scalar = (Kernel(tables, model, True, vectorized) for vectorized in (True, False))
+    kernel, scalar = (Kernel(tables, model, True, simd) for simd in (SIMD, "scalar"))
     lab = LabMethod(calibration, cart.sampling, cart.probe())
     inputs = list(zip(block.shots, block.control_v.tolist(), strict=True))
     fits = [lab.process(*each) for each in inputs[:_DAQP_POINTS]]
@@ -49,6 +56,8 @@ def measure_speed(calibration: Calibration, points: int) -> dict[str, Any]:
         "scipy_lab_method_us": us["lab"].mean(),
         "times_faster_than_daqp": us["daqp"].mean() / us["point"].mean(),
         "times_faster_than_lab_method": us["lab"].mean() / us["point"].mean(),
+        "first_pass_point_us": rounds[0]["point"].mean(),
+        "first_pass_times_faster_than_daqp": rounds[0]["daqp"].mean() / rounds[0]["point"].mean(),
         "tissue_point_us": us["point"][is_tissue].mean(),
         "worst_point_us": us["point"].max(),
         "scalar_point_us": us["scalar"].mean(),

@@ -1,8 +1,8 @@
 /* Only these functions are compiled for AVX2, so the module still loads on a CPU without it. */
-#ifdef __x86_64__
-#include <immintrin.h>
-
 #include "simd.h"
+
+#ifdef SIMD_X86
+#include <immintrin.h>
 
 #define AVX2 static __attribute__((target("avx2")))
 
@@ -80,7 +80,7 @@ AVX2 void fir16(const int16_t *x, const int16_t *taps, int n, int32_t *sum) {
     }
 }
 
-AVX2 int64_t dot32(const int32_t *a, const int32_t *b, int n) {
+AVX2 inline int64_t dot32(const int32_t *a, const int32_t *b, int n) {
     __m256i sum = _mm256_setzero_si256();
     for (int i = 0; i < n; i += 8) {
         __m256i even = _mm256_mul_epi32(load(a + i), load(b + i));
@@ -107,9 +107,9 @@ AVX2 void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
     }
 }
 
-AVX2 void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
+AVX2 void rotate32(int32_t cos, int32_t sin, int32_t *a, int32_t *b) {
     __m256i along = _mm256_set1_epi32(cos), across = _mm256_set1_epi32(sin), back = _mm256_set1_epi32(-sin);
-    for (int i = 0; i < n; i += 8) {
+    for (int i = 0; i < AXIS_VALUES; i += 8) {
         Wide first = multiply_add(multiply_add(half(30), a + i, along), b + i, across);
         Wide second = multiply_add(multiply_add(half(30), b + i, along), a + i, back);
         _mm256_storeu_si256((__m256i *)(a + i), narrow(first, 30));
@@ -119,35 +119,63 @@ AVX2 void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
 
 /* Inlined with a constant column count, so that the solver's 16 columns unroll. */
 AVX2 inline __attribute__((always_inline)) __m256i
-multiply_blocks(const int32_t *restrict matrix, const int32_t *restrict x, int rows, int columns, int shift,
-                int32_t *restrict out) {
-    __m256i greatest = _mm256_set1_epi32(INT32_MIN);
-    for (int row = 0; row < rows; row += BLOCK_ROWS) {
-        Wide sum = half(shift);
+multiply_block(const int32_t *restrict block, const int32_t *restrict x, int columns, int shift) {
+    Wide sum = half(shift);
 #pragma GCC unroll 16
-        for (int column = 0; column < columns; column++, matrix += BLOCK_ROWS)
-            sum = multiply_add(sum, matrix, _mm256_set1_epi32(x[column]));
-        __m256i results = narrow(sum, shift);
+    for (int column = 0; column < columns; column++)
+        sum = multiply_add(sum, block + column * BLOCK_ROWS, _mm256_set1_epi32(x[column]));
+    return narrow(sum, shift);
+}
+
+AVX2 void matvec32(const int32_t *restrict matrix, const int32_t *restrict x, int rows, int columns, int shift,
+                   int32_t *restrict out) {
+    for (int row = 0; row < rows; row += BLOCK_ROWS, matrix += BLOCK_ROWS * columns) {
+        __m256i results = columns == 16 ? multiply_block(matrix, x, 16, shift) : multiply_block(matrix, x, columns, shift);
         _mm256_storeu_si256((__m256i *)(out + row), results);
-        greatest = _mm256_max_epi32(greatest, results);
-    }
-    return greatest;
-}
-
-AVX2 int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
-    __m256i greatest = columns == 16 ? multiply_blocks(matrix, x, rows, 16, shift, out)
-                                     : multiply_blocks(matrix, x, rows, columns, shift, out);
-    greatest = _mm256_max_epi32(greatest, _mm256_permute2x128_si256(greatest, greatest, 1));
-    greatest = _mm256_max_epi32(greatest, _mm256_shuffle_epi32(greatest, 0x4E));
-    greatest = _mm256_max_epi32(greatest, _mm256_shuffle_epi32(greatest, 0xB1));
-    for (int row = 0;; row += BLOCK_ROWS) {
-        int hits = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(load(out + row), greatest)));
-        if (hits) return row + __builtin_ctz(hits);
     }
 }
 
-const Simd *simd_vector(void) {
-    static const Simd avx2 = {"avx2", extent16, sum8, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
-    return __builtin_cpu_supports("avx2") ? &avx2 : 0;
+AVX2 void scale16(int32_t *x, int32_t factor, int shift) {
+    for (int i = 0; i < 16; i += 8)
+        _mm256_storeu_si256((__m256i *)(x + i), narrow(multiply_add(half(shift), x + i, _mm256_set1_epi32(factor)), shift));
 }
+
+AVX2 int64_t deflate(const int32_t *axes, int count, const int32_t *from, int32_t *to, int32_t *along) {
+    Wide low = half(30), high = low;
+    for (int j = 0; j < count; j++, axes += AXIS_VALUES) {
+        along[j] = (int32_t)((dot32(axes, from, 16) + (1 << 29)) >> 30);
+        low = multiply_add(low, axes, _mm256_set1_epi32(along[j]));
+        high = multiply_add(high, axes + 8, _mm256_set1_epi32(along[j]));
+    }
+    _mm256_storeu_si256((__m256i *)to, _mm256_sub_epi32(load(from), narrow(low, 30)));
+    _mm256_storeu_si256((__m256i *)(to + 8), _mm256_sub_epi32(load(from + 8), narrow(high, 30)));
+    return dot32(to, to, 16);
+}
+
+AVX2 Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+    __m256i greatest = _mm256_set1_epi32(INT32_MIN), where = _mm256_setzero_si256();
+    uint32_t near_blocks = 0;
+    for (; blocks; blocks &= blocks - 1) {
+        int block = __builtin_ctz(blocks);
+        __m256i values = multiply_block(matrix + block * BLOCK_ROWS * 16, x, 16, 30);
+        near_blocks |= (uint32_t)(_mm256_movemask_epi8(_mm256_cmpgt_epi32(values, _mm256_set1_epi32(near))) != 0) << block;
+        where = _mm256_blendv_epi8(where, _mm256_set1_epi32(block * BLOCK_ROWS), _mm256_cmpgt_epi32(values, greatest));
+        greatest = _mm256_max_epi32(greatest, values);
+    }
+    __m256i top = _mm256_max_epi32(greatest, _mm256_permute2x128_si256(greatest, greatest, 1));
+    top = _mm256_max_epi32(top, _mm256_shuffle_epi32(top, 0x4E));
+    top = _mm256_max_epi32(top, _mm256_shuffle_epi32(top, 0xB1));
+    where = _mm256_add_epi32(where, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    where = _mm256_blendv_epi8(_mm256_set1_epi32(255), where, _mm256_cmpeq_epi32(greatest, top));
+    copy_row(matrix, least16(_mm256_or_si256(where, _mm256_slli_epi32(where, 16))), row);
+    return (Worst){_mm_cvtsi128_si32(_mm256_castsi256_si128(top)), near_blocks};
+}
+
+const Simd *simd_avx2(void) {
+    static const Simd path = {"avx2", extent16, sum8, dot16, fir16, dot32, fir32,
+                              scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    return __builtin_cpu_supports("avx2") ? &path : 0;
+}
+#else
+const Simd *simd_avx2(void) { return 0; }
 #endif

@@ -1,8 +1,8 @@
 /* Every 64-bit Arm CPU has NEON, so there is nothing to detect. */
+#include "simd.h"
+
 #ifdef __aarch64__
 #include <arm_neon.h>
-
-#include "simd.h"
 
 typedef struct {
     int64x2_t low, high;
@@ -60,7 +60,7 @@ static void fir16(const int16_t *restrict x, const int16_t *restrict taps, int n
     }
 }
 
-static int64_t dot32(const int32_t *a, const int32_t *b, int n) {
+static inline int64_t dot32(const int32_t *a, const int32_t *b, int n) {
     Wide sum = zero();
     for (int i = 0; i < n; i += 4) sum = multiply_add(sum, vld1q_s32(a + i), vld1q_s32(b + i));
     return vaddvq_s64(vaddq_s64(sum.low, sum.high));
@@ -81,37 +81,69 @@ static void scale_add32(const int32_t *x, int32_t factor, int n, int32_t *y) {
     }
 }
 
-static void rotate32(int32_t cos, int32_t sin, int n, int32_t *a, int32_t *b) {
+static void rotate32(int32_t cos, int32_t sin, int32_t *a, int32_t *b) {
     int32x4_t along = vdupq_n_s32(cos), across = vdupq_n_s32(sin), back = vdupq_n_s32(-sin);
-    for (int i = 0; i < n; i += 4) {
+    for (int i = 0; i < AXIS_VALUES; i += 4) {
         int32x4_t first = vld1q_s32(a + i), second = vld1q_s32(b + i);
         vst1q_s32(a + i, narrow(multiply_add(multiply_add(zero(), first, along), second, across), 30));
         vst1q_s32(b + i, narrow(multiply_add(multiply_add(zero(), second, along), first, back), 30));
     }
 }
 
-static int matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
-    int32x4_t greatest = vdupq_n_s32(INT32_MIN);
-    for (int row = 0; row < rows; row += BLOCK_ROWS) {
-        Wide upper = zero(), lower = zero();
-        for (int column = 0; column < columns; column++, matrix += BLOCK_ROWS) {
-            int32x4_t factor = vld1q_dup_s32(x + column);
-            upper = multiply_add(upper, vld1q_s32(matrix), factor);
-            lower = multiply_add(lower, vld1q_s32(matrix + 4), factor);
-        }
-        int32x4_t first = narrow(upper, shift), second = narrow(lower, shift);
-        vst1q_s32(out + row, first);
-        vst1q_s32(out + row + 4, second);
-        greatest = vmaxq_s32(greatest, vmaxq_s32(first, second));
+static inline int32x4x2_t multiply_block(const int32_t *block, const int32_t *x, int columns, int shift) {
+    Wide upper = zero(), lower = zero();
+    for (int column = 0; column < columns; column++, block += BLOCK_ROWS) {
+        int32x4_t factor = vld1q_dup_s32(x + column);
+        upper = multiply_add(upper, vld1q_s32(block), factor);
+        lower = multiply_add(lower, vld1q_s32(block + 4), factor);
     }
-    int32_t top = vmaxvq_s32(greatest);
-    int best = 0;
-    while (out[best] != top) best++;
-    return best;
+    return (int32x4x2_t){{narrow(upper, shift), narrow(lower, shift)}};
 }
 
-const Simd *simd_vector(void) {
-    static const Simd neon = {"neon", extent16, sum8, dot16, fir16, dot32, fir32, scale_add32, rotate32, matvec32};
-    return &neon;
+static void matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
+    for (int row = 0; row < rows; row += BLOCK_ROWS, matrix += BLOCK_ROWS * columns)
+        vst1q_s32_x2(out + row, multiply_block(matrix, x, columns, shift));
 }
+
+static void scale16(int32_t *x, int32_t factor, int shift) {
+    for (int i = 0; i < 16; i += 4)
+        vst1q_s32(x + i, narrow(multiply_add(zero(), vld1q_s32(x + i), vdupq_n_s32(factor)), shift));
+}
+
+static int64_t deflate(const int32_t *axes, int count, const int32_t *from, int32_t *to, int32_t *along) {
+    Wide sums[4] = {zero(), zero(), zero(), zero()};
+    for (int j = 0; j < count; j++, axes += AXIS_VALUES) {
+        along[j] = (int32_t)((dot32(axes, from, 16) + (1 << 29)) >> 30);
+        for (int k = 0; k < 4; k++) sums[k] = multiply_add(sums[k], vld1q_s32(axes + 4 * k), vdupq_n_s32(along[j]));
+    }
+    for (int k = 0; k < 4; k++) vst1q_s32(to + 4 * k, vsubq_s32(vld1q_s32(from + 4 * k), narrow(sums[k], 30)));
+    return dot32(to, to, 16);
+}
+
+static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+    Worst worst = {INT32_MIN, 0};
+    int32_t values[BLOCK_ROWS] = {0};
+    int first = 0, i = 0;
+    for (; blocks; blocks &= blocks - 1) {
+        int block = __builtin_ctz(blocks);
+        int32x4x2_t products = multiply_block(matrix + block * BLOCK_ROWS * 16, x, 16, 30);
+        int32_t top = vmaxvq_s32(vmaxq_s32(products.val[0], products.val[1]));
+        worst.near_blocks |= (uint32_t)(top > near) << block;
+        if (top > worst.value) {
+            worst.value = top, first = block * BLOCK_ROWS;
+            vst1q_s32_x2(values, products);
+        }
+    }
+    while (i < BLOCK_ROWS - 1 && values[i] != worst.value) i++;
+    copy_row(matrix, first + i, row);
+    return worst;
+}
+
+const Simd *simd_neon(void) {
+    static const Simd path = {"neon", extent16, sum8, dot16, fir16, dot32, fir32,
+                              scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    return &path;
+}
+#else
+const Simd *simd_neon(void) { return 0; }
 #endif

@@ -10,3 +10,5 @@ cdef void per_channel_cdt(
 cdef void concatenated_cdt(
     const Channel *channels, int count, const Decay *decays, const Measurement *measurements, int32_t *features
 ) noexcept nogil
+
+cdef void tabulate(const Channel *channel, Decay *decay) noexcept nogil

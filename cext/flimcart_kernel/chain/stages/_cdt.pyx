@@ -6,6 +6,13 @@ from flimcart_kernel.chain._fixed cimport *
 from flimcart_kernel.chain._layout cimport *
 
 
+cdef void tabulate(const Channel *channel, Decay *decay) noexcept nogil:
+    """Fill in the cumulative decay, which either CDT inverts."""
+    channel.simd.matvec32(
+        channel.decay + SUMMARY_ROWS * UNKNOWNS, decay.coefficients, CDF_NODES, UNKNOWNS, decay.shift, decay.rows + SUMMARY_ROWS
+    )
+
+
 cdef void per_channel_cdt(
     const Channel *channels, int count, const Decay *decays, const Measurement *measurements, int32_t *features
 ) noexcept nogil:

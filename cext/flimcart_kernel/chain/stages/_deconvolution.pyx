@@ -17,6 +17,7 @@ cdef enum:
     MAX_SOLVES = 6
     SETTLED_NS_Q16 = 4096  # 62.5 ps; the first-order correction covers what is left
     PROMPT_NODE = 10  # 0.8 ns into the decay
+    EARLY_NODES = 16  # whole blocks that hold it
 
 
 cdef int deconvolve(
@@ -29,7 +30,7 @@ cdef int deconvolve(
     cdef const Geometry *geometry = &channel.geometry
     cdef const Simd *simd = channel.simd
     cdef int32_t samples[MAX_FIT]
-    cdef int32_t coefficients[UNKNOWNS]
+    cdef int32_t *coefficients = decay.coefficients
     cdef int64_t energy, onset_ns_q16
     cdef int solve, up, gain, i
     cdef bint converged
@@ -66,8 +67,9 @@ cdef int deconvolve(
     else:
         return BAD_FIT
 
+    decay.shift = 30 - gain
     simd.matvec32(
-        channel.decay + SUMMARY_ROWS * UNKNOWNS, coefficients, CDF_NODES, UNKNOWNS, 30 - gain, decay.rows + SUMMARY_ROWS
+        channel.decay + SUMMARY_ROWS * UNKNOWNS, coefficients, EARLY_NODES, UNKNOWNS, decay.shift, decay.rows + SUMMARY_ROWS
     )
     out.window_q8 = edge_q8 + (geometry.baseline_samples - geometry.lead_samples) * PHASES
     out.onset_ns_q16 = onset_ns_q16

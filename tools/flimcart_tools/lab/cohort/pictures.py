@@ -17,7 +17,7 @@ from flimcart_tools.files.writing.pictures import figure_uri, picture_uri
 from flimcart_tools.lab.cohort.study import Study
 
 _PANEL = np.array([300, 200])
-_BORDER = 10
+_BORDER = 18
 _MAX_MAPS = 120
 _MAX_DOTS = 20_000
 # In BGR, as the page's legend has them. Colour-blind readers can tell them apart.
