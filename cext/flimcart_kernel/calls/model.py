@@ -93,7 +93,9 @@ class Model(Stored):
         }
         arrays = {"weights": self.planes.weights, "offsets": self.planes.offsets}
         if kinds := self.kinds:
-            fields["kinds"] = {name: getattr(kinds, name) for name in ("healthy", *KIND_NUMBERS)}
+            fields["kinds"] = {"healthy": kinds.healthy} | {
+                name: float(getattr(kinds, name)) for name in KIND_NUMBERS
+            }
             arrays |= {"reduction": kinds.reduction.weights, "reduction_offsets": kinds.reduction.offsets}
             arrays |= {name: getattr(kinds, name) for name in KIND_ARRAYS}
         return fields, {name: array.astype(np.float64) for name, array in arrays.items()}
