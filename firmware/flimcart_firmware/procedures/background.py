@@ -1,6 +1,8 @@
 """Measuring the probe in the air, and the video's delay meanwhile."""
 
+import ctypes
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +45,13 @@ class BackgroundCapture:
                     shots, control_v, emission.sampling, calibration, self.settings, taken_ns
                 ),
             )
+            yield from on_worker(self.worker, "bad_background", _return_free_memory)
             while timing.measuring:
                 yield
             case.background = background
+
+
+def _return_free_memory() -> None:
+    """Building tables takes some 10 MB for a moment, which glibc would keep for good."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
