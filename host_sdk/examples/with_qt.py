@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 from PySide6.QtCore import QRect, Qt, QTimer
 from PySide6.QtGui import QImage, QPainter
 from PySide6.QtWidgets import QApplication, QWidget
@@ -20,7 +21,7 @@ class Screen(QWidget):
     def __init__(self, live: flimcart.LiveOverlay) -> None:
         super().__init__()
         self.live, self.frame = live, None
-        self.resize(1280, 720)
+        self.resize(960, 540)
         self.startTimer(16)
 
     def timerEvent(self, _: object) -> None:
@@ -46,6 +47,7 @@ class Screen(QWidget):
 
 
 def main(url: str, source: str, points: str = "inf") -> None:
+    cv2.setNumThreads(1)  # its idle threads spin, which starves the others on a small computer
     application, closing = QApplication([]), threading.Event()
     with (
         ThreadPoolExecutor(2) as threads,

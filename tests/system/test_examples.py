@@ -69,7 +69,7 @@ def test_regions(emulator):
 
 def test_with_qt(emulator, tmp_path, monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
-    run("with_qt.py", emulator.url, emulator.video_url, "150", cwd=tmp_path)
+    run("with_qt.py", emulator.url, emulator.video_url, "360", cwd=tmp_path)
     picture = cv2.imread(str(tmp_path / "with_qt.png")).astype(int)
     assert blue_share(picture) > 0.002
     assert np.mean(picture[..., 2] > picture[..., 0] + 30) > 0.6  # the tissue, under a clear layer

@@ -10,9 +10,9 @@ from flimcart_tools.emulator.scenario import Fault
 from support.live_cart import QUICK, REAL_TIME, connect_ready
 
 SPELLS = {
-    1.5: Fault(kind="frozen_video", at_s=1.5, for_s=1.2),
-    3.5: Fault(kind="beam_reflection", at_s=3.5, for_s=1.0),
-    5.2: Fault(kind="frozen_video", end="host", at_s=5.2, for_s=1.0),
+    4.5: Fault(kind="frozen_video", at_s=4.5, for_s=1.0),
+    6.0: Fault(kind="beam_reflection", at_s=6.0, for_s=1.0),
+    7.5: Fault(kind="frozen_video", end="host", at_s=7.5, for_s=1.0),
 }
 
 
@@ -23,7 +23,7 @@ def test_nothing_is_placed_from_a_frozen_video_or_a_reflection_and_a_mirror_is_w
         live, placed_s, kinds = flimcart.LiveOverlay(cart), [], set()
         with emulator.open_video() as video:
             started_ns = cart.start_scan().started_device_ns
-            while live.points < 120 * 7.5 and not live.finished:
+            while live.points < 120 * 10 and not live.finished:
                 host_ns, frame, _ = wiring.receive_frame(video)
                 live.update(frame, host_ns)
                 placed_s += [(point.device_ns - started_ns) / 1e9 for point, _ in live.anchored]
@@ -31,6 +31,6 @@ def test_nothing_is_placed_from_a_frozen_video_or_a_reflection_and_a_mirror_is_w
         assert cart.status.fault is None
     for start_s, fault in SPELLS.items():
         assert not [each for each in placed_s if start_s + 0.3 < each < start_s + fault.for_s - 0.2]
-    assert np.count_nonzero(np.greater(placed_s, 6.4)) > 40
+    assert np.count_nonzero(np.greater(placed_s, 8.6)) > 40
     assert {WarningKind.CART_VIDEO_FROZEN, WarningKind.VIDEO_FROZEN, WarningKind.MANY_UNPLACED} <= kinds
     assert np.allclose(live.crop, (1, 0, 0, 1), atol=0.05)

@@ -40,6 +40,7 @@ class BeamFinder:
         self._last: Spot | None = None
         self._judged: tuple[float, float] | None = None  # the symmetry and brightness of a sure beam
         self._step = 0j  # a frame
+        self._white = False  # the last spot judged had a white core, so it has a rim
         self._tissue_redness = 0.0
         self._unseen = self._follow = self._unjudged = self._frames = 0
 
@@ -90,9 +91,10 @@ class BeamFinder:
                 odds, spot = self._judge(part, [_around(spot)], expected)
         if spot and odds >= FOUND:
             spot, self._unjudged = part.centred(spot), 0
+            self._white = part.is_white(spot)
             if odds >= CERTAIN and (brightness := part.brightness(spot)) > MIN_CONTRAST:
                 self._judged = spot.symmetry, brightness
-        elif expected and self._unjudged < RIM_FRAMES:
+        elif expected and self._white and self._unjudged < RIM_FRAMES:
             if (centre := centre_of_rim(part.image, expected.centre, expected.radius)) is None:
                 return None
             spot, self._unjudged = Spot(centre, expected.radius), self._unjudged + 1

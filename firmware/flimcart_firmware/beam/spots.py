@@ -65,6 +65,10 @@ class Part(NamedTuple):
         ellipse = fit_ellipse(self.image, spot.centre - self.corner, spot.reach)
         return Spot(ellipse.centre + self.corner, spot.radius, ellipse.symmetry)
 
+    def is_white(self, spot: Spot) -> bool:
+        centre = spot.centre - self.corner
+        return bool(cv2.getRectSubPix(self.image, (3, 3), (centre.real, centre.imag)).min() >= CLIPPED)
+
     def brightness(self, spot: Spot) -> float:
         """The blue of a spot's middle, over that of its surroundings."""
         centre = spot.centre - self.corner
