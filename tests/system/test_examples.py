@@ -67,12 +67,16 @@ def test_regions(emulator):
     assert np.hypot(x - 0.58 * 1280, y - 0.46 * 720) < 130  # the patch, on tissue that wanders by 50 px
 
 
-def test_with_qt(emulator, tmp_path, monkeypatch):
+@pytest.mark.parametrize("live", [False, True])
+def test_with_qt(live, request, tmp_path, monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
-    run("with_qt.py", emulator.url, emulator.video_url, "360", cwd=tmp_path)
+    emulator = request.getfixturevalue("emulator") if live else None
+    arguments = (emulator.url, emulator.video_url, "0") if live else ("replay:", "replay:", "360")
+    run("with_qt.py", *arguments, cwd=tmp_path)
     picture = cv2.imread(str(tmp_path / "with_qt.png")).astype(int)
-    assert blue_share(picture) > 0.002
     assert np.mean(picture[..., 2] > picture[..., 0] + 30) > 0.6  # the tissue, under a clear layer
+    assert picture[12:28, 12:80].mean() > 150  # the stamp
+    assert live or blue_share(picture) > 0.002
 
 
 def test_with_asyncio(emulator):

@@ -28,6 +28,7 @@ EVEN_NS, JITTER_NS = (
     15_000_000,
     120_000_000,
 )  # of the gaps between frames; and of a frame's delay, if not even
+RETIME_NS = 45_000_000
 FIT_SPANS_NS = (3_000_000_000, 1_200_000_000)
 OFF_PX = 16  # a crop that misses by more is replaced, if a much better one fits
 ALL_DELAYS_NS = range(0, MAX_DELAY_NS + 1, 10_000_000)
@@ -145,8 +146,10 @@ class BeamCheck:
         if self._blinks and now_ns > self._blinks[-1][0] + MAX_DELAY_NS:
             measured_ns, self._blinks = delay_from_blinks(self._blinks, self._frames, path), ()
             self._timed = measured_ns is not None
-        elif not self._given and (not self._timed or self.disagreement):
-            measured_ns = self._travel.measure(self._frames, path)
+        elif not self._given and (travel_ns := self._travel.measure(self._frames, path)) is not None:
+            # The blinks are more exact, but a busy host's delay does not stay as they found it.
+            self._timed &= abs(travel_ns - (self.delay_ns or 0)) < RETIME_NS
+            measured_ns = None if self._timed else travel_ns
         if measured_ns is not None and not self._given:
             self.delay_ns = measured_ns
 

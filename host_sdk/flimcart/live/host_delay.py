@@ -13,7 +13,7 @@ from flimcart_protocol.blinks import MAX_DELAY_NS, estimate_delay_ns
 
 DELAYS_NS = np.arange(-150_000_000, MAX_DELAY_NS + 150_000_000, 2_000_000)  # wider, so a peak has both sides
 MAX_PASSING_NS = 350_000_000  # a beam that takes longer to pass a spot is too slow to time
-MIN_PASSES, MAX_PASSES = 12, 90
+MIN_PASSES, MAX_PASSES = 12, 60
 PASS_SCATTER_NS = 120_000_000  # a busy host's frames come this unevenly
 
 
