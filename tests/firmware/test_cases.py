@@ -1,5 +1,8 @@
 """Whose background a scan gets, and which scan it carries on."""
 
+import gc
+import weakref
+
 import pytest
 
 from flimcart_protocol.messages import CaptureBackground, Goodbye, Hello, NewCase, ResetFault, StartScan, Stop
@@ -44,6 +47,14 @@ def test_a_case_is_gone_once_the_next_has_begun(cart, next_patient):
     assert cart.host.ask(next_patient).error is None
     cart.host.ask(Goodbye())
     assert cart.host.ask(Hello(case=old)).status.background is None
+
+
+def test_a_remembered_refusal_keeps_no_background_alive(cart):
+    background = weakref.ref(cart.with_background().box.cases.current.background)
+    assert cart.host.ask(RESUME).error == "no_scan"
+    cart.host.ask(NewCase())
+    gc.collect()
+    assert background() is None
 
 
 def test_a_background_expires(cart):

@@ -192,7 +192,8 @@ class HostSession:
         def answer(refusal: Refusal | None) -> None:
             if session is self._session and request in session.running:
                 session.running.remove(request)
-                session.answers[request] = refusal
+                # A copy, since a traceback would keep its procedure's shots and tables alive.
+                session.answers[request] = refusal and Refusal(refusal.code, str(refusal))
                 if len(session.answers) > _REMEMBERED:
                     del session.answers[next(iter(session.answers))]
                 self._reply(request, refusal)
