@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_models.baselines import train_baselines
 from flimcart_models.deployed import scores_of, train_deployed
-from flimcart_models.methods import Method
+from flimcart_models.paper.baselines import train_baselines
+from flimcart_models.paper.methods import Method
 from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED, Patient
 from flimcart_models.thresholds import Recipe, Rules, auc
 

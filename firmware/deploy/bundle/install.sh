@@ -37,6 +37,10 @@ if [ "$machine" != "$(uname -m)" ]; then
   export FLIMCART_QEMU="qemu-$machine" QEMU_LD_PREFIX="${QEMU_LD_PREFIX:-$root}"
 fi
 
+# Version 0.1.0 cannot be gone back to, so what can be checked is checked before it goes.
+if [ -z "$root" ] && [ -d "$home/lib" ]; then
+  "$bundle/bin/flimcartd" --config /etc/flimcart.toml --check || fail "mend that first; nothing was changed"
+fi
 "$bundle/bin/flimcartd" --config "$root/etc/flimcart.toml" --install "$home" "$@" ||
   fail "this bundle was not installed"
 
@@ -57,7 +61,8 @@ systemctl daemon-reload
 if systemctl --quiet is-active flimcartd || systemctl --quiet is-enabled flimcartd; then
   systemctl restart flimcartd || true # the trial's outcome says more
   "$home/kept/bin/flimcartd" --await-trial
-  echo "The new firmware is running."
+  systemctl --quiet is-active flimcartd || fail "the firmware did not start: see journalctl -u flimcartd"
+  echo "The new firmware has started. On a host, flimcart status says whether it is in service."
 else
   echo "Edit /etc/flimcart.toml, then run: systemctl enable --now flimcartd"
 fi

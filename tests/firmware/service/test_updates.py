@@ -11,6 +11,7 @@ import pytest
 
 from flimcart.client.service import describe_update, signature_path
 from flimcart_firmware.service.condition import Condition
+from flimcart_firmware.service.durable import write_whole
 from flimcart_firmware.service.updates import trial
 from flimcart_firmware.service.updates.installation import Attempt, Installation, Offer, Verdict
 from flimcart_firmware.service.updates.installer import Installer
@@ -176,6 +177,19 @@ def test_a_config_is_on_trial_too(board, tmp_path, key, passes):
     assert board.config.read_text() == CONFIG
     board.start()
     assert board.config.read_text() == (CONFIG if passes else "old")
+
+
+def test_a_config_that_cannot_be_written_is_not_kept(board, tmp_path, key, monkeypatch):
+    def full_disk(path, content):
+        if path == board.config:
+            raise OSError(28, "No space left on device")
+        write_whole(path, content)
+
+    board.send(signed_config(tmp_path, key))
+    monkeypatch.setattr("flimcart_firmware.service.updates.installer.write_whole", full_disk)
+    board.start()
+    board.start()
+    assert (board.installation.outcome().outcome, board.config.read_text()) == ("undone", "old")
 
 
 @pytest.mark.parametrize(

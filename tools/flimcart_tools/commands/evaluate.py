@@ -26,7 +26,7 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare the box's model with the paper's on a cohort, leaving one patient out at a time."""
-    from flimcart_models.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
+    from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
     from flimcart_tools.files.writing.kinds import json_with, stamped, table_headed
     from flimcart_tools.files.writing.tables import write_json
     from flimcart_tools.lab.cohort import report

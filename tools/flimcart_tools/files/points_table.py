@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
+from flimcart_protocol.calls import is_cancer
 from flimcart_tools.files.spreadsheet import Sheet, read_sheet
 
 MAX_TABLE_BYTES = 160 << 20  # over an hour of scanning, with all of analyze's columns
@@ -99,7 +100,7 @@ def refuse_own_calls(labels: Sheet) -> None:
     except InputError:
         return  # not our scores
     cancer = np.array([row["label"].lower() == "cancer" for row in scored.rows])
-    if scored.rows and np.mean(cancer == (scores > 0)) >= _OWN_CALLS:
+    if scored.rows and np.mean(cancer == is_cancer(scores)) >= _OWN_CALLS:
         raise InputError(
             f"{scored.rows[0].path}: its labels follow its scores, so they are a model's own calls, as "
             "`flimcart analyze` writes them; give labels from pathology, in a file with no score column"

@@ -105,7 +105,12 @@ class Installer:
             return
         self._begin_trial(attempt)
         if offer.kind == "config":
-            write_whole(self._config, copy.read_bytes())
+            try:
+                write_whole(self._config, copy.read_bytes())
+            except OSError as error:  # or the old config would pass the new one's trial
+                self._installation.write(
+                    attempt.model_copy(update={"detail": f"it could not be saved: {error}"})
+                )
 
     def _verified_copy(self, offer: Offer) -> Path:
         """The daemon can write to the inbox, so root trusts only what it has copied and checked itself."""

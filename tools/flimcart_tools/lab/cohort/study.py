@@ -14,7 +14,7 @@ from flimcart.mapping.region_search import strongest_region
 from flimcart_kernel import InputError, Model, Settings
 from flimcart_models.deployed import train_deployed
 from flimcart_models.evaluation import DEPLOYED, MIN_HEALTHY_POINTS, Fold, evaluate, require_enough, summarize
-from flimcart_models.methods import Method
+from flimcart_models.paper.methods import Method
 from flimcart_models.patients import HEALTHY, UNLABELLED, LabelledScan, Patient
 from flimcart_models.thresholds import Recipe, Rules
 from flimcart_protocol.calls import is_cancer

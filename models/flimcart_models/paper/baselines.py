@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flimcart_kernel.arrays import Floats
-from flimcart_models.methods import Method
+from flimcart_models.paper.methods import Method
 from flimcart_models.patients import CANCER, HEALTHY, Patient
 from flimcart_models.reduction import SEARCH_MARGIN, choose_reduction, reduction_matrix, sample_of
 from flimcart_models.thresholds import Recipe, held_out_auc, inner_folds, point_threshold, region_threshold

@@ -9,8 +9,8 @@ from sklearn.svm import SVC, OneClassSVM
 
 from flimcart_kernel.arrays import Floats
 from flimcart_models.gods import GODS
+from flimcart_models.paper.robust_covariance import RobustCovariance
 from flimcart_models.patients import spread_sample
-from flimcart_models.robust_covariance import RobustCovariance
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The paper's models, which `flimcart evaluate` sets beside the deployed one."""
