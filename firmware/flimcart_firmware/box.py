@@ -266,6 +266,8 @@ class Box:
         )
 
     def _connected(self, hello: Hello) -> None:
+        if self._safety.active:  # only after a stall, and a new host must not inherit the last one's light
+            self._safety.trip("host_lost", self._now())
         if hello.utc_s is not None and math.isfinite(hello.utc_s):
             self._instrument.checks.set_date(hello.utc_s)
         self.cases.connect(hello.case)

@@ -256,6 +256,16 @@ def test_one_host_controls_the_cart_until_it_falls_silent(cart):
     assert not cart.lit
 
 
+def test_a_host_that_takes_over_after_a_stall_does_not_inherit_a_warm_up(cart):
+    cart.with_background().host.post(START)
+    cart.run_until(lambda: cart.status.state == "warm_up")
+    cart.host.alive = False
+    cart.now_ns += 1200 * MS
+    cart.other_host.ask(Hello())
+    cart.run(500)
+    assert (cart.light, cart.status.fault.cause) == ([], "host_lost")
+
+
 def test_a_ping_comes_back_with_the_boxs_time_and_bounded_padding(cart):
     cart.host.send(messages.Ping(host_ns=7, padding=b"x" * 59_000))
     sent_ns = cart.now_ns

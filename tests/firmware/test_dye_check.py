@@ -2,11 +2,13 @@
 
 import time
 from itertools import product
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
 from flimcart_firmware.measuring.check_record import FILE_NAME
+from flimcart_kernel import Model
 from flimcart_protocol.messages import CaptureBackground, Check, Goodbye, Hello, StartScan, Stop, Upload
 from flimcart_tools.emulator.scenario import Drift, Scenario
 from flimcart_tools.emulator.scene import Scene
@@ -17,6 +19,7 @@ from support.fake_box import CALIBRATION, MS, FakeBox
 
 DYE = Scene(Scenario(camera=False, sample="dye"))
 CHECK = Check(dye_ns=(4.56,))
+ANY_CONTEXT = Path(__file__).parents[1] / "fixtures/v1.flimmodel"
 HOUR_NS = 3_600_000 * MS
 CAUSES = {
     "wide_response": "off its calibrated shape",
@@ -60,8 +63,9 @@ def test_a_cart_gives_lifetimes_and_no_calls_until_it_passes(unchecked):
     cart = unchecked
     assert not labels(cart)
     assert "no dye check" in cart.status.no_calls == cart.status.scan.no_calls
-    labels(cart, "standard")
-    assert "check" not in (cart.status.scan.no_calls or "")
+    model, cart.box.store.model = cart.box.store.model, Model.load(ANY_CONTEXT)
+    assert not labels(cart, "standard")
+    cart.box.store.model = model
     began_ns, check = cart.now_ns, cart.host.ask(CHECK).status.check
     assert check.passed and cart.now_ns - began_ns < 4000 * MS and not cart.lit
     assert all(high > 8 * low for low, high in zip(check.lowest_gains, check.highest_gains, strict=True))

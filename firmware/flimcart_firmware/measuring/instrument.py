@@ -37,7 +37,7 @@ class Instrument:
             return self.store.why_absent("model")
         if reason := why_no_calls(model, self.hardware.digitizer.simulated, context):
             return reason
-        return self._unchecked() if self.needs_check and context != "standard" else None
+        return self._unchecked() if self.needs_check else None
 
     def _unchecked(self) -> str | None:
         if (check := self.check) is None:

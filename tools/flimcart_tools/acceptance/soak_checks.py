@@ -9,7 +9,6 @@ from flimcart_tools.acceptance.soak import HANG_S, Outcome
 
 MAX_MEMORY_MB = 150
 MAX_GROWTH_MB = 2
-MAX_GROWTH_WITH_FAULTS_MB = 8  # a changed probe needs further backgrounds, and the allocator keeps their room
 MAX_SLOWING_MS = 1
 _PARTS = 10
 _LEAST_S = 240  # in a shorter run, flatness would mean nothing
@@ -60,10 +59,9 @@ def judge(outcome: Outcome) -> list[Check]:
         samples_mb = np.array(outcome.memory_mb)[:, 1]
         # Medians, since building a background's tables takes some 10 MB for a moment.
         tenths_mb = [np.median(part) for part in np.array_split(samples_mb, _PARTS)]
-        growth_mb = MAX_GROWTH_WITH_FAULTS_MB if outcome.faults else MAX_GROWTH_MB
-        flat = samples_mb.max() < MAX_MEMORY_MB and tenths_mb[-1] - tenths_mb[1] <= growth_mb
+        flat = samples_mb.max() < MAX_MEMORY_MB and tenths_mb[-1] - tenths_mb[1] <= MAX_GROWTH_MB
         found = f"{tenths_mb[1]:.1f} MB, then {tenths_mb[-1]:.1f}; at most {samples_mb.max():.0f}"
-        checks.append(Check("flat memory", bool(flat), found, f"+{growth_mb} MB, under {MAX_MEMORY_MB}"))
+        checks.append(Check("flat memory", bool(flat), found, f"+{MAX_GROWTH_MB} MB, under {MAX_MEMORY_MB}"))
         parts = np.array_split(outcome.latency_ms, _PARTS)
         early, late = np.median(parts[1]), np.median(parts[-1])
         found = (
