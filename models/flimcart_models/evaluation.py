@@ -30,7 +30,8 @@ class Fold:
     """One method on one held-out patient. A figure that the patient's labels cannot give is None."""
 
     patient: str
-    healthy_points: int
+    has_cancer: bool
+    healthy_points: int  # of those that got a call
     cancer_points: int
     choices: dict[str, Any]
     scores: list[Floats]  # of each scan's points; NaN is no call
@@ -84,8 +85,10 @@ def summarize(folds: Sequence[Fold]) -> dict[str, float | int | None]:
         summary[metric] = _mean(values)
         summary[f"{metric}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
         summary[f"{metric}_patients"] = len(values)
-    summary["patient_sensitivity"] = _mean([fold.flagged for fold in folds if fold.cancer_points])
-    summary["patient_specificity"] = _mean([not fold.flagged for fold in folds if not fold.cancer_points])
+    summary["patient_sensitivity"] = _mean([fold.flagged for fold in folds if fold.has_cancer])
+    summary["patient_specificity"] = _mean(
+        [not fold.flagged for fold in folds if fold.healthy_points and not fold.has_cancer]
+    )
     return summary
 
 
@@ -119,6 +122,7 @@ def _judged(
     )
     return Fold(
         patient.name,
+        patient.has_cancer,
         healthy_points=int((~truth).sum()),
         cancer_points=int(truth.sum()),
         choices=choices,
@@ -132,7 +136,7 @@ def _judged(
         if area is None
         else np.interp(ROC_FALSE_POSITIVE_RATES, *roc_curve(truth, scores[counted])[:2]),
         flagged=any(
-            rules.strongest_region(scan.places_px, np.where(scan.labels == UNLABELLED, np.nan, own))
+            rules.strongest_region(scan.places_px, np.where(scan.filled_labels == UNLABELLED, np.nan, own))
             > region_threshold
             for scan, own in zip(patient.scans, by_scan, strict=True)
         ),

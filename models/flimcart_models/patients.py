@@ -30,6 +30,21 @@ class LabelledScan:
     def channels(self) -> int:
         return int(self.features_ns.shape[1]) // FEATURES_A_CHANNEL
 
+    @cached_property
+    def filled_labels(self) -> NDArray[np.int8]:
+        """For regions, which the box finds from every point.
+
+        Where only every n-th point is labelled, those between two like labels take that label. A gap much
+        longer than the scan's usual one is unknown tissue, and stays so.
+        """
+        filled, known = self.labels.copy(), np.flatnonzero(self.labels != UNLABELLED)
+        if len(known) > 1:
+            gaps, first = np.diff(known), self.labels[known[:-1]]
+            alike = (first == self.labels[known[1:]]) & (gaps <= 4 * np.median(gaps - 1) + 1)
+            filled[known[0] : known[-1]] = np.repeat(np.where(alike, first, UNLABELLED), gaps)
+            filled[known] = self.labels[known]
+        return filled
+
 
 @dataclass(frozen=True, eq=False)
 class Patient:

@@ -74,7 +74,9 @@ def region_threshold(patients: Sequence[Patient], scores: Scores, recipe: Recipe
     """From each patient's strongest region in healthy tissue. Leaving cancer out lets every patient count."""
     strengths = [
         max(
-            recipe.rules.strongest_region(scan.places_px, np.where(scan.labels == HEALTHY, each, np.nan))
+            recipe.rules.strongest_region(
+                scan.places_px, np.where(scan.filled_labels == HEALTHY, each, np.nan)
+            )
             for scan, each in zip(patient.scans, own, strict=True)
         )
         for patient, own in zip(patients, scores, strict=True)

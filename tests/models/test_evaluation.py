@@ -105,3 +105,18 @@ def test_robust_covariance_ranks_points_as_scikit_learns_does(support):
     points[:30] += (4, 0, 3)
     theirs = np.sqrt(MinCovDet(support_fraction=support, random_state=0).fit(points).mahalanobis(points))
     assert np.corrcoef(RobustCovariance(support).fit(points).distances(points), theirs)[0, 1] > 0.999
+
+
+def test_sparse_labels_are_filled_for_regions_and_an_unlabelled_stretch_is_not():
+    def filled(labels):
+        return LabelledScan(np.zeros((len(labels), 17)), np.array(labels, np.int8)).filled_labels.tolist()
+
+    assert filled([0, -1, -1, 0, -1, -1, 1, -1, -1, 1]) == [0, 0, 0, 0, -1, -1, 1, 1, 1, 1]
+    assert filled([0, 0, 0, -1, -1, 0, 0]) == [0, 0, 0, -1, -1, 0, 0]
+
+
+def test_a_patient_with_cancer_and_no_calls_counts_as_missed():
+    cohort = patients(5, 2, shorter_ns=(2, 2, 2))
+    for patient, level in zip(cohort, (1e-3, 1, 1, 1, 1), strict=True):
+        object.__setattr__(patient.scans[0], "light", np.full((80, 3), level))
+    assert summarize(evaluate(cohort, [], RECIPE, jobs=1)["deployed"])["patient_sensitivity"] == 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flimcart.mapping.region_search import RegionSearch, find_regions, strongest_region
+from flimcart.mapping.region_search import RegionSearch, can_show_region, find_regions, strongest_region
 
 XY = np.array([(x, y) for y in range(100, 500, 16) for x in range(200, 900, 4)], float)
 LIFETIMES_NS = np.tile([4.0, 3.0], (len(XY), 1))
@@ -71,3 +71,7 @@ def test_a_strip_with_no_calls_does_not_cut_a_region_in_two():
     scores = np.where(np.abs(XY[:, 0] - 500) < 24, np.nan, scores_with((500, 300, 90)))
     (region,) = find_regions(XY, scores, LIFETIMES_NS, 0.6)
     assert region.centre == pytest.approx((500, 300), abs=8)
+
+
+def test_places_that_could_never_show_a_region_are_known():
+    assert [can_show_region(XY * scale) for scale in (1, 0, 1 / 1280, 20)] == [True, False, False, False]

@@ -95,6 +95,12 @@ def strongest_region(xy_px: ArrayLike | None, scores: ArrayLike) -> float:
     return max([SCORE_RANGE[0], *(float(field.strength.max()) for field in _fields(cells, sums))])
 
 
+def can_show_region(xy_px: ArrayLike, threshold: float | None = None) -> bool:
+    """Whether these places are close enough together, and far enough apart, for any scores to make one."""
+    highest = np.full(len(np.asarray(xy_px)), SCORE_RANGE[1])
+    return strongest_region(xy_px, highest) > (DEFAULT_THRESHOLD if threshold is None else threshold)
+
+
 def scan_order_px(points: int) -> Positions:
     """Places along a line, for points whose true places are unknown."""
     return np.column_stack([STEP_PX * np.arange(points), np.zeros(points)])

@@ -124,3 +124,23 @@ def test_a_calibration_that_the_model_never_met_is_named(case, tmp_path, capsys)
         said = capsys.readouterr()
         assert json.loads(said.out)["same_calibration"] is same
         assert said.err.count("is not one that the model was trained with") == 2 * (same is False)
+
+
+def test_places_that_are_not_pixels_give_no_regions_and_not_a_clear_cavity(tmp_path):
+    rows = [f"{n},3.5,3,3,{n % 20 / 20},{n / 400},true" for n in range(400)]
+    header = "point,lifetime1_ns,lifetime2_ns,lifetime3_ns,x_px,y_px,simulated"
+    (tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    with pytest.raises(InputError, match="region"):
+        regions(tmp_path / "a.csv", tmp_path)
+    assert json.loads((tmp_path / "regions.json").read_text())["regions"] is None
+
+
+def test_a_tables_blood_is_judged_afresh_and_a_dark_channel_gets_no_call(tmp_path):
+    header = "point,status,lifetime1_ns,lifetime2_ns,lifetime3_ns,intensity1,intensity2,intensity3,simulated"
+    rows = [
+        f"{n},{status},4.8,4,3.6,{first},0.13,0.13,true"
+        for n, (status, first) in enumerate([("blood", 0.13), ("ok", 0.01), ("ok", 0)])
+    ]
+    (tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    analyze(tmp_path / "a.csv", tmp_path / "out.csv", model=DEMO_MODEL_PATH)
+    assert [row["status"] for row in read_rows(tmp_path / "out.csv")] == ["ok", "blood", "weak"]

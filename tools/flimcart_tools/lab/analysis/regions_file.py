@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from flimcart.mapping.region_search import find_regions
+from flimcart.mapping.region_search import can_show_region, find_regions
 from flimcart_tools.lab.analysis.blocks import Analysis
 from flimcart_tools.lab.analysis.columns import Columns
 
 
 def regions_of(analysis: Analysis, table: Columns) -> dict[str, Any]:
-    """By the overlay's rule, scan by scan. With no placed call they are null, which is not a clear cavity."""
+    """By the overlay's rule, scan by scan. Where they cannot be found they are null: not a clear cavity."""
     places_px, scores = np.column_stack([table["x_px"], table["y_px"]]), table["score"]
     lifetimes_ns = np.column_stack([table[f"lifetime{n + 1}_ns"] for n in range(analysis.channels)])
     called = np.isfinite(scores)
@@ -18,6 +18,9 @@ def regions_of(analysis: Analysis, table: Columns) -> dict[str, Any]:
     regions = []
     for scan in np.unique(table["scan"][used]).tolist():
         own = used & (table["scan"] == scan)
+        if not can_show_region(places_px[own], analysis.region_threshold(scan)):
+            used &= ~own
+            continue
         found = find_regions(places_px[own], scores[own], lifetimes_ns[own], analysis.region_threshold(scan))
         regions += [
             {

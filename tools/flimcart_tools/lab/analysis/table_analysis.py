@@ -42,6 +42,12 @@ class TableAnalysis:
         if table.intensities is not None:
             points.intensities[:] = table.intensities
         if model:
+            if model.spectrum and table.intensities is not None:
+                # Blood was another model's verdict. A channel with no light has no lifetime to trust.
+                status[
+                    (status == "blood") & np.isfinite(table.lifetimes_ns + table.intensities).all(axis=1)
+                ] = "ok"
+                status[(status == "ok") & (table.intensities <= 0).any(axis=1)] = "weak"
             trusted = np.isin(
                 self._contexts, [each for each in set(self._contexts) if not self._why_not(each)]
             )
@@ -55,6 +61,10 @@ class TableAnalysis:
     def caveats(self) -> Iterator[str]:
         if self._model:
             yield from sorted({why for each in set(self._contexts.tolist()) if (why := self._why_not(each))})
+            light = self._table.intensities
+            unknown = np.ones(self.points, bool) if light is None else np.isnan(light).any(axis=1)
+            if self._model.spectrum and (count := (unknown & (self._table.status == "ok")).sum()):
+                yield f"{count} points have no intensities, so they were not checked for blood"
 
     def _why_not(self, context: str) -> str | None:
         return why_no_calls(self._model, self.simulated, context)

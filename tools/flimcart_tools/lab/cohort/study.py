@@ -10,8 +10,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from flimcart.mapping.region_search import strongest_region
+from flimcart.mapping.region_search import can_show_region, strongest_region
 from flimcart_kernel import InputError, Model, Settings
+from flimcart_kernel.arrays import Floats
 from flimcart_models.deployed import train_deployed
 from flimcart_models.evaluation import DEPLOYED, MIN_HEALTHY_POINTS, Fold, evaluate, require_enough, summarize
 from flimcart_models.paper.methods import Method
@@ -90,6 +91,10 @@ def run_study(
 
     with progress("Patients left out", len(patients)) as advance:
         folds = evaluate(patients, methods, recipe, jobs, lambda: advance(1), deployed=deployed)
+    for fold in folds.get(DEPLOYED, ()):
+        if (called := fold.healthy_points + fold.cancer_points) < labelled[fold.patient] / 2:
+            caveats.append(f"{fold.patient}: only {called} labelled points got a call; check its intensities")
+            note(f"{caveats[-1]}.")
     return Study(entries, recipe, methods, patients, origins, labelled, digest.hexdigest(), caveats, folds)
 
 
@@ -117,10 +122,16 @@ def final_model(study: Study, simulated: bool) -> Model:
     )
 
 
+def _are_usable(places_px: Floats) -> bool:
+    return bool(np.isfinite(places_px[:, 0]).mean() >= _LEAST_PLACED) and can_show_region(places_px)
+
+
 def _shortcomings(scans: list[LabelledScan]) -> list[str]:
     found = []
     if unplaced := sum(scan.places_px is None for scan in scans):
-        found.append(f"{unplaced} of {len(scans)} scans have no positions, so their regions go by scan order")
+        found.append(
+            f"{unplaced} of {len(scans)} scans have no usable positions, so their regions go by scan order"
+        )
     if scans[0].channels < 3 or all(scan.light is None for scan in scans):
         found.append("With no intensities in three channels, the model cannot tell tissue under blood")
     return found
@@ -147,7 +158,7 @@ def _measure(entries: Sequence[Entry], settings: Settings) -> tuple[list[Labelle
         for number in numbers:
             rows = usable & (source.scans == number)
             places = None if places_px is None else places_px[rows]
-            if places is not None and np.isfinite(places[:, 0]).mean() < _LEAST_PLACED:
+            if places is not None and not _are_usable(places):
                 places = None
             own_light = None if light is None else light[rows]
             scans.append(
