@@ -3,14 +3,18 @@ ARCH ?= $(shell uname -m)
 BIN := .venv/bin
 KERNEL := $(shell find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
-.PHONY: demo test lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs test-bridge test-random test-systemd count-instructions api
+.PHONY: demo test test-system lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs test-bridge test-random test-systemd count-instructions api
 
 demo: .venv/installed
 	$(BIN)/flimcart demo
 
 test: lint
 	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.lasers.safety --cov-branch --cov-fail-under=100
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/test_safety.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/test_safety.py --ignore=tests/system
+	$(BIN)/pytest tests/system/test_demo.py
+
+test-system: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup tests/system --ignore=tests/system/test_demo.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

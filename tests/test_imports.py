@@ -16,7 +16,17 @@ ALLOWED = {
     "host_sdk/flimcart_protocol": {"msgpack", "cobs", "numpy"},
     "host_sdk/flimcart": {"flimcart_protocol", "msgpack", "numpy", "serial", "usb", "cv2"},
     "firmware/flimcart_firmware": {
-        *("flimcart_kernel", "flimcart_protocol", "numpy", "cv2", "serial", "pydantic", "gpiod", "niscope"),
+        *(
+            "flimcart_kernel",
+            "flimcart_protocol",
+            "numpy",
+            "cv2",
+            "serial",
+            "pydantic",
+            "gpiod",
+            "niscope",
+            "cryptography",
+        ),
         "pytest",  # the drivers' conformance tests
     },
 }

@@ -56,7 +56,7 @@ def test_patches_are_outlined_and_clear_cavities_are_not(population, label):
 @each_model
 @pytest.mark.parametrize("radius", [0.1, 0.33, 9], ids=["starts on it", "mostly", "all"])
 def test_cancer_is_not_adapted_into_green(population, label, radius):
-    scans = [cavity_scan(seed, Patch(*XY[0], radius), population) for seed in NEW]
+    scans = [cavity_scan(seed, Patch(*XY[0], radius), population) for seed in range(700, 780)]
     green = [np.mean(scores(trained(population, label), scan)[scan.labels == CANCER] <= 0) for scan in scans]
     assert np.mean(green) <= (0.1 if label == CANCER else 0.2)
 

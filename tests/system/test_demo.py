@@ -39,10 +39,10 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     before, after = video.read()[1].astype(int), cv2.imread(str(tmp_path / "overlay.png")).astype(int)
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 60
     yellower = (after[..., 1] - after[..., 0]) - (before[..., 1] - before[..., 0]) > 60
-    y, x = np.nonzero(yellower[100:-100])
-    patch, (height, width), y = Patch(), yellower.shape, y + 100  # clear of the legend
-    assert len(x) > 1000
-    assert np.mean(np.hypot(x - patch.x * width, y - patch.y * height) < patch.radius * width + 8) > 0.7
+    patch, (height, width) = Patch(), yellower.shape
+    y, x = np.indices(yellower.shape)
+    radii = np.hypot(x - patch.x * width, y - patch.y * height) / (patch.radius * width)
+    assert yellower[radii < 0.7].mean() > 0.5 > 2 * yellower[(radii > 1.4) & (radii < 2)].mean()
 
 
 def test_ctrl_c_leaves_no_process_and_no_traceback(tmp_path):
@@ -50,10 +50,11 @@ def test_ctrl_c_leaves_no_process_and_no_traceback(tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as demo:
         assert "Warming" in demo.stderr.readline()
         (emulator,) = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
-        (firmware,) = Path(f"/proc/{emulator}/task/{emulator}/children").read_text().split()
+        children = Path(f"/proc/{emulator}/task/{emulator}/children").read_text().split()
         os.killpg(demo.pid, signal.SIGINT)
         assert "Traceback" not in demo.communicate(timeout=20)[1]
-    assert not any(Path(f"/proc/{pid}").exists() for pid in (emulator, firmware))
+    assert children
+    assert not any(Path(f"/proc/{pid}").exists() for pid in (emulator, *children))
 
 
 def test_a_missing_video_gets_one_line_and_writes_nothing(tmp_path):

@@ -11,6 +11,8 @@ import flimcart
 from flimcart_tools.commands.label import label
 from flimcart_tools.commands.train import train
 from flimcart_tools.emulator.scenario import Scenario
+from flimcart_tools.files.writing.kinds import irreplaceable
+from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.recordings.labelling.labeller import open_labeller
 from flimcart_tools.simulation.tissue import Cavity, Patch
 from support.recorded_box import HOST_AHEAD_NS, HOST_DELAY_NS, RecordedBox
@@ -21,7 +23,9 @@ SIZE = np.array([640, 360])
 def record(folder, seed, seconds, *, patch, model=None):
     """The box has no model but the one given. Only a patient with a patch is filmed."""
     folder.mkdir()
-    box = RecordedBox(folder, Scenario(seed=seed, sweep_s=seconds), 15 * patch, files=["calibration"])
+    # Three short scans cannot show how patients differ, so those with a patch are typical.
+    scenario = Scenario(seed=seed, sweep_s=seconds, typical_patient=True, film_fraction=0)
+    box = RecordedBox(folder, scenario, 15 * patch, files=["calibration"])
     if not patch:
         box.scene.cavity = Cavity(seed)
     if model:
@@ -46,12 +50,12 @@ def test_yesterdays_cases_become_a_model_that_finds_tomorrows_patch(tmp_path):
 
     # The pathologist knows where the patch is in the frame, and nothing of the points.
     with open_labeller(tmp_path / "a/case.flimrec", None, None) as labeller:
-        labeller.export(tmp_path / "frame.png", overwrite=False)
+        outputs = Outputs("label")
+        labeller.export(outputs.claim(tmp_path / "frame.png", irreplaceable), outputs)
         host_ns = labeller.recording.frames_host_ns[labeller.references[0].number]
-    angles = np.linspace(0, 2 * np.pi, 60)
-    edge = np.column_stack(
-        [patch.x + patch.radius * np.cos(angles), patch.y + patch.radius * 16 / 9 * np.sin(angles)]
-    )
+    rays = np.exp(2j * np.pi * np.arange(60) / 60).view(float).reshape(-1, 1, 2) * (1, 16 / 9)
+    along = (patch.x, patch.y) + rays * np.linspace(0, 2 * patch.radius, 200)[:, None]
+    edge = along[np.arange(60), first.scene.cavity.is_cancer(along).sum(axis=1)]
     picture = cv2.imread(tmp_path / "frame.png")
     cv2.circle(picture, (320, 180), 170, (76, 177, 34), cv2.FILLED, cv2.LINE_AA)
     cv2.fillPoly(

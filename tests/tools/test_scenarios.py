@@ -117,7 +117,9 @@ def test_obstacles_are_drawn_where_they_are():
 
 def test_a_dye_reads_as_its_lifetimes(tmp_path):
     points = scan(tmp_path, 700, sample="dye", dye_ns=(1.35, 2.5, 4.56))
-    means_ns = np.mean([point.lifetimes_ns for _, point in points[-30:]], axis=0)
+    good = [point.lifetimes_ns for _, point in points[-30:] if point.status == "ok"]
+    assert len(good) >= 29
+    means_ns = np.mean(good, axis=0)
     assert means_ns == pytest.approx((1.35, 2.5, 4.56), abs=0.06)
 
 

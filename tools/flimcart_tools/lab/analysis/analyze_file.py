@@ -58,7 +58,10 @@ def analyze_file(
             note(f"{path}: {caveat.rstrip('.')}.")
         failed = failure(analysis, statuses)
         if regions_out and not _write_regions(regions_out, analysis, table):
-            failed = failed or "no point has both a call and a place, so nothing can be said of regions"
+            failed = failed or (
+                "no point has both a call and a usable place, so nothing can be said of regions; "
+                "places are pixels at 720p, under about 30 px apart"
+            )
         if plot_out and isinstance(analysis, ScanAnalysis | RecordingAnalysis):
             from flimcart_tools.lab.analysis.scan_plot import plot_scan
 
