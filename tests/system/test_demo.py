@@ -38,11 +38,14 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     video = cv2.VideoCapture(str(tmp_path / "overlay.mp4"))
     before, after = video.read()[1].astype(int), cv2.imread(str(tmp_path / "overlay.png")).astype(int)
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) > 60
-    yellower = (after[..., 1] - after[..., 0]) - (before[..., 1] - before[..., 0]) > 60
-    patch, (height, width) = Patch(), yellower.shape
-    y, x = np.indices(yellower.shape)
+    change = (after[..., 1] - after[..., 0]) - (before[..., 1] - before[..., 0])
+    yellow, blue = change > 60, change < -30
+    patch, (height, width) = Patch(), change.shape
+    y, x = np.indices(change.shape)
     radii = np.hypot(x - patch.x * width, y - patch.y * height) / (patch.radius * width)
-    assert yellower[radii < 0.7].mean() > 0.5 > 2 * yellower[(radii > 1.4) & (radii < 2)].mean()
+    inside, outside = radii < 0.7, (radii > 1.4) & (radii < 3)
+    assert yellow[inside].sum() > max(1000, 9 * blue[inside].sum())
+    assert yellow[outside].sum() < blue[outside].sum()
 
 
 def test_ctrl_c_leaves_no_process_and_no_traceback(tmp_path):
