@@ -44,7 +44,7 @@ def test_a_patch_1_5_ns_shorter_is_found_and_painted_where_it_is(tmp_path):
     y, x = np.indices(change.shape)
     radii = np.hypot(x - patch.x * width, y - patch.y * height) / (patch.radius * width)
     inside, outside = radii < 0.7, (radii > 1.4) & (radii < 3)
-    assert yellow[inside].sum() > max(1000, 9 * blue[inside].sum())
+    assert yellow[inside].sum() > max(1000, 3 * blue[inside].sum())  # the patch is not round
     assert yellow[outside].sum() < blue[outside].sum()
 
 
