@@ -58,18 +58,5 @@ def analyze(
     from flimcart_tools.lab.analysis.analyze_file import analyze_file
     from flimcart_tools.lab.analysis.request import Request
 
-    request = Request(
-        scan=scan,
-        background=background,
-        detectors=detectors or (),
-        calibration=calibration,
-        model=model,
-        positions=positions,
-        rate=rate,
-        context=context,
-        lab_settings=lab_settings,
-        min_snr=min_snr,
-        rescore=rescore,
-        exponentials=exponentials,
-    )
+    request = Request.from_arguments(locals())
     analyze_file(request, csv, regions, plot, plot_point, track=track, overwrite=overwrite)

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,22 +72,9 @@ def read_scan(
     What that command would say of the scan is given as warnings. Input that cannot be used raises
     `flimcart_kernel.InputError`, which is a `ValueError`, or `flimcart.RecordingError`.
     """
+    request = Request.from_arguments({"scan": path, **locals()})
     if exponentials not in (None, *range(1, MAX_COMPONENTS + 1)):
         raise InputError(f"exponentials is {exponentials}, not 1 to {MAX_COMPONENTS}")
-    request = Request(
-        scan=Path(path),
-        background=_path(background),
-        detectors=[Path(each) for each in detectors],
-        calibration=_path(calibration),
-        model=_path(model),
-        positions=_path(positions),
-        rate=rate,
-        context=context,
-        lab_settings=lab_settings,
-        min_snr=min_snr,
-        rescore=rescore,
-        exponentials=exponentials,
-    )
     with request.open() as analysis:
         if analysis.points > MAX_POINTS:
             raise InputError(f"{path}: its {analysis.points} points are past the limit of {MAX_POINTS}")
@@ -128,7 +114,3 @@ def read_scan(
         np.concatenate(cdts),
         analysis.simulated,
     )
-
-
-def _path(path: _Path | None) -> Path | None:
-    return None if path is None else Path(path)

@@ -1,10 +1,11 @@
 """From a path and some options to the analysis of whichever kind of scan that is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 from flimcart.recording.reader import Recording, is_recording
 from flimcart_kernel import Calibration, InputError, Model, Settings
@@ -18,6 +19,7 @@ from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis
 from flimcart_tools.lab.analysis.table_analysis import TableAnalysis
 
 _USUAL_CONTEXT = "cavity"
+_FILES = ("scan", "background", "calibration", "model", "positions")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +39,17 @@ class Request:
     rescore: bool = False
     exponentials: int | None = None
 
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """Each field is the argument of its name, so the command and `read_scan` must both offer them all."""
+        values = {field.name: arguments[field.name] for field in fields(cls)}
+        values.update({name: Path(values[name]) for name in _FILES if values[name] is not None})
+        values["detectors"] = [Path(each) for each in values["detectors"] or ()]
+        return cls(**values)
+
     @property
     def inputs(self) -> list[Path | None]:
-        return [self.scan, self.background, *self.detectors, self.calibration, self.model, self.positions]
+        return [*(getattr(self, name) for name in _FILES), *self.detectors]
 
     @property
     def is_recording(self) -> bool:
