@@ -41,7 +41,7 @@ def runs_alike_or_is_refused(make_tables):
 
 def test_each_kind_comes_back_unchanged(tmp_path):
     for item in stored():
-        item.save(tmp_path / "file")
+        (tmp_path / "file").write_bytes(item.to_bytes())
         assert type(item).load(tmp_path / "file").to_bytes() == item.to_bytes()
 
 

@@ -70,17 +70,6 @@ class Stored:
         except (ValueError, KeyError, TypeError, IndexError, OverflowError, RecursionError) as error:
             raise InputError(f"malformed {kind} file ({error!r}); make it again") from error
 
-    def save(self, path: Path | str) -> None:
-        """Write the file whole or not at all."""
-        path = Path(path)
-        partial = path.with_name(path.name + ".partial")
-        try:
-            partial.write_bytes(self.to_bytes())
-            partial.replace(path)
-        except OSError as error:
-            partial.unlink(missing_ok=True)
-            raise OSError(error.errno, error.strerror, str(path)) from error
-
     @classmethod
     def is_kind_of(cls, path: Path) -> bool:
         """Whether the file claims to be of this kind. Only `load` checks it."""

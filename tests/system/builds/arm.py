@@ -35,8 +35,8 @@ def write_case(folder, name, cart_options, settings):
     tables, model = cart.tables(settings), random_model(settings, shots.shape[1])
     if settings == Settings():
         model = Model.load(DEMO_MODEL_PATH)  # which adapts, and tells blood
-    tables.save(folder / f"{name}.tables")
-    model.save(folder / f"{name}.flimmodel")
+    (folder / f"{name}.tables").write_bytes(tables.to_bytes())
+    (folder / f"{name}.flimmodel").write_bytes(model.to_bytes())
     points = Kernel(tables, model, True).process_many(shots, control_v)
     np.savez(folder / f"{name}.npz", shots=shots, control_v=control_v, raw=points.raw, score=points.score)
 

@@ -14,23 +14,10 @@ import flimcart
 from flimcart_protocol.framing import VERSION, Frame
 from flimcart_tools.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.emulator.devices.controllers import Pty
-from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.simulation.detectors import parametric_calibration
-from support.live_cart import QUICK, REAL_TIME, connect_ready, wait_for
+from support.live_cart import REAL_TIME, connect_ready, wait_for
 
 pytestmark = REAL_TIME
-
-
-@pytest.fixture(scope="module")
-def emulator():
-    with Emulator(QUICK) as emulator:
-        yield emulator
-
-
-@pytest.fixture
-def cart(emulator):
-    with connect_ready(emulator) as cart:
-        yield cart
 
 
 def test_a_scan_delivers_every_point_in_order_and_then_ends(cart, emulator):
@@ -157,7 +144,7 @@ def test_mistakes_are_explained(cart, emulator, tmp_path):
 
 
 def test_files_are_uploaded_and_a_background_then_taken(cart, tmp_path):
-    parametric_calibration().save(path := tmp_path / "calibration")
+    (path := tmp_path / "calibration").write_bytes(parametric_calibration().to_bytes())
     cart.upload_calibration(path)
     cart.upload_model(DEMO_MODEL_PATH)
     assert cart.status.calibration_sha256 == hashlib.sha256(path.read_bytes()).hexdigest()

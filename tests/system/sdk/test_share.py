@@ -12,22 +12,9 @@ from flimcart.client import share as sharing
 from flimcart_protocol import codec
 from flimcart_protocol.framing import Frame
 from flimcart_protocol.messages import Hello, Ping
-from flimcart_tools.emulator.launcher import Emulator
-from support.live_cart import QUICK, REAL_TIME, connect_ready, wait_for
+from support.live_cart import REAL_TIME, wait_for
 
 pytestmark = REAL_TIME
-
-
-@pytest.fixture(scope="module")
-def emulator():
-    with Emulator(QUICK) as emulator:
-        yield emulator
-
-
-@pytest.fixture
-def cart(emulator):
-    with connect_ready(emulator) as cart:
-        yield cart
 
 
 def measured(points):

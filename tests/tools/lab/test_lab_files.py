@@ -249,7 +249,9 @@ def test_a_short_irf_is_refused_in_any_file_and_under_any_padding(case, tmp_path
     first, *others = case.cart.calibration.detectors
     short = replace(first, irf=np.pad(first.irf[:, :260], [(0, 0), (0, padding)]))
     write_detector(case.detectors[0], short)
-    Calibration((short, *others), simulated=True).save(stored := tmp_path / "short.flimcal")
+    (stored := tmp_path / "short.flimcal").write_bytes(
+        Calibration((short, *others), simulated=True).to_bytes()
+    )
     for given in ({}, {"detectors": None, "calibration": stored}):
         with pytest.raises(InputError, match=r"channel 1's impulse response \(IRF\) is too short"):
             case.rows(**given)

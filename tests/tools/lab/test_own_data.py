@@ -117,7 +117,9 @@ def test_a_labs_work_is_never_replaced_unasked(case, tmp_path):
 def test_a_calibration_that_the_model_never_met_is_named(case, tmp_path, capsys):
     calibrate(list(map(str, case.detectors)), cart := tmp_path / "cart.flimcal")
     for known, same in [((case.cart.calibration.fingerprint,), True), (("0" * 64,), False), ((), None)]:
-        replace(Model.load(DEMO_MODEL_PATH), calibrations=known).save(model := tmp_path / "model")
+        (model := tmp_path / "model").write_bytes(
+            replace(Model.load(DEMO_MODEL_PATH), calibrations=known).to_bytes()
+        )
         capsys.readouterr()
         describe(model, str(cart))
         case.rows(model=model)

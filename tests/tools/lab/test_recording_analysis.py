@@ -72,7 +72,7 @@ def test_every_score_comes_out_as_the_boxs_and_a_lost_point_keeps_its_row(case, 
 
 def test_another_model_scores_every_scan_and_never_passes_off_the_boxs_scores(case, tmp_path):
     path, sent = case
-    replace(DEMO, threshold=DEMO.threshold + 2).save(tmp_path / "other.flimmodel")
+    (tmp_path / "other.flimmodel").write_bytes(replace(DEMO, threshold=DEMO.threshold + 2).to_bytes())
     rows = table(path, tmp_path, model=tmp_path / "other.flimmodel")
     expected = np.array([point.score for point in sent], float) + [point.scan - 3 for point in sent]
     early = [at for at, point in enumerate(sent) if point.index < 8]  # before it adapts
@@ -95,7 +95,9 @@ def test_adapted_scores_come_out_bit_for_bit_across_a_resumed_scan(tmp_path, los
     sent[list(lost)] = np.nan
     assert len({point.adaptation for point in box.points}) > 1
     # A model that is not the box's own file has to adapt for itself.
-    replace(Model.load(DEMO_MODEL_PATH), provenance={}).save(twin := tmp_path / "twin.flimmodel")
+    (twin := tmp_path / "twin.flimmodel").write_bytes(
+        replace(Model.load(DEMO_MODEL_PATH), provenance={}).to_bytes()
+    )
     for options in ({}, {"rescore": True}, {"model": DEMO_MODEL_PATH if lost else twin}):
         found = read_scan(path, **options).table
         np.testing.assert_array_equal(found["score"], sent)

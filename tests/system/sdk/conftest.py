@@ -1,0 +1,16 @@
+import pytest
+
+from flimcart_tools.emulator.launcher import Emulator
+from support.live_cart import QUICK, connect_ready
+
+
+@pytest.fixture(scope="module")
+def emulator():
+    with Emulator(QUICK) as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def cart(emulator):
+    with connect_ready(emulator) as cart:
+        yield cart
