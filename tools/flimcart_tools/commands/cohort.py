@@ -47,6 +47,8 @@ def cohort(
         path = simulate_cohort(
             out, calibration, patients, with_cancer, points, seed, population, lambda: advance(1)
         )
-    print(f"Wrote {path}: {patients} simulated patients, {with_cancer} with cancer")
+    print(f"Wrote {path}: {patients} simulated patient{'s' * (patients > 1)}, {with_cancer} with cancer")
     if (auc := ideal_auc(out)) is not None:
-        print(f"A Mahalanobis distance on the true lifetimes has an AUC of {auc:.3f}")
+        print(
+            f"With a perfect cart, distance from healthy lifetimes would tell cancer with an AUC of {auc:.3f}"
+        )
