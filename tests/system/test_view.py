@@ -73,10 +73,12 @@ def test_a_case_from_the_keyboard(display, tmp_path):
                 emulator.call("interlock", closed=True)
                 assert "Ready" in press("r")
                 assert press("u") == "Scan 1 resumed.\n"
-                assert "Stopped" in press("space")
+                xdotool("key", "--delay", "0", "space", "z")  # both within one frame
+                assert "Stopped" in viewer.stdout.readline()
                 xdotool("mousemove", "--window", windows.split()[0], "300", "200", "click", "3")
                 assert viewer.stdout.readline() == "Type the mark's text.\n"
-                assert press("Return") == "Marked: mark 1.\n"
+                xdotool("type", "--delay", "1", "Frozen section A")
+                assert press("Return") == "Marked: Frozen section A.\n"
                 assert "Map hidden" in press("h")
                 wait_for(lambda: snapshot()[1] < 10)
                 assert (press("h"), press("minus")) == ("Map shown.\n", "Opacity: 40%.\n")
@@ -97,7 +99,7 @@ def test_a_case_from_the_keyboard(display, tmp_path):
     with flimcart.connect(f"replay:{case}", speed=math.inf) as cart:
         assert len(cart.recording.frames_host_ns) > 5
         (mark,) = (msgpack.unpackb(content) for content, _ in cart.recording.notes("mark"))
-        assert mark["text"] == "mark 1"
+        assert mark["text"] == "Frozen section A"
         assert (mark["x"], mark["y"]) == pytest.approx((300 / 1280, 200 / 720), abs=0.06)
         cart.start_scan()
         assert next(cart.points()).index == 0
@@ -121,6 +123,18 @@ def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
             wait_for(lambda: less_blue() > 5000)
 
 
+def test_the_text_of_a_refused_mark_gives_no_commands(tmp_path, capsys):
+    with flimcart.connect("replay:") as cart, flimcart.VideoSource("replay:") as video:
+        live = flimcart.LiveOverlay(cart)
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
+            for key in "xsquamous\r":  # there is no beam yet
+                console.press(key)
+            assert capsys.readouterr().out == "The beam is not in view: right-click on the place to mark.\n"
+            assert (live.marks, console.finished) == ([], False)
+            console.press("q")
+            assert console.finished
+
+
 def test_frames_that_the_viewer_skips_are_counted_in_its_recording(tmp_path):
     counts = []
     files = CaseFiles(None, (0, 0, 1, 1), tmp_path)
@@ -141,3 +155,10 @@ def test_no_display_gets_one_line():
     result = subprocess.run([*VIEW, "--video", "a.mp4"], env=environment, capture_output=True, text=True)
     assert result.returncode == 1
     assert result.stderr.startswith("flimcart: there is no display")
+
+
+def test_a_display_that_does_not_answer_gets_one_line(tmp_path):
+    environment = {**os.environ, "DISPLAY": str(tmp_path / "absent:0"), "WAYLAND_DISPLAY": ""}
+    result = subprocess.run([*VIEW, "replay:"], env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.endswith("flimcart: the display cannot be opened: check DISPLAY, or use ssh -X\n")

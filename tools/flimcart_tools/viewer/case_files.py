@@ -49,8 +49,8 @@ class CaseFiles:
             if recorder is None:
                 return ""
             recorder.close()
-            dropped = f", less {recorder.frames_dropped} video frames" if recorder.frames_dropped else ""
-            return f"Saved {recorder.path}{dropped}"
+            dropped = f", without {recorder.frames_dropped} video frames that this computer was too slow for"
+            return f"Saved {recorder.path}{dropped if recorder.frames_dropped else ''}"
 
     def toggle_recording(self) -> str:
         with self._changing:

@@ -76,6 +76,11 @@ class Console:
                 worker.shutdown(cancel_futures=True)
         self._say(self._files.stop_recording())
 
+    @property
+    def wants_text(self) -> bool:
+        """A mark is being typed, and no key is needed to stop the lasers."""
+        return bool(self._marking.prompt) and not self._may_emit
+
     def press(self, key: str) -> None:
         """Esc and space stop the lasers at all times, even in the middle of a mark's text."""
         if key == ESCAPE:
@@ -84,7 +89,7 @@ class Console:
             if " " in self._keys:
                 self._stop()
         elif key and self._marking.prompt:
-            if key == " " and key in self._keys and (self._busy or self._cart.status.emitting):
+            if key == " " and key in self._keys and self._may_emit:
                 self._stop()
             if notice := self._marking.type(key):
                 self._say(notice)
@@ -165,6 +170,10 @@ class Console:
     @property
     def _busy(self) -> bool:
         return bool(self._running and not self._running.done())
+
+    @property
+    def _may_emit(self) -> bool:
+        return self._busy or self._cart.status.emitting
 
     def _command(self, action: Callable[[], str]) -> None:
         # Never queued: a start that waited its turn would fire the laser when nobody expects it.

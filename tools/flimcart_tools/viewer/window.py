@@ -1,29 +1,28 @@
-"""The viewer's window and main loop."""
+"""A window that shows pictures, and loses no key however slowly they come."""
 
+import locale
 import os
-import signal
 import sys
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from pathlib import Path
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # read on import; stdout is for results
+os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")  # with no graphics card, OpenGL is far slower
 
 import cv2
 import numpy as np
+import pygame
 
-import flimcart
 from flimcart.drawing.captions import Picture
-from flimcart.drawing.overlay import Overlay
-from flimcart.drawing.style import Style
-from flimcart.live.live_overlay import LiveOverlay
-from flimcart.video.capture_mode import CaptureMode
-from flimcart.video.crop import Crop
-from flimcart.video.source import VideoSource
 from flimcart_kernel.errors import InputError
-from flimcart_tools.files.video_file import quieten_opencv
-from flimcart_tools.viewer.case_files import CaseFiles
-from flimcart_tools.viewer.console import Console
 
-_X11_KEYS = {0xFF08: "\b", 0xFF0D: "\r", 0xFF8D: "\r"}  # Backspace, and both Enter keys
+# By key and not by text, so that no modifier or keyboard layout can keep a stop from arriving.
+_KEYS = {
+    pygame.K_SPACE: " ",
+    pygame.K_ESCAPE: "\x1b",
+    pygame.K_BACKSPACE: "\b",
+    pygame.K_RETURN: "\r",
+    pygame.K_KP_ENTER: "\r",
+}
+_UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back on
 
 
 def has_display() -> bool:
@@ -32,96 +31,80 @@ def has_display() -> bool:
 
 class Window:
     def __init__(self, title: str) -> None:
-        self._title = title
-        self._full_screen: bool | None = None
         self.clicks: list[tuple[float, float]] = []  # in the picture's pixels
-        self._bars = (0, 0)
-        cv2.namedWindow(title, cv2.WINDOW_GUI_NORMAL | cv2.WINDOW_NORMAL | cv2.WINDOW_FREERATIO)
-        cv2.setMouseCallback(title, self._on_mouse)
+        self._title, self._full_screen = title, False
+        self._window: pygame.Window | None = None  # opened at the first picture's size
+        self._text: bool | None = None
+        try:
+            pygame.display.init()
+            opened = pygame.display.get_driver() not in _UNSEEN_DRIVERS
+        except pygame.error:
+            opened = False
+        if not opened:
+            raise InputError("the display cannot be opened: check DISPLAY, or use ssh -X")
 
-    def _on_mouse(self, event: int, x: int, y: int, *_: object) -> None:
-        # Not the left button: a click that only gives the window its focus must not begin a mark.
-        if event == cv2.EVENT_RBUTTONDOWN:
-            self.clicks.append((x - self._bars[0], y - self._bars[1]))
+    def show(self, picture: Picture, *, full_screen: bool = False, text: bool = False) -> str:
+        """Returns the keys pressed since the last call, in order. Closing the window counts as q.
 
-    def show(self, picture: Picture, *, full_screen: bool = False) -> str:
-        """Returns the key pressed, if any. Closing the window counts as q."""
-        cv2.imshow(self._title, picture if self._full_screen is None else self._letterbox(picture))
-        if full_screen != self._full_screen:
-            self._full_screen = full_screen
-            mode = cv2.WINDOW_FULLSCREEN if full_screen else cv2.WINDOW_NORMAL
-            cv2.setWindowProperty(self._title, cv2.WND_PROP_FULLSCREEN, mode)
-            if not full_screen:
-                cv2.resizeWindow(self._title, picture.shape[1], picture.shape[0])
-        key = cv2.waitKeyEx(1)
-        with suppress(cv2.error):  # which some back ends raise once the window has gone
-            if cv2.getWindowProperty(self._title, cv2.WND_PROP_VISIBLE) >= 1:
-                # Arrows and the like must not pass for letters.
-                return chr(key) if 0 < key < 128 else _X11_KEYS.get(key, "")
-        return "q"
-
-    def _letterbox(self, picture: Picture) -> Picture:
-        """OpenCV stretches a picture to its window, so give the picture the window's shape."""
-        height, width = picture.shape[:2]
-        window_width, window_height = cv2.getWindowImageRect(self._title)[2:]
-        aspect = min(max(window_width / max(window_height, 1), 0.5), 5)
-        across, down = (
-            max(round(height * aspect) - width, 0) // 2,
-            max(round(width / aspect) - height, 0) // 2,
-        )
-        self._bars = (across, down) if max(across, down) >= 3 else (0, 0)
-        if not any(self._bars):
-            return picture
-        return np.asarray(
-            cv2.copyMakeBorder(picture, down, down, across, across, cv2.BORDER_CONSTANT), np.uint8
-        )
+        `text` lets the keyboard's layout and input method have their say. The latter may swallow a stop.
+        """
+        place = _draw(picture, self._arranged(picture, full_screen))
+        if text != self._text:
+            self._text = text
+            (pygame.key.start_text_input if text else pygame.key.stop_text_input)()
+        keys, zoom = "", len(picture) / place.height
+        for event in pygame.event.get():
+            if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
+                keys += "q"
+            elif event.type == pygame.KEYDOWN:
+                keys += _KEYS.get(event.key, event.unicode if event.unicode.isprintable() else "")
+            # Not the left button: a click that only gives the window its focus must not begin a mark.
+            elif event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_RIGHT:
+                x, y = (np.subtract(event.pos, place.topleft) + 0.5) * zoom - 0.5
+                self.clicks.append((float(x), float(y)))
+        return keys
 
     def close(self) -> None:
-        cv2.destroyAllWindows()
+        if self._window:
+            self._window.destroy()
+        pygame.display.quit()
+
+    def _arranged(self, picture: Picture, full_screen: bool) -> pygame.Window:
+        if self._window is None:
+            self._window = _open(self._title, picture)
+        if full_screen != self._full_screen:
+            self._full_screen = full_screen
+            if full_screen:
+                self._window.set_fullscreen(desktop=True)
+            else:
+                self._window.set_windowed()
+        return self._window
 
 
-@dataclass(frozen=True)
-class Options:
-    source: str
-    mode: CaptureMode
-    crop: Crop | None
-    side_by_side: bool
-    style: Style
-    folder: Path
-    record: Path | None
-    restore: Path | None
-    share_port: int | None
-    full_screen: bool
+def _open(title: str, picture: Picture) -> pygame.Window:
+    whole = _rect_of(picture)
+    fitted = whole.fit((0, 0), pygame.display.get_desktop_sizes()[0])
+    # In a UTF-8 locale SDL gives the title a type that X11's tools cannot read, so they find no window.
+    usual = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, "C")
+    try:
+        return pygame.Window(title, min(whole.size, fitted.size), resizable=True)
+    finally:
+        locale.setlocale(locale.LC_CTYPE, usual)
 
 
-def run_viewer(url: str | None, options: Options) -> None:
-    if not has_display():
-        raise InputError("there is no display for the window: set DISPLAY, or use ssh -X")
-    quieten_opencv()
-    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
-    sys.setswitchinterval(0.0005)  # so that the SDK's thread answers the cart while this one draws
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        case = flimcart.recorded_case(options.restore) if options.restore else None
-        cart = stack.enter_context(flimcart.connect(url, case=case))
-        video = stack.enter_context(VideoSource(options.source, **vars(options.mode)))
-        crop = options.crop or (cart.recording.crop if cart.recording else Crop())
-        live = LiveOverlay(cart, Overlay(options.style), crop, side_by_side=options.side_by_side)
-        if options.restore:
-            live.restore(options.restore)
-            advice = "Press u to resume." if cart.status.case == case else "The cart no longer has that case."
-            print(f"Restored the map from {options.restore}. {advice}", flush=True)
-        if options.share_port is not None:
-            print(f"Shared at {cart.share(options.share_port).url}", flush=True)
-        files = CaseFiles(cart, live.crop, options.folder)
-        if options.record:
-            print(files.start_recording(options.record), flush=True)
-        window = stack.enter_context(closing(Window("flimcart")))
-        # Last in, so the lasers go off first.
-        console = stack.enter_context(closing(Console(cart, video, live, files)))
-        console.full_screen = options.full_screen
-        while not console.finished:
-            key = window.show(console.next_picture(), full_screen=console.full_screen)
-            while window.clicks:
-                console.click(window.clicks.pop())
-            console.press(key)
+def _draw(picture: Picture, window: pygame.Window) -> pygame.Rect:
+    """As large as fits, between black bars. Returns where it is."""
+    surface, whole = window.get_surface(), _rect_of(picture)
+    place = whole.fit(surface.get_rect())
+    place.size = max(place.width, 1), max(place.height, 1)
+    shown = picture if place.size == whole.size else cv2.resize(picture, place.size)
+    if place.size != surface.get_size():
+        surface.fill("black")
+    surface.blit(pygame.image.frombuffer(np.ascontiguousarray(shown).data, place.size, "BGR"), place)
+    window.flip()
+    return place
+
+
+def _rect_of(picture: Picture) -> pygame.Rect:
+    return pygame.Rect(0, 0, picture.shape[1], picture.shape[0])
