@@ -39,7 +39,8 @@ fi
 
 # Version 0.1.0 cannot be gone back to, so what can be checked is checked before it goes.
 if [ -z "$root" ] && [ -d "$home/lib" ]; then
-  "$bundle/bin/flimcartd" --config /etc/flimcart.toml --check || fail "mend that first; nothing was changed"
+  FLIMCART_DRIVERS=$home/drivers "$bundle/bin/flimcartd" --config "$root/etc/flimcart.toml" --check ||
+    fail "mend that first; nothing was changed"
 fi
 "$bundle/bin/flimcartd" --config "$root/etc/flimcart.toml" --install "$home" "$@" ||
   fail "this bundle was not installed"

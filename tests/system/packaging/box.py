@@ -18,6 +18,7 @@ from flimcart_tools.emulator.launcher import Emulator
 from flimcart_tools.emulator.scenario import Scenario
 from support.bundles import make_key
 from support.live_cart import REAL_TIME
+from support.old_box import OldBox
 
 ROOT = Path(__file__).parents[3]
 # What every Linux with systemd and a package manager has.
@@ -112,6 +113,43 @@ def test_a_bundle_with_a_missing_library_leaves_the_good_install(bundle, root, t
     assert (
         list(root.glob("opt/flimcart/releases/*")) == [before] == [(root / "opt/flimcart/current").resolve()]
     )
+
+
+def test_a_box_of_the_first_release_is_upgraded_and_keeps_its_own_driver_and_files(bundle, tmp_path):
+    box = OldBox(tmp_path / "root")
+    (metadata := box.home / "drivers/mine-1.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[flimcart.gain]\nmy-dac = mine:IioDac\n")
+    (box.home / "drivers/mine.py").write_text("from flimcart_firmware.drivers.iio_dac import IioDac\n")
+    box.config.write_text(box.config.read_text().replace('"iio"', '"my-dac"'))
+    kept = {
+        path: data
+        for path, data in box.files.items()
+        if path.parent.parent != box.home or "drivers" in path.parts
+    }
+    result = box.install(bundle)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert {path: path.read_bytes() for path in kept} == kept and not (box.home / "lib").exists()
+    assert box.commands.index("systemctl daemon-reload") < box.commands.index("systemctl restart flimcartd")
+    subprocess.run([box.home / "bin/flimcartd", "--config", box.config, "--check"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "named"),
+    [("etc/flimcart.toml", "flimcart.toml"), ("var/lib/flimcart/model.flimmodel", "model")],
+)
+def test_a_box_of_the_first_release_that_could_not_work_is_left_alone(bundle, tmp_path, spoilt, named):
+    box = OldBox(tmp_path / "root")
+    with (box.root / spoilt).open("a") as file:
+        file.write("wrong = 1\n")
+    before, result = box.files, box.install(bundle)
+    assert result.returncode == 1 and named in result.stderr and "nothing was changed" in result.stderr
+    assert (box.files, box.commands) == (before, [])
+
+
+def test_an_upgrade_of_the_first_release_that_does_not_start_says_so(bundle, tmp_path):
+    result = OldBox(tmp_path / "root").install(bundle, starts=False)
+    assert result.returncode == 1 and "did not start" in result.stderr
 
 
 @REAL_TIME
