@@ -52,7 +52,7 @@ class Kernel:
 
     def process(self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats) -> PointResult:
         """One point: counts as [channel, shot, sample], and each channel's control voltage."""
-        return self._readout.one(np.ascontiguousarray(shots), control_v, self._score, self._with_cdt)
+        return self._readout.one(shots, control_v, self._scorer, self._with_cdt)
 
     def process_many(
         self, shots: NDArray[np.int16], control_v: Floats, adaptation: Sequence[Sequence[int]] | None = None
@@ -80,7 +80,7 @@ class Kernel:
 
     def _use(self, caller: Caller | None) -> None:
         self._caller, self.gives_calls = caller, caller is not None
-        self._score = caller.scorer.one if caller else None
+        self._scorer = caller.scorer if caller else None
         self._with_cdt = bool(caller and caller.model.needs_shape)
 
     def _run(

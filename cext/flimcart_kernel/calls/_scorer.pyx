@@ -8,7 +8,6 @@ from flimcart_kernel.calls._adaptation cimport *
 from flimcart_kernel.calls._bits cimport *
 from flimcart_kernel.calls._planes cimport *
 from flimcart_kernel.chain._fixed cimport clamped
-from flimcart_kernel.chain._layout cimport MAX_CHANNELS
 
 LIMITS = {"dimensions": MAX_DIMENSIONS, "kinds": MAX_KINDS}
 
@@ -18,18 +17,6 @@ cdef enum:
 
 cdef class Scorer:
     """Takes a checked model's integers. With kinds of tissue, it keeps one patient's history."""
-
-    cdef Affine planes, reduction
-    cdef Priors priors
-    cdef History history
-    cdef int32_t adaptation[SHIFT + MAX_DIMENSIONS]
-    cdef int64_t cost_bits[MAX_KINDS]
-    cdef int64_t depths[MAX_KINDS]
-    cdef int64_t threshold, novel_bits, odd_bits, suspicion_bits
-    cdef int64_t least_bits[2]
-    cdef bint judges_blood
-    cdef readonly int channels, features, adaptation_size
-    cdef list pinned
 
     def __cinit__(self, int channels, int features, planes, int64_t threshold):
         self.channels, self.features, self.threshold, self.pinned = channels, features, threshold, []
@@ -56,21 +43,6 @@ cdef class Scorer:
     def use_spectrum(self, least_bits):
         self.judges_blood, self.least_bits = True, least_bits
 
-    def one(self, bytes features, tuple light):
-        """Whether it is under blood, its score or None, and the adaptation used. No features is no call."""
-        cdef double values[MAX_CHANNELS]
-        cdef int32_t row[128]
-        cdef int i
-        for i in range(self.channels):
-            values[i] = light[i]
-        if self.judges_blood and is_blood(values, self.least_bits):
-            return True, None, ()
-        if len(features) != 4 * self.features:
-            return False, None, ()
-        memcpy(row, <const char *>features, len(features))
-        used = tuple([self.adaptation[i] for i in range(self.adaptation_size)])
-        return False, self.score(row, self.adaptation, True) / 65536.0, used
-
     def many(
         self,
         const int32_t[:, ::1] features,
@@ -90,11 +62,14 @@ cdef class Scorer:
         cdef size_t size = self.adaptation_size * sizeof(int32_t)
         with nogil:
             for i in range(n):
-                blood[i], scores[i] = self.judges_blood and is_blood(&light[i, 0], self.least_bits), NAN
+                blood[i], scores[i] = self.under_blood(&light[i, 0]), NAN
                 if usable[i] and not blood[i]:
                     if not given:
                         memcpy(&adaptations[i, 0], self.adaptation, size)
                     scores[i] = self.score(&features[i, 0], &adaptations[i, 0], not given) / 65536.0
+
+    cdef bint under_blood(self, const double *light) noexcept nogil:
+        return self.judges_blood and is_blood(light, self.least_bits)
 
     cdef Affine pin(self, planes) except *:
         cdef const int32_t[:, ::1] weights = planes.weights

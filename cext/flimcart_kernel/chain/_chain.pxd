@@ -9,7 +9,7 @@ cdef class Chain:
     cdef bint concatenated
     cdef list pinned
 
-    cdef const int32_t *pin(self, array) except NULL
+    cdef const void *pin(self, array) except NULL
     cdef void run(
         self, const int16_t *shots, const int32_t *control_uv, Point *point, int32_t *traces, bint with_cdt
     ) noexcept nogil

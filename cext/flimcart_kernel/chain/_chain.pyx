@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import numpy as np
 
-from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from flimcart_kernel.chain.stages._deconvolution cimport deconvolve
-from flimcart_kernel.chain._fixed cimport Simd, prefetch, simd_avx2, simd_avx512, simd_neon, simd_scalar
+from flimcart_kernel.chain._fixed cimport BLOCK_ROWS, Simd, prefetch, simd_avx2, simd_avx512, simd_neon, simd_scalar
 from flimcart_kernel.chain._layout cimport *
 from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt, tabulate
 from flimcart_kernel.chain.stages._interference cimport is_disturbed
@@ -38,9 +38,8 @@ cdef class Chain:
     """Points into checked tables. It keeps no state between points."""
 
     def __cinit__(self, tables, str simd):
-        cdef const int16_t[::1] taps_q13 = tables.taps_q13.reshape(-1)
         cdef Channel *channel
-        self.pinned = [taps_q13]
+        self.pinned = []
         self.count = len(tables.channels)
         self.concatenated = tables.settings.cdt == "concatenated"
         for index, source in enumerate(tables.channels):
@@ -52,22 +51,23 @@ cdef class Chain:
             channel.echo_delay_q8 = source.echo_delay_q8
             channel.echo_gain_q30 = source.echo_gain_q30
             channel.coefficient_exponent = source.coefficient_exponent
-            channel.taps_q13 = &taps_q13[0]
-            channel.taps_q30 = self.pin(tables.taps_q30)
-            channel.node_ns_q16 = self.pin(tables.node_ns_q16)
-            channel.irf_uv = self.pin(source.irf_uv)
-            channel.background = self.pin(source.background)
-            channel.projection = self.pin(source.projection)
-            channel.cone = self.pin(source.cone)
-            channel.coefficients = self.pin(source.coefficients)
-            channel.decay = self.pin(source.decay)
+            channel.taps_q13 = <const int16_t *>self.pin(tables.taps_q13)
+            channel.taps_q30 = <const int32_t *>self.pin(tables.taps_q30)
+            channel.node_ns_q16 = <const int32_t *>self.pin(tables.node_ns_q16)
+            channel.irf_uv = <const int32_t *>self.pin(source.irf_uv)
+            channel.background = <const int32_t *>self.pin(source.background)
+            channel.projection = <const int32_t *>self.pin(source.projection)
+            channel.cone = <const int32_t *>self.pin(source.cone)
+            channel.cone_q14 = <const int16_t *>self.pin(_in_16_bits(source.cone))
+            channel.coefficients = <const int32_t *>self.pin(source.coefficients)
+            channel.decay = <const int32_t *>self.pin(source.decay)
 
-    cdef const int32_t *pin(self, array) except NULL:
+    cdef const void *pin(self, array) except NULL:
         """A private copy that starts on a cache line, so that no vector load straddles two."""
-        spare = np.empty(array.size + 16, np.int32)
-        copy = spare[-spare.ctypes.data % 64 // 4 :][: array.size]
-        copy[:] = array.reshape(-1)
-        cdef const int32_t[::1] view = copy
+        spare = np.empty(array.nbytes + 64, np.uint8)
+        copy = spare[-spare.ctypes.data % 64 :][: array.nbytes]
+        copy.view(array.dtype)[:] = array.reshape(-1)
+        cdef const uint8_t[::1] view = copy
         self.pinned.append(view)
         return &view[0]
 
@@ -109,6 +109,11 @@ cdef class Chain:
             per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
         for index in range(self.count):  # the mean of a CDT is the mean lifetime
             point.features_ns_q16[self.count * QUANTILES + index] = <int32_t>min(point.channels[index].lifetime_ns_q16, 1 << 24)
+
+
+def _in_16_bits(cone):
+    """Q30 blocks as Q14, with each row's columns side by side in pairs."""
+    return ((cone + (1 << 15)) >> 16).astype(np.int16).reshape(-1, 2, BLOCK_ROWS).swapaxes(1, 2)
 
 
 cdef int nearest_irf(const Channel *channel, int32_t control_uv) noexcept nogil:

@@ -8,16 +8,27 @@ cdef extern from "simd.h" nogil:
         FIR_TAPS
         BLOCK_ROWS
 
+    ctypedef struct CacheLine:
+        int32_t values[16]
+
     ctypedef struct Worst:
         int32_t value
         uint32_t near_blocks
+
+    ctypedef struct Survey:
+        int32_t x[16]
+        int32_t products[256]
 
     ctypedef struct Simd:
         const char *name
         void (*extent16)(const int16_t *, int, int32_t *, int32_t *) noexcept nogil
         void (*sum8)(const int16_t *, int, int32_t *) noexcept nogil
         int32_t (*dot16)(const int16_t *, const int16_t *, int) noexcept nogil
-        void (*fir16)(const int16_t *, const int16_t *, int, int32_t *) noexcept nogil
+        void (*fir16)(const int16_t *const *, const int16_t *const *, int, int, int32_t *) noexcept nogil
+        void (*add_shots)(const int16_t *const *, int, int, int, int32_t *) noexcept nogil
+        void (*curvature)(const int32_t *, int, int16_t *) noexcept nogil
+        void (*lower32)(int32_t *, int, int32_t, int) noexcept nogil
+        int32_t (*magnitude_bits)(const int32_t *, int) noexcept nogil
         int64_t (*dot32)(const int32_t *, const int32_t *, int) noexcept nogil
         void (*fir32)(const int32_t *, const int32_t *, int, int32_t *) noexcept nogil
         void (*scale_add32)(const int32_t *, int32_t, int, int32_t *) noexcept nogil
@@ -25,10 +36,12 @@ cdef extern from "simd.h" nogil:
         void (*scale16)(int32_t *, int32_t, int) noexcept nogil
         void (*rotate32)(int32_t, int32_t, int32_t *, int32_t *) noexcept nogil
         int64_t (*deflate)(const int32_t *, int, const int32_t *, int32_t *, int32_t *) noexcept nogil
-        Worst (*worst_row)(const int32_t *, const int32_t *, uint32_t, int32_t, int32_t *) noexcept nogil
+        Worst (*worst_row)(const int32_t *, const int32_t *, uint32_t, int32_t, int32_t *, int32_t *) noexcept nogil
+        uint32_t (*screen)(const int16_t *, const Survey *, const int32_t *, uint32_t, int32_t) noexcept nogil
 
     void prefetch(const void *)
     int highest_bit(uint64_t)
+    int lowest_bit(uint32_t)
     const Simd *simd_scalar()
     const Simd *simd_avx2()
     const Simd *simd_avx512()

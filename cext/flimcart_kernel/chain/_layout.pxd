@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t
 
-from flimcart_kernel.chain._fixed cimport Simd
+from flimcart_kernel.chain._fixed cimport CacheLine, Simd
 
 
 cdef enum:
@@ -48,6 +48,7 @@ cdef struct Channel:
     const int32_t *background  # [irfs][TEMPLATES][span_samples], Q30
     const int32_t *projection  # [irfs] UNKNOWNS × fit_samples, Q30: the Qᵀ of irf ∗ B = QR
     const int32_t *cone  # [irfs] CONE_ROWS × UNKNOWNS, Q30, unit rows
+    const int16_t *cone_q14  # the same, as `screen` in simd.h takes them
     const int32_t *coefficients  # [irfs] UNKNOWNS × UNKNOWNS, Q30: R⁻¹ / 2^coefficient_exponent
     const int32_t *decay  # (SUMMARY_ROWS + CDF_NODES) × UNKNOWNS, Q25
     const int32_t *node_ns_q16  # [CDF_NODES]
@@ -71,6 +72,7 @@ cdef struct Disagreement:  # between a point's shots, summed over its channels
 cdef struct Waveform:  # a point's shots, summed: counts × shots × 2^exponent, below 2^25 once checked
     int exponent, irf
     int32_t peak
+    CacheLine alignment
     int32_t samples[MAX_RECORD + MAX_FIT + 16]  # from the end of the baseline
 
 cdef struct Decay:  # Channel.decay × coefficients, at a scale of its own

@@ -1,32 +1,52 @@
 """Calls the integer chain and turns its results into physical units. The only floats on a point's path."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport strlen
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport M_PI, NAN, cos, isfinite, log10, lround, sin, sqrt
 from libc.stdint cimport int16_t, int32_t, uint8_t
 
+from flimcart_kernel.calls._scorer cimport Scorer
 from flimcart_kernel.chain._chain cimport Chain
 from flimcart_kernel.chain._layout cimport *
+
+import numpy as np
 
 from flimcart_kernel.errors import InputError
 from flimcart_kernel.results import PointResult, PointStatus
 
 cdef tuple STATUSES = tuple(PointStatus)
-cdef object BLOOD = PointStatus.BLOOD, new_tuple = tuple.__new__
+cdef object BLOOD = PointStatus.BLOOD, RESULT = PointResult, new_tuple = tuple.__new__
+cdef object ARRAY = np.ndarray, INT16 = np.dtype(np.int16)
 
 
 cdef enum:  # as the per-channel fields of PointResult in results.py
     LIFETIME_NS, SNR_DB, PEAK_V, INTENSITY, RESIDUAL, PHASOR_G, PHASOR_S, LIGHT, QUANTITIES
 
+cdef str NOT_A_POINT = "a point is an int16 array of channels × shots × samples"
 cdef double PULSE_WIDTH_NS = 5  # a tissue pulse's area over its peak
 cdef double FAINT_SNR_DB = 18  # below this, a channel is dead or in the dark
 
 
+cdef inline void put(tuple items, int index, item) noexcept:
+    """Into a new tuple."""
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(items, index, item)
+
+
 cdef inline tuple floats(const double *values, int count):
+    cdef tuple items = PyTuple_New(count)
     cdef int i
-    if count == 3:
-        return values[0], values[1], values[2]
-    return tuple([values[i] for i in range(count)])
+    for i in range(count):
+        put(items, i, values[i])
+    return items
+
+
+cdef object checked_counts(shots):
+    counts = np.ascontiguousarray(shots)
+    if counts.dtype != INT16:
+        raise InputError(NOT_A_POINT)
+    return counts
 
 
 cdef class Readout:
@@ -39,17 +59,21 @@ cdef class Readout:
             raise ValueError("each channel needs a gain curve of two or more points")
         self.chain, self.volts_per_count, self.gain_curves = chain, volts_per_count, gain_curves
 
-    def one(self, shots, control_v, score, bint with_cdt):
-        """A PointResult. `score` is None, or a Scorer's `one`. Most models read only the CDT's means."""
-        cdef int count = self.chain.count, channel
+    def one(self, shots, control_v, Scorer scorer, bint with_cdt):
+        """A PointResult. `scorer` may be None. Most models read only the CDT's means."""
+        cdef int count = self.chain.count, channel, i
         cdef double volts[MAX_CHANNELS]
         cdef double values[QUANTITIES * MAX_CHANNELS]
         cdef Point point
         cdef Py_buffer counts  # a typed memoryview costs as much as a channel's fit
-        PyObject_GetBuffer(shots, &counts, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+        if type(shots) is not ARRAY or shots.dtype is not INT16:
+            shots = checked_counts(shots)
+        PyObject_GetBuffer(shots, &counts, PyBUF_STRIDES)
         try:
-            if counts.ndim != 3 or counts.itemsize != 2 or counts.format[strlen(counts.format) - 1] != b"h" or counts.format[0] == b">":
-                raise InputError("a point is an int16 array of channels × shots × samples")
+            if counts.ndim != 3:
+                raise InputError(NOT_A_POINT)
+            if not PyBuffer_IsContiguous(&counts, b"C"):
+                return self.one(checked_counts(shots), control_v, scorer, with_cdt)
             self.check_shape(counts.shape, len(control_v))
             for channel in range(count):
                 volts[channel] = control_v[channel]
@@ -57,16 +81,23 @@ cdef class Readout:
                 self.run(<const int16_t *>counts.buf, volts, &point, values, NULL, with_cdt)
         finally:
             PyBuffer_Release(&counts)
-        light = floats(values + LIGHT * count, count)
-        cdef int size = 0 if point.status else count * (QUANTILES + 1) * sizeof(int32_t)
-        blood, scored, adaptation = score((<char *>point.features_ns_q16)[:size], light) if score else (False, None, ())
+        status, score, adaptation, statuses = STATUSES[point.status], None, (), PyTuple_New(count)
+        for channel in range(count):
+            put(statuses, channel, STATUSES[point.channels[channel].status])
+        if scorer is not None and scorer.under_blood(values + LIGHT * count):
+            status = BLOOD
+        elif scorer is not None and point.status == OK and scorer.channels == count:
+            adaptation = PyTuple_New(scorer.adaptation_size)
+            for i in range(scorer.adaptation_size):
+                put(adaptation, i, scorer.adaptation[i])
+            score = scorer.score(point.features_ns_q16, scorer.adaptation, True) / 65536.0
         return new_tuple(
-            PointResult,
+            RESULT,
             (
-                BLOOD if blood else STATUSES[point.status],
-                scored,
+                status,
+                score,
                 adaptation,
-                tuple([STATUSES[point.channels[channel].status] for channel in range(count)]),
+                statuses,
                 floats(values + LIFETIME_NS * count, count),
                 floats(values + SNR_DB * count, count),
                 floats(values + PEAK_V * count, count),
@@ -74,7 +105,7 @@ cdef class Readout:
                 floats(values + RESIDUAL * count, count),
                 floats(values + PHASOR_G * count, count),
                 floats(values + PHASOR_S * count, count),
-                light,
+                floats(values + LIGHT * count, count),
             ),
         )
 

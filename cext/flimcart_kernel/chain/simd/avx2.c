@@ -5,6 +5,8 @@
 #include <immintrin.h>
 
 #define AVX2 static __attribute__((target("avx2")))
+#define PATH AVX2
+#include "loops.h"
 
 AVX2 inline __m256i load(const void *from) { return _mm256_loadu_si256(from); }
 
@@ -64,19 +66,20 @@ AVX2 int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     return _mm_cvtsi128_si32(_mm_add_epi32(folded, _mm_shuffle_epi32(folded, 0xB1)));
 }
 
-AVX2 void fir16(const int16_t *x, const int16_t *taps, int n, int32_t *sum) {
-    __m256i pairs[FIR_TAPS / 2];
-    for (int k = 0; k < FIR_TAPS / 2; k++) pairs[k] = _mm256_broadcastd_epi32(_mm_loadu_si32(taps + 2 * k));
+AVX2 void fir16(const int16_t *const *x, const int16_t *const *taps, int count, int n, int32_t *restrict sum) {
     for (int i = 0; i < n; i += 16) {
         __m256i even = _mm256_setzero_si256(), odd = even;
-        for (int k = 0; k < FIR_TAPS / 2; k++) {
-            even = _mm256_add_epi32(even, _mm256_madd_epi16(load(x + i + 2 * k), pairs[k]));
-            odd = _mm256_add_epi32(odd, _mm256_madd_epi16(load(x + i + 2 * k + 1), pairs[k]));
+        UNROLLED for (int record = 0; record < 4; record++) {
+            if (record == 3 && count == 3) break;
+            UNROLLED for (int k = 0; k < FIR_TAPS; k += 2) {
+                __m256i pair = _mm256_broadcastd_epi32(_mm_loadu_si32(taps[record] + k));
+                even = _mm256_add_epi32(even, _mm256_madd_epi16(load(x[record] + i + k), pair));
+                odd = _mm256_add_epi32(odd, _mm256_madd_epi16(load(x[record] + i + k + 1), pair));
+            }
         }
         __m256i low = _mm256_unpacklo_epi32(even, odd), high = _mm256_unpackhi_epi32(even, odd);
-        __m256i *out = (__m256i *)(sum + i);
-        _mm256_storeu_si256(out, _mm256_add_epi32(load(out), _mm256_permute2x128_si256(low, high, 0x20)));
-        _mm256_storeu_si256(out + 1, _mm256_add_epi32(load(out + 1), _mm256_permute2x128_si256(low, high, 0x31)));
+        _mm256_storeu_si256((__m256i *)(sum + i), _mm256_permute2x128_si256(low, high, 0x20));
+        _mm256_storeu_si256((__m256i *)(sum + i + 8), _mm256_permute2x128_si256(low, high, 0x31));
     }
 }
 
@@ -95,7 +98,12 @@ AVX2 void fir32(const int32_t *x, const int32_t *taps, int n, int32_t *out) {
     for (int k = 0; k < FIR_TAPS; k++) factors[k] = _mm256_set1_epi32(taps[k]);
     for (int i = 0; i < n; i += 8) {
         Wide sum = half(30);
-        for (int k = 0; k < FIR_TAPS; k++) sum = multiply_add(sum, x + i + k, factors[k]);
+        __m256i next = load(x + i); /* one tap's odd lanes are the next one's even lanes */
+        UNROLLED for (int k = 0; k < FIR_TAPS; k++) {
+            sum.even = _mm256_add_epi64(sum.even, _mm256_mul_epi32(next, factors[k]));
+            next = load(x + i + k + 1);
+            sum.odd = _mm256_add_epi64(sum.odd, _mm256_mul_epi32(next, factors[k]));
+        }
         _mm256_storeu_si256((__m256i *)(out + i), narrow(sum, 30));
     }
 }
@@ -117,21 +125,32 @@ AVX2 void rotate32(int32_t cos, int32_t sin, int32_t *a, int32_t *b) {
     }
 }
 
-/* Inlined with a constant column count, so that the solver's 16 columns unroll. */
-AVX2 inline __attribute__((always_inline)) __m256i
-multiply_block(const int32_t *restrict block, const int32_t *restrict x, int columns, int shift) {
+/* The empty statement stops GCC from reordering the sums, which spills them. */
+AVX2 inline __attribute__((always_inline)) void add_column(Wide *sum, const int32_t *column, __m256i factor) {
+    *sum = multiply_add(*sum, column, factor);
+    __asm__("" : "+x"(sum->even), "+x"(sum->odd));
+}
+
+AVX2 inline __attribute__((always_inline)) __m256i multiply_block(const int32_t *block, const int32_t *x, int shift) {
     Wide sum = half(shift);
-#pragma GCC unroll 16
-    for (int column = 0; column < columns; column++)
-        sum = multiply_add(sum, block + column * BLOCK_ROWS, _mm256_set1_epi32(x[column]));
+    UNROLLED for (int column = 0; column < 16; column++) add_column(&sum, block + column * BLOCK_ROWS, _mm256_set1_epi32(x[column]));
     return narrow(sum, shift);
 }
 
-AVX2 void matvec32(const int32_t *restrict matrix, const int32_t *restrict x, int rows, int columns, int shift,
-                   int32_t *restrict out) {
-    for (int row = 0; row < rows; row += BLOCK_ROWS, matrix += BLOCK_ROWS * columns) {
-        __m256i results = columns == 16 ? multiply_block(matrix, x, 16, shift) : multiply_block(matrix, x, columns, shift);
-        _mm256_storeu_si256((__m256i *)(out + row), results);
+/* Two blocks at a time, which share each factor. */
+AVX2 void matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
+    for (int row = 0; row < rows; row += 2 * BLOCK_ROWS, matrix += 2 * BLOCK_ROWS * columns) {
+        int second = row + BLOCK_ROWS < rows ? BLOCK_ROWS : 0;
+        Wide upper = half(shift), lower = upper;
+        for (int first = 0; first < columns; first += 8) {
+            UNROLLED for (int k = 0; k < 8; k++) {
+                __m256i factor = _mm256_set1_epi32(x[first + k]);
+                add_column(&upper, matrix + first * BLOCK_ROWS + k * BLOCK_ROWS, factor);
+                add_column(&lower, matrix + (second * columns + first * BLOCK_ROWS) + k * BLOCK_ROWS, factor);
+            }
+        }
+        _mm256_storeu_si256((__m256i *)(out + row), narrow(upper, shift));
+        _mm256_storeu_si256((__m256i *)(out + row + second), narrow(lower, shift));
     }
 }
 
@@ -152,28 +171,81 @@ AVX2 int64_t deflate(const int32_t *axes, int count, const int32_t *from, int32_
     return dot32(to, to, 16);
 }
 
-AVX2 Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+AVX2 inline __m256i greatest32(__m256i x) {
+    x = _mm256_max_epi32(x, _mm256_permute2x128_si256(x, x, 1));
+    x = _mm256_max_epi32(x, _mm256_shuffle_epi32(x, 0x4E));
+    return _mm256_max_epi32(x, _mm256_shuffle_epi32(x, 0xB1));
+}
+
+AVX2 inline int32_t first32(__m256i x) { return _mm_cvtsi128_si32(_mm256_castsi256_si128(x)); }
+
+AVX2 inline uint32_t any_above(__m256i x, __m256i limit) { return _mm256_movemask_epi8(_mm256_cmpgt_epi32(x, limit)) != 0; }
+
+/* As copy_row, but in whole registers: a vector load must wait for smaller stores to retire. */
+AVX2 inline void gather_row(const int32_t *rows, int index, int32_t *row) {
+    const int32_t *entry = rows + (index & -BLOCK_ROWS) * 16 + (index & (BLOCK_ROWS - 1));
+    for (int i = 0; i < 16; i += 8, entry += 8 * BLOCK_ROWS) {
+        __m256i pairs[4];
+        for (int k = 0; k < 4; k++)
+            pairs[k] = _mm256_blend_epi32(_mm256_set1_epi32(entry[16 * k]), _mm256_set1_epi32(entry[16 * k + 8]), 0xAA);
+        __m256i low = _mm256_blend_epi32(pairs[0], pairs[1], 0xCC), high = _mm256_blend_epi32(pairs[2], pairs[3], 0xCC);
+        _mm256_storeu_si256((__m256i *)(row + i), _mm256_blend_epi32(low, high, 0xF0));
+    }
+}
+
+AVX2 Worst worst_row(const int32_t *rows, const int32_t *x, uint32_t blocks, int32_t near, int32_t *products, int32_t *row) {
     __m256i greatest = _mm256_set1_epi32(INT32_MIN), where = _mm256_setzero_si256();
     uint32_t near_blocks = 0;
     for (; blocks; blocks &= blocks - 1) {
-        int block = __builtin_ctz(blocks);
-        __m256i values = multiply_block(matrix + block * BLOCK_ROWS * 16, x, 16, 30);
-        near_blocks |= (uint32_t)(_mm256_movemask_epi8(_mm256_cmpgt_epi32(values, _mm256_set1_epi32(near))) != 0) << block;
+        int block = lowest_bit(blocks);
+        __m256i values = multiply_block(rows + block * BLOCK_ROWS * 16, x, 30);
+        if (products) {
+            _mm256_storeu_si256((__m256i *)(products + block * BLOCK_ROWS), values);
+            near_blocks |= any_above(values, _mm256_set1_epi32(near)) << block;
+        }
         where = _mm256_blendv_epi8(where, _mm256_set1_epi32(block * BLOCK_ROWS), _mm256_cmpgt_epi32(values, greatest));
         greatest = _mm256_max_epi32(greatest, values);
     }
-    __m256i top = _mm256_max_epi32(greatest, _mm256_permute2x128_si256(greatest, greatest, 1));
-    top = _mm256_max_epi32(top, _mm256_shuffle_epi32(top, 0x4E));
-    top = _mm256_max_epi32(top, _mm256_shuffle_epi32(top, 0xB1));
+    __m256i top = greatest32(greatest);
     where = _mm256_add_epi32(where, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     where = _mm256_blendv_epi8(_mm256_set1_epi32(255), where, _mm256_cmpeq_epi32(greatest, top));
-    copy_row(matrix, least16(_mm256_or_si256(where, _mm256_slli_epi32(where, 16))), row);
-    return (Worst){_mm_cvtsi128_si32(_mm256_castsi256_si128(top)), near_blocks};
+    gather_row(rows, least16(_mm256_or_si256(where, _mm256_slli_epi32(where, 16))), row);
+    return (Worst){first32(top), near_blocks};
+}
+
+AVX2 uint32_t screen(const int16_t *rows_q14, const Survey *survey, const int32_t *x, uint32_t blocks, int32_t tolerance) {
+    __m256i low = _mm256_sub_epi32(load(x), load(survey->x)), high = _mm256_sub_epi32(load(x + 8), load(survey->x + 8));
+    int shift = screen_shift((uint32_t)first32(greatest32(_mm256_max_epi32(_mm256_abs_epi32(low), _mm256_abs_epi32(high)))));
+    if (!shift) return blocks;
+    __m256i size = _mm256_add_epi32(_mm256_abs_epi32(low), _mm256_abs_epi32(high));
+    size = _mm256_add_epi32(size, _mm256_permute2x128_si256(size, size, 1));
+    size = _mm256_add_epi32(size, _mm256_shuffle_epi32(size, 0x4E));
+    int32_t error = screen_error((uint32_t)first32(_mm256_add_epi32(size, _mm256_shuffle_epi32(size, 0xB1))), shift);
+
+    __m256i down = _mm256_set1_epi32(shift), half_step = _mm256_set1_epi32(1 << (shift - 1));
+    __m256i move = _mm256_packs_epi32(_mm256_srav_epi32(_mm256_add_epi32(low, half_step), down),
+                                      _mm256_srav_epi32(_mm256_add_epi32(high, half_step), down));
+    __m256i pairs[8], guesses[32], best = _mm256_set1_epi32(INT32_MIN), back = _mm256_set1_epi32(14 - shift);
+    static const int packed_at[8] = {0, 1, 4, 5, 2, 3, 6, 7};
+    UNROLLED for (int k = 0; k < 8; k++) pairs[k] = _mm256_permutevar8x32_epi32(move, _mm256_set1_epi32(packed_at[k]));
+    for (uint32_t left = blocks; left; left &= left - 1) {
+        int block = lowest_bit(left);
+        const int16_t *entries = rows_q14 + block * BLOCK_ROWS * 16;
+        __m256i sum = _mm256_setzero_si256();
+        UNROLLED for (int k = 0; k < 8; k++) sum = _mm256_add_epi32(sum, _mm256_madd_epi16(load(entries + 16 * k), pairs[k]));
+        guesses[block] = _mm256_add_epi32(_mm256_srav_epi32(sum, back), load(survey->products + block * BLOCK_ROWS));
+        best = _mm256_max_epi32(best, guesses[block]);
+    }
+    __m256i beaten = _mm256_max_epi32(_mm256_sub_epi32(greatest32(best), _mm256_set1_epi32(2 * error)),
+                                      _mm256_set1_epi32(tolerance - error));
+    uint32_t suspects = 0;
+    for (; blocks; blocks &= blocks - 1) suspects |= blocks & -blocks & -any_above(guesses[lowest_bit(blocks)], beaten);
+    return suspects;
 }
 
 const Simd *simd_avx2(void) {
-    static const Simd path = {"avx2", extent16, sum8, dot16, fir16, dot32, fir32,
-                              scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    static const Simd path = {"avx2", extent16, sum8, dot16, fir16, add_shots, curvature, lower32, magnitude_bits,
+                              dot32, fir32, scale_add32, matvec32, scale16, rotate32, deflate, worst_row, screen};
     return __builtin_cpu_supports("avx2") ? &path : 0;
 }
 #else

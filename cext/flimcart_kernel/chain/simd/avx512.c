@@ -1,17 +1,19 @@
-/* The 32-bit primitives for AVX-512, where one register holds the solver's 16 unknowns. The rest are AVX2's. */
+/* With AVX-512, one register holds the solver's 16 unknowns. */
 #include "simd.h"
 
 #ifdef SIMD_X86
 #include <immintrin.h>
 
 #define AVX512 static __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw")))
+#define PATH AVX512
+#include "loops.h"
 
 /* vpmuldq multiplies the even 32-bit lanes, so sixteen products are held as two sets of eight. */
 typedef struct {
     __m512i even, odd;
 } Wide;
 
-AVX512 inline __m512i load(const int32_t *from) { return _mm512_loadu_si512(from); }
+AVX512 inline __m512i load(const void *from) { return _mm512_loadu_si512(from); }
 
 /* Lengths are multiples of 8, so the last register may be half full. */
 AVX512 inline __mmask16 lanes(int left) { return left < 16 ? 0xFF : 0xFFFF; }
@@ -37,6 +39,50 @@ AVX512 inline __m512i products(__m512i a, __m512i b) {
     return _mm512_add_epi64(_mm512_mul_epi32(a, b), _mm512_mul_epi32(odd(a), odd(b)));
 }
 
+AVX512 inline int32_t least16(__m512i x) {
+    __m256i half = _mm256_min_epi16(_mm512_castsi512_si256(x), _mm512_extracti64x4_epi64(x, 1));
+    __m128i folded = _mm_min_epi16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    return (_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_xor_si128(folded, _mm_set1_epi16(INT16_MIN)))) & 0xFFFF) - 32768;
+}
+
+AVX512 void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
+    __m512i least = load(x + n - 32), greatest = least;
+    for (int i = 0; i < n - 32; i += 32) {
+        least = _mm512_min_epi16(least, load(x + i));
+        greatest = _mm512_max_epi16(greatest, load(x + i));
+    }
+    *low = least16(least);
+    *high = ~least16(_mm512_xor_si512(greatest, _mm512_set1_epi16(-1)));
+}
+
+AVX512 void sum8(const int16_t *x, int n, int32_t *sums) {
+    for (int i = 0; i < n; i += 32) {
+        __m512i sum = _mm512_madd_epi16(load(x + i), _mm512_set1_epi16(1));
+        sum = _mm512_add_epi32(sum, _mm512_shuffle_epi32(sum, 0x4E));
+        sum = _mm512_permutexvar_epi32(_mm512_set4_epi32(12, 8, 4, 0), _mm512_add_epi32(sum, odd(sum)));
+        _mm_storeu_si128((__m128i *)(sums + i / 8), _mm512_castsi512_si128(sum));
+    }
+}
+
+AVX512 void fir16(const int16_t *const *x, const int16_t *const *taps, int count, int n, int32_t *restrict sum) {
+    __m512i weave = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    for (int i = 0; i < n; i += 32) {
+        __mmask32 used = n - i < 32 ? 0xFFFF : 0xFFFFFFFF;
+        __m512i even = _mm512_setzero_si512(), odd = even;
+        UNROLLED for (int record = 0; record < 4; record++) {
+            if (record == 3 && count == 3) break;
+            UNROLLED for (int k = 0; k < FIR_TAPS; k += 2) {
+                __m512i pair = _mm512_broadcastd_epi32(_mm_loadu_si32(taps[record] + k));
+                even = _mm512_add_epi32(even, _mm512_madd_epi16(_mm512_maskz_loadu_epi16(used, x[record] + i + k), pair));
+                odd = _mm512_add_epi32(odd, _mm512_madd_epi16(_mm512_maskz_loadu_epi16(used, x[record] + i + k + 1), pair));
+            }
+        }
+        _mm512_storeu_si512(sum + i, _mm512_permutex2var_epi32(even, weave, odd));
+        if (n - i >= 32)
+            _mm512_storeu_si512(sum + i + 16, _mm512_permutex2var_epi32(even, _mm512_add_epi32(weave, _mm512_set1_epi32(8)), odd));
+    }
+}
+
 AVX512 int64_t dot32(const int32_t *a, const int32_t *b, int n) {
     __m512i sum = _mm512_setzero_si512();
     int i = 0;
@@ -51,7 +97,12 @@ AVX512 void fir32(const int32_t *x, const int32_t *taps, int n, int32_t *out) {
     for (int i = 0; i < n; i += 16) {
         __mmask16 used = lanes(n - i);
         Wide sum = half(30);
-        for (int k = 0; k < FIR_TAPS; k++) sum = multiply_add(sum, _mm512_maskz_loadu_epi32(used, x + i + k), factors[k]);
+        __m512i next = _mm512_maskz_loadu_epi32(used, x + i); /* one tap's odd lanes are the next one's even lanes */
+        UNROLLED for (int k = 0; k < FIR_TAPS; k++) {
+            sum.even = _mm512_add_epi64(sum.even, _mm512_mul_epi32(next, factors[k]));
+            next = _mm512_maskz_loadu_epi32(used, x + i + k + 1);
+            sum.odd = _mm512_add_epi64(sum.odd, _mm512_mul_epi32(next, factors[k]));
+        }
         _mm512_mask_storeu_epi32(out + i, used, narrow(sum, 30));
     }
 }
@@ -112,15 +163,13 @@ AVX512 inline __m512i row_sums(Wide sum) {
 
 AVX512 inline __m512i block_of_16(const int32_t *block, const __m512i *pairs, int shift) {
     Wide sum = {_mm512_setzero_si512(), _mm512_setzero_si512()};
-#pragma GCC unroll 8
-    for (int k = 0; k < 8; k++) sum = multiply_add(sum, load(block + 16 * k), pairs[k]);
+    UNROLLED for (int k = 0; k < 8; k++) sum = multiply_add(sum, load(block + 16 * k), pairs[k]);
     return _mm512_srai_epi64(_mm512_add_epi64(row_sums(sum), half(shift).even), shift);
 }
 
 AVX512 inline void load_pairs(const int32_t *x, __m512i *pairs) {
     __m512i all = load(x), index = _mm512_setr_epi64(0, 0, 0, 0, 1, 1, 1, 1);
-#pragma GCC unroll 8
-    for (int k = 0; k < 8; k++) pairs[k] = _mm512_permutexvar_epi32(_mm512_add_epi64(index, _mm512_set1_epi64(2 * k)), all);
+    UNROLLED for (int k = 0; k < 8; k++) pairs[k] = _mm512_permutexvar_epi32(_mm512_add_epi64(index, _mm512_set1_epi64(2 * k)), all);
 }
 
 AVX512 void matvec32(const int32_t *matrix, const int32_t *x, int rows, int columns, int shift, int32_t *out) {
@@ -140,14 +189,18 @@ AVX512 void matvec32(const int32_t *matrix, const int32_t *x, int rows, int colu
     }
 }
 
-AVX512 Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+AVX512 Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *products,
+                       int32_t *row) {
     __m512i pairs[8], greatest = _mm512_set1_epi64(INT64_MIN), limit = _mm512_set1_epi64(near);
     uint32_t near_blocks = 0;
     load_pairs(x, pairs);
     for (; blocks; blocks &= blocks - 1) {
-        int block = __builtin_ctz(blocks);
+        int block = lowest_bit(blocks);
         __m512i values = block_of_16(matrix + block * BLOCK_ROWS * 16, pairs, 30);
-        near_blocks |= (uint32_t)(_mm512_cmpgt_epi64_mask(values, limit) != 0) << block;
+        if (products) {
+            _mm256_storeu_si256((__m256i *)(products + block * BLOCK_ROWS), _mm512_cvtepi64_epi32(values));
+            near_blocks |= (uint32_t)(_mm512_cmpgt_epi64_mask(values, limit) != 0) << block;
+        }
         /* The row rides in the low byte, so that one maximum finds both. */
         __m512i rank = _mm512_sub_epi64(_mm512_setr_epi64(255, 254, 253, 252, 251, 250, 249, 248), _mm512_set1_epi64(8 * block));
         greatest = _mm512_max_epi64(greatest, _mm512_or_si512(_mm512_slli_epi64(values, 8), rank));
@@ -156,8 +209,7 @@ AVX512 Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks,
     int index = 255 - (int)(best & 255);
     const int32_t *block = matrix + index / BLOCK_ROWS * BLOCK_ROWS * 16;
     __m512i pick = _mm512_add_epi32(_mm512_set4_epi32(24, 16, 8, 0), _mm512_set1_epi32(index % BLOCK_ROWS)), entries = pick;
-#pragma GCC unroll 4
-    for (int k = 0; k < 4; k++)
+    UNROLLED for (int k = 0; k < 4; k++)
         entries = _mm512_mask_mov_epi32(entries, 0xF << 4 * k, _mm512_permutex2var_epi32(load(block + 32 * k), pick, load(block + 32 * k + 16)));
     _mm512_storeu_si512(row, entries);
     return (Worst){(int32_t)(best >> 8), near_blocks};
@@ -168,8 +220,8 @@ const Simd *simd_avx512(void) {
     if (!(__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")))
         return 0;
     const Simd *avx2 = simd_avx2();
-    path = (Simd){"avx512", avx2->extent16, avx2->sum8, avx2->dot16, avx2->fir16, dot32, fir32,
-                  scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    path = (Simd){"avx512", extent16, sum8, avx2->dot16, fir16, add_shots, curvature, lower32, magnitude_bits,
+                  dot32, fir32, scale_add32, matvec32, scale16, rotate32, deflate, worst_row, 0};
     return &path;
 }
 #else

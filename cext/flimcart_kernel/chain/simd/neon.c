@@ -4,6 +4,9 @@
 #ifdef __aarch64__
 #include <arm_neon.h>
 
+#define PATH static
+#include "loops.h"
+
 typedef struct {
     int64x2_t low, high;
 } Wide;
@@ -47,13 +50,16 @@ static int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     return vaddvq_s32(vaddq_s32(low, high));
 }
 
-static void fir16(const int16_t *restrict x, const int16_t *restrict taps, int n, int32_t *restrict sum) {
+static void fir16(const int16_t *const *x, const int16_t *const *taps, int count, int n, int32_t *restrict sum) {
     for (int i = 0; i < n; i += 8) {
-        int32x4_t low = vld1q_s32(sum + i), high = vld1q_s32(sum + i + 4);
-        for (int k = 0; k < FIR_TAPS; k++) {
-            int16x8_t samples = vld1q_s16(x + i + k);
-            low = vmlal_n_s16(low, vget_low_s16(samples), taps[k]);
-            high = vmlal_high_n_s16(high, samples, taps[k]);
+        int32x4_t low = vdupq_n_s32(0), high = low;
+        for (int record = 0; record < count; record++) {
+            int16x8_t factors = vld1q_s16(taps[record]);
+            UNROLLED for (int k = 0; k < FIR_TAPS; k++) {
+                int16x8_t samples = vld1q_s16(x[record] + i + k);
+                low = vmlal_n_s16(low, vget_low_s16(samples), factors[k]);
+                high = vmlal_high_n_s16(high, samples, factors[k]);
+            }
         }
         vst1q_s32(sum + i, low);
         vst1q_s32(sum + i + 4, high);
@@ -120,18 +126,22 @@ static int64_t deflate(const int32_t *axes, int count, const int32_t *from, int3
     return dot32(to, to, 16);
 }
 
-static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *products,
+                       int32_t *row) {
     Worst worst = {INT32_MIN, 0};
     int32_t values[BLOCK_ROWS] = {0};
     int first = 0, i = 0;
     for (; blocks; blocks &= blocks - 1) {
-        int block = __builtin_ctz(blocks);
-        int32x4x2_t products = multiply_block(matrix + block * BLOCK_ROWS * 16, x, 16, 30);
-        int32_t top = vmaxvq_s32(vmaxq_s32(products.val[0], products.val[1]));
-        worst.near_blocks |= (uint32_t)(top > near) << block;
+        int block = lowest_bit(blocks);
+        int32x4x2_t eight = multiply_block(matrix + block * BLOCK_ROWS * 16, x, 16, 30);
+        int32_t top = vmaxvq_s32(vmaxq_s32(eight.val[0], eight.val[1]));
+        if (products) {
+            vst1q_s32_x2(products + block * BLOCK_ROWS, eight);
+            worst.near_blocks |= (uint32_t)(top > near) << block;
+        }
         if (top > worst.value) {
             worst.value = top, first = block * BLOCK_ROWS;
-            vst1q_s32_x2(values, products);
+            vst1q_s32_x2(values, eight);
         }
     }
     while (i < BLOCK_ROWS - 1 && values[i] != worst.value) i++;
@@ -139,9 +149,49 @@ static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks,
     return worst;
 }
 
+static uint32_t screen(const int16_t *rows_q14, const Survey *survey, const int32_t *x, uint32_t blocks, int32_t tolerance) {
+    int32x4_t move[4];
+    uint32x4_t greatest = vdupq_n_u32(0), summed = greatest;
+    for (int k = 0; k < 4; k++) {
+        move[k] = vsubq_s32(vld1q_s32(x + 4 * k), vld1q_s32(survey->x + 4 * k));
+        uint32x4_t size = vreinterpretq_u32_s32(vabsq_s32(move[k]));
+        greatest = vmaxq_u32(greatest, size), summed = vaddq_u32(summed, size);
+    }
+    int shift = screen_shift(vmaxvq_u32(greatest));
+    if (!shift) return blocks;
+    int32_t error = screen_error(vaddvq_u32(summed), shift), tops[32], best = INT32_MIN;
+
+    int16x8_t pairs[8];
+    for (int k = 0; k < 4; k++) {
+        int32x2_t two = vreinterpret_s32_s16(vmovn_s32(vrshlq_s32(move[k], vdupq_n_s32(-shift))));
+        pairs[2 * k] = vreinterpretq_s16_s32(vdupq_lane_s32(two, 0));
+        pairs[2 * k + 1] = vreinterpretq_s16_s32(vdupq_lane_s32(two, 1));
+    }
+    for (uint32_t left = blocks; left; left &= left - 1) {
+        int block = lowest_bit(left);
+        int32x4_t top = vdupq_n_s32(INT32_MIN);
+        UNROLLED for (int first = 0; first < BLOCK_ROWS; first += 4) {
+            int32x4_t low = vdupq_n_s32(0), high = low;
+            UNROLLED for (int k = 0; k < 8; k++) {
+                int16x8_t entries = vld1q_s16(rows_q14 + block * BLOCK_ROWS * 16 + 16 * k + 2 * first);
+                low = vmlal_s16(low, vget_low_s16(entries), vget_low_s16(pairs[k]));
+                high = vmlal_high_s16(high, entries, pairs[k]);
+            }
+            int32x4_t change = vshlq_s32(vpaddq_s32(low, high), vdupq_n_s32(shift - 14));
+            top = vmaxq_s32(top, vaddq_s32(change, vld1q_s32(survey->products + block * BLOCK_ROWS + first)));
+        }
+        tops[block] = vmaxvq_s32(top);
+        best = tops[block] > best ? tops[block] : best;
+    }
+    uint32_t suspects = 0;
+    int32_t beaten = (best - error > tolerance ? best - error : tolerance) - error;
+    for (; blocks; blocks &= blocks - 1) suspects |= (uint32_t)(tops[lowest_bit(blocks)] > beaten) << lowest_bit(blocks);
+    return suspects;
+}
+
 const Simd *simd_neon(void) {
-    static const Simd path = {"neon", extent16, sum8, dot16, fir16, dot32, fir32,
-                              scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    static const Simd path = {"neon", extent16, sum8, dot16, fir16, add_shots, curvature, lower32, magnitude_bits,
+                              dot32, fir32, scale_add32, matvec32, scale16, rotate32, deflate, worst_row, screen};
     return &path;
 }
 #else

@@ -1,6 +1,9 @@
 /* The definition of each primitive, and the path for CPUs with no other. */
 #include "simd.h"
 
+#define PATH static
+#include "loops.h"
+
 static int32_t rounded(int64_t sum, int shift) { return (int32_t)((sum + ((int64_t)1 << (shift - 1))) >> shift); }
 
 static void extent16(const int16_t *x, int n, int32_t *low, int32_t *high) {
@@ -26,8 +29,11 @@ static int32_t dot16(const int16_t *a, const int16_t *b, int n) {
     return sum;
 }
 
-static void fir16(const int16_t *x, const int16_t *taps, int n, int32_t *sum) {
-    for (int i = 0; i < n; i++) sum[i] += dot16(x + i, taps, FIR_TAPS);
+static void fir16(const int16_t *const *x, const int16_t *const *taps, int count, int n, int32_t *sum) {
+    for (int i = 0; i < n; i++) {
+        sum[i] = 0;
+        for (int k = 0; k < count; k++) sum[i] += dot16(x[k] + i, taps[k], FIR_TAPS);
+    }
 }
 
 static int64_t dot32(const int32_t *a, const int32_t *b, int n) {
@@ -75,7 +81,8 @@ static int64_t deflate(const int32_t *axes, int count, const int32_t *from, int3
     return dot32(to, to, 16);
 }
 
-static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *row) {
+static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks, int32_t near, int32_t *products,
+                       int32_t *row) {
     Worst worst = {INT32_MIN, 0};
     int32_t values[BLOCK_ROWS];
     int index = 0;
@@ -83,7 +90,10 @@ static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks,
         if (!(blocks >> block & 1)) continue;
         matvec32(matrix + block * BLOCK_ROWS * 16, x, BLOCK_ROWS, 16, 30, values);
         for (int i = 0; i < BLOCK_ROWS; i++) {
-            worst.near_blocks |= (uint32_t)(values[i] > near) << block;
+            if (products) {
+                products[block * BLOCK_ROWS + i] = values[i];
+                worst.near_blocks |= (uint32_t)(values[i] > near) << block;
+            }
             if (values[i] > worst.value) worst.value = values[i], index = block * BLOCK_ROWS + i;
         }
     }
@@ -92,7 +102,7 @@ static Worst worst_row(const int32_t *matrix, const int32_t *x, uint32_t blocks,
 }
 
 const Simd *simd_scalar(void) {
-    static const Simd path = {"scalar", extent16, sum8, dot16, fir16, dot32, fir32,
-                              scale_add32, matvec32, scale16, rotate32, deflate, worst_row};
+    static const Simd path = {"scalar", extent16, sum8, dot16, fir16, add_shots, curvature, lower32, magnitude_bits,
+                              dot32, fir32, scale_add32, matvec32, scale16, rotate32, deflate, worst_row, 0};
     return &path;
 }

@@ -1,27 +1,34 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, uint32_t
 
-from flimcart_kernel.chain._fixed cimport Simd
+from flimcart_kernel.chain._fixed cimport Simd, Survey
 from flimcart_kernel.chain._layout cimport UNKNOWNS
 
 
-cdef struct Axis:  # one of an orthonormal basis of the active rows; Q30, and rotated as one array
-    int32_t unit[UNKNOWNS]
-    int32_t r[UNKNOWNS]  # by slot: each active row's part along this axis
+cdef extern from "triangle.h" nogil:
+    ctypedef struct Axis:
+        int32_t unit[UNKNOWNS]
+        int32_t r[UNKNOWNS]
 
-cdef struct Inverse:  # of a norm: a vector times `factor`, over 2^shift, is a Q30 unit
-    int32_t factor
-    int shift
+    ctypedef struct Inverse:
+        int32_t factor
+        int shift
+
+    uint32_t solve_multipliers(const Axis *, const int *, const Inverse *, const int32_t *, int, int32_t *)
+
 
 cdef struct Cone:  # a cold start has no active rows and no slots taken
-    const Simd *simd
-    const int32_t *rows
-    int steps_left, active, slots_taken
+    Axis axes[UNKNOWNS]  # active row j lies in the span of axes 0 to j
     int32_t x[UNKNOWNS]  # the target, less its part along the active rows
     int32_t along[UNKNOWNS]  # that part, on each axis
-    Axis axes[UNKNOWNS]  # active row j lies in the span of axes 0 to j
     int slots[UNKNOWNS]  # a row keeps its slot when one before it leaves, so r never has to move
     Inverse diagonals[UNKNOWNS]  # of each active row's part along its own axis
-    int64_t multipliers[UNKNOWNS]
+    int32_t multipliers[UNKNOWNS]
+    int32_t row[UNKNOWNS]  # the next to join
+    Survey survey
+    const Simd *simd
+    const int32_t *rows
+    const int16_t *rows_q14
+    int steps_left, active, slots_taken
 
 
 cdef bint project(Cone *cone, bint rough) noexcept nogil

@@ -32,33 +32,46 @@ cdef bint project(Cone *cone, bint rough) noexcept nogil:
     A `rough` projection heeds only the coarse rows. The rows that were active after the last call are the
     warm start. Rows and basis are Q30 unit vectors and products are summed in 64 bits, so no vector outgrows x.
     """
-    cdef int32_t row[UNKNOWNS]
     cdef Worst worst
     cone.simd.deflate(cone.axes[0].unit, cone.active, cone.x, cone.x, cone.along)
     if not release_rows(cone):
         return False
     # The first rows sample the whole cone thinly, which settles most of the answer at a quarter of the cost.
-    while True:
-        worst = cone.simd.worst_row(cone.rows, cone.x, COARSE_BLOCKS, 0, row)
-        if not (worst.value > (ROUGH_TOLERANCE if rough else COARSE_TOLERANCE) and activate(cone, row)):
-            break
+    cdef int32_t tolerance = ROUGH_TOLERANCE if rough else COARSE_TOLERANCE
+    cdef bint violated = survey(cone, COARSE_BLOCKS, 0).value > tolerance
+    while violated and activate(cone):
         if not release_rows(cone):
             return False
+        violated = find_violated(cone, COARSE_BLOCKS, tolerance)
     if rough:
         return True
     # From here x moves little, so only the rows that it nearly touches need be watched until the end.
-    cdef uint32_t blocks = ALL_BLOCKS
     while True:
-        worst = cone.simd.worst_row(cone.rows, cone.x, blocks, -NEAR, row)
-        if worst.value > TOLERANCE and activate(cone, row):
+        worst = survey(cone, ALL_BLOCKS, -NEAR)
+        if not (worst.value > TOLERANCE and activate(cone)):
+            return True
+        if not release_rows(cone):
+            return False
+        if worst.near_blocks == ALL_BLOCKS:
+            continue
+        while find_violated(cone, worst.near_blocks, TOLERANCE) and activate(cone):
             if not release_rows(cone):
                 return False
-            if blocks == ALL_BLOCKS:
-                blocks = worst.near_blocks
-        elif blocks == ALL_BLOCKS:
+        if not find_violated(cone, ~worst.near_blocks, TOLERANCE):
             return True
-        else:
-            blocks = ALL_BLOCKS
+
+
+cdef inline Worst survey(Cone *cone, uint32_t blocks, int32_t near) noexcept nogil:
+    """Find the worst row of these blocks, and keep what `find_violated` needs to search them faster."""
+    memcpy(cone.survey.x, cone.x, sizeof(cone.x))
+    return cone.simd.worst_row(cone.rows, cone.x, blocks, near, cone.survey.products, cone.row)
+
+
+cdef inline bint find_violated(Cone *cone, uint32_t blocks, int32_t tolerance) noexcept nogil:
+    """Whether the worst row of these surveyed blocks is past the tolerance. If so, it is cone.row."""
+    if blocks and cone.simd.screen:
+        blocks = cone.simd.screen(cone.rows_q14, &cone.survey, cone.x, blocks, tolerance)
+    return blocks != 0 and cone.simd.worst_row(cone.rows, cone.x, blocks, 0, NULL, cone.row).value > tolerance
 
 
 cdef inline Inverse inverse_norm(int64_t energy) noexcept nogil:
@@ -72,7 +85,7 @@ cdef inline Inverse inverse_norm(int64_t energy) noexcept nogil:
     return Inverse(<int32_t>min(root, (<int64_t>1 << 31) - 1), 31 - up)
 
 
-cdef bint activate(Cone *cone, const int32_t *row) noexcept nogil:
+cdef bint activate(Cone *cone) noexcept nogil:
     """Add a row by Gram-Schmidt, twice if need be. Returns false if the active rows already span it."""
     cdef int new = cone.active, j
     if new == UNKNOWNS:
@@ -80,8 +93,8 @@ cdef bint activate(Cone *cone, const int32_t *row) noexcept nogil:
     cdef int32_t *unit = cone.axes[new].unit
     cdef int32_t along[UNKNOWNS]
     cdef Inverse inverse
-    cdef int slot = bit_length(~cone.slots_taken & (cone.slots_taken + 1)) - 1
-    cdef int64_t energy = cone.simd.deflate(cone.axes[0].unit, new, row, unit, along)
+    cdef int slot = lowest_bit(~cone.slots_taken)
+    cdef int64_t energy = cone.simd.deflate(cone.axes[0].unit, new, cone.row, unit, along)
     for j in range(new):
         cone.axes[j].r[slot] = along[j]
     if energy < INDEPENDENT * INDEPENDENT:
@@ -104,70 +117,58 @@ cdef bint activate(Cone *cone, const int32_t *row) noexcept nogil:
 
 cdef bint release_rows(Cone *cone) noexcept nogil:
     """Drop active rows until no multiplier is negative. Returns false if the steps ran out."""
-    cdef int64_t trial[UNKNOWNS]
+    cdef int32_t trial[UNKNOWNS]
     cdef int64_t share, least_share
+    cdef uint32_t negative
     cdef int j, leaving
     while cone.steps_left > 0:
         cone.steps_left -= 1
-        solve_multipliers(cone, trial)
-        # Move from the last multipliers towards these until the first one reaches zero.
-        leaving, least_share = -1, <int64_t>1 << 33
-        for j in range(cone.active):
-            if trial[j] < 0:
-                share = (cone.multipliers[j] << 32) // (cone.multipliers[j] - trial[j])
-                if share < least_share:
-                    leaving, least_share = j, share
-        if leaving < 0:
-            memcpy(cone.multipliers, trial, cone.active * sizeof(int64_t))
+        negative = solve_multipliers(cone.axes, cone.slots, cone.diagonals, cone.along, cone.active, trial)
+        if not negative:
+            memcpy(cone.multipliers, trial, sizeof(trial))
             return True
+        # Move from the last multipliers towards these until the first one reaches zero.
+        leaving = lowest_bit(negative)
+        least_share = share_to_zero(cone.multipliers[leaving], trial[leaving])
+        negative &= negative - 1
+        while negative:
+            j = lowest_bit(negative)
+            share = share_to_zero(cone.multipliers[j], trial[j])
+            if share < least_share:
+                leaving, least_share = j, share
+            negative &= negative - 1
         for j in range(cone.active):
-            cone.multipliers[j] = max(cone.multipliers[j] + ((trial[j] - cone.multipliers[j]) * least_share >> 32), 0)
+            share = (trial[j] - cone.multipliers[j]) * least_share >> 32
+            cone.multipliers[j] = max(cone.multipliers[j] + <int32_t>share, 0)
         release(cone, leaving)
     return False
 
 
-cdef inline void solve_multipliers(const Cone *cone, int64_t *multipliers) noexcept nogil:
-    """Solve r × multipliers = along, up to a positive factor that keeps every one below 2^28.
-
-    Nearly dependent rows make them huge. Clipping would make the method cycle, but a common factor
-    changes neither which row leaves nor x. With Q30 r, 16 products and `along` fit 63 bits.
-    """
-    cdef int64_t totals[UNKNOWNS]
-    cdef int64_t total
-    cdef int j, other, slot, excess
-    for j in range(cone.active):
-        totals[j] = cone.along[j] * (<int64_t>1 << 30)
-    for j in range(cone.active - 1, -1, -1):
-        total = totals[j] >> max(cone.diagonals[j].shift - 4, 0)
-        if not -(<int64_t>1 << 31) < total < <int64_t>1 << 31:
-            excess = bit_length(max(total, -total)) - 31
-            total >>= excess
-            for other in range(j):
-                totals[other] >>= excess
-            for other in range(j + 1, cone.active):
-                multipliers[other] >>= excess
-        multipliers[j] = total = total * cone.diagonals[j].factor >> 34
-        slot = cone.slots[j]
-        for other in range(j - 1, -1, -1):
-            totals[other] -= cone.axes[other].r[slot] * total
+cdef inline int64_t share_to_zero(int64_t multiplier, int64_t trial) noexcept nogil:
+    """Of the way from a multiplier of at least 0 to a negative trial, in Q32."""
+    return (multiplier << 32) // (multiplier - trial)
 
 
 cdef void release(Cone *cone, int leaving) noexcept nogil:
     """Remove an active row. Givens rotations make r triangular again, and free the last basis vector."""
-    cdef int last = cone.active - 1, j
-    cdef int32_t turn[2]
+    cdef int last = cone.active - 1, j, slot
+    cdef Axis *axis = cone.axes + leaving
     cdef Inverse inverse
-    cdef int64_t first, second
+    cdef int64_t first = axis.r[cone.slots[min(leaving + 1, last)]], second, cos, sin, here, there
     cone.slots_taken &= ~(1 << cone.slots[leaving])
     for j in range(leaving, last):
         cone.slots[j], cone.multipliers[j] = cone.slots[j + 1], cone.multipliers[j + 1]
-        first, second = cone.axes[j].r[cone.slots[j]], cone.axes[j + 1].r[cone.slots[j]]
+        second = axis[1].r[cone.slots[j]]
         inverse = cone.diagonals[j] = inverse_norm(first * first + second * second)
-        turn[0] = <int32_t>rounded(first * inverse.factor, inverse.shift)
-        turn[1] = <int32_t>rounded(second * inverse.factor, inverse.shift)
-        cone.simd.rotate32(turn[0], turn[1], <int32_t *>&cone.axes[j], <int32_t *>&cone.axes[j + 1])
-        first, second = cone.along[j], cone.along[j + 1]
-        cone.along[j] = <int32_t>rounded(turn[0] * first + turn[1] * second, 30)
-        cone.along[j + 1] = <int32_t>rounded(turn[0] * second - turn[1] * first, 30)
+        cos = <int32_t>rounded(first * inverse.factor, inverse.shift)
+        sin = <int32_t>rounded(second * inverse.factor, inverse.shift)
+        # What the next rotation needs of this one, so that it need not wait for the vectors.
+        slot = cone.slots[min(j + 2, last)]
+        first = <int32_t>rounded(cos * axis[1].r[slot] - sin * axis.r[slot], 30)
+        cone.simd.rotate32(<int32_t>cos, <int32_t>sin, <int32_t *>axis, <int32_t *>(axis + 1))
+        here, there = cone.along[j], cone.along[j + 1]
+        cone.along[j] = <int32_t>rounded(cos * here + sin * there, 30)
+        cone.along[j + 1] = <int32_t>rounded(cos * there - sin * here, 30)
+        axis += 1
     cone.simd.scale_add32(cone.axes[last].unit, cone.along[last], UNKNOWNS, cone.x)
     cone.active = last

@@ -29,7 +29,8 @@ cdef int deconvolve(
     """
     cdef const Geometry *geometry = &channel.geometry
     cdef const Simd *simd = channel.simd
-    cdef int32_t samples[MAX_FIT]
+    cdef CacheLine window[MAX_FIT >> 4]
+    cdef int32_t *samples = <int32_t *>window
     cdef int32_t *coefficients = decay.coefficients
     cdef int64_t energy, onset_ns_q16
     cdef int solve, up, gain, i
@@ -37,6 +38,7 @@ cdef int deconvolve(
     cdef Cone cone
     cone.simd, cone.steps_left, cone.active, cone.slots_taken = simd, channel.limits.max_steps, 0, 0
     cone.rows = channel.cone + wave.irf * CONE_ROWS * UNKNOWNS
+    cone.rows_q14 = channel.cone_q14 + wave.irf * CONE_ROWS * UNKNOWNS
 
     cdef int edge_q8 = find_edge(geometry, wave)
     for solve in range(1, MAX_SOLVES + 1):

@@ -74,16 +74,6 @@ cdef bint choose_shots(const Channel *channel, const int16_t *shots, Shots *chos
     return outliers <= 1
 
 
-cdef inline void add_shots(const Shots *chosen, int start, int samples, int32_t *total) noexcept nogil:
-    cdef int i, shot
-    cdef const int16_t *record
-    memset(total, 0, samples * sizeof(int32_t))
-    for shot in range(chosen.count):
-        record = chosen.kept[shot] + start
-        for i in range(samples):
-            total[i] += record[i]
-
-
 cdef int64_t measure_baseline(const Channel *channel, const Shots *chosen, int64_t *variance_q16) noexcept nogil:
     """The mean (Q13) and variance (Q16) of the summed shots before the plateau.
 
@@ -92,7 +82,7 @@ cdef int64_t measure_baseline(const Channel *channel, const Shots *chosen, int64
     cdef int32_t summed[MAX_RECORD + 8]
     cdef int n = channel.geometry.baseline_samples, i
     cdef int64_t total = 0
-    add_shots(chosen, 0, n, summed)
+    channel.simd.add_shots(chosen.kept, chosen.count, 0, n, summed)
     memset(summed + n, 0, 8 * sizeof(int32_t))
     for i in range(n):
         total += summed[i]
@@ -110,44 +100,34 @@ cdef bint average(const Channel *channel, const Shots *chosen, int64_t offset_q1
     cdef const Geometry *geometry = &channel.geometry
     cdef int16_t edges[MAX_RECORD]
     cdef int32_t *samples = wave.samples
-    cdef int shot, i, lag_q8
+    cdef const int16_t *starts[SHOTS]
+    cdef const int16_t *taps[SHOTS]
+    cdef int shot, lag_q8
     cdef bint aligned = True
-    edge_filter(geometry, chosen, samples, edges)
-    memset(samples, 0, (geometry.span_samples + geometry.fit_samples + 16) * sizeof(int32_t))
+    edge_filter(channel, chosen, samples, edges)
     for shot in range(chosen.count):
         aligned &= find_lag(channel, chosen.kept[shot] + geometry.baseline_samples, edges, &lag_q8)
-        channel.simd.fir16(
-            chosen.kept[shot] + geometry.baseline_samples + (lag_q8 >> PHASE_BITS) - FIR_LEAD,
-            channel.taps_q13 + (lag_q8 & (PHASES - 1)) * FIR_TAPS,
-            geometry.span_samples,
-            samples,
-        )
+        starts[shot] = chosen.kept[shot] + geometry.baseline_samples + (lag_q8 >> PHASE_BITS) - FIR_LEAD
+        taps[shot] = channel.taps_q13 + (lag_q8 & (PHASES - 1)) * FIR_TAPS
+    channel.simd.fir16(starts, taps, chosen.count, geometry.span_samples, samples)
+    memset(samples + geometry.span_samples, 0, (geometry.fit_samples + 16) * sizeof(int32_t))
     wave.exponent = min(23 - bit_length((chosen.high - chosen.low) * chosen.count), 13)
     cdef int shift = 13 - wave.exponent
     # Less half a step, so that the shift rounds.
-    cdef int32_t offset = <int32_t>(offset_q13 - ((1 << shift) >> 1))
-    cdef int32_t whole = offset >> shift, part = offset & ((1 << shift) - 1)
-    for i in range(geometry.span_samples):
-        samples[i] = ((samples[i] - part) >> shift) - whole
+    channel.simd.lower32(samples, geometry.span_samples, <int32_t>(offset_q13 - ((1 << shift) >> 1)), shift)
     return aligned
 
 
-cdef void edge_filter(const Geometry *geometry, const Shots *chosen, int32_t *work, int16_t *edges) noexcept nogil:
+cdef void edge_filter(const Channel *channel, const Shots *chosen, int32_t *work, int16_t *edges) noexcept nogil:
     """A filter that correlates a shot's slope with the summed shots' slope, over plateau and pulse.
 
     Its magnitudes sum to under 2^15 plus rounding, so a dot product with counts fits 32 bits.
     """
-    cdef int n = geometry.align_samples, i
+    cdef int n = channel.geometry.align_samples
     cdef int32_t *summed = work + 1
-    cdef int32_t total = 0
-    add_shots(chosen, geometry.baseline_samples, n, summed)
+    channel.simd.add_shots(chosen.kept, chosen.count, channel.geometry.baseline_samples, n, summed)
     work[0], summed[n] = summed[0], summed[n - 1]
-    for i in range(n):
-        total += magnitude(2 * summed[i] - summed[i - 1] - summed[i + 1]) >> 2
-    cdef int shift = max(bit_length(total + n) - 13, 0)
-    cdef int32_t half = (1 << shift) >> 1
-    for i in range(n):
-        edges[i] = <int16_t>((2 * summed[i] - summed[i - 1] - summed[i + 1] + half) >> shift)
+    channel.simd.curvature(summed, n, edges)
 
 
 cdef bint find_lag(const Channel *channel, const int16_t *shot, const int16_t *edges, int *lag_q8) noexcept nogil:
@@ -178,20 +158,18 @@ cdef bint subtract_background(const Channel *channel, Waveform *wave) noexcept n
     cdef const Geometry *geometry = &channel.geometry
     cdef const int32_t *template = channel.background + wave.irf * TEMPLATES * geometry.span_samples
     cdef int64_t weight
-    cdef int32_t bits = 0
     cdef int i
     for i in range(TEMPLATES):
         weight = rounded(channel.simd.dot32(template, wave.samples, geometry.plateau_samples), 30)
         channel.simd.scale_add32(template, <int32_t>clamped(-weight, 1 << 28), geometry.span_samples, wave.samples)
         template += geometry.span_samples
-    for i in range(geometry.span_samples):
-        bits |= magnitude(wave.samples[i])
-    return bits < 1 << 25
+    return channel.simd.magnitude_bits(wave.samples, geometry.span_samples) < 1 << 25
 
 
 cdef void subtract_reflection(const Channel *channel, Waveform *wave) noexcept nogil:
     """Take off the copy of the pulse that made one more trip along the fibre: at most an eighth of it."""
-    cdef int32_t delayed[MAX_RECORD]
+    cdef CacheLine memory[MAX_RECORD >> 4]
+    cdef int32_t *delayed = <int32_t *>memory
     cdef int start = channel.geometry.plateau_samples + ((channel.echo_delay_q8 + PHASES - 1) >> PHASE_BITS)
     cdef int samples = (channel.geometry.span_samples - start + 7) & ~7
     if samples <= 0 or not channel.echo_gain_q30:
