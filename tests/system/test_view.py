@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -133,6 +135,25 @@ def test_the_text_of_a_refused_mark_gives_no_commands(tmp_path, capsys):
             assert (live.marks, console.finished) == ([], False)
             console.press("q")
             assert console.finished
+
+
+def test_a_stop_that_quitting_overtakes_blames_no_cable(tmp_path, capsys):
+    closed = threading.Event()
+
+    def stop_scan():
+        closed.wait(20)
+        raise flimcart.LinkLost("check the cable")
+
+    with flimcart.connect("replay:") as cart, flimcart.VideoSource("replay:") as video:
+        live = flimcart.LiveOverlay(cart)
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(cart, "stop_scan", stop_scan)
+                console.press(" ")
+                console.press("q")
+                time.sleep(0.1)
+            closed.set()
+    assert capsys.readouterr().out == ""
 
 
 def test_frames_that_the_viewer_skips_are_counted_in_its_recording(tmp_path):

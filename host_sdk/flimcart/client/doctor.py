@@ -83,7 +83,7 @@ def _flimcart() -> Finding:
     versions, fix = _installed(_OURS), None
     if len(versions) > 1:
         fix = "Both hold the same files: pip uninstall -y flimcart flimcart-sdk, then install one of them"
-    return Finding("flimcart", f"{_listed(versions) or 'not installed'}, at {Path(__file__).parent}", fix)
+    return Finding("flimcart", f"{_listed(versions) or 'not installed'}, at {Path(__file__).parents[1]}", fix)
 
 
 def _opencv() -> Finding:

@@ -12,6 +12,7 @@ import numpy as np
 from flimcart.client.cart import Cart
 from flimcart.drawing.captions import AMBER, BLACK, RED, WHITE, Picture, draw_label, draw_status
 from flimcart.drawing.style import MapType, Palette, Style
+from flimcart.errors import LinkLost
 from flimcart.live.live_overlay import LiveOverlay
 from flimcart.stream.events import Disconnected, Reconnected
 from flimcart.video.source import VideoSource
@@ -69,6 +70,7 @@ class Console:
         self._ask_for_waveforms()
 
     def close(self) -> None:
+        self.finished = True
         try:
             self._cart.close()  # which ends any command still waiting
         finally:
@@ -220,7 +222,8 @@ class Console:
 
     def _submit(self, action: Callable[[], str], worker: ThreadPoolExecutor | None = None) -> Future[str]:
         def report(future: Future[str]) -> None:
-            if not future.cancelled():
+            cut_off = future.cancelled() or (self.finished and isinstance(future.exception(), LinkLost))
+            if not cut_off:
                 self._say(str(future.exception() or future.result()))
 
         future = (worker or self._clerk).submit(action)

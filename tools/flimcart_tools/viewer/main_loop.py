@@ -51,7 +51,8 @@ def run_viewer(url: str | None, options: Options) -> None:
         live = LiveOverlay(cart, Overlay(options.style), crop, side_by_side=options.side_by_side)
         if options.restore:
             live.restore(options.restore)
-            advice = "Press u to resume." if cart.status.case == case else "The cart no longer has that case."
+            resume = f"Press {'r and then ' * bool(cart.status.fault)}u to resume."
+            advice = resume if cart.status.case == case else "The cart no longer has that case."
             print(f"Restored the map from {options.restore}. {advice}", flush=True)
         if options.share_port is not None:
             print(f"Shared at {cart.share(options.share_port).url}", flush=True)

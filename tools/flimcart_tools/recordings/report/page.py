@@ -131,7 +131,7 @@ class _Page:
         found = f"{regions} suspicious region{'s' * (regions > 1)}" if regions else "No suspicious region"
         unplaced = pictured.scan.unplaced_cancer
         but = f", but {unplaced:,} cancer call{'s' * (unplaced > 1)} could not be placed" * bool(unplaced)
-        return f"{found}{but}. {called:.0%} of the scanned area has a call"
+        return f"{found}{but}. {_covered(called)} of the scanned area has a call"
 
 
 def _caveats(first: RecordedScan, pictured: PicturedMap | None, outcomes: Counter[str]) -> Iterator[str]:
@@ -154,11 +154,16 @@ def _caveats(first: RecordedScan, pictured: PicturedMap | None, outcomes: Counte
             )
 
 
+def _covered(share: float) -> str:
+    """Rounded down, as in the picture's legend, so that 100% leaves nothing out."""
+    return f"{int(100 * share)}%"
+
+
 def _coverage(pictured: PicturedMap | None) -> dict[str, str] | None:
     if not (pictured and (coverage := pictured.scan.coverage()).area_px):
         return None
     return {
-        "With a call": f"{coverage.called:.0%}",
+        "With a call": _covered(coverage.called),
         "Measured, with no call": f"{coverage.no_call:.0%}",
         "Missed by the probe": f"{coverage.gaps:.0%}",
         "Area in the border": f"{round(coverage.area_px, -2):,.0f} px²",
