@@ -66,7 +66,7 @@ def add_interpreter(prefix: Path, python: Path) -> None:
         package = json.loads(record.read_text())
         licences = Path(package["extracted_package_dir"]) / "info/licenses"
         shutil.copytree(licences, python / "licences" / package["name"])
-    # From site-packages to this release's libraries, and to the integrator's drivers, which bin/flimcartd names.
+    # From site-packages to this release's libraries, and to the drivers' folder that bin/flimcartd names.
     (site := python / "lib" / PYTHON / "site-packages").mkdir()
     (site / "flimcart.pth").write_text(
         "../../../../lib\nimport os, sys; sys.path += filter(None, [os.environ.get('FLIMCART_DRIVERS')])\n"

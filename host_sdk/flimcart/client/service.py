@@ -156,8 +156,8 @@ class Service:
         except OSError as error:
             raise LinkLost(f"the link to {self._url} is down ({error}): check the cable") from error
         raise CartAbsent(
-            f"nothing answered at {self._url}: check that flimcartd is running, and that no other program has "
-            "this link open. The first release has no status, logs or updates: upgrade it with install.sh"
+            f"nothing answered at {self._url}: check that flimcartd is running, and that no other "
+            "program has this link open. Firmware 0.1.0 does not answer: upgrade it with install.sh"
         )
 
     def _answer_to(self, request: int, data: bytes) -> ServiceMessage | None:
