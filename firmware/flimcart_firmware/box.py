@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -61,7 +61,7 @@ class Box:
     ) -> None:
         self._config, self._hardware, self._ports = config, hardware, ports
         self._now = now = hardware.now
-        self._counters: Counter[str] = Counter()
+        self._counters: defaultdict[str, int] = defaultdict(int)
         self._reported_ns = self._toggled_ns = NEVER_NS
         self._news: tuple[object, ...] = ()
         self._logged: Status | None = None
@@ -114,10 +114,15 @@ class Box:
         Most of a pass's cost is in waking code that has left the caches, so while points flow, all that is
         not a point's own work is done only on every third.
         """
-        self._read_shots()
-        flowing = bool(self._acquisition.points) and self._safety.state == "scanning"
+        safety = self._safety
+        try:
+            self._acquisition.read(PASS_S)
+        except OSError as error:
+            safety.trip("hardware", self._now(), str(error))
+            time.sleep(PASS_S)
+        flowing = safety.state == "scanning" if self._acquisition.points else False
         self._commands.advance()
-        if not (flowing and self._safety.emitting and self._now() - self._toggled_ns < _ROUND_NS):
+        if not (flowing and safety.emitting and self._now() - self._toggled_ns < _ROUND_NS):
             self._do_rounds()
         self._host.flush()
 
@@ -175,13 +180,6 @@ class Box:
                 self._missed.gate_shut(min(now_ns, self._toggled_ns + GATE_HOLD_NS))
         uv.want(safety.armed)
         aiming.want(safety.armed)
-
-    def _read_shots(self) -> None:
-        try:
-            self._acquisition.read(PASS_S)
-        except OSError as error:
-            self._safety.trip("hardware", self._now(), str(error))
-            time.sleep(PASS_S)
 
     def _watch_video(self, tap: VideoTap) -> None:
         now_ns, timing, aiming, sightings = self._now(), self._timing, self.lasers[1], tap.take()

@@ -36,19 +36,26 @@ KINDS: dict[str, type[Message]] = {
 }
 
 
-class _Packers(threading.local):
-    """Making a packer costs more than using it."""
+def to_map(message: Message) -> dict[str, Any]:
+    """The message's type and fields, in their order on the wire."""
+    return {"type": _snake_case(type(message).__name__), **vars(message)}
 
+
+def map_packer() -> Callable[[dict[str, Any]], bytes]:
+    """A function from such a map to its payload, for one thread. Making it costs more than using it."""
+    return cast(Callable[[dict[str, Any]], bytes], msgpack.Packer(default=vars).pack)
+
+
+class _Packers(threading.local):
     def __init__(self) -> None:
-        self.packer = msgpack.Packer(default=vars)
+        self.pack = map_packer()
 
 
 _THREAD = _Packers()
 
 
 def pack(message: Message) -> bytes:
-    payload: bytes = _THREAD.packer.pack({"type": _snake_case(type(message).__name__), **vars(message)})
-    return payload
+    return _THREAD.pack(to_map(message))
 
 
 def unpack(payload: bytes, kinds: dict[str, type[Message]] = KINDS) -> Message:

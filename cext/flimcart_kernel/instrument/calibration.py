@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class Detector:
             if (np.diff(volts) <= 0).any() or volts[0] < 0 or volts[-1] > 10:
                 raise InputError("the detector's control voltages must rise, within 0 to 10 V")
 
-    @property
+    @cached_property
     def max_control_v(self) -> float:
         return float(self.gain_control_v[-1])
 

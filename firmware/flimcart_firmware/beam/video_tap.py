@@ -1,9 +1,8 @@
 """Runs the beam finder on the robot's video, on a thread of its own."""
 
 import logging
-import queue
 import threading
-from collections import Counter
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 from flimcart_firmware.beam.aiming_beam import BeamFinder
@@ -12,6 +11,7 @@ from flimcart_firmware.drivers import Camera
 from flimcart_firmware.scheduling import VIDEO_PRIORITY, set_priority
 
 _RETRY_S = 0.5
+_MOST_WAITING = 64
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +27,16 @@ class Sighting(NamedTuple):
 class VideoTap:
     """Frames are searched only while `searching` is set."""
 
-    def __init__(self, camera: Camera, counters: Counter[str]) -> None:
+    def __init__(self, camera: Camera, counters: defaultdict[str, int]) -> None:
         self.searching = False
         self.size: tuple[int, int] | None = None  # the latest frame's width and height
         self._camera, self._counters = camera, counters
         self._finder = BeamFinder()
         self._rows = b"", b""
-        self._sightings: queue.Queue[Sighting] = queue.Queue(maxsize=64)
+        self._sightings: deque[Sighting] = deque()
 
     def take(self) -> list[Sighting]:
-        return [self._sightings.get_nowait() for _ in range(self._sightings.qsize())]
+        return [self._sightings.popleft() for _ in range(len(self._sightings))]
 
     def run(self, stop: threading.Event) -> None:
         set_priority(VIDEO_PRIORITY)
@@ -60,11 +60,11 @@ class VideoTap:
         if searched and not repeated and (found := self._finder.find(frame.bgr)) is not None:
             height, width = frame.bgr.shape[:2]
             xy = (float(found[0]) + 0.5) / width, (float(found[1]) + 0.5) / height
-        try:
-            self._sightings.put_nowait(
+        if len(self._sightings) < _MOST_WAITING:
+            self._sightings.append(
                 Sighting(frame.device_ns, searched, xy, repeated, bool(xy) and self._finder.on_instrument)
             )
-        except queue.Full:
+        else:
             self._counters["frames_dropped"] += 1
 
     def _repeats(self, bgr: Image) -> bool:

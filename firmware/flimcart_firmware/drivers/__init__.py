@@ -77,7 +77,10 @@ class Digitizer(Driver, ABC):
 
     @abstractmethod
     def read(self, timeout_s: float) -> Shots | None:
-        """The shots since the last call, as soon as there are any. None after `timeout_s`, on time."""
+        """The shots since the last call, as soon as there are any. None after `timeout_s`, on time.
+
+        Their arrays need last only until the next call.
+        """
 
     def restart(self) -> None:
         """Recover after an error. Called when the host resets a fault."""

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flimcart_firmware.drivers import Now
 from flimcart_firmware.link.outbox import Outbox
@@ -38,7 +38,7 @@ class HostPort:
     ) -> None:
         """`divert` sees each frame first, on the reading thread, and says whether it has taken it."""
         self._now, self._divert = now, divert
-        self._deframer = Deframer()
+        self._deframer, self._pack = Deframer(), codec.map_packer()
         self._overflowed = 0
         self._incoming: deque[Arrival] = deque(maxlen=_QUEUE_IN)
         self._outbox, self._lock = Outbox(), threading.Lock()
@@ -71,13 +71,16 @@ class HostPort:
 
     def post(self, message: Message) -> None:
         """It leaves with the next `flush`."""
-        payload, self._posted = codec.pack(message), True
+        self.post_map(codec.to_map(message), type(message) is Waveforms and message.scan > 0)
+
+    def post_map(self, fields: dict[str, Any], raw: bool = False) -> None:
+        payload, self._posted = self._pack(fields), True
         with self._lock:
-            self._outbox.add(payload, raw=type(message) is Waveforms and message.scan > 0)
+            self._outbox.add(payload, raw)
 
     def post_first(self, message: Message) -> None:
         """Ahead of all that `post` has queued."""
-        payload, self._posted = codec.pack(message), True
+        payload, self._posted = self._pack(codec.to_map(message)), True
         with self._lock:
             self._outbox.add_first(payload)
 
@@ -102,7 +105,7 @@ class HostPort:
                     rest = rest[os.write(self._serial_line, rest) :]
                 except OSError:  # the thread will wait for room, or find the line dead
                     log.debug("the host's port took nothing")
-            if rest or self._outbox:
+            if rest or self._outbox.waiting():
                 self._wake_writer(rest)
 
     def next_batch(self) -> list[bytes]:

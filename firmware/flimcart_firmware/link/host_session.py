@@ -5,6 +5,7 @@ import random
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from flimcart_firmware.drivers import Now
 from flimcart_firmware.link.host_port import Arrival, HostPort
@@ -94,6 +95,11 @@ class HostSession:
     def send(self, message: Message) -> None:
         if session := self._session:
             session.port.post(message)
+
+    def send_map(self, fields: dict[str, Any]) -> None:
+        """A message as `codec.to_map` gives it."""
+        if session := self._session:
+            session.port.post_map(fields)
 
     def flush(self) -> None:
         if self._port:

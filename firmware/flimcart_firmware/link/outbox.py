@@ -20,7 +20,7 @@ class Outbox:
         self._sessionless: deque[bytes] = deque(maxlen=_QUEUE_FIRST)
         self._session = self._sequence = self._raw = 0
 
-    def __bool__(self) -> bool:
+    def waiting(self) -> bool:
         return bool(self._queue or self._first or self._sessionless)
 
     def begin_session(self, number: int) -> None:
@@ -29,7 +29,7 @@ class Outbox:
         self._first.clear()
         self._session, self._sequence, self._raw = number, 0, 0
 
-    def add(self, payload: bytes, *, raw: bool) -> None:
+    def add(self, payload: bytes, raw: bool) -> None:
         if raw and self._raw >= _MOST_RAW:
             self._count_drop()
             return

@@ -1,7 +1,7 @@
 """Groups the digitizer's shots into points, and accounts for every shot."""
 
-from collections import Counter, deque
-from typing import NamedTuple
+from collections import defaultdict, deque
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,17 @@ _MAX_MISSED_WITHIN_POINT = 4  # beyond this the probe has moved on, and the shot
 _QUIET_POINTS = 4  # with no shot for this long, the light is taken to be out
 
 
-class RawPoint(NamedTuple):
+@dataclass(slots=True)
+class RawPoint:
+    """Its counts may be in the digitizer's buffer, so `keep` one that must outlast the next read."""
+
     device_ns: int  # the middle of its shots
     counts: NDArray[np.int16]  # [channel, shot, sample]
     control_v: tuple[float, ...] | None  # None if the gain was not steady
+
+    def keep(self) -> "RawPoint":
+        self.counts = self.counts.copy()
+        return self
 
     def to_bytes(self) -> bytes:
         return self.counts.astype("<i2", copy=False).tobytes()
@@ -32,7 +39,7 @@ class Acquisition:
         digitizer: Digitizer,
         gain: GainControl,
         missed: MissedTriggers,
-        counters: Counter[str],
+        counters: defaultdict[str, int],
         now: Now,
     ) -> None:
         self.last_shot_ns: int | None = None
@@ -41,9 +48,8 @@ class Acquisition:
         self._now = now
         self.arrived_ns: int | None = None  # when the latest shots were read
         period_ns = 1e9 / digitizer.shot_rate_hz
-        self._longest_gap_ns = (_MAX_MISSED_WITHIN_POINT + 1.5) * period_ns
+        self._longest_gap_ns = round((_MAX_MISSED_WITHIN_POINT + 1.5) * period_ns)
         self._quiet_ns = _QUIET_POINTS * SHOTS_PER_POINT * period_ns
-        self._in_time = False  # whether the last shots were read within the pause that followed them
         self._since_ns: int | None = None
         self._first_control_v: tuple[float, ...] | None = None
         self._times_ns: list[int] = []
@@ -66,20 +72,25 @@ class Acquisition:
 
     def take_sample(self) -> RawPoint:
         self._counters["shots_sampled"] += SHOTS_PER_POINT
-        return self.points.popleft()
+        return self.points.popleft().keep()
 
     def read(self, timeout_s: float) -> None:
         """Wait for shots. A planned change of gain is made as they arrive, or before if they come late."""
+        if self.points:
+            self.points[-1].keep()
         gain, shots = self._gain, None
-        wait_ns = gain.wait_ns()
-        if wait_ns is not None and wait_ns <= (0 if self._in_time and not gain.urgent else timeout_s * 1e9):
-            shots = self._digitizer.read(wait_ns / 1e9) if wait_ns else None
-            if not shots:
-                gain.apply_if_between_points()
-            timeout_s -= wait_ns / 1e9
+        if gain.wanted_v is not None:
+            wait_ns = gain.until_pause_ns(self._now())
+            in_time = self.arrived_ns is not None and not gain.until_pause_ns(self.arrived_ns)
+            if wait_ns <= (0 if in_time and not gain.urgent else timeout_s * 1e9):
+                shots = self._digitizer.read(wait_ns / 1e9) if wait_ns else None
+                if not shots:
+                    gain.apply_if_between_points()
+                timeout_s -= wait_ns / 1e9
         if shots := shots or self._digitizer.read(timeout_s):
             self._group(shots)
-            self._in_time = gain.apply_if_between_points()
+            if gain.wanted_v is not None:
+                gain.apply_if_between_points()
 
     def _group(self, shots: Shots) -> None:
         times_ns: list[int] = shots.device_ns.tolist()
@@ -96,7 +107,7 @@ class Acquisition:
         ):  # the usual case: one whole point
             control_v = self._gain.during(times_ns)
             middle_ns = sum(times_ns) // SHOTS_PER_POINT
-            self.points.append(RawPoint(middle_ns, shots.counts.copy(), shots.control_v or control_v))
+            self.points.append(RawPoint(middle_ns, shots.counts, shots.control_v or control_v))
         else:
             self._group_one_by_one(shots, times_ns)
 
@@ -110,7 +121,7 @@ class Acquisition:
             if not self._shots:
                 self._first_control_v = shots.control_v
             self._times_ns.append(shot_ns)
-            self._shots.append(shots.counts[:, index])
+            self._shots.append(shots.counts[:, index].copy())
             if len(self._shots) == SHOTS_PER_POINT:
                 middle_ns = sum(self._times_ns) // SHOTS_PER_POINT
                 control_v = self._gain.during(self._times_ns)

@@ -3,7 +3,6 @@
 from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _MAX_RISE = 12.0  # a dark channel's peak is noise, and says little
 _SATURATED_CUTS = (2.4, 4.0)
 _GUARD_NS = 40_000  # after a point's last shot, for the error in predicting it
 _WRITE_NS = 150_000  # kept in hand for the write itself
-_SATURATED = PointStatus.SATURATED
+_OK, _SATURATED = PointStatus.OK, PointStatus.SATURATED
 _TISSUE_NS = 4.0  # a usual lifetime
 
 
@@ -57,12 +56,6 @@ def control_v_for(calibration: Calibration, gain: float) -> list[float]:
     return [detector.control_v_for(gain) for detector in calibration.detectors]
 
 
-class _Change(NamedTuple):
-    began_ns: int
-    settled_ns: int
-    control_v: tuple[float, ...]
-
-
 class GainControl:
     """Pauses are predicted from the shot times, so a write does not wait for the digitizer's latency.
 
@@ -80,20 +73,22 @@ class GainControl:
         self.max_control_v, self._calibration = max_control_v, calibration
         self.settle_ns = round(dac.settle_s * 1e9)
         self._dac, self._target_v, self._now = dac, target_peak_v, now
-        self._changes = deque([_Change(now(), now(), (0.0,) * dac.channels)], maxlen=64)
-        self.control_v: tuple[float, ...] = self._changes[-1].control_v
+        self._lowest_v, self._highest_v = target_peak_v / _DEAD_BAND, target_peak_v * _DEAD_BAND
+        self.control_v: tuple[float, ...] = (0.0,) * dac.channels
+        self._settled_ns = now()
+        self._changes = deque([(now(), now(), self.control_v)], maxlen=64)  # when each began and settled
         self.urgent = False  # points get no call until the planned change is made
         self._saturated_at_v: dict[int, float] = {}
-        self._wanted_v: list[float] | None = None
-        self._last_shot_ns, self._period_ns = 0, 1
+        self.wanted_v: list[float] | None = None  # the planned change
+        self._shots_ns: Sequence[int] = (0,) * SHOTS_PER_POINT  # of the latest point
 
     def set(self, control_v: Sequence[float]) -> None:
         """At once. For when no shots are being fired."""
-        began_ns, self._wanted_v = self._now(), None
+        began_ns, self.wanted_v = self._now(), None
         applied_v = self._dac.set([self._held(channel, volts) for channel, volts in enumerate(control_v)])
         if applied_v != self.control_v:
-            self._changes.append(_Change(began_ns, self._now() + self.settle_ns, applied_v))
-            self.control_v = applied_v
+            self.control_v, self._settled_ns = applied_v, self._now() + self.settle_ns
+            self._changes.append((began_ns, self._settled_ns, applied_v))
 
     def rest(self) -> None:
         """Room light harms an APD at high gain."""
@@ -101,12 +96,12 @@ class GainControl:
 
     def during(self, shot_ns: Sequence[int]) -> tuple[float, ...] | None:
         """The voltages of a point's shots, or None if they were not steady. Call it for every point."""
-        self._last_shot_ns = shot_ns[-1]
-        first, second, third, fourth = shot_ns
-        self._period_ns = min(second - first, third - second, fourth - third) or 1
-        for change in reversed(self._changes):
-            if change.began_ns <= shot_ns[-1]:
-                return change.control_v if change.settled_ns <= shot_ns[0] else None
+        self._shots_ns, first, last = shot_ns, shot_ns[0], shot_ns[-1]
+        if self._settled_ns <= first:  # the usual case
+            return self.control_v
+        for began_ns, settled_ns, control_v in reversed(self._changes):
+            if began_ns <= last:
+                return control_v if settled_ns <= first else None
         return None
 
     def observe(
@@ -116,7 +111,14 @@ class GainControl:
         result: PointResult,
     ) -> None:
         """Plan the next change from one point. Plans start from its own gain, so they never add up."""
-        self.urgent = bool(result.status)
+        self.urgent = result.status is not _OK
+        if control_v is self.control_v and not (self.urgent or self._saturated_at_v):
+            for peak_v in result.peaks_v:
+                if not self._lowest_v < peak_v < self._highest_v:
+                    break
+            else:  # the usual case
+                self.wanted_v = None
+                return
         wanted_v = list(present_v := self.control_v)
         for channel, curve in enumerate(curves):
             factor = min(self._target_v / max(result.peaks_v[channel], 1e-6), _MAX_RISE)
@@ -127,31 +129,27 @@ class GainControl:
             elif self._saturated_at_v:
                 self._saturated_at_v.pop(channel, None)
             if control_v[channel] == wanted_v[channel] and 1 / _DEAD_BAND < factor < _DEAD_BAND:
-                continue  # the usual case, without looking at the gain curve
+                continue
             gain = curve.gain_at(control_v[channel]) * factor
             if not 1 / _DEAD_BAND < gain / curve.gain_at(wanted_v[channel]) < _DEAD_BAND:
                 planned_v = self._held(channel, curve.control_v_for(gain))
                 # At either end of the curve there is nowhere further to go.
                 if abs(planned_v - wanted_v[channel]) > 1e-3:
                     wanted_v[channel] = planned_v
-        self._wanted_v = None if tuple(wanted_v) == present_v else wanted_v
+        self.wanted_v = None if tuple(wanted_v) == present_v else wanted_v
 
-    def wait_ns(self) -> int | None:
-        """Until a planned change can be made: 0 inside a pause, and None with nothing planned."""
-        return None if self._wanted_v is None else self._until_pause_ns()
+    def apply_if_between_points(self) -> None:
+        if self.wanted_v is not None and not self.until_pause_ns(self._now()):
+            self.set(self.wanted_v)
 
-    def apply_if_between_points(self) -> bool:
-        """Returns whether this is such a moment."""
-        between = not self._until_pause_ns()
-        if between and self._wanted_v is not None:
-            self.set(self._wanted_v)
-        return between
-
-    def _until_pause_ns(self) -> int:
-        point_ns = SHOTS_PER_POINT * self._period_ns
-        phase_ns = (self._now() - self._last_shot_ns - _GUARD_NS) % point_ns
+    def until_pause_ns(self, device_ns: int) -> int:
+        """From that time until a change can be made: 0 inside a pause."""
+        first, second, third, last = self._shots_ns
+        period_ns = min(second - first, third - second, last - third) or 1
+        point_ns = SHOTS_PER_POINT * period_ns
+        phase_ns = (device_ns - last - _GUARD_NS) % point_ns
         # Where the voltage settles more slowly than shots come, start early and let `during` mark the point.
-        pause_ns = max(self._period_ns - self.settle_ns - _WRITE_NS - _GUARD_NS, self._period_ns // 8)
+        pause_ns = max(period_ns - self.settle_ns - _WRITE_NS - _GUARD_NS, period_ns // 8)
         return 0 if phase_ns <= pause_ns else point_ns - phase_ns
 
     def _held(self, channel: int, volts: float) -> float:

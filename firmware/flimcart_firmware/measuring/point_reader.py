@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Executor, Future
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from flimcart_firmware.measuring.case import CaseBackground
 from flimcart_firmware.measuring.gain_control import GainControl
 from flimcart_firmware.measuring.probe_watch import ProbeWatch
 from flimcart_kernel import REFLECTION_POINTS, Kernel, PointStatus, fit_reflection
+from flimcart_protocol import codec
 from flimcart_protocol.calls import label_of
 from flimcart_protocol.messages import Measurement
 
-_STATUS_NAMES = {status: status.name.lower() for status in PointStatus}
+_STATUS_NAMES = tuple(status.name.lower() for status in PointStatus)
 
 
 class PointReader:
@@ -36,61 +38,52 @@ class PointReader:
         self._background, self._kernel, self._worker = background, kernel, worker
         self._first_points: list[RawPoint] = []
         self._better_kernel: Future[Kernel] | None = None
-        self._watch = ProbeWatch(background.probe, background.tables.sampling)
-        self._gain, self._scan, self._simulated = gain, scan, simulated
-        self._nothing = (math.nan,) * len(background.peak_curves)
+        self.watch = ProbeWatch(background.probe, background.tables.sampling)
+        self._gain, self._measured = gain, background.reflection_measured
+        nothing = (math.nan,) * len(background.peak_curves)
+        self._blank = codec.to_map(
+            Measurement(
+                scan=scan,
+                index=0,
+                device_ns=0,
+                simulated=simulated,
+                status="",
+                label=None,
+                score=None,
+                lifetimes_ns=nothing,
+                intensities=nothing,
+                snr_db=nothing,
+                control_v=nothing,
+                reflection_measured=False,
+            )
+        )
 
-    @property
-    def probe_change(self) -> str | None:
-        return self._watch.change
-
-    def read(self, point: RawPoint) -> Measurement:
-        self.points += 1
+    def read(self, point: RawPoint) -> dict[str, Any]:
+        """A `Measurement`, as its map on the wire, which costs far less to make than the message."""
         if self._better_kernel and self._better_kernel.done():
-            self._kernel, self._better_kernel = self._better_kernel.result(), None
+            self._kernel, self._better_kernel, self._measured = self._better_kernel.result(), None, True
             self._background.use_measured(self._kernel.tables)
-        if point.control_v is None:
-            return self._unmeasured(point, "gain_settling")
-        result = self._kernel.process(point.counts, point.control_v)
-        self._gain.observe(self._background.peak_curves, point.control_v, result)
-        if self._watch.doubts(point, result.status):
-            return self._unmeasured(point, "probe_changed")
-        measured = self._background.reflection_measured
-        if not (measured or self._better_kernel) and result.status is PointStatus.OK:
-            self._first_points.append(point)
+        fields, control_v = self._blank.copy(), point.control_v
+        fields["index"], fields["device_ns"] = self.points, point.device_ns
+        fields["control_v"], fields["reflection_measured"] = control_v or self._gain.control_v, self._measured
+        self.points += 1
+        if control_v is None:
+            fields["status"] = "gain_settling"
+            return fields
+        result = self._kernel.process(point.counts, control_v)
+        self._gain.observe(self._background.peak_curves, control_v, result)
+        if self.watch.doubts(point, result.status):
+            fields["status"] = "probe_changed"
+            return fields
+        if not (self._measured or self._better_kernel) and result.status is PointStatus.OK:
+            self._first_points.append(point.keep())
             if len(self._first_points) == REFLECTION_POINTS:
                 self._better_kernel = self._worker.submit(self._measure_reflection)
-        return Measurement(
-            scan=self._scan,
-            index=self.points - 1,
-            device_ns=point.device_ns,
-            simulated=self._simulated,
-            status=_STATUS_NAMES[result.status],
-            label=label_of(result.score),
-            score=result.score,
-            lifetimes_ns=result.lifetimes_ns,
-            intensities=result.intensities,
-            snr_db=result.snr_db,
-            control_v=point.control_v,
-            reflection_measured=measured,
-            adaptation=result.adaptation,
-        )
-
-    def _unmeasured(self, point: RawPoint, status: str) -> Measurement:
-        return Measurement(
-            scan=self._scan,
-            index=self.points - 1,
-            device_ns=point.device_ns,
-            simulated=self._simulated,
-            status=status,
-            label=None,
-            score=None,
-            lifetimes_ns=self._nothing,
-            intensities=self._nothing,
-            snr_db=self._nothing,
-            control_v=point.control_v or self._gain.control_v,
-            reflection_measured=self._background.reflection_measured,
-        )
+        fields["status"], fields["label"] = _STATUS_NAMES[result.status], label_of(result.score)
+        fields["score"], fields["adaptation"] = result.score, result.adaptation
+        fields["lifetimes_ns"], fields["intensities"] = result.lifetimes_ns, result.intensities
+        fields["snr_db"] = result.snr_db
+        return fields
 
     def _measure_reflection(self) -> Kernel:
         shots = np.stack([point.counts for point in self._first_points])

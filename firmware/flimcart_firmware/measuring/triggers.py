@@ -1,6 +1,6 @@
 """Counts the pulses that were due while the gate was open, and never reached the digitizer."""
 
-from collections import Counter
+from collections import defaultdict
 
 _SHUTTER_NS = 30_000_000  # the longest that a shutter may take to open
 
@@ -11,7 +11,7 @@ class MissedTriggers:
     Without `gated`, shots do not follow the gate, so only gaps count.
     """
 
-    def __init__(self, shot_rate_hz: float, counters: Counter[str], *, gated: bool) -> None:
+    def __init__(self, shot_rate_hz: float, counters: defaultdict[str, int], *, gated: bool) -> None:
         self._period_ns, self._counters, self._gated = 1e9 / shot_rate_hz, counters, gated
         self._opened_ns: int | None = None
         self._shut_ns: int | None = None

@@ -1,7 +1,7 @@
 """A scan: each point to the host as it comes, until something stops the light."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -44,7 +44,7 @@ class Scanner:
         host: HostSession,
         timing: BeamTiming,
         dose: SpotDose,
-        counters: Counter[str],
+        counters: defaultdict[str, int],
     ) -> None:
         self.tissue_ns = NEVER_NS  # of the latest point that showed tissue
         self._emission, self._host, self._timing, self._counters = emission, host, timing, counters
@@ -74,7 +74,7 @@ class Scanner:
             try:
                 while emission.gate_open:
                     self._send_points(reader)
-                    if reader.probe_change:
+                    if reader.watch.change:
                         emission.stop("probe_changed")
                     yield
                 self._dose.end(emission.now())
@@ -85,8 +85,8 @@ class Scanner:
                 self._send_points(reader)
             finally:
                 self._dose.end(emission.now())
-                if reader.probe_change:
-                    case.drop_background(reader.probe_change)
+                if reader.watch.change:
+                    case.drop_background(reader.watch.change)
                 end = "fault" if emission.gate_open else emission.stop_reason
                 case.scan, self._reader = replace(case.scan, points=reader.points, end=end), None
 
@@ -95,13 +95,13 @@ class Scanner:
         while points:
             began_ns, point = time.perf_counter_ns(), points.popleft()
             measurement = reader.read(point)
-            host.send(measurement)
-            if host.waveforms_every and measurement.index % host.waveforms_every == 0:
-                scan, index, control_v = measurement.scan, measurement.index, measurement.control_v
-                host.send(Waveforms(scan=scan, index=index, control_v=control_v, counts=point.to_bytes()))
-            good = measurement.status == "ok"
-            if good or measurement.status == "blood":
+            host.send_map(measurement)
+            if host.waveforms_every and measurement["index"] % host.waveforms_every == 0:
+                shared = {name: measurement[name] for name in ("scan", "index", "control_v")}
+                host.send(Waveforms(**shared, counts=point.to_bytes()))
+            good = measurement["status"] == "ok"
+            if good or measurement["status"] == "blood":
                 self.tissue_ns = point.device_ns
-            self._dose.see_point(point.device_ns, measurement.lifetimes_ns if good else None)
+            self._dose.see_point(point.device_ns, measurement["lifetimes_ns"] if good else None)
             self._counters["points"] += 1
             self._processing_ns.append(time.perf_counter_ns() - began_ns)

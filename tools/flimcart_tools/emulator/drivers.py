@@ -20,6 +20,7 @@ from flimcart_kernel import SHOTS_PER_POINT, Sampling
 from flimcart_tools.emulator import wiring
 
 _USUAL_WAIT_S = 0.01
+_SMALL_PACKET_BYTES = 256
 
 
 class ClockConfig(Section):
@@ -67,22 +68,22 @@ class _Wired(drivers.Driver):
 
     def __init__(self, config: WireConfig, now: Now) -> None:
         self._wire = wiring.plug(config.socket)
-        self._packet_bytes = 256
+        self._packet = bytearray(_SMALL_PACKET_BYTES)
 
     def close(self) -> None:
         self._wire.close()
 
-    def _receive(self) -> bytes | None:
-        """None if the wire's own time-out passes."""
+    def _receive(self) -> int:
+        """The size of the packet now in the buffer, or 0 if the wire's own time-out passes."""
         try:
-            packet = self._wire.recv(self._packet_bytes)
+            size = self._wire.recv_into(self._packet)
         except BlockingIOError:
-            return None
+            return 0
         except ConnectionResetError:
-            packet = b""
-        if not packet:
+            size = 0
+        if not size:
             raise SystemExit  # the emulator is this box's power supply
-        return packet
+        return size
 
 
 class Digitizer(_Wired, drivers.Digitizer):
@@ -92,25 +93,36 @@ class Digitizer(_Wired, drivers.Digitizer):
         super().__init__(config, now)
         self.channels, self.shot_rate_hz = config.channels, config.shot_rate_hz
         self.simulated = config.simulated
-        self._packet_bytes += SHOTS_PER_POINT * 2 * config.channels * config.record_samples
         # The socket's own time-out is coarse, but makes the usual wait one system call with no timer to set.
         waiting = struct.pack("ll", 0, round(_USUAL_WAIT_S * 1e6))
         self._wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, waiting)
         self.sampling = Sampling(
             **config.model_dump(exclude={"socket", "channels", "simulated", "shot_rate_hz"})
         )
+        self._usual_header = wiring.SHOTS_HEADER.pack(SHOTS_PER_POINT, 0)
+        shot_bytes = 8 + 2 * config.channels * config.record_samples
+        self._usual_size = len(self._usual_header) + SHOTS_PER_POINT * shot_bytes
+        self._packet = bytearray(self._usual_header + bytes(self._usual_size + _SMALL_PACKET_BYTES))
+        self._usual = self._shots(self._usual_size)
 
     def read(self, timeout_s: float) -> Shots | None:
         if timeout_s < _USUAL_WAIT_S and not select.select([self._wire], [], [], timeout_s)[0]:
             return None
         deadline_s = timeout_s > 2 * _USUAL_WAIT_S and time.monotonic() + timeout_s
-        while (packet := self._receive()) is None:
+        while not (size := self._receive()):
             if time.monotonic() >= deadline_s:
                 return None
+        if size == self._usual_size and self._packet.startswith(self._usual_header):
+            return self._usual
+        return self._shots(size)
+
+    def _shots(self, size: int) -> Shots:
+        """Views of the buffer, which the next packet overwrites, as a DMA transfer would."""
+        packet, start = self._packet, wiring.SHOTS_HEADER.size
         shots, overruns = wiring.SHOTS_HEADER.unpack_from(packet)
-        shape, start = (self.channels, shots, self.sampling.record_samples), wiring.SHOTS_HEADER.size
+        shape = self.channels, shots, self.sampling.record_samples
         counts: NDArray[np.int16] = np.ndarray(shape, np.int16, packet, start + 8 * shots)
-        replayed = packet[start + 8 * shots + counts.nbytes :]
+        replayed = packet[start + 8 * shots + counts.nbytes : size]
         control_v = struct.unpack(f"<{self.channels}d", replayed) if replayed else None
         return Shots(np.ndarray(shots, np.int64, packet, start), counts, overruns, control_v)
 
@@ -148,8 +160,8 @@ class Gate(_Wired, drivers.Gate):
             self._drive(toggled=False)
 
     def switches(self) -> Switches:
-        while self._changed.poll(0) and (packet := self._receive()):
-            self._switches = Switches(*wiring.SWITCHES.unpack(packet))
+        while self._changed.poll(0) and self._receive():
+            self._switches = Switches(*wiring.SWITCHES.unpack_from(self._packet))
         return self._switches
 
     def _drive(self, *, toggled: bool) -> None:
