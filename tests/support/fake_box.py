@@ -61,8 +61,10 @@ class Digitizer(drivers.Digitizer):
     def __init__(self, cart, pulses, channels):
         self.cart, self.sampling, self.channels = cart, pulses.sampling, channels
         self.latency_ns, self.error = MS, None
+        self._buffer = np.zeros(0)
 
     def read(self, timeout_s):
+        self._buffer.fill(0)  # as a driver that reuses it may
         if self.error:
             self.cart.now_ns += 10 * MS
             raise drivers.DriverError(self.error)
@@ -73,7 +75,10 @@ class Digitizer(drivers.Digitizer):
         cart.now_ns += max(wait_ns, 0) + 50_000
         cart.circuit.advance(cart.now_ns)
         taken = cart.shots.take(cart.now_ns - self.latency_ns)
-        return taken and drivers.Shots(np.array(taken[0]), taken[1])
+        if not taken:
+            return None
+        self._buffer = taken[1].copy()
+        return drivers.Shots(np.array(taken[0]), self._buffer)
 
 
 class GainDac(drivers.GainDac):
