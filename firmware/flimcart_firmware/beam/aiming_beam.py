@@ -9,10 +9,12 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from flimcart_firmware.beam.bare_tissue import BareTissue
 from flimcart_firmware.beam.beam_judge import log_odds
 from flimcart_firmware.beam.beam_shape import MIN_CONTRAST, Image, describe
-from flimcart_firmware.beam.spots import Part, Spot, candidates
-from flimcart_firmware.beam.surroundings import centre_of_rim, lies_on_instrument, tissue_redness
+from flimcart_firmware.beam.rim import is_unmistakable
+from flimcart_firmware.beam.spots import LOPSIDED, Part, Spot, candidates
+from flimcart_firmware.beam.surroundings import lies_on_instrument, tissue_redness
 
 WORK_HEIGHT = 360
 FOUND = 3.8  # the judge's log-odds that make a find
@@ -23,6 +25,8 @@ FOLLOW_FRAMES = 45  # for this long after a certain find, a blob like the last o
 FOLLOW_FAVOUR = 4.5
 COAST_FRAMES = 4  # the track is carried on over gaps this long
 RIM_FRAMES = 20  # and for this long by the beam's rim alone
+PLAIN_RIM = 0.3  # of the way round
+FAINT, ROUND = 80, 0.75  # a spot's brightness and symmetry
 GLANCE_FRAMES = 5  # between two judgements of a sure beam
 REDNESS_FRAMES = 60
 MIN_STEP, MAX_STEP = 1.5, 30  # a frame; a spot that travels is followed even if it is not certain
@@ -40,7 +44,7 @@ class BeamFinder:
         self._last: Spot | None = None
         self._judged: tuple[float, float] | None = None  # the symmetry and brightness of a sure beam
         self._step = 0j  # a frame
-        self._white = False  # the last spot judged had a white core, so it has a rim
+        self._bare, self._faint = BareTissue(), False
         self._tissue_redness = 0.0
         self._unseen = self._follow = self._unjudged = self._frames = 0
 
@@ -53,11 +57,17 @@ class BeamFinder:
         expected = (
             Spot(last.centre + self._step * self._unseen, last.radius) if last and self._follow > 0 else None
         )
-        if (spot := self._glance(frame, size, expected) or self._look(frame, size, expected)) is None:
+        spot = self._glance(frame, size, expected) or self._look(frame, size, expected)
+        if spot and self._faint:
+            spot = self._bare.centred(frame, size, spot)
+        self._bare.add(frame, size, spot)
+        if spot is None:
             self.on_instrument, self._judged = False, None
             return None
         near = last and abs(spot.centre - last.centre) < MAX_STEP * self._unseen
-        self._step = (spot.centre - last.centre) / self._unseen if last and near else 0j
+        step = (spot.centre - last.centre) / self._unseen if last and near else 0j
+        # A lopsided spot's centre is unsure, and one bad step would lead the search astray.
+        self._step = (step + self._step) / 2 if step and self._step and spot.symmetry < LOPSIDED else step
         if last and not self._unjudged and spot.continues(last) and abs(self._step) > MIN_STEP:
             self._follow = max(self._follow, RIM_FRAMES)
         self._last, self._unseen = spot, 0
@@ -79,25 +89,27 @@ class BeamFinder:
         return spot
 
     def _look(self, frame: Image, size: tuple[int, int], expected: Spot | None) -> Spot | None:
-        odds, spot, self._judged = -np.inf, None, None
+        odds, spot, starts, self._judged, self._faint = -np.inf, None, [], None, False
         if expected:
             part = Part.around(frame, size, expected, max(4 * expected.radius, 5.6 * expected.reach) + 8)
             odds, spot = self._judge(part, [_around(expected)], expected)
         if odds < CERTAIN:
             part = Part(np.asarray(cv2.resize(frame, size), np.uint8), 0j)
-            rival = self._judge(part, candidates(part.image), expected)
+            starts = list(candidates(part.image))
+            rival = self._judge(part, starts, expected)
             odds, spot = rival if rival[0] > odds else (odds, spot)
             if spot and odds < FOUND:
                 odds, spot = self._judge(part, [_around(spot)], expected)
         if spot and odds >= FOUND:
             spot, self._unjudged = part.centred(spot), 0
-            self._white = part.is_white(spot)
-            if odds >= CERTAIN and (brightness := part.brightness(spot)) > MIN_CONTRAST:
+            brightness = part.brightness(spot)
+            self._faint = brightness < FAINT and spot.radius > GLINT_RADIUS and spot.symmetry < ROUND
+            if odds >= CERTAIN and brightness > MIN_CONTRAST:
                 self._judged = spot.symmetry, brightness
-        elif expected and self._white and self._unjudged < RIM_FRAMES:
-            if (centre := centre_of_rim(part.image, expected.centre, expected.radius)) is None:
-                return None
-            spot, self._unjudged = Spot(centre, expected.radius), self._unjudged + 1
+        elif expected and self._unjudged < RIM_FRAMES and (spot := _by_its_rim(part, expected)):
+            self._unjudged += 1
+        elif spot := _on_pale_tissue(part, starts):
+            self._unjudged, self._follow = 0, max(self._follow, COAST_FRAMES)
         else:
             return None
         if not self._tissue_redness or self._frames > REDNESS_FRAMES:
@@ -129,3 +141,19 @@ class BeamFinder:
 
 def _around(spot: Spot) -> tuple[complex, float]:
     return spot.centre, 1.4 * spot.reach
+
+
+def _by_its_rim(part: Part, expected: Spot) -> Spot | None:
+    """Much of a rim round the expected place is the beam's. So is a little, if it is of the beam's size."""
+    rim = part.rim(expected.centre)
+    if rim is None or abs(rim.centre - expected.centre) > 0.4 * rim.radius + 2 + 4 * rim.share:
+        return None
+    if rim.share > PLAIN_RIM and rim.radius > GLINT_RADIUS:
+        return Spot.within(rim)
+    return Spot(rim.centre, expected.radius) if 0.5 < rim.radius / expected.radius < 1.4 else None
+
+
+def _on_pale_tissue(whole: Part, starts: Iterable[tuple[complex, float]]) -> Spot | None:
+    rims = (whole.rim(start) for start, _ in starts)
+    rim = next((rim for rim in rims if rim and is_unmistakable(whole.image, rim)), None)
+    return rim and Spot.within(rim)

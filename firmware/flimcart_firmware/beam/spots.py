@@ -12,10 +12,12 @@ import cv2
 import numpy as np
 
 from flimcart_firmware.beam.beam_shape import Image, fit_ellipse
+from flimcart_firmware.beam.rim import FAINT_RIM, Rim, find_rim
 
 MAX_CANDIDATES = 4
 MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the step of the search grid
 BRIGHT, CLIPPED = 175, 235  # levels of blue
+LOPSIDED = 0.4  # a spot's symmetry
 _RING = (np.abs(np.hypot(*np.indices((9, 9)) - 4) - 3.7) < 0.5).astype(np.uint8)
 
 
@@ -24,6 +26,10 @@ class Spot:
     centre: complex
     radius: float
     symmetry: float = 0.0
+
+    @classmethod
+    def within(cls, rim: Rim) -> "Spot":
+        return cls(rim.centre, 1.1 * rim.radius)  # blueness has halved a little beyond its peak
 
     @property
     def reach(self) -> float:
@@ -63,11 +69,15 @@ class Part(NamedTuple):
 
     def centred(self, spot: Spot) -> Spot:
         ellipse = fit_ellipse(self.image, spot.centre - self.corner, spot.reach)
-        return Spot(ellipse.centre + self.corner, spot.radius, ellipse.symmetry)
+        centre = ellipse.centre + self.corner
+        # Glare beside a white spot draws that fit towards itself, but has no rim.
+        if ellipse.symmetry < LOPSIDED and (rim := self.rim(spot.centre)) and rim.blueness < FAINT_RIM:
+            centre = rim.centre
+        return Spot(centre, spot.radius, ellipse.symmetry)
 
-    def is_white(self, spot: Spot) -> bool:
-        centre = spot.centre - self.corner
-        return bool(cv2.getRectSubPix(self.image, (3, 3), (centre.real, centre.imag)).min() >= CLIPPED)
+    def rim(self, start: complex) -> Rim | None:
+        rim = find_rim(self.image, start - self.corner)
+        return rim and rim._replace(centre=rim.centre + self.corner)
 
     def brightness(self, spot: Spot) -> float:
         """The blue of a spot's middle, over that of its surroundings."""

@@ -1,9 +1,9 @@
 """How often and how exactly the beam finder finds beams drawn on footage, and how often it invents one."""
 
 import time
+from copy import deepcopy
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flimcart.drawing.captions import Picture
 from flimcart_firmware.beam.aiming_beam import BeamFinder
@@ -13,7 +13,7 @@ from flimcart_tools.simulation.video.beam_spot import draw_probe, draw_reflectio
 from flimcart_tools.simulation.video.footage import Footage
 
 FOUND_WITHIN_PX = 10
-SWEEP_FRAMES = 25
+SWEEPS, SPELL_FRAMES = 6, 25
 
 
 def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[str, float]:
@@ -38,7 +38,6 @@ def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[st
         in_clutter.append(BeamFinder().find(compress(cluttered)) is not None)
     finder = BeamFinder()
     false = [find(finder, footage.frame(index), without_s) is not None for index in range(frames)]
-    moving_px = _follow_moving_beams(footage, trials, rng)
     found = np.array(errors_px) < FOUND_WITHIN_PX
     dim = np.resize([kind == "dim patch" for kind in BEAM_KINDS], trials)
     return {
@@ -46,8 +45,7 @@ def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[st
         "bright_beams_found": float(found[~dim].mean()),
         "dim_patches_found": float(found[dim].mean()),
         "beam_error_px_median": float(np.median(errors_px)),
-        "moving_beams_found": float(np.mean(moving_px < FOUND_WITHIN_PX)),
-        "moving_beam_error_px_median": float(np.median(moving_px)),
+        **_measure_sweeps(footage, trials, rng),
         **_measure_reflections(footage, trials // 3, rng),
         "false_finds": float(np.mean(false)),
         "false_finds_in_blue_clutter": float(np.mean(in_clutter)),
@@ -56,15 +54,26 @@ def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[st
     }
 
 
-def _follow_moving_beams(footage: Footage, frames: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    """Errors as a beam sweeps the middle of the playing clip, and changes its kind every second or so."""
-    finder, errors_px = BeamFinder(), []
-    for index, seed in enumerate(np.repeat(rng.integers(2**31, size=frames), SWEEP_FRAMES)[:frames]):
-        x, y = footage.size * (0.5 + 0.25 * np.sin([index / 29, index / 17]))
-        frame, kind = footage.frame(index), BEAM_KINDS[index // SWEEP_FRAMES % len(BEAM_KINDS)]
-        draw_random_beam(frame, kind, np.random.default_rng(seed), (x, y))
-        errors_px.append(_miss_px(finder.find(compress(frame)), (x, y)))
-    return np.array(errors_px)
+def _measure_sweeps(footage: Footage, frames: int, rng: np.random.Generator) -> dict[str, float]:
+    """A beam sweeps the middle of the playing clip, and changes its kind every second or so.
+
+    Now and then a copy of the finder is shown the frame with the beam gone out, as it is in a blink.
+    """
+    errors_px, false = [], []
+    for sweep in range(SWEEPS):
+        finder, phases = BeamFinder(), rng.uniform(0, 2 * np.pi, 2)
+        for index, seed in enumerate(np.repeat(rng.integers(2**31, size=frames), SPELL_FRAMES)[:frames]):
+            x, y = footage.size * (0.5 + 0.25 * np.sin(phases + np.divide(index, (29, 17))))
+            frame, kind = footage.frame(index), BEAM_KINDS[(sweep + index // SPELL_FRAMES) % len(BEAM_KINDS)]
+            if index % 5 == 4:
+                false.append(deepcopy(finder).find(frame) is not None)
+            draw_random_beam(frame, kind, np.random.default_rng(seed), (x, y))
+            errors_px.append(_miss_px(finder.find(compress(frame)), (x, y)))
+    return {
+        "moving_beams_found": float(np.mean(np.less(errors_px, FOUND_WITHIN_PX))),
+        "moving_beam_error_px_median": float(np.median(errors_px)),
+        "false_finds_once_it_goes_out": float(np.mean(false)),
+    }
 
 
 def _measure_reflections(footage: Footage, trials: int, rng: np.random.Generator) -> dict[str, float]:

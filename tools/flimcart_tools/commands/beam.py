@@ -11,7 +11,8 @@ from flimcart_tools.files.writing.outputs import Outputs, Overwrite
 def beam(
     video: Annotated[Path, typer.Argument(help="A video or a picture.")],
     csv: Annotated[
-        Path, typer.Option(help="Gets frame, x_px, y_px and time_s. No beam leaves x and y empty.")
+        Path,
+        typer.Option(help="Gets frame, x_px, y_px, time_s and on_instrument. No beam leaves x and y empty."),
     ],
     overwrite: Overwrite = False,
 ) -> None:
@@ -22,18 +23,21 @@ def beam(
     from flimcart_tools.files.writing.kinds import table_headed
     from flimcart_tools.files.writing.tables import csv_writer
 
-    frames, finder, found = VideoFile(video), BeamFinder(), 0
+    frames, finder, found, on_steel = VideoFile(video), BeamFinder(), 0, 0
     table = Outputs("beam", [video], overwrite=overwrite).claim(
-        csv, table_headed("frame,x_px,y_px(,time_s)?")
+        csv, table_headed("frame,x_px,y_px(,time_s,on_instrument)?")
     )
-    header = ("frame", "x_px", "y_px", "time_s")
+    header = ("frame", "x_px", "y_px", "time_s", "on_instrument")
     with csv_writer(table, header) as add, progress("Finding", frames.stated_frames) as advance:
         for number, frame in enumerate(frames):
             xy = finder.find(frame)
             place = (f"{xy[0]:.2f}", f"{xy[1]:.2f}") if xy else (None, None)
-            add([(number, *place, f"{frames.times_s[-1]:.4f}")])
+            add([(number, *place, f"{frames.times_s[-1]:.4f}", str(finder.on_instrument).lower() if xy else None)])
             found += xy is not None
+            on_steel += finder.on_instrument
             advance(1)
     note(f"The beam is in {found} of {len(frames.times_s)} frames. Wrote {csv}")
+    if on_steel:
+        note(f"In {on_steel} of those it lies on an instrument, so the box would place no point there.")
     if frames.seems_cut_short():
         note(f"{video} states {frames.stated_frames / frames.fps:.1f} s of video, so it may be cut short.")
