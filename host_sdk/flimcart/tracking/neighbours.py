@@ -12,6 +12,7 @@ AROUND = PATCH * np.array([-1 - 1j, -1j, 1 - 1j, -1, 1, -1 + 1j, 1j, 1 + 1j])
 # Correlations of a look with the frame: enough alone, among neighbours that agree, and amid many of them.
 ALONE, MATCH, WEAK = 0.78, 0.45, 0.2
 QUARTER = 0.5  # for a quarter of a patch that borders on a tear, or on hidden tissue
+VOUCHED = 0.25  # for a patch or a quarter that lies where the mesh has it, with no tear beside it
 MIN_OVERLAP = 0.3  # with less in sight, a patch can be neither found nor missed
 AGREE = 0.2  # how far a neighbour may be from its place, as a share of the distance between patches
 CARRIED_PATCHES = 3  # how far from a patch that is found one out of sight is still shown
@@ -45,7 +46,7 @@ def _agree(poses: Poses, around: Keys) -> Flags:
 
 
 def judge(
-    result: Comparison, around: Keys, was_found: Flags, fresh: Flags
+    result: Comparison, around: Keys, was_found: Flags, fresh: Flags, on_mesh: Flags
 ) -> tuple[Flags, Flags, Flags, Flags]:
     """Which patches are found, which quarters are shown, which are missing, and which border no edge."""
     in_sight, score = result.overlap >= MIN_OVERLAP, result.score
@@ -58,14 +59,17 @@ def judge(
     found = matches & (backing >= needed)
     backed = beside(found, around) & agree
     weak = in_sight & ~found & (score > WEAK) & (2 * backed.sum(axis=1) >= np.maximum(witnesses, 1))
+    torn = beside(found, around) & ~agree
+    calm = on_mesh & ~torn.any(axis=1)
+    weak |= in_sight & ~found & calm & (score > VOUCHED)
     missed = in_sight & ~found & ~weak
     doubt = beside(missed, around).sum(axis=1) > beside(found, around).sum(axis=1)
     carried = spread(found | weak, around, CARRIED_PATCHES, ~in_sight & ~doubt)
     shown = carried | (fresh & ~in_sight & ~doubt)
-    edges = beside(missed, around) | (beside(found, around) & ~agree)
+    edges = beside(missed, around) | torn
     shown &= ~in_sight | (edges.sum(axis=1) < 3) | (score > MATCH + 0.15)
     at_edge = edges[:, _BESIDE_QUARTERS].any(axis=2)
-    return found, shown[:, None] & ~(at_edge & (result.quarters < QUARTER)), missed, edges.sum(axis=1) == 0
+    return found, shown[:, None] & ~(at_edge & (result.quarters < np.where(calm, VOUCHED, QUARTER)[:, None])), missed, edges.sum(axis=1) == 0
 
 
 _BESIDE_QUARTERS = np.array([(0, 1, 3), (1, 2, 4), (3, 5, 6), (4, 6, 7)])  # of AROUND

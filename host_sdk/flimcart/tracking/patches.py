@@ -42,6 +42,8 @@ PULL, TORN = 0.5, 8.0  # the share of a slip that each check tries without, and 
 WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and to take it again for
 DRIFT = 0.7  # of a patch's own motion, that is expected to go on
 LEAP = 3.0  # in texture pixels, as slips are
+ON_MESH = 3.0
+SLIP_NOISE = (1.0, 6.0)  # of a patch that matches perfectly, and of one that is not found
 REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
 MAX_RETRIES, MAX_SEARCHES = 96, 2  # in one check
@@ -51,7 +53,8 @@ _STATE = np.dtype(
         ("key", np.int64),
         ("pose", np.complex128, 3),
         ("checked_at", np.complex128),  # its place in the last frame that was checked
-        ("astray", np.complex128),  # from its likeliest place, while it follows a match that is not borne out
+        ("astray", np.complex128),  # from its likeliest place, where it is drawn
+        ("lean", np.float64),  # the share of its slip that is taken for noise, and not drawn
         ("slip", np.complex128),  # from where the mesh has it
         ("slips", np.complex128, LOOKS),  # and that when each look was taken
         ("drift", np.complex128),  # its last step, beyond that of the tissue as a whole
@@ -120,6 +123,7 @@ class Patches:
         state["anchored_s"] += step_s
         places = state["pose"][:, 0]
         places += (motion(places) + state["drift"]) * state["near"]
+        state["astray"] += state["lean"] * state["drift"] * state["near"]
         self._unchecked_frames, self.unchecked_s = self._unchecked_frames + 1, self.unchecked_s + step_s
 
     def check(self, image: MatLike, mesh: TissueView, chase: Callable[[Places, Places], Places]) -> None:
@@ -155,7 +159,9 @@ class Patches:
         self._retry(image, mesh, state, around, base, result, chase)
         # A patch that has leapt to a fair likeness has to be found afresh.
         was_found &= (abs(result.poses[:, 0] - guess) < LEAP) | (result.score > ALONE)
-        found, shown, missed, inland = judge(result, around, was_found, state["anchored_s"] < FRESH_S)
+        on_mesh = abs(result.poses[:, 0] - base) < ON_MESH
+        fresh = state["anchored_s"] < FRESH_S
+        found, shown, missed, inland = judge(result, around, was_found | on_mesh, fresh, on_mesh)
 
         poses[found] = smooth(result, around, found)[found]
         state["slip"] += carry_the_rest(
@@ -164,7 +170,9 @@ class Patches:
         state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
         poses[:, 0] = base + state["slip"]
         held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
-        state["astray"] = np.where(held & ~found, result.poses[:, 0] - poses[:, 0], 0)
+        lean = state["lean"] = _lean(state["slip"], result, around, found)
+        poses[:, 1:] += lean[:, None] * (mesh_frames(mesh, base)[1][:, 1:] - poses[:, 1:])
+        state["astray"] = np.where(held & ~found, result.poses[:, 0] - poses[:, 0], 0) + lean * state["slip"]
         poses[held & ~found] = result.poses[held & ~found]
         state["drift"] = np.where(
             found & was_found,
@@ -274,3 +282,10 @@ class Patches:
 
 def _pull(slips: Places) -> NDArray[np.float64]:
     return np.asarray(PULL / (1 + (abs(slips) / TORN) ** 4))
+
+
+def _lean(slips: Places, result: Comparison, around: Keys, found: Flags) -> NDArray[np.float64]:
+    """The mesh pools far more tissue than a patch, so it is believed until a slip stands out of the noise."""
+    noise = 4 * np.sqrt(1 / np.clip(result.score, 0.1, 1) ** 2 - 1) + 8 * (1 - result.overlap)
+    lean = 1 / (1 + (abs(slips) / np.where(found, noise, np.inf).clip(*SLIP_NOISE)) ** 4)
+    return np.asarray(lean * np.append(lean, 1).take(around).mean(axis=1))  # beside a tear the mesh is off

@@ -63,7 +63,9 @@ class Registration:
             if affine is not None:
                 fit = nodes @ affine[:, :2].T + affine[:, 2]
         fit = fit + _consensus(measured - fit, quality * _agreement(measured - fit, 5.0), 1.0)
-        trust = quality * _agreement(measured - fit, 2.5)
+        # In calm tissue, a node that is off by half a pixel is following the probe or the beam's halo.
+        usual = np.median(np.hypot(*(measured - fit)[good].T)) if good.any() else np.inf
+        trust = quality * _agreement(measured - fit, min(max(2 * usual, 0.2), 2.5))
         fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness=0.25)
         trust = quality * _agreement(measured - fit, 2.0)
         x, y = self.identity[0, :, 0] / self.size[0], self.identity[:, 0, 1] / self.size[1]

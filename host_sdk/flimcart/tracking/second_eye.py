@@ -54,7 +54,7 @@ class SecondEye:
             result.improve(rows, second, second.score > result.score[rows])
 
         around, every = neighbours_of(view.keys), np.ones(len(places), bool)
-        found, shown, *_ = judge(result, around, was_found=every, fresh=~every)
+        found, shown, *_ = judge(result, around, was_found=every, fresh=~every, on_mesh=~every)
         poses[found] = smooth(result, around, found)[found]
         poses[~found, 0] = rough[~found]
         poses[:, 0] = places + carry_the_rest(poses, poses[:, 0] - places, around, found)
