@@ -112,6 +112,26 @@ def test_a_beam_that_runs_into_glare_is_followed_by_its_rim_until_it_goes_out():
     assert finder.find(glare) is None
 
 
+def test_glare_beside_a_beam_on_pale_tissue_does_not_draw_its_centre_aside():
+    frame = np.full((720, 1280, 3), (175, 205, 245), np.uint8)
+    cv2.ellipse(frame, (670, 385), (45, 22), 40, 0, 360, (255, 255, 255), cv2.FILLED)
+    frame = cv2.GaussianBlur(frame, (0, 0), 4)
+    assert BeamFinder().find(frame) is None
+    draw_beam(frame, (640, 360), radius_px=12, peak=6000)
+    assert miss_px(frame, (640, 360)) < 2
+
+
+def test_a_faint_beam_keeps_its_centre_across_the_border_of_fat():
+    tissue = cavity().astype(np.float32)
+    tissue[:, 640:, 0] += 70
+    finder, misses = BeamFinder(), []
+    for x in range(400, 700, 10):
+        frame = cv2.convertScaleAbs(cv2.GaussianBlur(tissue, (0, 0), 1))
+        draw_beam(frame, (x, 360), radius_px=45, peak=130)
+        misses.append(np.hypot(*np.subtract(finder.find(frame), (x, 360))))
+    assert max(misses) < 4
+
+
 @pytest.mark.parametrize("steel", ["none", "another instrument", "the probe's own shaft"])
 def test_a_spot_on_steel_is_told_from_the_beam(steel):
     frame, finder = cavity(), BeamFinder()

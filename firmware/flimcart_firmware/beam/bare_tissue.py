@@ -46,13 +46,15 @@ def _less_its_tissue(now: Image, before: Image, spot: Spot) -> Spot:
         cv2.getRectSubPix(image, (2 * each + 1, 2 * each + 1), (round(middle.real), round(middle.imag)))
         for image, each in ((now, reach), (before, reach + SEARCH))
     )
-    scores = cv2.matchTemplate(*(_red_detail(each) for each in (around, lit)), cv2.TM_CCOEFF_NORMED)
+    scores = cv2.matchTemplate(_red_detail(around), _red_detail(lit), cv2.TM_CCOEFF_NORMED)
     _, score, _, (left, top) = cv2.minMaxLoc(scores)
     if score < SAME_TISSUE:
         return spot
     light = cv2.addWeighted(lit, 0.7, around[top:, left:][: len(lit), : len(lit)], -0.7, 64)
     corner = complex(round(middle.real), round(middle.imag)) - reach * (1 + 1j)
-    ellipse = fit_ellipse(np.asarray(cv2.GaussianBlur(light, (0, 0), 1), np.uint8), middle - corner, spot.reach / 2)
+    ellipse = fit_ellipse(
+        np.asarray(cv2.GaussianBlur(light, (0, 0), 1), np.uint8), middle - corner, spot.reach / 2
+    )
     if ellipse.symmetry < spot.symmetry:
         return spot
     return Spot(2 * (ellipse.centre + corner) + 0.5 + 0.5j, spot.radius, spot.symmetry)

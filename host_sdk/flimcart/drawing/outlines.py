@@ -68,5 +68,5 @@ def _strokes(places: Positions) -> list[Positions]:
     steps = np.hypot(*np.diff(places, axis=0).T)
     if not (known := np.isfinite(steps)).any():
         return []
-    breaks = np.flatnonzero(~(steps < 4 * np.median(steps[known]) + 1e-9)) + 1
+    breaks = np.flatnonzero(~(steps < 4 * np.sort(steps[known])[known.sum() // 2] + 1e-9)) + 1
     return [stroke for stroke in np.split(places, breaks) if len(stroke) > 1]

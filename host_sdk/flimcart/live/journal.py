@@ -105,7 +105,7 @@ def _unpack_keyframe(packed: dict[str, Any]) -> Keyframe:
     fine = np.asarray(cv2.imdecode(np.frombuffer(packed["texture"], np.uint8), cv2.IMREAD_GRAYSCALE))
     half = cv2.pyrDown(fine)
     texture = Texture(
-        lambda: fine, half, np.array(packed["thumbnail"], np.float32), 0.0, np.full_like(half, 255)
+        lambda: fine, half, lambda: np.array(packed["thumbnail"], np.float32), 0.0, np.full_like(half, 255)
     )
     return Keyframe(texture, np.array(packed["tissue"]), packed["site"], packed["born"], packed["born"])
 

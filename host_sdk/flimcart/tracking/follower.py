@@ -47,6 +47,7 @@ class Follower:
         self._guesses: list[tuple[Keyframe, Positions]] = []
         self.step = self._warp  # from the latest frame to the one before
         self.steady = False  # most of the view bears that step out
+        self.support = 0.0  # the share of the view that fitted the keyframe, when last checked
         self._frame = self._checks = self._weak_checks = self._steady_frames = self._unconfirmed_frames = 0
 
     @property
@@ -101,7 +102,7 @@ class Follower:
         if not match.holds(FOLLOW_SUPPORT) and not step.holds(STEADY_SUPPORT):
             self._lost, self._steady_frames, self._before_loss = True, 0, (key, self._warp)
             return
-        self._warp, key.used = match.warp, self._frame
+        self._warp, self.support, key.used = match.warp, match.support, self._frame
         self._weak_checks = self._weak_checks + 1 if match.support < _enough(match, step) else 0
         tissue = self._registration.compose(key.tissue, match.warp)
         if not self._weak_checks and self._checks % LOOK_BACK_INTERVAL_CHECKS == 0:

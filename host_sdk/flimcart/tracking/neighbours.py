@@ -69,7 +69,12 @@ def judge(
     edges = beside(missed, around) | torn
     shown &= ~in_sight | (edges.sum(axis=1) < 3) | (score > MATCH + 0.15)
     at_edge = edges[:, _BESIDE_QUARTERS].any(axis=2)
-    return found, shown[:, None] & ~(at_edge & (result.quarters < np.where(calm, VOUCHED, QUARTER)[:, None])), missed, edges.sum(axis=1) == 0
+    return (
+        found,
+        shown[:, None] & ~(at_edge & (result.quarters < np.where(calm, VOUCHED, QUARTER)[:, None])),
+        missed,
+        edges.sum(axis=1) == 0,
+    )
 
 
 _BESIDE_QUARTERS = np.array([(0, 1, 3), (1, 2, 4), (3, 5, 6), (4, 6, 7)])  # of AROUND

@@ -43,6 +43,7 @@ WHOLE, GAIN = 0.8, 0.2  # shares of a look: enough to go by beside the beam, and
 DRIFT = 0.7  # of a patch's own motion, that is expected to go on
 LEAP = 3.0  # in texture pixels, as slips are
 ON_MESH = 3.0
+RESTLESS = 0.02  # a share of the patches
 SLIP_NOISE = (1.0, 6.0)  # of a patch that matches perfectly, and of one that is not found
 REPLACED_S = 0.2  # a patch that has been missing this long has other tissue in its place
 FRESH_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue
@@ -84,6 +85,7 @@ class Patches:
         self.changed: set[int] = set()
         self._around: tuple[Keys, Keys] = np.zeros(0, np.int64), np.zeros((0, len(AROUND)), np.int64)
         self.unchecked_s = 0.0
+        self.calm = False  # at the last check, hardly a patch was missing or off the mesh
         self._allotted = self._unchecked_frames = 0
         self._chance = np.random.default_rng(0)  # which guesses a frame has time for
 
@@ -125,6 +127,12 @@ class Patches:
         places += (motion(places) + state["drift"]) * state["near"]
         state["astray"] += state["lean"] * state["drift"] * state["near"]
         self._unchecked_frames, self.unchecked_s = self._unchecked_frames + 1, self.unchecked_s + step_s
+
+    def follow(self, mesh: TissueView) -> None:
+        """In place of a check, take up the mesh's correction of the carried places."""
+        state, near = self.state, self.state["near"]
+        state["pose"][near, 0] = mesh_places(mesh, centres_of(state["key"][near])) + state["slip"][near]
+        state["astray"], state["drift"] = state["lean"] * state["slip"], 0
 
     def check(self, image: MatLike, mesh: TissueView, chase: Callable[[Places, Places], Places]) -> None:
         """Look for each patch in this frame. `chase` takes places in the last one checked, and guesses."""
@@ -184,6 +192,7 @@ class Patches:
         state["missed_s"] = np.where(shown.any(axis=1) & in_sight, 0, state["missed_s"] + step_s * missed)
         shown[state["missed_s"] > REPLACED_S] = False  # passing out of sight does not bring it back
         state["pose"], state["held"], state["found"], state["shown"] = poses, held, found, shown
+        self.calm = bool(np.mean(missed | (abs(state["slip"]) > ON_MESH)) < RESTLESS)
         self._complete_looks(image, state, result)
         self._renew_looks(image, state, result, found & inland)
         everything.put(np.flatnonzero(near), state)

@@ -64,7 +64,7 @@ class Registration:
                 fit = nodes @ affine[:, :2].T + affine[:, 2]
         fit = fit + _consensus(measured - fit, quality * _agreement(measured - fit, 5.0), 1.0)
         # In calm tissue, a node that is off by half a pixel is following the probe or the beam's halo.
-        usual = np.median(np.hypot(*(measured - fit)[good].T)) if good.any() else np.inf
+        usual = np.sort(np.hypot(*(measured - fit)[good].T))[good.sum() // 2] if good.any() else np.inf
         trust = quality * _agreement(measured - fit, min(max(2 * usual, 0.2), 2.5))
         fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness=0.25)
         trust = quality * _agreement(measured - fit, 2.0)
@@ -187,8 +187,9 @@ def _contrast_map(image: MatLike) -> MatLike:
 
 
 def _contrast(contrast_map: MatLike, xy: MatLike) -> Positions:
-    cells = np.clip(xy / 2, 0, np.subtract(contrast_map.shape[::-1], 1)).astype(int)
-    return np.asarray(contrast_map[cells[..., 1], cells[..., 0]], np.float64)
+    cells = (xy / 2).astype(np.int16).reshape(1, -1, 2)
+    levels = cv2.remap(contrast_map, cells, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(levels, np.float64).reshape(xy.shape[:-1])
 
 
 def _consensus(shifts: Positions, trust: Positions, reach: float) -> Positions:

@@ -23,7 +23,7 @@ NOISE = 1.2  # grey levels; fainter texture is not amplified to full contrast
 class Texture:
     make_fine: Callable[[], MatLike]  # most frames never need it
     coarse: MatLike  # half of HEIGHT, with wider detail
-    thumbnail: MatLike  # zero mean and unit length, to rank keyframes by
+    make_thumbnail: Callable[[], MatLike]
     redness: float
     clear: MatLike  # as `coarse`: 0 on instruments, and 255 elsewhere
 
@@ -35,6 +35,11 @@ class Texture:
     def fine(self) -> MatLike:
         """HEIGHT rows."""
         return self.make_fine()
+
+    @cached_property
+    def thumbnail(self) -> MatLike:
+        """With zero mean and unit length, to rank keyframes by."""
+        return self.make_thumbnail()
 
     @cached_property
     def soft(self) -> MatLike:
@@ -70,18 +75,20 @@ def extract_texture(image: MatLike, tissue_redness: float) -> Texture:
     clear = _clear_of_instruments(blue, green, red, reference)
     mask = cv2.erode(tissue.view(np.uint8), np.ones((3, 3), np.uint8))
 
-    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3), 0.7)
+    grey = cv2.GaussianBlur(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (3, 3), 0)
     half = _halve(grey)
     quarter = _halve(half)
     # The lighting varies slowly, so it is measured at a quarter size, on the tissue alone.
     weight = (_halve(mask * 4) == 4).astype(np.float32)
     fine = partial(_even_out, grey, mask, quarter, weight, 5)
     coarse = _even_out(half, mask, quarter, weight, 11)
-    thumbnail = (
-        cv2.resize(quarter[::2, ::2], (16, 9), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
-    )
-    thumbnail -= thumbnail.mean()
-    return Texture(fine, coarse, thumbnail / (np.linalg.norm(thumbnail) + 1), typical, clear)
+    return Texture(fine, coarse, partial(_thumbnail, quarter), typical, clear)
+
+
+def _thumbnail(grey: MatLike) -> MatLike:
+    levels = cv2.resize(grey[::2, ::2], (16, 9), interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
+    levels -= levels.mean()
+    return np.asarray(levels / (np.linalg.norm(levels) + 1))
 
 
 def _clear_of_instruments(blue: MatLike, green: MatLike, red: MatLike, tissue_redness: float) -> MatLike:
@@ -107,9 +114,8 @@ def _even_out(image: MatLike, mask: MatLike, small: MatLike, weight: MatLike, wi
     gain = cv2.resize(gain, mask.shape[::-1]) * mask
     gain = gain if gain.shape == image.shape else cv2.resize(gain, size)
     level = cv2.resize(cv2.convertScaleAbs(mean), size)
-    above, below = (
-        cv2.multiply(cv2.subtract(*pair), gain, scale=1 / 8) for pair in ((image, level), (level, image))
-    )
+    above = cv2.multiply(cv2.subtract(image, level), gain, scale=1 / 8)
+    below = cv2.multiply(cv2.subtract(level, image), gain, scale=1 / 8)
     return cv2.addWeighted(above, 1, below, -1, FLAT)
 
 

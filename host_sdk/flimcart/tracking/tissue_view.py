@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -130,9 +130,9 @@ def sample_grid(nodes: Positions, positions: Positions) -> Positions:
     flat = np.ascontiguousarray(nodes).view(np.complex128).ravel()  # one look-up fetches x and y
     corner = top * columns + left
     x, y = x - left, y - top
-    upper = flat[corner] * (1 - x) + flat[corner + 1] * x
-    lower = flat[corner + columns] * (1 - x) + flat[corner + columns + 1] * x
-    value = upper * (1 - y) + lower * y
+    corners = flat.take(np.add.outer((0, columns, 1, columns + 1), corner))
+    upper, lower = corners[:2] + (corners[2:] - corners[:2]) * x
+    value = upper + (lower - upper) * y
     result = np.asarray(value)[..., None].view(np.float64)
     beyond = positions - inside
     return result + beyond @ fit_plane(nodes)[1] if beyond.any() else result
@@ -144,11 +144,13 @@ def resample_grid(nodes: Positions, x: Positions, y: Positions) -> Positions:
     Beyond the edge, it carries on at the slope of the last cell.
     """
     rows, columns = nodes.shape[:2]
-    down = (_interpolator(y, rows) @ nodes.reshape(rows, -1)).reshape(len(y), columns, 2)
-    return _interpolator(x, columns) @ down
+    down = (_interpolator(y.tobytes(), rows) @ nodes.reshape(rows, -1)).reshape(len(y), columns, 2)
+    return _interpolator(x.tobytes(), columns) @ down
 
 
-def _interpolator(positions: Positions, count: int) -> Positions:
+@lru_cache(16)
+def _interpolator(packed_positions: bytes, count: int) -> Positions:
+    positions = np.frombuffer(packed_positions)
     scaled = positions * (count - 1)
     before, each = np.clip(scaled.astype(int), 0, count - 2), np.arange(len(positions))
     matrix = np.zeros((len(positions), count))

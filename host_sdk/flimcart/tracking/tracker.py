@@ -35,6 +35,8 @@ from flimcart.tracking.tissue_view import Positions, TissueView, sample_grid
 
 HISTORY_FRAMES = 200  # about 150 MB
 CHECK_PERIOD_S = 0.045  # while the view is steady, mesh and patches are carried along between checks
+CALM_PERIOD_S = 0.11  # for the patches, while they all keep to the mesh and it fits as well as it did
+SUPPORT_CHANGE = 0.03
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
 REDNESS_DECAY = 0.997  # a frame; slow, so that an instrument that fills the view is not taken for tissue
@@ -72,7 +74,7 @@ class TissueTracker:
         self._times_ns: deque[int] = deque(maxlen=HISTORY_FRAMES)
         self._frames: deque[tuple[PatchView, _Moment] | None] = deque(maxlen=HISTORY_FRAMES)
         self._checked: Texture | None = None
-        self._redness = 0.0
+        self._redness = self._mesh_unchecked_s = self._checked_support = 0.0
 
     def begin_scan(self, keep: ArrayLike = ()) -> None:
         """Take the tissue as new, since it may have been cut. Only anchors in `keep` are still located."""
@@ -134,7 +136,8 @@ class TissueTracker:
             self._frames.pop()
         step_ns = min(host_ns - self._times_ns[-1], MAX_FRAME_GAP_NS) if self._times_ns else 0
         self._times_ns.append(int(host_ns))
-        due = self._checked is None or self.patches.unchecked_s + step_ns / 1e9 > CHECK_PERIOD_S
+        self._mesh_unchecked_s += step_ns / 1e9
+        due = self._checked is None or self._mesh_unchecked_s > CHECK_PERIOD_S
         self.texture, tissue = texture, follower.advance(texture, check=due)
         if tissue is None:
             self.patches.lose()
@@ -145,8 +148,12 @@ class TissueTracker:
         moment, mesh = _Moment(texture, follower.step), TissueView(tissue, reduced)
         self.patches.carry(moment.motion, step_ns / 1e9)
         if due or not follower.steady:
-            self.patches.check(texture.soft, mesh, partial(chase, self._checked or texture, texture))
-            self._checked = texture
+            self._mesh_unchecked_s = 0
+            if self._is_calm(follower):
+                self.patches.follow(mesh)
+            else:
+                self.patches.check(texture.soft, mesh, partial(chase, self._checked or texture, texture))
+                self._checked, self._checked_support = texture, follower.support
         self._frames.append((self._view(mesh, size, texture.clear), moment))
 
     def reframe(self, scale: ArrayLike, shift: ArrayLike) -> None:
@@ -181,6 +188,15 @@ class TissueTracker:
         if self.view is None:
             return np.full(np.reshape(anchors, (-1, 2)).shape, np.nan)
         return self.view.pixels_of(anchors)
+
+    def _is_calm(self, follower: Follower) -> bool:
+        return (
+            self._checked is not None
+            and self.patches.calm
+            and self.patches.unchecked_s < CALM_PERIOD_S
+            and follower.steady
+            and abs(follower.support - self._checked_support) < SUPPORT_CHANGE
+        )
 
     def _follows_on(self, index: int) -> bool:
         """This frame and the one before show the same tissue."""

@@ -78,8 +78,10 @@ def to_bgr(frame: Frame, pixel_format: PixelFormat | str, size: tuple[int, int] 
 
 
 def _resize(frame: Frame, size: tuple[int, int]) -> Frame:
-    if frame.shape[1::-1] == (3 * size[0], 3 * size[1]):  # as from 1080p: the same result, from half the rows
-        frame = frame[1::3]
+    if frame.shape[1::-1] == (3 * size[0], 3 * size[1]):  # as from 1080p: the same result, with no arithmetic
+        return np.asarray(
+            cv2.resize(frame[1::3, 1:], None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST), np.uint8
+        )
     return np.asarray(cv2.resize(frame, size), np.uint8)
 
 

@@ -9,6 +9,7 @@ from flimcart_tools.benchmarks.tracking import (
     measure_forward_and_back,
     measure_known_warp,
     measure_labels,
+    measure_scan,
     measure_sliding,
 )
 from flimcart_tools.simulation.video.footage import Footage
@@ -48,13 +49,20 @@ def camera():
 def test_points_hold_under_a_known_warp_with_a_probe_crossing():
     result = measure_known_warp(cavity(), frames=40)
     assert result["warp_drawn"] > 0.95
-    assert result["warp_px_median"] < 1
-    assert result["warp_px_p95"] < 4
+    assert result["warp_px_median"] < 0.4
+    assert result["warp_px_p95"] < 1.2
+
+
+def test_the_beams_halo_does_not_draw_the_points_aside():
+    result = measure_scan(cavity(), frames=60)
+    assert result["scan_drawn"] > 0.98
+    assert result["scan_px_median"] < 0.6
+    assert result["scan_px_p95"] < 1.4
 
 
 def test_a_real_clip_played_forward_and_back(shared_data):
     result = measure_forward_and_back(Footage(shared_data / "video/davinci_cutting.mp4"), every=25)
-    assert result["return_drawn"] > 0.7
+    assert result["return_drawn"] > 0.78
     assert result["return_px_p95"] < 8
 
 

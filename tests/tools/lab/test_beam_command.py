@@ -8,7 +8,7 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.beam import beam
-from flimcart_tools.simulation.video.beam_spot import draw_beam
+from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_reflection
 from support.scenes import cavity, write_video
 
 
@@ -26,8 +26,8 @@ def rows(path):
 def test_a_video_gets_a_row_for_every_frame(tmp_path):
     beam(write_video(tmp_path / "a.mp4", [lit((300, 200)), cavity(), lit((900, 500))]), tmp_path / "a.csv")
     first, second, third = rows(tmp_path / "a.csv")
-    assert second == {"frame": "1", "x_px": "", "y_px": "", "time_s": "0.0333"}
-    assert [float(value) for value in (*first.values(), *third.values())] == pytest.approx(
+    assert second == {"frame": "1", "x_px": "", "y_px": "", "time_s": "0.0333", "on_instrument": ""}
+    assert [float(value) for row in (first, third) for value in list(row.values())[:4]] == pytest.approx(
         [0, 300, 200, 0, 2, 900, 500, 0], abs=1
     )
 
@@ -75,3 +75,10 @@ def test_a_damaged_file_gets_one_line(tmp_path):
         result.stderr == "flimcart: a.mp4: not a video or picture that OpenCV can decode, or it is damaged\n"
     )
     assert not (tmp_path / "a.csv").exists()
+
+
+def test_a_spot_on_an_instrument_is_marked(tmp_path, capsys):
+    draw_reflection(on_steel := cavity(), (700, 420), lit=True)
+    beam(write_video(tmp_path / "a.mp4", [lit((300, 200)), on_steel]), tmp_path / "a.csv")
+    assert [row["on_instrument"] for row in rows(tmp_path / "a.csv")] == ["false", "true"]
+    assert "In 1 of those it lies on an instrument" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """How well the tracker holds points, and whether it knows when it has not."""
 
 import json
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -106,6 +107,40 @@ def measure_scan(picture: Picture, frames: int = 300, seed: int = 0) -> dict[str
         if anchors and index % 5 == 4:
             errors.append(errors_px(tracker.locate(anchors), motion.pixels_of(tissue, index / 30)))
     return _summary("scan", errors) if errors else {}
+
+
+def measure_playing_scan(
+    footage: Footage, seeds: Iterable[int] = range(3), frames: int = 400
+) -> dict[str, float]:
+    """A probe sweeps the playing clip. Each point is judged for half a second, against an estimate.
+
+    `playing_measured` keeps the points near a corner that the estimate has followed for all of that time.
+    """
+    errors, measured, frame_ns = [], [], round(1e9 / footage.fps)
+    for seed in seeds:
+        finder, tracker = BeamFinder(), TissueTracker()
+        middle, scale = footage.room(radii := np.array([0.25, 0.28]))
+        phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 2)
+        recent: deque[tuple[int, Positions, Positions]] = deque(maxlen=round(footage.fps / 2))
+        for index in range(frames):
+            x, y = footage.size * (middle + scale * radii * np.sin(phases + np.divide(index, (29, 17))))
+            draw_probe(frame := footage.frame(index), (x, y))
+            draw_beam(frame, (x, y))
+            tracker.update(frame := compress(frame), index * frame_ns)
+            shown = round(footage.clip_index(index))
+            for then, tissue, anchor in recent if index % 3 == 0 else ():
+                truth = footage.pixels_of(tissue, index)[None]
+                if ((truth > 0) & (truth < footage.size)).all():
+                    errors.append(errors_px(tracker.locate(anchor), truth))
+                    measured.append(errors[-1][footage.clip_motion.is_measured(truth, shown, then)])
+            if (found := finder.find(frame)) and not finder.on_instrument:
+                recent.append(
+                    (shown, footage.tissue_at((x, y), index), tracker.anchor(found, index * frame_ns))
+                )
+    if not (count := sum(map(len, measured))):
+        return {}
+    share = {"playing_measured_share": count / len(errors)}
+    return _summary("playing", errors) | share | _summary("playing_measured", measured)
 
 
 def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: int = 60) -> dict[str, float]:

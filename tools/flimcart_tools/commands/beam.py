@@ -32,7 +32,16 @@ def beam(
         for number, frame in enumerate(frames):
             xy = finder.find(frame)
             place = (f"{xy[0]:.2f}", f"{xy[1]:.2f}") if xy else (None, None)
-            add([(number, *place, f"{frames.times_s[-1]:.4f}", str(finder.on_instrument).lower() if xy else None)])
+            add(
+                [
+                    (
+                        number,
+                        *place,
+                        f"{frames.times_s[-1]:.4f}",
+                        str(finder.on_instrument).lower() if xy else None,
+                    )
+                ]
+            )
             found += xy is not None
             on_steel += finder.on_instrument
             advance(1)

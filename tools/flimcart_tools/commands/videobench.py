@@ -33,13 +33,15 @@ def videobench(
             return beams.measure_beams(footage)
         if part == "cost":
             return frame_cost.measure_cost(footage)
-        returning = tracking.measure_forward_and_back(footage) if footage.clip_frames > 1 else {}
+        playing = (
+            tracking.measure_playing_scan(footage) | tracking.measure_forward_and_back(footage)
+            if footage.clip_frames > 1
+            else {}
+        )
         labelled = tracking.measure_labels(clip) if clip and clip.with_suffix(".json").is_file() else {}
         picture = footage.frame(0)
         known = tracking.measure_known_warp(picture) | tracking.measure_known_warp(picture, troubled=True)
-        return (
-            known | tracking.measure_scan(picture) | tracking.measure_sliding(picture) | returning | labelled
-        )
+        return known | tracking.measure_scan(picture) | tracking.measure_sliding(picture) | playing | labelled
 
     results = {}
     for clip in [*clips] if clips and part != "regions" else (None,):

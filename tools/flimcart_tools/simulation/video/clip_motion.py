@@ -17,6 +17,7 @@ SPACING_PX = 10  # these lengths are at half size
 MAX_DIFFERENCE = 25  # between two windows of one corner; unrelated ones differ by about 50
 MAX_ASTRAY_PX = 0.7
 REACH_PX = 16
+MEASURED_PX = 20
 RESEED_FRAMES = 5
 
 
@@ -59,6 +60,12 @@ class ClipMotion:
         """Where this tissue is seen in one frame, (..., 2)."""
         half = (np.reshape(tissue_xy, (-1, 2)) - 0.5) / 2
         return np.reshape(2 * _interpolate(*self._tracks[index][::-1], half) + 0.5, np.shape(tissue_xy))
+
+    def is_measured(self, xy_px: Positions, index: int, other: int) -> NDArray[np.bool_]:
+        """Near these pixels of one frame, a corner lasts all the way to another. Elsewhere it guesses."""
+        (corners, tissue), (_, other_tissue) = self._tracks[index], self._tracks[other]
+        lasting = corners[np.isin(tissue @ (1, 1j), other_tissue @ (1, 1j))]
+        return np.asarray((np.linalg.norm(xy_px[:, None] / 2 - lasting, axis=2) < MEASURED_PX).any(axis=1))
 
 
 def _follow(

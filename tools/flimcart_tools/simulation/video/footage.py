@@ -51,11 +51,11 @@ class Footage:
         video = VideoFile(Path(path))
         stride = int(np.ceil(video.fps / MAX_FPS))
         self.fps = video.fps / stride
-        self._clip_motion = ClipMotion()
+        self.clip_motion = ClipMotion()
         cavity, bare = None, []
         for frame in map(at_720p, islice(video, 0, MAX_CLIP_FRAMES * stride, stride)):
             self.size = (frame.shape[1], frame.shape[0])
-            self._clip_motion.add(frame)
+            self.clip_motion.add(frame)
             bare.append(_tissue_share(frame, _SURVEY_SIZE) > 0.5)
             if patient:
                 frame = self._tinted(frame, cavity := cavity or patient(self.size[0] / self.size[1]))
@@ -92,17 +92,17 @@ class Footage:
     def tissue_at(self, xy_px: ArrayLike, index: float) -> Positions:
         """The tissue at these pixels, (..., 2). `index` may fall between frames."""
         if self._clip:
-            return self._between_frames(self._clip_motion.tissue_at, xy_px, index)
+            return self._between_frames(self.clip_motion.tissue_at, xy_px, index)
         return self._motion.tissue_at(xy_px, index / self.fps)
 
     def pixels_of(self, tissue_xy: ArrayLike, index: float) -> Positions:
         if self._clip:
-            return self._between_frames(self._clip_motion.pixels_of, tissue_xy, index)
+            return self._between_frames(self.clip_motion.pixels_of, tissue_xy, index)
         return self._motion.pixels_of(tissue_xy, index / self.fps)
 
     def _tinted(self, frame: NDArray[np.uint8], cavity: Cavity) -> NDArray[np.uint8]:
         """The clip's next frame with the cavity on its tissue, and not on its instruments."""
-        tissue = self._clip_motion.tissue_at(_cell_middles(24, 14) * self.size - 0.5, len(self._clip))
+        tissue = self.clip_motion.tissue_at(_cell_middles(24, 14) * self.size - 0.5, len(self._clip))
         tinted = frame.copy()
         _apply_tint(
             tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
