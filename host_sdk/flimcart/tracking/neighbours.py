@@ -16,6 +16,7 @@ VOUCHED = 0.25  # for a patch or a quarter that lies where the mesh has it, with
 MIN_OVERLAP = 0.3  # with less in sight, a patch can be neither found nor missed
 AGREE = 0.2  # how far a neighbour may be from its place, as a share of the distance between patches
 CARRIED_PATCHES = 3  # how far from a patch that is found one out of sight is still shown
+BLIND_REACH = (8.0, 16.0, 50.0)  # texture pixels: with a found patch no nearer than 3, at 2, and at 1
 MAX_SQUEEZE = 2.3  # of one direction over the other; a pose past this has followed something else
 
 
@@ -34,6 +35,12 @@ def spread(flags: Flags, around: Keys, steps: int, through: Flags | bool = True)
     for _ in range(steps):
         flags = flags | (through & beside(flags, around).any(axis=1))
     return flags
+
+
+def blind_reach(around: Keys, found: Flags) -> NDArray[np.float64]:
+    """How far each patch may be carried out of sight. Tissue at another depth moves at another speed."""
+    next_door = spread(found, around, 1)
+    return np.take(BLIND_REACH, next_door.astype(int) + spread(next_door, around, 1))
 
 
 def _misses(poses: Poses, around: Keys) -> Places:
@@ -61,7 +68,7 @@ def judge(
     weak = in_sight & ~found & (score > WEAK) & (2 * backed.sum(axis=1) >= np.maximum(witnesses, 1))
     torn = beside(found, around) & ~agree
     calm = on_mesh & ~torn.any(axis=1)
-    weak |= in_sight & ~found & calm & (score > VOUCHED)
+    weak |= in_sight & ~found & calm & (score > VOUCHED) & beside(found, around).any(axis=1)
     missed = in_sight & ~found & ~weak
     doubt = beside(missed, around).sum(axis=1) > beside(found, around).sum(axis=1)
     carried = spread(found | weak, around, CARRIED_PATCHES, ~in_sight & ~doubt)

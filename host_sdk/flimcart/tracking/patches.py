@@ -16,6 +16,7 @@ from flimcart.tracking.neighbours import (
     QUARTER,
     Flags,
     beside,
+    blind_reach,
     carry_the_rest,
     judge,
     neighbours_of,
@@ -54,6 +55,7 @@ _STATE = np.dtype(
         ("key", np.int64),
         ("pose", np.complex128, 3),
         ("checked_at", np.complex128),  # its place in the last frame that was checked
+        ("seen_at", np.complex128),  # and in the last that showed it
         ("astray", np.complex128),  # from its likeliest place, where it is drawn
         ("lean", np.float64),  # the share of its slip that is taken for noise, and not drawn
         ("slip", np.complex128),  # from where the mesh has it
@@ -189,6 +191,8 @@ class Patches:
         )
         state["checked_at"] = poses[:, 0]
         in_sight = result.overlap >= MIN_OVERLAP
+        state["seen_at"] = np.where(in_sight, poses[:, 0], state["seen_at"])
+        shown[abs(poses[:, 0] - state["seen_at"]) > blind_reach(around, found)] = False
         state["missed_s"] = np.where(shown.any(axis=1) & in_sight, 0, state["missed_s"] + step_s * missed)
         shown[state["missed_s"] > REPLACED_S] = False  # passing out of sight does not bring it back
         state["pose"], state["held"], state["found"], state["shown"] = poses, held, found, shown

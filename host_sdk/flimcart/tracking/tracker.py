@@ -275,7 +275,7 @@ class TissueTracker:
             if now and now is not view:
                 born[:, 0] = mesh_places(now.mesh, centres) + state["slip"][added]
             state["pose"][added], state["checked_at"][added], state["missed_s"][added] = born, born[:, 0], 0
-            state["astray"][added] = 0
+            state["astray"][added], state["seen_at"][added] = 0, born[:, 0]
             state["held"][added] = state["found"][added] = now is view
             here = bool(now and site_of(now.nodes) == site_of(view.nodes))
             state["shown"][added] = state["near"][added] = here

@@ -96,6 +96,18 @@ def test_tissue_that_covers_other_tissue_gets_anchors_of_its_own(camera):
     assert np.isnan(camera.tracker.locate(over)[:, 0]).tolist() == [False, True, False]
 
 
+def test_tissue_that_travels_far_out_of_sight_is_not_drawn_on_a_guess():
+    scene, camera = cavity(), Camera()
+    scene[250:470, 500:740] = 255
+    camera.show(scene[180:540, 300:940])
+    anchors = camera.tracker.anchor([(320, 180), (90, 180)], camera.now_ns)
+    hidden = []
+    for left in range(298, 270, -2):
+        camera.show(scene[180:540, left : left + 640])
+        hidden.append(np.isnan(camera.tracker.locate(anchors)[:, 0]).tolist())
+    assert (hidden[1], hidden[-1]) == ([False, False], [True, False])
+
+
 def test_a_point_is_anchored_at_its_own_moment_between_frames(camera):
     began_ns = camera.now_ns
     for step in range(1, 6):

@@ -123,7 +123,7 @@ def measure_playing_scan(
         phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 2)
         recent: deque[tuple[int, Positions, Positions]] = deque(maxlen=round(footage.fps / 2))
         for index in range(frames):
-            x, y = footage.size * (middle + scale * radii * np.sin(phases + np.divide(index, (29, 17))))
+            x, y = footage.size * (middle + 0.7 * scale * radii * np.sin(phases + np.divide(index, (29, 17))))
             draw_probe(frame := footage.frame(index), (x, y))
             draw_beam(frame, (x, y))
             tracker.update(frame := compress(frame), index * frame_ns)
