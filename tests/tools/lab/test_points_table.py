@@ -74,3 +74,12 @@ def test_places_come_from_the_frames_around_a_point(saved, separator):
     np.testing.assert_allclose(places[:, 0], [102.5, 110, np.nan, 130, np.nan, np.nan])
     with pytest.raises(InputError, match="row 2: its time"):
         read_positions(saved("\n".join(rows[::-1])))
+
+
+def test_positions_in_a_taller_video_are_refused_but_a_stray_one_is_not(saved):
+    def file(heights_px):
+        return saved("\n".join(f"0\t0\t0\t0\t0\t900\t{y}\t0\t{33 * n}" for n, y in enumerate(heights_px)))
+
+    assert read_positions(file([*range(300, 400), 725])).places_px[0].tolist() == [900, 300]
+    with pytest.raises(InputError, match="its y reaches 799, so its video is over 720 px high"):
+        read_positions(file(range(500, 800)))

@@ -11,6 +11,8 @@ from flimcart_tools.files.spreadsheet import read_headless
 
 _COLUMNS = ("1", "2", "3", "4", "5", "x", "y", "8", "time")
 _LATEST_START_MS = 60_000
+_HEIGHT_PX = 720  # of the lab's video, and of every place here
+_STRAY_SHARE = 0.02  # of its finder's places, which may lie off the picture
 _LONGEST_GAP_S = 0.25  # between frames; a hand can turn in this time
 
 
@@ -43,6 +45,11 @@ def read_positions(path: Path) -> Positions:
     places_px[np.isnan(places_px).any(axis=1) | (places_px == 0).all(axis=1)] = np.nan
     if np.isnan(places_px).all():
         raise InputError(f"{path}: no row has a position in columns 6 and 7")
+    if np.sum(y_px > _HEIGHT_PX) > _STRAY_SHARE * np.isfinite(places_px[:, 1]).sum():
+        raise InputError(
+            f"{path}: its y reaches {np.nanmax(y_px):.0f}, so its video is over {_HEIGHT_PX} px high: "
+            f"multiply columns 6 and 7 by {_HEIGHT_PX} over that video's height"
+        )
     times_ms, firsts = np.unique(times_ms, return_index=True)
     if len(times_ms) < 2 or not 2 <= np.median(np.diff(times_ms)) <= 1000:
         raise InputError(f"{path}: column 9 does not step like the times of video frames, in ms")
