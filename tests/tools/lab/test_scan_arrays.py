@@ -46,7 +46,7 @@ def test_two_components_at_55_db():
 
 def test_the_tutorial_runs_and_its_phasors_are_the_tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cohort(Path("cohort"), patients=1, with_cancer=1, points=60)
+    cohort(Path("patient"), patients=1, with_cancer=1, points=60)
     scope = {}
     for code in re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL):
         exec(code, scope)
