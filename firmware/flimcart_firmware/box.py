@@ -108,11 +108,11 @@ class Box:
             scanner=self._scanner,
         )
 
-    def run_once(self) -> None:
+    def run_once(self) -> bool:
         """One pass, which sleeps only to wait for shots. During a scan there is one for each point.
 
         Most of a pass's cost is in waking code that has left the caches, so while points flow, all that is
-        not a point's own work is done only on every third.
+        not a point's own work is done only on every third. Returns whether this was such a pass.
         """
         safety = self._safety
         try:
@@ -120,11 +120,12 @@ class Box:
         except OSError as error:
             safety.trip("hardware", self._now(), str(error))
             time.sleep(PASS_S)
-        flowing = safety.state == "scanning" if self._acquisition.points else False
+        flowing = safety.state == "scanning" and len(self._acquisition.points) > 0
         self._commands.advance()
-        if not (flowing and safety.emitting and self._now() - self._toggled_ns < _ROUND_NS):
+        if due := not (flowing and safety.emitting and self._now() - self._toggled_ns < _ROUND_NS):
             self._do_rounds()
         self._host.flush()
+        return due
 
     def _do_rounds(self) -> None:
         for command, answer in self._host.commands():

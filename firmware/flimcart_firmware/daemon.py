@@ -148,7 +148,8 @@ class _Daemon:
             systemd.set_watchdog(strict=True)
             petted = 0.0
             while not self._ending:
-                box.run_once()
+                while not box.run_once():
+                    pass
                 if condition.asked:
                     condition.answer(box.status())
                 if (now := time.monotonic()) - petted > _WATCHDOG_PERIOD_S:

@@ -69,25 +69,26 @@ class FrameRing:
 
     def __init__(self, wire: socket.socket) -> None:
         self._wire, self._count = wire, 0
-        self._slots: NDArray[np.uint8] | None = None
+        self._slots: list[NDArray[np.uint8]] = []
 
     def send(self, arrival_ns: int, frame: NDArray[np.uint8], dropped: int) -> None:
         height, width = frame.shape[:2]
         header = FRAME_HEADER.pack(arrival_ns, width, height, dropped)
-        if self._slots is None:
+        if not self._slots:
             memory = os.memfd_create("frames")
             os.ftruncate(memory, _RING_FRAMES * frame.nbytes)
-            self._map(memory, width, height, mmap.ACCESS_WRITE)[0] = frame
+            self._map(memory, width, height, mmap.ACCESS_WRITE)
+            self._slots[0][:] = frame
             socket.send_fds(self._wire, [header], [memory])
             os.close(memory)
         else:
-            self._slots[self._count % _RING_FRAMES] = frame
+            self._slots[self._count % _RING_FRAMES][:] = frame
             self._wire.sendall(header)
         self._count += 1
 
     def receive(self) -> tuple[int, NDArray[np.uint8], int]:
         """As `receive_frame`, but the newest: any that were waiting before it count as dropped."""
-        if self._slots is None:
+        if not self._slots:
             data, memories, _, _ = socket.recv_fds(self._wire, FRAME_HEADER.size, 1)
             if data and not memories:
                 arrival_ns, width, height, dropped = FRAME_HEADER.unpack(data)
@@ -100,18 +101,17 @@ class FrameRing:
                 os.close(memory)
         else:
             data = self._wire.recv(1024 * FRAME_HEADER.size)
-        if not data or self._slots is None:
+        if not (data and self._slots):
             raise ConnectionError("the emulator's video has ended")
-        headers = list(FRAME_HEADER.iter_unpack(data))
-        self._count += len(headers)
-        dropped = len(headers) - 1 + sum(header[3] for header in headers)
-        return headers[-1][0], self._slots[(self._count - 1) % _RING_FRAMES], dropped
+        dropped = -1
+        for start in range(0, len(data), FRAME_HEADER.size):
+            arrival_ns, _, _, missed = FRAME_HEADER.unpack_from(data, start)
+            self._count, dropped = self._count + 1, dropped + 1 + missed
+        return arrival_ns, self._slots[(self._count - 1) % _RING_FRAMES], dropped
 
-    def _map(self, memory: int, width: int, height: int, access: int) -> NDArray[np.uint8]:
-        self._slots = np.frombuffer(mmap.mmap(memory, 0, access=access), np.uint8).reshape(
-            -1, height, width, 3
-        )
-        return self._slots
+    def _map(self, memory: int, width: int, height: int, access: int) -> None:
+        pixels = np.frombuffer(mmap.mmap(memory, 0, access=access), np.uint8)
+        self._slots = list(pixels.reshape(-1, height, width, 3))
 
 
 def _fill(wire: socket.socket, buffer: memoryview) -> None:
