@@ -129,6 +129,22 @@ def test_a_video_with_no_beam_or_a_steady_one_gives_no_delay(blinks, speed, show
     assert watch(60 * MS, blinks=blinks, speed=speed, shown=shown) is None
 
 
+def test_sightings_from_before_the_box_knew_its_delay_do_not_mislead_the_host():
+    def beam_xy(time_ns):
+        return 0.5 + 0.15 * np.cos(3 * time_ns / S), 0.5 + 0.2 * np.sin(5 * time_ns / S)
+
+    host, delays_ns = BeamCheck(Crop()), []
+    for time_ns in range(S, 4 * S, FRAME_NS):
+        box_delay_ns = 100 * MS if time_ns > 3 * S else None
+        host.add_beam(time_ns - (box_delay_ns or 0), *beam_xy(time_ns - 100 * MS), box_delay_ns)
+        frame = small_cavity().copy()
+        draw_beam(frame, np.multiply(beam_xy(time_ns - 160 * MS), (640, 360)) - 0.5, radius_px=5)
+        host.add_frame(frame, time_ns)
+        delays_ns += [host.delay_ns] * (host.delay_ns is not None)
+    assert len(delays_ns) > 25
+    assert np.divide(delays_ns, MS) == pytest.approx(160, abs=12)
+
+
 def place(sightings, video_delay_ns=0):
     """The position of a point at 100 ms, from (ms, x) sightings."""
     placement = Placement()

@@ -54,6 +54,7 @@ class BeamCheck:
         self._beams: deque[tuple[int, float, float]] = deque(maxlen=MAX_FRAMES)
         self._blinks: Sequence[tuple[int, bool]] = ()
         self._judged_ns = self._fitted_ns = 0
+        self._undated = 0  # of the latest beams
         self._judged_with_ns: int | None = None
         self._disagreed_ns: int | None = None  # since when
 
@@ -95,7 +96,14 @@ class BeamCheck:
         """It holds from the next frame."""
         self.crop = self._declared = crop
 
-    def add_beam(self, host_ns: int, x: float, y: float) -> None:
+    def add_beam(self, host_ns: int, x: float, y: float, box_delay_ns: int | None = 0) -> None:
+        """Until the box knows its own delay, `host_ns` is late by that much."""
+        if box_delay_ns is not None and self._undated:
+            undated = [self._beams.pop() for _ in range(min(self._undated, len(self._beams)))]
+            self._undated = 0
+            for late_ns, *place in reversed(undated):
+                self.add_beam(int(late_ns) - box_delay_ns, *place)
+        self._undated += box_delay_ns is None
         while self._beams and self._beams[-1][0] >= host_ns:  # the box's delay, or a clock, has changed
             self._beams.pop()
         self._beams.append((host_ns, x, y))
@@ -114,9 +122,11 @@ class BeamCheck:
         del self._judged[:-MAX_FRAMES]
         if self._beams and self._beams[-1][0] > host_ns - KEEP_NS:
             path = np.array(self._beams, np.float64)
-            self._time(host_ns, path)
-            self._judge(path)
-            self._refit(host_ns, path)
+            self._time_by_blinks(host_ns, path)
+            if not self._undated:
+                self._time_by_travel(path)
+                self._judge(path)
+                self._refit(host_ns, path)
 
     def vouch(self, host_ns: int) -> Crop | None:
         """The crop for a point that shows at this time, if the frames then had the beam in its place."""
@@ -141,17 +151,19 @@ class BeamCheck:
     def has_judged(self, host_ns: int) -> bool:
         return self._judged_ns >= host_ns
 
-    def _time(self, now_ns: int, path: Floats) -> None:
-        measured_ns = None
+    def _time_by_blinks(self, now_ns: int, path: Floats) -> None:
         if self._blinks and now_ns > self._blinks[-1][0] + MAX_DELAY_NS:
             measured_ns, self._blinks = delay_from_blinks(self._blinks, self._frames, path), ()
             self._timed = measured_ns is not None
-        elif not self._given and (travel_ns := self._travel.measure(self._frames, path)) is not None:
+            if self._timed and not self._given:
+                self.delay_ns = measured_ns
+
+    def _time_by_travel(self, path: Floats) -> None:
+        if not self._given and (travel_ns := self._travel.measure(self._frames, path)) is not None:
             # The blinks are more exact, but a busy host's delay does not stay as they found it.
             self._timed &= abs(travel_ns - (self.delay_ns or 0)) < RETIME_NS
-            measured_ns = None if self._timed else travel_ns
-        if measured_ns is not None and not self._given:
-            self.delay_ns = measured_ns
+            if not self._timed:
+                self.delay_ns = travel_ns
 
     @property
     def working_delay_ns(self) -> int | None:

@@ -227,7 +227,7 @@ class LiveOverlay:
                     self._placer.waiting.append(event)
                 case Beam(x=float() as x, y=float() as y):
                     if (host_ns := to_host_ns(event.device_ns)) is not None:
-                        self._check.add_beam(host_ns, x, y)
+                        self._check.add_beam(host_ns, x, y, event.video_delay_ns)
                 case Blinks():
                     edges = zip(map(to_host_ns, event.edges_device_ns), event.lit, strict=True)
                     self._check.add_blinks([(host_ns, lit) for host_ns, lit in edges if host_ns is not None])

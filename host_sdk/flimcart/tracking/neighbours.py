@@ -11,6 +11,7 @@ Flags = NDArray[np.bool_]
 AROUND = PATCH * np.array([-1 - 1j, -1j, 1 - 1j, -1, 1, -1 + 1j, 1j, 1 + 1j])
 # Correlations of a look with the frame: enough alone, among neighbours that agree, and amid many of them.
 ALONE, MATCH, WEAK = 0.78, 0.45, 0.2
+UNMISTAKABLE = 0.9  # where the mesh has it, and with no neighbour at all
 QUARTER = 0.5  # for a quarter of a patch that borders on a tear, or on hidden tissue
 VOUCHED = 0.25  # for a patch or a quarter that lies where the mesh has it, with no tear beside it
 MIN_OVERLAP = 0.3  # with less in sight, a patch can be neither found nor missed
@@ -40,7 +41,7 @@ def spread(flags: Flags, around: Keys, steps: int, through: Flags | bool = True)
 def blind_reach(around: Keys, found: Flags) -> NDArray[np.float64]:
     """How far each patch may be carried out of sight. Tissue at another depth moves at another speed."""
     next_door = spread(found, around, 1)
-    return np.take(BLIND_REACH, next_door.astype(int) + spread(next_door, around, 1))
+    return np.array(BLIND_REACH).take(next_door.astype(int) + spread(next_door, around, 1))
 
 
 def _misses(poses: Poses, around: Keys) -> Places:
@@ -63,7 +64,7 @@ def judge(
     witnesses = beside(in_sight, around).sum(axis=1)
     # Among many places, some will look alike by chance, but their neighbours will not.
     needed = np.minimum(np.where(score > ALONE, 1, 2) + 2 * ~was_found, (witnesses + 1) // 2)
-    found = matches & (backing >= needed)
+    found = matches & ((backing >= needed) | (on_mesh & (score > UNMISTAKABLE)))
     backed = beside(found, around) & agree
     weak = in_sight & ~found & (score > WEAK) & (2 * backed.sum(axis=1) >= np.maximum(witnesses, 1))
     torn = beside(found, around) & ~agree

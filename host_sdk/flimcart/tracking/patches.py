@@ -163,39 +163,27 @@ class Patches:
             poses[adrift] = mesh_frames(mesh, poses[adrift, 0])[1]
 
         result = looks.compare(image, poses, self.looks.take(state["look"], axis=0))
-        result.overlap[(state["known"] < WHOLE) & (state["anchored_s"] < FRESH_S)] = (
-            0  # the beam is in its look
-        )
+        fresh = state["anchored_s"] < FRESH_S
+        result.overlap[fresh & (state["known"] < WHOLE)] = 0  # the beam is in its look
         self._retry(image, mesh, state, around, base, result, chase)
         # A patch that has leapt to a fair likeness has to be found afresh.
         was_found &= (abs(result.poses[:, 0] - guess) < LEAP) | (result.score > ALONE)
         on_mesh = abs(result.poses[:, 0] - base) < ON_MESH
-        fresh = state["anchored_s"] < FRESH_S
         found, shown, missed, inland = judge(result, around, was_found | on_mesh, fresh, on_mesh)
 
-        poses[found] = smooth(result, around, found)[found]
-        state["slip"] += carry_the_rest(
-            poses, np.where(found, poses[:, 0] - base - state["slip"], 0), around, found
-        )
-        state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
-        poses[:, 0] = base + state["slip"]
-        held = found | ((result.score > MATCH + 0.2) & (result.overlap >= MIN_OVERLAP) & ~shown.any(axis=1))
-        lean = state["lean"] = _lean(state["slip"], result, around, found)
-        poses[:, 1:] += lean[:, None] * (mesh_frames(mesh, base)[1][:, 1:] - poses[:, 1:])
-        state["astray"] = np.where(held & ~found, result.poses[:, 0] - poses[:, 0], 0) + lean * state["slip"]
-        poses[held & ~found] = result.poses[held & ~found]
-        state["drift"] = np.where(
-            found & was_found,
-            DRIFT * result.overlap * (state["drift"] + (poses[:, 0] - guess) / max(frames, 1)),
-            0,
-        )
-        state["checked_at"] = poses[:, 0]
         in_sight = result.overlap >= MIN_OVERLAP
-        state["seen_at"] = np.where(in_sight, poses[:, 0], state["seen_at"])
-        shown[abs(poses[:, 0] - state["seen_at"]) > blind_reach(around, found)] = False
+        held = found | ((result.score > MATCH + 0.2) & in_sight & ~shown.any(axis=1))
+        state["pose"], state["held"], state["found"] = poses, held, found
+        _move(state, mesh_frames(mesh, base)[1], result, around, was_found)
+        places = state["checked_at"] = state["pose"][:, 0]
+        own_step = state["drift"] + (places - guess) / max(frames, 1)
+        state["drift"] = np.where(found & was_found, DRIFT * result.overlap * own_step, 0)
+
+        state["seen_at"] = np.where(in_sight, places, state["seen_at"])
+        shown[abs(places - state["seen_at"]) > blind_reach(around, found)] = False
         state["missed_s"] = np.where(shown.any(axis=1) & in_sight, 0, state["missed_s"] + step_s * missed)
         shown[state["missed_s"] > REPLACED_S] = False  # passing out of sight does not bring it back
-        state["pose"], state["held"], state["found"], state["shown"] = poses, held, found, shown
+        state["shown"] = shown
         self.calm = bool(np.mean(missed | (abs(state["slip"]) > ON_MESH)) < RESTLESS)
         self._complete_looks(image, state, result)
         self._renew_looks(image, state, result, found & inland)
@@ -291,6 +279,25 @@ class Patches:
         self.looks[state["look"][rows]] = looks.with_slopes(samples)
         state["known"][rows] = np.count_nonzero(samples, axis=(1, 2)) / looks.SIDE**2
         self.changed.update(state["key"][rows].tolist())
+
+
+def _move(
+    state: NDArray[np.void], on_mesh: looks.Poses, result: Comparison, around: Keys, was_found: Flags
+) -> None:
+    """Take the patches that are found to their matches, and the others along with their neighbours."""
+    poses, found, base = state["pose"], state["found"], on_mesh[:, 0]
+    poses[found] = smooth(result, around, found)[found]
+    shifts = np.where(found, poses[:, 0] - base - state["slip"], 0)
+    # One that has just been found may be a chance likeness, so it takes no other along yet.
+    carried = carry_the_rest(poses, shifts * was_found, around, found)
+    state["slip"] += np.where(found, shifts, carried)
+    state["slip"] *= np.where(found, 1, 1 - _pull(state["slip"]))
+    state["lean"] = _lean(state["slip"], result, around, found)
+    poses[:, 0] = base + state["slip"]
+    poses[:, 1:] += state["lean"][:, None] * (on_mesh[:, 1:] - poses[:, 1:])
+    on_trial = state["held"] & ~found
+    state["astray"] = np.where(on_trial, result.poses[:, 0] - poses[:, 0], 0) + state["lean"] * state["slip"]
+    poses[on_trial] = result.poses[on_trial]
 
 
 def _pull(slips: Places) -> NDArray[np.float64]:
