@@ -101,8 +101,8 @@ class BeamCheck:
         if box_delay_ns is not None and self._undated:
             undated = [self._beams.pop() for _ in range(min(self._undated, len(self._beams)))]
             self._undated = 0
-            for late_ns, *place in reversed(undated):
-                self.add_beam(int(late_ns) - box_delay_ns, *place)
+            for late_ns, late_x, late_y in reversed(undated):
+                self.add_beam(late_ns - box_delay_ns, late_x, late_y)
         self._undated += box_delay_ns is None
         while self._beams and self._beams[-1][0] >= host_ns:  # the box's delay, or a clock, has changed
             self._beams.pop()

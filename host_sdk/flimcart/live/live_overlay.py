@@ -1,6 +1,5 @@
 """From a cart's events and the host's video to a layer, or to composited frames."""
 
-from dataclasses import replace
 from os import PathLike
 from typing import get_args
 
@@ -10,11 +9,11 @@ from flimcart.client.cart import Cart
 from flimcart.clock import now_ns
 from flimcart.drawing.captions import Picture
 from flimcart.drawing.figure import Figure
-from flimcart.drawing.outlines import outline_earlier, outline_mark
 from flimcart.drawing.overlay import Overlay
 from flimcart.errors import FlimcartError
 from flimcart.live import journal
 from flimcart.live.beam_check import BeamCheck
+from flimcart.live.case_figure import case_figure
 from flimcart.live.case_maps import CaseMaps
 from flimcart.live.layers import Eye, Layers
 from flimcart.live.operator_notes import OperatorNotes
@@ -158,6 +157,7 @@ class LiveOverlay:
         for edges in self._notes.replayed_crops(host_ns):
             self.crop = edges
         self._video.add(left, host_ns)
+        self._recent.add_frame(host_ns)
         self.tracker.update(left, host_ns, size)
         if not (self._video.repeated or self._video.miscoloured):
             before = self.crop
@@ -186,8 +186,8 @@ class LiveOverlay:
             simulated=situation.status.simulated,
             emitting=situation.status.emitting and situation.connected,
         )
-        left = self._figure(None if situation.hides_map else self.tracker.view, captions)
-        self._layers.publish(left, self._figure(None if situation.hides_map else self.right_view, captions))
+        views = (None, None) if situation.hides_map else (self.tracker.view, self.right_view)
+        self._layers.publish(*(case_figure(self.overlay, self._maps, view, captions) for view in views))
 
     def layer(self, size: tuple[int, int], eye: Eye | None = None) -> Picture:
         """The map and captions for the latest frame, as read-only RGBA of this width and height.
@@ -324,29 +324,6 @@ class LiveOverlay:
         self._recent.add(point, self._frame_ns, placed=placed)
         if placed and anchor is not None:
             self.anchored.append((point, anchor))
-
-    def _figure(self, view: PatchView | None, captions: Figure) -> Figure:
-        style = self.overlay.style
-        if view is None or not style.visible:
-            return captions
-        figure = self.overlay.figure(view)
-        earlier = [
-            outline_earlier(region, scan.number, view)
-            for scan in self.scans[:-1] * style.earlier
-            for region in scan.regions()
-        ]
-        marks = [outline_mark(mark, view) for mark in self.marks]
-        missing = self.scans[-1].unplaced_cancer if self.scans else 0
-        return replace(
-            figure,
-            outlines=(*filter(None, earlier), *figure.outlines, *filter(None, marks)),
-            notes=figure.notes
-            + ((f"{missing} cancer call{'s' * (missing > 1)} unplaced", True),) * bool(missing),
-            status=captions.status,
-            warnings=captions.warnings,
-            simulated=captions.simulated,
-            emitting=captions.emitting,
-        )
 
 
 _RANKS: dict[WarningKind | None, int] = {kind: rank for rank, kind in enumerate(WarningKind)}

@@ -2,11 +2,14 @@
 
 from collections import Counter, deque
 from enum import StrEnum
+from itertools import pairwise
 from typing import Self
 
 from flimcart.stream.placement import Point
+from flimcart.tracking.tracker import MAX_FRAME_GAP_NS
 
 RECENT_POINTS = 240  # two seconds
+RECENT_FRAMES = 30
 MANY = 0.3  # of them
 LINGER_NS = 4_000_000_000
 
@@ -64,6 +67,10 @@ class RecentPoints:
         self._unplaced: deque[bool] = deque(maxlen=RECENT_POINTS)
         self._latest_ns = 0
         self._cancer_ns: int | None = None
+        self._frames_ns: deque[int] = deque(maxlen=RECENT_FRAMES)
+
+    def add_frame(self, host_ns: int) -> None:
+        self._frames_ns.append(host_ns)
 
     def add(self, point: Point, now_ns: int, *, placed: bool) -> None:
         self._statuses.append(None if point.label else point.status)
@@ -77,8 +84,14 @@ class RecentPoints:
             return []
         alerts, many = [], MANY * max(len(self._unplaced), RECENT_POINTS / 2)
         if sum(self._unplaced) > many:
-            text = "POINTS ARE NOT BEING PLACED: keep the beam in view, and on tissue"
-            alerts.append(Alert(text, WarningKind.MANY_UNPLACED))
+            gaps_ns = [later - earlier for earlier, later in pairwise(self._frames_ns)]
+            slow = sum(gap_ns for gap_ns in gaps_ns if gap_ns > MAX_FRAME_GAP_NS) > MANY / 2 * sum(gaps_ns)
+            remedy = (
+                "too few frames; is this computer overloaded?"
+                if slow
+                else "keep the beam in view, and on tissue"
+            )
+            alerts.append(Alert(f"POINTS ARE NOT BEING PLACED: {remedy}", WarningKind.MANY_UNPLACED))
         if self._cancer_ns is not None and now_ns - self._cancer_ns < LINGER_NS:
             alerts.append(
                 Alert("A CANCER CALL COULD NOT BE PLACED: scan there again", WarningKind.CANCER_UNPLACED)

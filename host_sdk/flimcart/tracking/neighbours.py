@@ -41,7 +41,7 @@ def spread(flags: Flags, around: Keys, steps: int, through: Flags | bool = True)
 def blind_reach(around: Keys, found: Flags) -> NDArray[np.float64]:
     """How far each patch may be carried out of sight. Tissue at another depth moves at another speed."""
     next_door = spread(found, around, 1)
-    return np.array(BLIND_REACH).take(next_door.astype(int) + spread(next_door, around, 1))
+    return np.asarray(np.take(BLIND_REACH, next_door.astype(int) + spread(next_door, around, 1)))
 
 
 def _misses(poses: Poses, around: Keys) -> Places:

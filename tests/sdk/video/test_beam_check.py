@@ -84,3 +84,10 @@ def test_frames_that_come_late_and_unevenly_still_get_their_points():
     host.sweep(60, jitter_frames=2)
     assert_well_placed(host, 0.8)
     assert host.live.crop == (0, 0, 1, 1)
+
+
+def test_a_host_that_takes_too_few_frames_is_told_so():
+    host = Host(speed_px=0, video_delay_ns=2 * FRAME_NS)
+    host.sweep(120, jitter_frames=9)
+    (alert,) = (each for each in host.live.warnings() if each.kind == WarningKind.MANY_UNPLACED)
+    assert "too few frames" in alert
