@@ -8,7 +8,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from flimcart_kernel.chain.stages._deconvolution cimport deconvolve
-from flimcart_kernel.chain._fixed cimport BLOCK_ROWS, Simd, prefetch, simd_avx2, simd_avx512, simd_neon, simd_scalar
+from flimcart_kernel.chain._fixed cimport BLOCK_ROWS, FIR_TAPS, Simd, fetch, simd_avx2, simd_avx512, simd_neon, simd_scalar
 from flimcart_kernel.chain._layout cimport *
 from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt, tabulate
 from flimcart_kernel.chain.stages._interference cimport is_disturbed
@@ -81,13 +81,14 @@ cdef class Chain:
         cdef Measurement *out
         cdef Disagreement disagreement = Disagreement(0, 0)
         cdef int index
-        # The digitizer wrote the shots past the cache, and the later channels' can come meanwhile.
-        for index in range(0, self.count * SHOTS * self.channels[0].limits.record_samples, 32):
-            prefetch(shots + index)
+        fetch(shots, self.count * SHOTS * self.channels[0].limits.record_samples * sizeof(int16_t))
+        fetch(self.channels, self.count * sizeof(Channel))
+        fetch(self.channels[0].taps_q13, PHASES * FIR_TAPS * sizeof(int16_t))
         memset(point, 0, sizeof(Point))
         for index in range(self.count):
             channel, out = &self.channels[index], &point.channels[index]
             out.irf = wave.irf = nearest_irf(channel, control_uv[index])
+            fetch_background(channel, wave.irf)
             out.status = prepare(channel, shots + index * SHOTS * channel.limits.record_samples, &wave, &disagreement, out)
             if out.status == OK:
                 out.status = deconvolve(
@@ -114,6 +115,11 @@ cdef class Chain:
 def _in_16_bits(cone):
     """Q30 blocks as Q14, with each row's columns side by side in pairs."""
     return ((cone + (1 << 15)) >> 16).astype(np.int16).reshape(-1, 2, BLOCK_ROWS).swapaxes(1, 2)
+
+
+cdef inline void fetch_background(const Channel *channel, int irf) noexcept nogil:
+    cdef int values = TEMPLATES * channel.geometry.span_samples
+    fetch(channel.background + irf * values, values * sizeof(int32_t))
 
 
 cdef int nearest_irf(const Channel *channel, int32_t control_uv) noexcept nogil:

@@ -48,6 +48,13 @@ cdef extern from "simd.h" nogil:
     const Simd *simd_neon()
 
 
+cdef inline void fetch(const void *start, size_t size) noexcept nogil:
+    """Start to load these bytes. Between points the caches go cold, and misses cost less together than in turn."""
+    cdef size_t line
+    for line in range((size + 63) >> 6):
+        prefetch(<const char *>start + 64 * line)
+
+
 cdef inline int bit_length(int64_t value) noexcept nogil:
     """For a value of at least 0. Zero counts as one bit."""
     return highest_bit(<uint64_t>value | 1) + 1

@@ -8,6 +8,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t
 
 from flimcart_kernel.calls._scorer cimport Scorer
 from flimcart_kernel.chain._chain cimport Chain
+from flimcart_kernel.chain._fixed cimport fetch
 from flimcart_kernel.chain._layout cimport *
 
 import numpy as np
@@ -156,6 +157,7 @@ cdef class Readout:
                 with gil:
                     raise InputError(f"channel {channel + 1} has a control voltage of {control_v[channel]} V")
             control_uv[channel] = lround(control_v[channel] * 1e6)
+        fetch(&self.gain_curves[0, 0, 0], self.chain.count * 2 * self.gain_curves.shape[2] * sizeof(double))
         self.chain.run(shots, control_uv, point, traces, with_cdt)
         for channel in range(self.chain.count):
             self.to_units(channel, control_v[channel], &point.channels[channel], values + channel)

@@ -21,7 +21,7 @@ cdef uint32_t ALL_BLOCKS = (1 << <object>(CONE_ROWS // BLOCK_ROWS)) - 1
 cdef uint32_t COARSE_BLOCKS = (1 << COARSE_ROWS // BLOCK_ROWS) - 1
 
 # Q30 inverse roots of i / 1024, for i from 256. Between them, a straight line is within 2e-6.
-cdef int64_t INVERSE_ROOTS[1025]
+cdef uint32_t INVERSE_ROOTS[1025]
 for step in range(256, 1025):
     INVERSE_ROOTS[step] = isqrt(2**70 // <object>step)
 
@@ -33,6 +33,8 @@ cdef bint project(Cone *cone, bint rough) noexcept nogil:
     warm start. Rows and basis are Q30 unit vectors and products are summed in 64 bits, so no vector outgrows x.
     """
     cdef Worst worst
+    if rough:
+        fetch(INVERSE_ROOTS + 256, 769 * sizeof(uint32_t))
     cone.simd.deflate(cone.axes[0].unit, cone.active, cone.x, cone.x, cone.along)
     if not release_rows(cone):
         return False
@@ -78,8 +80,8 @@ cdef inline Inverse inverse_norm(int64_t energy) noexcept nogil:
     """For a vector whose sum of squares is 1 to 2^61."""
     cdef int up = headroom(energy, 31)
     cdef int64_t square = energy << 2 * up >> 31  # Q31, in [1/4, 1)
-    cdef const int64_t *near = INVERSE_ROOTS + (square >> 21)
-    cdef int64_t root = near[0] + ((near[1] - near[0]) * (square & 0x1FFFFF) >> 21)
+    cdef const uint32_t *near = INVERSE_ROOTS + (square >> 21)
+    cdef int64_t root = near[0] + ((<int64_t>near[1] - near[0]) * (square & 0x1FFFFF) >> 21)
     # One step of Newton's method squares the error.
     root = root * ((<int64_t>3 << 30) - rounded(rounded(root * root, 30) * square, 31)) >> 31
     return Inverse(<int32_t>min(root, (<int64_t>1 << 31) - 1), 31 - up)

@@ -40,6 +40,10 @@ cdef int deconvolve(
     cone.rows = channel.cone + wave.irf * CONE_ROWS * UNKNOWNS
     cone.rows_q14 = channel.cone_q14 + wave.irf * CONE_ROWS * UNKNOWNS
 
+    fetch(cone.rows, COARSE_ROWS * UNKNOWNS * sizeof(int32_t))
+    fetch(channel.coefficients + wave.irf * UNKNOWNS * UNKNOWNS, UNKNOWNS * UNKNOWNS * sizeof(int32_t))
+    fetch(channel.decay, (SUMMARY_ROWS + EARLY_NODES) * UNKNOWNS * sizeof(int32_t))
+
     cdef int edge_q8 = find_edge(geometry, wave)
     for solve in range(1, MAX_SOLVES + 1):
         if not geometry.search_start * PHASES <= edge_q8 < geometry.search_end * PHASES:
