@@ -24,9 +24,14 @@ AVX2 inline Wide half(int shift) {
     return (Wide){value, value};
 }
 
+/* Stops GCC from reordering a long sum, which makes it spill its products. */
+#define SETTLE(even, odd) __asm__("" : "+x"(even), "+x"(odd))
+
 AVX2 inline Wide multiply_add(Wide sum, const int32_t *x, __m256i factor) {
-    return (Wide){_mm256_add_epi64(sum.even, _mm256_mul_epi32(load(x), factor)),
-                  _mm256_add_epi64(sum.odd, _mm256_mul_epi32(load_odd(x), factor))};
+    sum.even = _mm256_add_epi64(sum.even, _mm256_mul_epi32(load(x), factor));
+    sum.odd = _mm256_add_epi64(sum.odd, _mm256_mul_epi32(load_odd(x), factor));
+    SETTLE(sum.even, sum.odd);
+    return sum;
 }
 
 /* The low 32 bits of a logical shift are those of an arithmetic one, for shifts up to 32. */
@@ -75,6 +80,7 @@ AVX2 void fir16(const int16_t *const *x, const int16_t *const *taps, int count, 
                 __m256i pair = _mm256_broadcastd_epi32(_mm_loadu_si32(taps[record] + k));
                 even = _mm256_add_epi32(even, _mm256_madd_epi16(load(x[record] + i + k), pair));
                 odd = _mm256_add_epi32(odd, _mm256_madd_epi16(load(x[record] + i + k + 1), pair));
+                SETTLE(even, odd);
             }
         }
         __m256i low = _mm256_unpacklo_epi32(even, odd), high = _mm256_unpackhi_epi32(even, odd);
@@ -103,6 +109,7 @@ AVX2 void fir32(const int32_t *x, const int32_t *taps, int n, int32_t *out) {
             sum.even = _mm256_add_epi64(sum.even, _mm256_mul_epi32(next, factors[k]));
             next = load(x + i + k + 1);
             sum.odd = _mm256_add_epi64(sum.odd, _mm256_mul_epi32(next, factors[k]));
+            SETTLE(sum.even, sum.odd);
         }
         _mm256_storeu_si256((__m256i *)(out + i), narrow(sum, 30));
     }
@@ -125,15 +132,9 @@ AVX2 void rotate32(int32_t cos, int32_t sin, int32_t *a, int32_t *b) {
     }
 }
 
-/* The empty statement stops GCC from reordering the sums, which spills them. */
-AVX2 inline __attribute__((always_inline)) void add_column(Wide *sum, const int32_t *column, __m256i factor) {
-    *sum = multiply_add(*sum, column, factor);
-    __asm__("" : "+x"(sum->even), "+x"(sum->odd));
-}
-
-AVX2 inline __attribute__((always_inline)) __m256i multiply_block(const int32_t *block, const int32_t *x, int shift) {
+AVX2 inline __m256i multiply_block(const int32_t *block, const int32_t *x, int shift) {
     Wide sum = half(shift);
-    UNROLLED for (int column = 0; column < 16; column++) add_column(&sum, block + column * BLOCK_ROWS, _mm256_set1_epi32(x[column]));
+    UNROLLED for (int column = 0; column < 16; column++) sum = multiply_add(sum, block + column * BLOCK_ROWS, _mm256_set1_epi32(x[column]));
     return narrow(sum, shift);
 }
 
@@ -145,8 +146,8 @@ AVX2 void matvec32(const int32_t *matrix, const int32_t *x, int rows, int column
         for (int first = 0; first < columns; first += 8) {
             UNROLLED for (int k = 0; k < 8; k++) {
                 __m256i factor = _mm256_set1_epi32(x[first + k]);
-                add_column(&upper, matrix + first * BLOCK_ROWS + k * BLOCK_ROWS, factor);
-                add_column(&lower, matrix + (second * columns + first * BLOCK_ROWS) + k * BLOCK_ROWS, factor);
+                upper = multiply_add(upper, matrix + first * BLOCK_ROWS + k * BLOCK_ROWS, factor);
+                lower = multiply_add(lower, matrix + (second * columns + first * BLOCK_ROWS) + k * BLOCK_ROWS, factor);
             }
         }
         _mm256_storeu_si256((__m256i *)(out + row), narrow(upper, shift));
@@ -159,16 +160,29 @@ AVX2 void scale16(int32_t *x, int32_t factor, int shift) {
         _mm256_storeu_si256((__m256i *)(x + i), narrow(multiply_add(half(shift), x + i, _mm256_set1_epi32(factor)), shift));
 }
 
+/* The sum of both's eight products, in every lane. */
+AVX2 inline __m256i total(Wide first, Wide second) {
+    __m256i sum = _mm256_add_epi64(_mm256_add_epi64(first.even, first.odd), _mm256_add_epi64(second.even, second.odd));
+    sum = _mm256_add_epi64(sum, _mm256_shuffle_epi32(sum, 0x4E));
+    return _mm256_add_epi64(sum, _mm256_permute2x128_si256(sum, sum, 1));
+}
+
+AVX2 inline Wide spread(__m256i x) { return (Wide){x, _mm256_shuffle_epi32(x, 0xF5)}; }
+
+AVX2 inline Wide times(Wide a, Wide b) { return (Wide){_mm256_mul_epi32(a.even, b.even), _mm256_mul_epi32(a.odd, b.odd)}; }
+
 AVX2 int64_t deflate(const int32_t *axes, int count, const int32_t *from, int32_t *to, int32_t *along) {
-    Wide low = half(30), high = low;
+    Wide front = spread(load(from)), back = spread(load(from + 8)), low = half(30), high = low;
     for (int j = 0; j < count; j++, axes += AXIS_VALUES) {
-        along[j] = (int32_t)((dot32(axes, from, 16) + (1 << 29)) >> 30);
-        low = multiply_add(low, axes, _mm256_set1_epi32(along[j]));
-        high = multiply_add(high, axes + 8, _mm256_set1_epi32(along[j]));
+        __m256i part = total(times(spread(load(axes)), front), times(spread(load(axes + 8)), back));
+        part = _mm256_srli_epi64(_mm256_add_epi64(part, half(30).even), 30);
+        along[j] = _mm_cvtsi128_si32(_mm256_castsi256_si128(part));
+        low = multiply_add(low, axes, part), high = multiply_add(high, axes + 8, part);
     }
-    _mm256_storeu_si256((__m256i *)to, _mm256_sub_epi32(load(from), narrow(low, 30)));
-    _mm256_storeu_si256((__m256i *)(to + 8), _mm256_sub_epi32(load(from + 8), narrow(high, 30)));
-    return dot32(to, to, 16);
+    front = spread(_mm256_sub_epi32(front.even, narrow(low, 30))), back = spread(_mm256_sub_epi32(back.even, narrow(high, 30)));
+    _mm256_storeu_si256((__m256i *)to, front.even);
+    _mm256_storeu_si256((__m256i *)(to + 8), back.even);
+    return _mm_cvtsi128_si64(_mm256_castsi256_si128(total(times(front, front), times(back, back))));
 }
 
 AVX2 inline __m256i greatest32(__m256i x) {
