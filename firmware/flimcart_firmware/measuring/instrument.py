@@ -26,6 +26,13 @@ class Instrument:
         stored = self.store.calibration
         return None if stored and stored.simulated and not self.hardware.digitizer.simulated else stored
 
+    def why_uncalibrated(self) -> str:
+        if "calibration" in self.store.problems:
+            return self.store.why_absent("calibration")
+        if self.store.calibration is None:
+            return "the box has no calibration: upload one, or run `flimcart calibrate`"
+        return "the box has a simulated calibration: upload this cart's own"
+
     @property
     def check(self) -> DyeCheck | None:
         return self.checks.latest(self.store.sha256.get("calibration"))
@@ -37,6 +44,8 @@ class Instrument:
             return self.store.why_absent("model")
         if reason := why_no_calls(model, self.hardware.digitizer.simulated, context):
             return reason
+        if self.calibration is None:
+            return self.why_uncalibrated()
         return self._unchecked() if self.needs_check else None
 
     def _unchecked(self) -> str | None:

@@ -111,15 +111,8 @@ class Commands:
 
     def _require_calibrated(self) -> Calibration:
         self.emission.require_ready()
-        store = self.instrument.store
-        if "calibration" in store.problems:
-            raise Refusal("no_calibration", store.why_absent("calibration"))
-        if store.calibration is None:
-            raise Refusal(
-                "no_calibration", "the box has no calibration: upload one, or run `flimcart calibrate`"
-            )
         if (calibration := self.instrument.calibration) is None:
-            raise Refusal("no_calibration", "the box has a simulated calibration: upload this cart's own")
+            raise Refusal("no_calibration", self.instrument.why_uncalibrated())
         return calibration
 
     def _drop_stale_background(self) -> None:

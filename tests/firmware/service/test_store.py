@@ -32,6 +32,10 @@ def upload(cart, kind, content):
     return reply
 
 
+def test_a_box_with_a_model_alone_asks_for_a_calibration_before_a_dye_check(tmp_path):
+    assert "has no calibration" in upload(FakeBox(tmp_path, files=()), "model", MODEL).status.no_calls
+
+
 def test_a_new_box_takes_its_files_from_the_host(tmp_path):
     cart = FakeBox(tmp_path, files=())
     assert cart.host.ask(CaptureBackground()).error == "no_calibration"
