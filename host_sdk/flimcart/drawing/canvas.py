@@ -86,13 +86,10 @@ def draw_warp(layer: Layer, warp: Warp, *, first: bool) -> None:
     if not (width and rows):
         return
     across, down = width / (warp.source.shape[1] - 2), rows / (len(warp.source) - 2)
-    x, y = (
-        cv2.resize(plane, None, fx=across, fy=down)[round(down) :, round(across) :][:rows, :width]
-        for plane in cv2.split(warp.source)
-    )
+    source = cv2.resize(warp.source, None, fx=across, fy=down)[round(down) :, round(across) :][:rows, :width]
     shown = cv2.threshold(cv2.resize(warp.shown, (width, rows)), 127, 255, cv2.THRESH_BINARY)[1]
     # As floats, which every OpenCV can remap. The nearest pixel is copied bit for bit.
-    pixels = cv2.remap(warp.canvas.view(np.float32), x, y, cv2.INTER_NEAREST)
+    pixels = cv2.remap(warp.canvas.view(np.float32), source, None, cv2.INTER_NEAREST)
     target = layer.pixels.view(np.float32)[top * stride : bottom * stride, left * stride : right * stride, 0]
     if first:
         under = np.zeros_like(pixels)
