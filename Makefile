@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARCH ?= $(shell uname -m)
 BIN := .venv/bin
-KERNEL := $(shell find cext -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
+COMPILED := $(shell find cext firmware -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
 .PHONY: demo test test-system lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs test-bridge test-random test-systemd count-instructions api
 
@@ -59,7 +59,7 @@ api: .venv/installed
 box: .venv/installed
 	$(BIN)/python firmware/deploy/build_box.py $(ARCH)
 
-.venv/installed: pyproject.toml setup.py $(KERNEL)
+.venv/installed: pyproject.toml setup.py $(COMPILED)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

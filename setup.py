@@ -1,4 +1,4 @@
-"""Builds the six packages as one distribution, with the kernel's Cython modules."""
+"""Builds the six packages as one distribution, with their Cython modules."""
 
 import os
 from pathlib import Path
@@ -14,8 +14,7 @@ ROOTS = {
     "flimcart_firmware": "firmware",
     "flimcart_tools": "tools",
 }
-KERNEL = Path("cext/flimcart_kernel")
-SIMD = KERNEL / "chain/simd"
+SIMD = Path("cext/flimcart_kernel/chain/simd")
 # A fused multiply-add would round intensities differently on Arm, and they decide what is blood.
 FLAGS = ["-O3", "-ffp-contract=off", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()]
 
@@ -28,7 +27,8 @@ extensions = [
         depends=[str(each) for each in SIMD.glob("*.h")],
         extra_compile_args=[] if os.name == "nt" else FLAGS,
     )
-    for source in sorted(KERNEL.rglob("*.pyx"))
+    for package, root in ROOTS.items()
+    for source in sorted(Path(root, package).rglob("*.pyx"))
 ]
 
 setup(

@@ -9,19 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart_firmware.beam._contours import WINDOW, fit_contours
+
 Image = NDArray[np.uint8]
 
 MIN_CONTRAST = 10  # of blueness, in grey levels
 
-_WINDOW = 32  # samples across the patch in which a blob is centred
-_Y, _X = np.indices((_WINDOW, _WINDOW), np.float32).reshape(2, -1) - (_WINDOW - 1) / 2
-_PLACES = _X + 1j * _Y
-_TAPER = np.maximum(1 - ((_X**2 + _Y**2) / (_WINDOW / 2) ** 2) ** 2, 0)
-# Each round of the fit forgives less (in samples) and lets the ellipse stretch more.
-_ROUNDS = [
-    (tolerance, np.diag(np.array([1e-3, 1e-3, stiffness, stiffness], np.float32)))
-    for tolerance, stiffness in ((4.5, 150), (2.8, 25), (1.8, 5), (1.2, 2), (1.2, 1.3))
-]
 _RADII = np.geomspace(1, 90, 28)
 _RINGS = np.array([0.12, 0.3, 0.45, 0.6, 0.75, 0.88, 1, 1.12, 1.28, 1.5, 1.9, 2.6])  # in blob radii
 _RAYS = np.exp(2j * np.pi * np.arange(24) / 24).astype(np.complex64)
@@ -49,25 +42,12 @@ def fit_ellipse(image: Image, start: complex, scale: float) -> Ellipse:
     Gradients that disagree lose their weight, so the edge of a probe across the beam does not pull.
     """
     span = round(4.4 * scale)
-    patch = cv2.resize(cv2.getRectSubPix(image, (span, span), (start.real, start.imag)), (_WINDOW, _WINDOW))
-    blueness = cv2.GaussianBlur(patch[..., 0].astype(np.float32) - patch[..., 1], (3, 3), 0.8)
-    gx, gy = (cv2.Scharr(blueness, cv2.CV_32F, *order).ravel() for order in ((1, 0), (0, 1)))
-    length = np.sqrt(gx * gx + gy * gy) + 1e-3
-    tx, ty = gy / length, -gx / length
-    # A contour's tangent t at p is normal to p + stretch·conj(p) - shift, which is linear in both unknowns.
-    xx, xy, yx, yy = tx * _X, tx * _Y, ty * _X, ty * _Y
-    terms = np.array([tx, ty, yy - xx, -xy - yx, xx + yy])
-    weight = length * _TAPER * _inside(image, start + _PLACES * (span / _WINDOW))
-    weight /= weight.sum() + 1e-6
-    fit = np.array([0, 0, 0, 0, -1], np.float32)
-    for tolerance, stiffness in _ROUNDS:
-        miss = (fit / tolerance) @ terms
-        agreed = weight / (1 + miss * miss) ** 2
-        normal = (terms[:4] * agreed) @ terms.T
-        fit[:4] = cv2.solve(normal[:, :4] + stiffness, normal[:, 4:])[1][:, 0]
-    shift, stretch = complex(*fit[:2]), complex(*fit[2:4])
+    patch = cv2.resize(cv2.getRectSubPix(image, (span, span), (start.real, start.imag)), (WINDOW, WINDOW))
+    step = span / WINDOW
+    first, last = -start / step, (complex(image.shape[1], image.shape[0]) - start) / step
+    shift, stretch, symmetry = fit_contours(patch, first.real, first.imag, last.real, last.imag)
     shift = (shift - stretch * shift.conjugate()) / max(1 - abs(stretch) ** 2, 0.5)
-    return Ellipse(start + shift * span / _WINDOW, stretch, float(agreed.sum()))
+    return Ellipse(start + shift * step, stretch, symmetry)
 
 
 def describe(image: Image, start: complex, scale: float) -> Blob | None:
@@ -101,11 +81,6 @@ def describe(image: Image, start: complex, scale: float) -> Blob | None:
         np.log(sizes),
     ]
     return Blob(ellipse.centre, radius, np.concatenate(features, axis=None, dtype=np.float32))
-
-
-def _inside(image: Image, places: NDArray[np.complexfloating]) -> NDArray[np.bool_]:
-    x, y = places.real, places.imag
-    return np.asarray((x >= 0) & (y >= 0) & (x < image.shape[1]) & (y < image.shape[0]))
 
 
 def _sample(image: Image, ellipse: Ellipse, radii: NDArray[np.float64]) -> NDArray[np.float32]:

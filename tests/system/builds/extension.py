@@ -1,4 +1,4 @@
-"""Builds a second copy of the kernel, with another compiler or other flags."""
+"""Builds a second copy of the compiled packages, with another compiler or other flags."""
 
 import os
 import shutil
@@ -13,11 +13,8 @@ def build_kernel(name, environment):
     """Returns the folder to put on PYTHONPATH."""
     folder = PROJECT / "build" / name
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(
-        PROJECT / "cext/flimcart_kernel",
-        folder / "flimcart_kernel",
-        ignore=shutil.ignore_patterns("*.so", "__pycache__"),
-    )
+    for package in (PROJECT / "cext/flimcart_kernel", PROJECT / "firmware/flimcart_firmware"):
+        shutil.copytree(package, folder / package.name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     subprocess.run(
         [sys.executable, "setup.py", "-q", "build_ext", "-b", folder, "-t", folder / "objects"],
         cwd=PROJECT,

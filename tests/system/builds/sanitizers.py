@@ -1,4 +1,4 @@
-"""`make test-sanitizers`: the kernel's tests, built with the address and undefined-behaviour sanitizers."""
+"""`make test-sanitizers`: the compiled code's tests, with the address and undefined-behaviour sanitizers."""
 
 import os
 import subprocess
@@ -27,4 +27,5 @@ loaded = subprocess.check_output(
 )
 assert loaded.startswith(str(folder)), f"the tests would run on {loaded}"
 tests = ["tests/kernel/test_same_bits.py", "tests/kernel/test_tables.py", "tests/kernel/test_calls.py"]
+tests.append("tests/firmware/test_beam_shape.py")
 sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-qs", *tests], cwd=PROJECT, env=environment))
