@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import Style
-from flimcart.drawing.tile_paint import Pixels, paint_tile
+from flimcart.drawing.tile_paint import Pixels, paint_tile, precedence
 from flimcart.mapping.tissue_map import TILE, TileKey, TissueMap
 from flimcart.tracking.tissue_view import Sheet
 
@@ -77,8 +77,8 @@ class Canvases:
         return entry
 
 
-def draw_warp(layer: Layer, warp: Warp, *, first: bool) -> None:
-    """Unless it is the `first`, it leaves what is there wherever it has nothing to show."""
+def draw_warp(layer: Layer, warp: Warp, style: Style, *, first: bool) -> None:
+    """Unless it is the `first`, it leaves what is there wherever that says more."""
     # The map has about 720 rows, so in a taller frame a square of four pixels shares one look-up.
     stride = 2 if layer.size[1] > 900 and layer.size[0] % 2 == 0 else 1
     left, top, right, bottom = (np.rint(np.multiply(warp.box, layer.size * 2)).astype(int) // stride).tolist()
@@ -94,7 +94,11 @@ def draw_warp(layer: Layer, warp: Warp, *, first: bool) -> None:
     if first:
         under = np.zeros_like(pixels)
     else:
-        under, shown = target[::stride, ::stride].copy(), shown & (pixels.view(np.int32) != 0)
+        under = target[::stride, ::stride].copy()
+        painted = pixels.view(np.int32) != 0
+        new, old = (precedence(each.view(np.int32)[painted], style) for each in (pixels, under))
+        painted[painted] = new >= old
+        shown = shown & painted
     cv2.copyTo(pixels, shown, under)
     if stride == 2:  # each pair of pixels as one number, written to both its rows
         pairs = cv2.merge([under, under]).view(np.int64)[..., 0]

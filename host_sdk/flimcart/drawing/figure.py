@@ -51,7 +51,7 @@ class Figure:
     def draw(self, size: tuple[int, int]) -> Layer:
         layer = Layer(size)
         for number, warp in enumerate(self.warps):
-            draw_warp(layer, warp, first=not number)
+            draw_warp(layer, warp, self.style, first=not number)
         if len(self.hidden):
             _draw_signs(layer, self.hidden * size)
         for outline in self.outlines:

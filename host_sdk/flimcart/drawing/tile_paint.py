@@ -47,6 +47,14 @@ def ink_table(style: Style) -> Pixels:
     return table.astype(np.uint8).view(np.int32)[:, 0]
 
 
+def precedence(pixels: Pixels, style: Style) -> NDArray[np.int8]:
+    """Where two sheets overlap, a call outranks no call, which outranks a gap, and then the border."""
+    inks, ranks = ink_table(style), np.full(pixels.shape, 4, np.int8)
+    for ink, rank in ((0, 0), (BORDER, 1), (GAP, 2), (STRIPE, 3), (BETWEEN_STRIPES, 3)):
+        ranks[pixels == inks[ink]] = rank
+    return ranks
+
+
 def paint_tile(tile: Tile, style: Style) -> Pixels:
     if style.palette == Palette.PAPER:
         return ink_table(style).take(_levels(tile, style))
