@@ -31,3 +31,4 @@ def test_where_sheets_overlap_the_one_that_says_more_is_shown(size):
 
 def test_of_two_calls_the_later_is_shown():
     assert shown_after((HEALTHY, CANCER), (320, 180)) == CANCER
+    assert shown_after((CANCER, HEALTHY), (320, 180)) == HEALTHY

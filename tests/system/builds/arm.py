@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from extension import PROJECT, build_kernel
+from extension import PROJECT, build_copy
 
 sys.path += [str(PROJECT / "tests")]
 import arm64
@@ -41,7 +41,7 @@ def write_case(folder, name, cart_options, settings):
     np.savez(folder / f"{name}.npz", shots=shots, control_v=control_v, raw=points.raw, score=points.score)
 
 
-folder = build_kernel("kernel-arm64", arm64.cross_environment())
+folder = build_copy("kernel-arm64", arm64.cross_environment())
 platforms = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64"]
 subprocess.run(
     [

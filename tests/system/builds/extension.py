@@ -9,7 +9,7 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[3]
 
 
-def build_kernel(name, environment):
+def build_copy(name, environment):
     """Returns the folder to put on PYTHONPATH."""
     folder = PROJECT / "build" / name
     shutil.rmtree(folder, ignore_errors=True)

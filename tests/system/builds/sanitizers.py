@@ -4,12 +4,12 @@ import os
 import subprocess
 import sys
 
-from extension import PROJECT, build_kernel
+from extension import PROJECT, build_copy
 
 # Python's own flags include -fwrapv, which would hide signed overflow.
 FLAGS = "-O1 -g -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
 
-folder = build_kernel("sanitized", {"FLIMCART_CFLAGS": FLAGS, "LDFLAGS": "-fsanitize=address,undefined"})
+folder = build_copy("sanitized", {"FLIMCART_CFLAGS": FLAGS, "LDFLAGS": "-fsanitize=address,undefined"})
 runtimes = [
     subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
     for name in ("libasan.so", "libstdc++.so")
@@ -26,6 +26,10 @@ loaded = subprocess.check_output(
     text=True,
 )
 assert loaded.startswith(str(folder)), f"the tests would run on {loaded}"
-tests = ["tests/kernel/test_same_bits.py", "tests/kernel/test_tables.py", "tests/kernel/test_calls.py"]
-tests.append("tests/firmware/test_beam_shape.py")
+tests = [
+    "tests/kernel/test_same_bits.py",
+    "tests/kernel/test_tables.py",
+    "tests/kernel/test_calls.py",
+    "tests/firmware/test_beam_shape.py",
+]
 sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-qs", *tests], cwd=PROJECT, env=environment))
