@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.calibrate import calibrate
-from flimcart_tools.files.spreadsheet import read_sheet
+from flimcart_tools.files.tables.spreadsheet import read_sheet
 from flimcart_tools.files.writing import kinds
 from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.files.writing.pages import write_page

@@ -7,7 +7,7 @@ import pytest
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.bench.emulator.scene import Scene
-from flimcart_tools.files.points_table import read_points_table
+from flimcart_tools.files.tables.points_table import read_points_table
 
 S = 10**9
 

@@ -14,7 +14,7 @@ from flimcart_tools.simulation.routes import WORKING_DISTANCE_MM, Route
 from flimcart_tools.simulation.tissue import HEALTHY_LIGHT, Seen
 
 if TYPE_CHECKING:
-    from flimcart_tools.files.points_table import PointsTable
+    from flimcart_tools.files.tables.points_table import PointsTable
 
 LONGEST_S = 3600
 _CHANNELS = 3
@@ -31,7 +31,7 @@ class MeasuredScan:
     """
 
     def __init__(self, path: Path, frame_px: tuple[int, int]) -> None:
-        from flimcart_tools.files.points_table import read_points_table  # polars needs AVX2
+        from flimcart_tools.files.tables.points_table import read_points_table  # polars needs AVX2
 
         table = read_points_table(path)
         self._times_s = playing_times_s(table)

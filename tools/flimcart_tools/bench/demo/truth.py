@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import flimcart
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.files.points_table import PointsTable
+from flimcart_tools.files.tables.points_table import PointsTable
 from flimcart_tools.simulation.measured_scan import playing_times_s, rows_at
 
 _POINTS_A_CALL = 100

@@ -13,7 +13,7 @@ from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.lab.matlab import is_matlab, read_variables
 from flimcart_tools.files.lab.scan import DEFAULT_RATE_HZ
-from flimcart_tools.files.spreadsheet import read_headless
+from flimcart_tools.files.tables.spreadsheet import read_headless
 
 HEIGHT_PX = 720  # of the lab's video, and of every place here
 

@@ -11,7 +11,12 @@ from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_tools.files.lab.matlab import is_matlab, read_variables
 from flimcart_tools.files.lab.scan import DEFAULT_RATE_HZ
 from flimcart_tools.files.names import by_plain_name, plain
-from flimcart_tools.files.points_table import PointsTable, is_points_table, point_status, read_points_table
+from flimcart_tools.files.tables.points_table import (
+    PointsTable,
+    is_points_table,
+    point_status,
+    read_points_table,
+)
 
 LAB_TOOL = "lab_tool"
 

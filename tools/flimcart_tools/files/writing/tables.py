@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from flimcart_tools.files.formulas import as_text
+from flimcart_tools.files.tables.formulas import as_text
 from flimcart_tools.files.writing.outputs import Output
 
 Rows = Iterable[Iterable[object]]

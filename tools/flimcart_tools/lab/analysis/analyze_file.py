@@ -10,15 +10,15 @@ import polars as pl
 
 from flimcart_findings import Verdict
 from flimcart_kernel import InputError
-from flimcart_tools.files.cells import WORKBOOK_SUFFIXES
 from flimcart_tools.files.output import note, progress
+from flimcart_tools.files.tables.cells import WORKBOOK_SUFFIXES
 from flimcart_tools.files.writing.kinds import json_with, stamped
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import claim_plot, write_figure
 from flimcart_tools.files.writing.tables import write_json
 from flimcart_tools.lab.analysis.blocks import Analysis
 from flimcart_tools.lab.analysis.columns import Columns, Sink, tabulate
-from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.recording_analysis import RecordingAnalysis
 from flimcart_tools.lab.analysis.regions_file import findings_of, regions_of
 from flimcart_tools.lab.analysis.request import Request
 from flimcart_tools.lab.analysis.results.outcome import failure

@@ -10,7 +10,7 @@ from flimcart_findings import Area, Finding, Points, Region, Unassessed, find
 from flimcart_protocol.codes import PointStatus
 from flimcart_tools.lab.analysis.blocks import Analysis
 from flimcart_tools.lab.analysis.columns import Columns
-from flimcart_tools.lab.analysis.recording_analysis import LOST, RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.recording_analysis import LOST, RecordingAnalysis
 from flimcart_tools.lab.places.placing import STILL_CAMERA
 
 

@@ -14,9 +14,9 @@ from flimcart_tools.files.lab.matlab import is_matlab
 from flimcart_tools.files.lab.results import read_lifetimes
 from flimcart_tools.files.lab.scan import open_scan
 from flimcart_tools.files.output import note
-from flimcart_tools.files.points_table import PointsTable
+from flimcart_tools.files.tables.points_table import PointsTable
 from flimcart_tools.lab.analysis.blocks import Analysis
-from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.recording_analysis import RecordingAnalysis
 from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis
 from flimcart_tools.lab.analysis.table_analysis import TableAnalysis
 from flimcart_tools.lab.places.placing import PlaceFiles

@@ -9,7 +9,7 @@ import polars as pl
 from flimcart_findings import Rule
 from flimcart_kernel import Caller, InputError, Model, why_no_calls
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.points_table import PointsTable
+from flimcart_tools.files.tables.points_table import PointsTable
 from flimcart_tools.lab.analysis.blocks import AnalyzedBlock, Identities, no_points, rule_in
 from flimcart_tools.lab.places.placing import Placed, PlaceFiles
 from flimcart_tools.lab.trained_with import other_lifetimes

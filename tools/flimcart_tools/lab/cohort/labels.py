@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_tools.files.points_table import MAX_TABLE_BYTES, refuse_own_calls
-from flimcart_tools.files.spreadsheet import read_sheet
+from flimcart_tools.files.tables.points_table import MAX_TABLE_BYTES, refuse_own_calls
+from flimcart_tools.files.tables.spreadsheet import read_sheet
 from flimcart_tools.lab.labelling.classes import NO_CLASS, Classes, Indices
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from flimcart_kernel import InputError
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_tools.files.names import plain, whole_number
-from flimcart_tools.files.spreadsheet import Row
+from flimcart_tools.files.tables.spreadsheet import Row
 from flimcart_tools.lab.labelling.classes import Classes
 from flimcart_tools.lab.places.placing import PlaceFiles
 

@@ -18,7 +18,7 @@ from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.files.lab.positions import HEIGHT_PX
 from flimcart_tools.files.names import patient_key, person_key
 from flimcart_tools.files.output import progress
-from flimcart_tools.files.spreadsheet import Row, read_sheet
+from flimcart_tools.files.tables.spreadsheet import Row, read_sheet
 from flimcart_tools.lab.cohort.labels import read_labels
 from flimcart_tools.lab.cohort.listed import COHORT_COLUMNS, RUN_LIST_COLUMNS, Archive, Listed
 from flimcart_tools.lab.cohort.sources import Source, open_source

@@ -19,7 +19,7 @@ from flimcart_models.patients import UNLABELLED, LabelledScan, Patient
 from flimcart_models.workers import in_parallel
 from flimcart_tools.files.names import person_key, plain
 from flimcart_tools.files.output import progress
-from flimcart_tools.files.points_table import TABLE
+from flimcart_tools.files.tables.points_table import TABLE
 from flimcart_tools.lab.cohort.listing import Cohort, Entry
 from flimcart_tools.lab.cohort.sources import Readings
 from flimcart_tools.lab.labelling.classes import Indices

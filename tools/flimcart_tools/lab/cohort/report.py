@@ -13,7 +13,7 @@ from flimcart_models.judging import figures
 from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_tools.files.lab.results import LAB_TOOL
 from flimcart_tools.files.output import print_table
-from flimcart_tools.files.points_table import TABLE
+from flimcart_tools.files.tables.points_table import TABLE
 from flimcart_tools.files.writing.kinds import json_with, stamped, table_headed
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pages import write_page

@@ -16,10 +16,10 @@ from flimcart_kernel.arrays import Floats
 from flimcart_models.patients import features_of
 from flimcart_tools.files.lab.results import read_lifetimes
 from flimcart_tools.files.lab.scan import open_scan
-from flimcart_tools.files.points_table import PointsTable
 from flimcart_tools.files.replaying import recorded_places
-from flimcart_tools.lab.analysis.recorded_standing import recorded_standing
-from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
+from flimcart_tools.files.tables.points_table import PointsTable
+from flimcart_tools.lab.analysis.recorded.recording_analysis import RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.standing import recorded_standing
 from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis, matching_background
 from flimcart_tools.lab.places.placing import PlaceFiles
 from flimcart_tools.lab.trained_with import KERNEL

@@ -8,7 +8,7 @@ import numpy as np
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.spreadsheet import MissingColumns, read_sheet
+from flimcart_tools.files.tables.spreadsheet import MissingColumns, read_sheet
 from flimcart_tools.files.text import read_text
 from flimcart_tools.lab.dyes.curves import Record
 from flimcart_tools.lab.dyes.exports import Curve, Export, TimeAxis, parse_export

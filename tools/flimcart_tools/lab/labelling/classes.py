@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.files.names import person_key, plain
-from flimcart_tools.files.spreadsheet import Row, read_sheet
+from flimcart_tools.files.tables.spreadsheet import Row, read_sheet
 
 NO_CLASS = -1
 MAX_CLASSES = 100

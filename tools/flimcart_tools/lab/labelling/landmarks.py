@@ -16,7 +16,7 @@ from scipy.stats import t as student
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.spreadsheet import read_sheet
+from flimcart_tools.files.tables.spreadsheet import read_sheet
 
 _COLUMNS = ("cavity_x", "cavity_y", "specimen_x", "specimen_y")
 _FEWEST_PAIRS, _FEWEST_TO_STRETCH, _MOST_PAIRS = 3, 6, 1000

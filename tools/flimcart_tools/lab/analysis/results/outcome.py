@@ -3,7 +3,7 @@
 from collections import Counter
 
 from flimcart_tools.lab.analysis.blocks import Analysis
-from flimcart_tools.lab.analysis.recording_analysis import LOST, NO_SHOTS, RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.recording_analysis import LOST, NO_SHOTS, RecordingAnalysis
 from flimcart_tools.lab.analysis.scan_analysis import INCOMPLETE, NAN_SAMPLES
 
 _LIKELY_CAUSES = {

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from flimcart_tools.lab.analysis.columns import Columns
 from flimcart_tools.lab.analysis.decays import channel_fits
-from flimcart_tools.lab.analysis.recording_analysis import RecordingAnalysis
+from flimcart_tools.lab.analysis.recorded.recording_analysis import RecordingAnalysis
 from flimcart_tools.lab.analysis.scan_analysis import ScanAnalysis
 
 

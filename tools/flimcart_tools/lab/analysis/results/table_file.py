@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from flimcart_tools.files.formulas import as_text, with_guards
 from flimcart_tools.files.names import plain
-from flimcart_tools.files.points_table import OwnColumn
+from flimcart_tools.files.tables.formulas import as_text, with_guards
+from flimcart_tools.files.tables.points_table import OwnColumn
 from flimcart_tools.files.writing.outputs import Output
 from flimcart_tools.lab.analysis.blocks import AnalyzedBlock
 from flimcart_tools.lab.analysis.columns import Columns, Sink, labels_of

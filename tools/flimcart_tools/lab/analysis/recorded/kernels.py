@@ -24,7 +24,7 @@ from flimcart_kernel import (
 )
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.detector_order import require_detector_order
-from flimcart_tools.lab.analysis.recorded_standing import recorded_standing
+from flimcart_tools.lab.analysis.recorded.standing import recorded_standing
 from flimcart_tools.lab.trained_with import KERNEL, other_calibration, other_lifetimes
 
 FirstShots = Callable[[RecordedScan], tuple[NDArray[np.int16], Floats] | None]

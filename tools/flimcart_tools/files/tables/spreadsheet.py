@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.cells import Lines, readings
-from flimcart_tools.files.formulas import without_guards
 from flimcart_tools.files.names import plain
+from flimcart_tools.files.tables.cells import Lines, readings
+from flimcart_tools.files.tables.formulas import without_guards
 from flimcart_tools.files.text import MAX_BYTES
 
 MAX_COLUMNS = 1024

@@ -37,8 +37,8 @@ from flimcart_tools.lab.analysis.blocks import (
     no_points,
     rule_in,
 )
-from flimcart_tools.lab.analysis.recorded_kernels import RecordedKernels
-from flimcart_tools.lab.analysis.recorded_standing import recorded_standing
+from flimcart_tools.lab.analysis.recorded.kernels import RecordedKernels
+from flimcart_tools.lab.analysis.recorded.standing import recorded_standing
 
 if TYPE_CHECKING:
     from flimcart.case.scan_map import ScanMap

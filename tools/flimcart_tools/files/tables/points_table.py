@@ -14,9 +14,9 @@ from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_protocol.calls import is_cancer
-from flimcart_tools.files.cells import WORKBOOK_SUFFIXES
 from flimcart_tools.files.names import person_key, plain
-from flimcart_tools.files.spreadsheet import Sheet, read_sheet
+from flimcart_tools.files.tables.cells import WORKBOOK_SUFFIXES
+from flimcart_tools.files.tables.spreadsheet import Sheet, read_sheet
 
 MAX_TABLE_BYTES = 256 << 20  # over two hours of scanning, with all of analyze's columns
 MAX_LIFETIME_NS = 100

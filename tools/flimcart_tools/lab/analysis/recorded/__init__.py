@@ -1,0 +1,1 @@
+"""The analysis of a recording: its raw shots through the kernel again."""
