@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flimcart_firmware.beam import beam_judge
+from flimcart_firmware.beam.finder import beam_judge
 from training.beam_judge.__main__ import train
 from training.beam_judge.backdrops import paint_backdrop, paint_glints
 from training.beam_judge.examples import make_examples

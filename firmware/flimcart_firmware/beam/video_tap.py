@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
 from flimcart_firmware.beam.sighting import Advice, Candidate, Sighting
 from flimcart_firmware.drivers import Camera, DamagedFrame, VideoFrame
 from flimcart_firmware.drivers.scheduling import VIDEO_PRIORITY, set_priority

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
 from flimcart_tools.bench.benchmarks.drawn_beams import (
     BEAM_KINDS,
     compress,

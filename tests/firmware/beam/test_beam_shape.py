@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from flimcart_firmware.beam._contours import fit_contours
-from flimcart_firmware.beam.beam_shape import fit_ellipse
+from flimcart_firmware.beam.finder._contours import fit_contours
+from flimcart_firmware.beam.finder.beam_shape import fit_ellipse
 
 
 def blue_spot(centre, radii):

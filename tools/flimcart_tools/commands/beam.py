@@ -17,7 +17,7 @@ def beam(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the aiming beam in every frame of a file, as the box does."""
-    from flimcart_firmware.beam.aiming_beam import BeamFinder
+    from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
     from flimcart_tools.files.output import note, progress
     from flimcart_tools.files.video_file import VideoFile
     from flimcart_tools.files.writing.kinds import table_headed

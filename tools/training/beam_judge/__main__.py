@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from flimcart_firmware.beam.beam_judge import WEIGHTS_PATH
+from flimcart_firmware.beam.finder.beam_judge import WEIGHTS_PATH
 from training.beam_judge.backdrops import paint_backdrop, paint_glints, paint_specimen
 from training.beam_judge.examples import make_broken_examples, make_examples
 

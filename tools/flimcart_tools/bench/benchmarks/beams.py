@@ -6,7 +6,7 @@ from copy import deepcopy
 import numpy as np
 
 from flimcart.drawing.captions import Picture
-from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
 from flimcart_tools.bench.benchmarks.drawn_beams import (
     BEAM_KINDS,
     compress,

@@ -11,7 +11,7 @@ import numpy as np
 from flimcart.drawing.captions import Picture
 from flimcart.tracking.tissue_view import Positions
 from flimcart.tracking.tracker import TissueTracker
-from flimcart_firmware.beam.aiming_beam import BeamFinder
+from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
 from flimcart_tools.bench.benchmarks.drawn_beams import compress
 from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam._contours import WINDOW, fit_contours
+from flimcart_firmware.beam.finder._contours import WINDOW, fit_contours
 
 Image = NDArray[np.uint8]
 

@@ -9,10 +9,10 @@ Lengths are pixels of a frame 360 high, and positions are x + iy.
 
 from typing import NamedTuple
 
-from flimcart_firmware.beam.beam_judge import log_odds
-from flimcart_firmware.beam.beam_shape import MIN_CONTRAST, Image, describe
+from flimcart_firmware.beam.finder.beam_judge import log_odds
+from flimcart_firmware.beam.finder.beam_shape import MIN_CONTRAST, Image, describe
+from flimcart_firmware.beam.finder.spots import BROKEN_REACH, Part, Spot
 from flimcart_firmware.beam.sighting import FOUND
-from flimcart_firmware.beam.spots import BROKEN_REACH, Part, Spot
 
 CERTAIN = 8.0  # the judge's log-odds that need no second opinion
 GLINT_RADIUS = 6.5  # glare is common below this size and beams are rare, so each pixel less costs 1

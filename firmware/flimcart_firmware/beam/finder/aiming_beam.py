@@ -14,10 +14,9 @@ from itertools import count, islice
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam.bare_tissue import BareTissue
-from flimcart_firmware.beam.beam_shape import Image
-from flimcart_firmware.beam.sighting import FOUND, LENIENT, Advice, Candidate
-from flimcart_firmware.beam.spot_track import (
+from flimcart_firmware.beam.finder.bare_tissue import BareTissue
+from flimcart_firmware.beam.finder.beam_shape import Image
+from flimcart_firmware.beam.finder.spot_track import (
     CERTAIN,
     GLINT_RADIUS,
     Find,
@@ -26,8 +25,9 @@ from flimcart_firmware.beam.spot_track import (
     judge_as_broken,
     judge_at,
 )
-from flimcart_firmware.beam.spots import BROKEN_REACH, LOPSIDED, MAX_CANDIDATES, Part, Spot, candidates
-from flimcart_firmware.beam.surroundings import lies_on_instrument
+from flimcart_firmware.beam.finder.spots import BROKEN_REACH, LOPSIDED, MAX_CANDIDATES, Part, Spot, candidates
+from flimcart_firmware.beam.finder.surroundings import lies_on_instrument
+from flimcart_firmware.beam.sighting import FOUND, LENIENT, Advice, Candidate
 
 WORK_HEIGHT = 360
 MAX_TRACKS = 6

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam.beam_shape import Image
-from flimcart_firmware.beam.surroundings import RAYS, along_rays
+from flimcart_firmware.beam.finder.beam_shape import Image
+from flimcart_firmware.beam.finder.surroundings import RAYS, along_rays
 
 CLIPPED, NEARLY_CLIPPED = 245, 215  # blue, in the spot's middle and all the way out to its rim
 MIN_BLUENESS = 7  # at the rim. Tissue and its glare have none

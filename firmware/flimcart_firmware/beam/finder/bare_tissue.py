@@ -9,8 +9,8 @@ from collections import deque
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam.beam_shape import Image, fit_ellipse
-from flimcart_firmware.beam.spots import Spot
+from flimcart_firmware.beam.finder.beam_shape import Image, fit_ellipse
+from flimcart_firmware.beam.finder.spots import Spot
 
 EVERY_FRAMES, KEPT = 6, 10
 CLEAR_RADII = 3.0  # how far away the beam must have been

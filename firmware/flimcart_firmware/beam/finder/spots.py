@@ -11,8 +11,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam.beam_shape import Image, fit_ellipse
-from flimcart_firmware.beam.rim import FAINT_RIM, Rim, find_rim
+from flimcart_firmware.beam.finder.beam_shape import Image, fit_ellipse
+from flimcart_firmware.beam.finder.rim import FAINT_RIM, Rim, find_rim
 
 MAX_CANDIDATES = 4
 MIN_BLOB = {4: 22.0, 8: 12.0, 16: 9.0}  # blueness over the surroundings, by the step of the search grid

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam.beam_shape import Image
+from flimcart_firmware.beam.finder.beam_shape import Image
 
 RAYS = np.exp(2j * np.pi * np.arange(32) / 32)
 _EACH = np.arange(len(RAYS))
