@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from flimcart_kernel import Caller, InputError, Model
-from flimcart_models.deployed import rule_of
 from flimcart_models.judging.figures import BY_PATIENT, FALSE_REGIONS, LESIONS_FOUND, TABLE_2
 from flimcart_models.judging.scans import JudgedScan, ScanResult, judge
 from flimcart_models.paper.baselines import Candidate, train_baselines
 from flimcart_models.paper.methods import Method
 from flimcart_models.patients import CANCER, HEALTHY, Patient
-from flimcart_models.sites import train_by_site
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.deployed import rule_of
+from flimcart_models.training.sites import train_by_site
+from flimcart_models.training.thresholds import Recipe
 from flimcart_models.workers import in_parallel
 
 MIN_PATIENTS = 3

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from flimcart_findings import Cause, Points, Rule, Verdict, find
-from flimcart_models.deployed import finding_of, rule_of
 from flimcart_models.patients import features_of
+from flimcart_models.training.deployed import finding_of, rule_of
 from support.second_clinic import CANCER, MIDDLE_PX, hand_path, model, points_of, scan
 
 NEW = range(100, 112)

@@ -8,7 +8,7 @@ import pytest
 from flimcart_firmware.configuration.config import LimitsConfig
 from flimcart_firmware.lasers.dose import SpotDose
 from flimcart_firmware.lasers.tissue_change import Level, TissueChange
-from flimcart_tools.simulation.point_noise import PointNoise
+from flimcart_tools.simulation.hand.point_noise import PointNoise
 
 LIMIT_S = 16.36  # 1 J/cm² on a 1 mm spot, from 1 µJ at 480 Hz
 HERE, THERE = (0.4, 0.6), (0.7, 0.3)

@@ -6,14 +6,14 @@ from sklearn.covariance import MinCovDet
 
 from flimcart_findings import Cause, Finding, Verdict
 from flimcart_kernel import InputError
-from flimcart_models.deployed import scores_of, train_deployed
 from flimcart_models.evaluation import evaluate, judge_model, summarize
 from flimcart_models.judging.scans import JudgedScan
 from flimcart_models.paper.baselines import train_baselines
 from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
 from flimcart_models.paper.robust_covariance import RobustCovariance
 from flimcart_models.patients import LabelledScan, Patient, features_of
-from flimcart_models.thresholds import auc, upper_quantile
+from flimcart_models.training.deployed import scores_of, train_deployed
+from flimcart_models.training.thresholds import auc, upper_quantile
 from support.cohorts import RECIPE
 from support.cohorts import plain_patients as patients
 

@@ -7,9 +7,9 @@ import pytest
 
 from flimcart_kernel import Caller, InputError, Model, Settings
 from flimcart_models import reference
-from flimcart_models.deployed import finding_of, rule_of, scores_of, train_deployed
 from flimcart_models.patients import Patient
-from flimcart_models.thresholds import Recipe, auc
+from flimcart_models.training.deployed import finding_of, rule_of, scores_of, train_deployed
+from flimcart_models.training.thresholds import Recipe, auc
 from support.second_clinic import cohort, model, scan
 
 RECIPE = Recipe(Settings())

@@ -6,7 +6,7 @@ from flimcart_kernel import Model
 from flimcart_models.evaluation import evaluate, judge_model
 from flimcart_models.judging.scans import JudgedScan
 from flimcart_models.patients import Patient, features_of
-from flimcart_models.sites import train_by_site
+from flimcart_models.training.sites import train_by_site
 from support.cohorts import RECIPE, plain_patients
 
 

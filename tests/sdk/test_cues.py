@@ -14,7 +14,7 @@ from flimcart_protocol import messages
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.bench.emulator.scene import Scene
-from flimcart_tools.simulation.cavity_scans import simulate_scan
+from flimcart_tools.simulation.cohorts.cavity_scans import simulate_scan
 from support.fake_box import MS, FakeBox
 from support.fake_threads import fake_threads
 from support.fake_wire import Wire

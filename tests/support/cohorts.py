@@ -4,7 +4,7 @@ import numpy as np
 
 from flimcart_kernel import Settings
 from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, features_of
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.thresholds import Recipe
 from flimcart_tools.simulation.scans import FRAME_PX, sweep
 from flimcart_tools.simulation.tissue import Cavity
 

@@ -12,9 +12,9 @@ from scipy.special import ndtri
 
 from flimcart_findings import Points
 from flimcart_kernel import Caller, Settings
-from flimcart_models.deployed import train_deployed
 from flimcart_models.patients import LabelledScan, Patient, features_of
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.deployed import train_deployed
+from flimcart_models.training.thresholds import Recipe
 
 # Columns are the three lifetimes in ns, then ln(I1/I2) and ln(I3/I2).
 HEALTHY = np.array([4.30, 3.99, 3.69, -0.01, -0.77])

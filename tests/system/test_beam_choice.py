@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart_tools.simulation.measured_scan import MeasuredScan
+from flimcart_tools.simulation.hand.measured_scan import MeasuredScan
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_broken_beam, draw_probe
 from flimcart_tools.simulation.video.look_alikes import draw_glove, draw_pin
 from support.beam_rig import MS, SIZE, BeamRig, clip, loops, plain_beam, twin_at

@@ -16,9 +16,9 @@ from flimcart_tools.commands.describe import describe
 from flimcart_tools.commands.evaluate import evaluate
 from flimcart_tools.commands.train import train
 from flimcart_tools.files.lab.detector import read_calibration
-from flimcart_tools.lab.cohort.labels import read_labels
-from flimcart_tools.lab.cohort.listing import read_cohort
-from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
+from flimcart_tools.lab.cohort.reading.labels import read_labels
+from flimcart_tools.lab.cohort.reading.listing import read_cohort
+from flimcart_tools.simulation.cohorts.lab_files import ideal_auc, simulate_cohort
 from flimcart_tools.simulation.detectors import parametric_calibration
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from flimcart_models.deployed import rule_of
+from flimcart_models.training.deployed import rule_of
 from flimcart_tools.lab.cohort.training import doubts, thresholds_and_limit
 from support.second_clinic import model
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from flimcart_kernel import Model, Settings
-from flimcart_models.deployed import train_deployed
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.deployed import train_deployed
+from flimcart_models.training.thresholds import Recipe
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.simulation.cavity_scans import KernelCart, training_scans
+from flimcart_tools.simulation.cohorts.cavity_scans import KernelCart, training_scans
 
 _PATIENTS, _WITH_CANCER = 44, 6  # twice the paper's cohort
 _FIRST_SEED = 1000  # clear of the seeds that the demo scans

@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Settings
 from flimcart_kernel.arrays import Floats
-from flimcart_models.inputs import Inputs
 from flimcart_models.patients import CANCER, HEALTHY, Patient, spread_sample
-from flimcart_models.reduction import SEARCH_POINTS
+from flimcart_models.training.inputs import Inputs
+from flimcart_models.training.reduction import SEARCH_POINTS
 from flimcart_models.whitening import fit_whitening
 
 _COMPONENTS = 6  # of the CDT

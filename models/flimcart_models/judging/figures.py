@@ -12,7 +12,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_models.judging.intervals import Difference, Estimate, Kind, difference, estimate
 from flimcart_models.judging.scans import ScanResult
 from flimcart_models.patients import CANCER, HEALTHY
-from flimcart_models.thresholds import auc
+from flimcart_models.training.thresholds import auc
 
 Scans = Sequence[ScanResult]  # of one patient
 Tally = tuple[float, float]

@@ -15,9 +15,15 @@ from flimcart_findings import Rule
 from flimcart_kernel.arrays import Floats
 from flimcart_models.paper.methods import Method
 from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, spread_sample
-from flimcart_models.reduction import REDUCTIONS, SEARCH_MARGIN, Reduction, reduction_matrix, sample_of
-from flimcart_models.rule_training import score_rule
-from flimcart_models.thresholds import Recipe, auc, inner_folds, point_threshold
+from flimcart_models.training.reduction import (
+    REDUCTIONS,
+    SEARCH_MARGIN,
+    Reduction,
+    reduction_matrix,
+    sample_of,
+)
+from flimcart_models.training.rule_training import score_rule
+from flimcart_models.training.thresholds import Recipe, auc, inner_folds, point_threshold
 from flimcart_models.whitening import Whitening, fit_whitening
 
 _HEALTHY_SPREAD = 0.5  # between the quartiles of the deployed model's scores, which the finding expects

@@ -30,7 +30,7 @@ from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.box_state import install_calibration
 from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.lab.analysis.recorded import recording_analysis
-from flimcart_tools.lab.cohort.listing import read_cohort
+from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.scan_arrays import read_scan
 from support.recorded_box import HOST_AHEAD_NS, HOST_DELAY_NS, SMALL_CALIBRATION, RecordedBox
 

@@ -12,10 +12,10 @@ from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.commands.evaluate import evaluate
 from flimcart_tools.files.lab.results import read_results
-from flimcart_tools.lab.cohort.listing import read_cohort
 from flimcart_tools.lab.cohort.measuring import measure
+from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.cohort.study import judge_frozen
-from flimcart_tools.simulation.archive import simulate_archive
+from flimcart_tools.simulation.cohorts.archive import simulate_archive
 from support.lab_archive import write_results
 
 HEADER = (

@@ -6,7 +6,7 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.label import label
-from flimcart_tools.lab.cohort.listing import read_cohort
+from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.labelling.frame_labeller import carried_labels
 from flimcart_tools.lab.labelling.landmarks import fit_landmarks
 from flimcart_tools.lab.labelling.mask import Mask

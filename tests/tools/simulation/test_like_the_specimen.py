@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.spatial import KDTree
 
 from flimcart_tools.files.tables.points_table import read_points_table
-from flimcart_tools.simulation.cavity_scans import KernelCart, hand_sweep, simulate_scan
+from flimcart_tools.simulation.cohorts.cavity_scans import KernelCart, hand_sweep, simulate_scan
 from flimcart_tools.simulation.patches import Patch
 from flimcart_tools.simulation.tissue import Cavity, Population
 

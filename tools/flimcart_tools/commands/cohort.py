@@ -33,8 +33,8 @@ def cohort(
     from flimcart_tools.bench.emulator.scenario import load_scenario
     from flimcart_tools.files.lab.detector import read_calibration
     from flimcart_tools.files.output import progress
-    from flimcart_tools.simulation.archive import simulate_archive
-    from flimcart_tools.simulation.cohort import ideal_auc, simulate_cohort
+    from flimcart_tools.simulation.cohorts.archive import simulate_archive
+    from flimcart_tools.simulation.cohorts.lab_files import ideal_auc, simulate_cohort
     from flimcart_tools.simulation.detectors import parametric_calibration
 
     if with_cancer > patients:

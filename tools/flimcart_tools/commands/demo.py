@@ -77,7 +77,7 @@ def demo(
 def _measured_truth(path: Path, labels: Path | None) -> "MeasuredTruth":
     from flimcart_tools.bench.demo.truth import MeasuredTruth
     from flimcart_tools.files.tables.points_table import read_points_table
-    from flimcart_tools.lab.cohort.labels import read_labels
+    from flimcart_tools.lab.cohort.reading.labels import read_labels
     from flimcart_tools.lab.labelling.classes import Classes
 
     table = read_points_table(path)

@@ -46,9 +46,9 @@ def evaluate(
 ) -> None:
     """Judge models by lesion, on patients that they never saw: the box's and the paper's, or a frozen one."""
     from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
-    from flimcart_models.thresholds import Recipe
-    from flimcart_tools.lab.cohort.listing import inputs_of, read_cohort
-    from flimcart_tools.lab.cohort.report import Report, print_summary
+    from flimcart_models.training.thresholds import Recipe
+    from flimcart_tools.lab.cohort.reading.listing import inputs_of, read_cohort
+    from flimcart_tools.lab.cohort.results.report import Report, print_summary
     from flimcart_tools.lab.cohort.study import judge_frozen, run_study
 
     recipe = options.recipe(cdt, lab_settings, specificity, patient_specificity, eta, channels)

@@ -12,10 +12,10 @@ import numpy as np
 from flimcart_findings import Area, Cause, Finding, Points, Verdict, find, is_cancer
 from flimcart_kernel import Caller, Model, Settings
 from flimcart_kernel.arrays import Floats
-from flimcart_models.deployed import rule_of, train_deployed
 from flimcart_models.patients import Patient, features_of
-from flimcart_models.thresholds import Recipe, auc
-from flimcart_tools.simulation.cavity_scans import CavityScan, simulate_scan, training_scans
+from flimcart_models.training.deployed import rule_of, train_deployed
+from flimcart_models.training.thresholds import Recipe, auc
+from flimcart_tools.simulation.cohorts.cavity_scans import CavityScan, simulate_scan, training_scans
 
 FIRST_SEED = 50_000  # the rule's constants were chosen on seeds under 10,000
 PATIENTS, WITH_CANCER = 22, 3

@@ -12,7 +12,7 @@ import flimcart
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.bench.emulator.launcher import Emulator
 from flimcart_tools.files.tables.points_table import PointsTable
-from flimcart_tools.simulation.measured_scan import playing_times_s, rows_at
+from flimcart_tools.simulation.hand.measured_scan import playing_times_s, rows_at
 
 _POINTS_A_CALL = 100
 

@@ -14,8 +14,8 @@ from flimcart_kernel import MAX_CHANNELS, InputError
 from flimcart_tools.bench.emulator.patient import PatientKeys
 from flimcart_tools.bench.emulator.surgery import FURTHEST_CAMERA, NEAREST_CAMERA, CameraMove, Cut, Withdrawal
 from flimcart_tools.bench.emulator.toml_table import Seconds, Share, Table
+from flimcart_tools.simulation.hand.routes import WORKING_DISTANCE_MM
 from flimcart_tools.simulation.pulses import Optics
-from flimcart_tools.simulation.routes import WORKING_DISTANCE_MM
 from flimcart_tools.simulation.standard import STANDARD_NS
 
 # A file that people pass around must not be able to run a command or write a file.

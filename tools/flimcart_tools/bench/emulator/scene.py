@@ -19,9 +19,9 @@ from flimcart_tools.bench.emulator.obstacles import Obstacles
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.bench.emulator.surgery import Endoscope
 from flimcart_tools.bench.emulator.sweeps import Operator
-from flimcart_tools.simulation.measured_scan import MeasuredScan
-from flimcart_tools.simulation.point_noise import PointNoise
-from flimcart_tools.simulation.routes import Area, Route, swept_radii_px
+from flimcart_tools.simulation.hand.measured_scan import MeasuredScan
+from flimcart_tools.simulation.hand.point_noise import PointNoise
+from flimcart_tools.simulation.hand.routes import Area, Route, swept_radii_px
 from flimcart_tools.simulation.tissue import FRAME_WIDTH_MM, Cavity, Seen
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_broken_beam, draw_probe, draw_reflection
 from flimcart_tools.simulation.video.camera_pose import Pose, inside_port

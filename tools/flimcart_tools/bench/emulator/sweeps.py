@@ -6,7 +6,7 @@ import numpy as np
 
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.bench.emulator.surgery import Rescan
-from flimcart_tools.simulation.routes import CAVITY_RADII_PX, Area, Route, by_hand, spiral
+from flimcart_tools.simulation.hand.routes import CAVITY_RADII_PX, Area, Route, by_hand, spiral
 from flimcart_tools.simulation.tissue import Cavity
 
 _PASSES = 3  # a hand's different routes over one area, which later scans take in turn

@@ -1,1 +1,1 @@
-"""Labelled scans of many patients: reading them, simulating them, and reporting on them."""
+"""Labelled scans of many patients: reading them, training on them, and judging models by them."""

@@ -20,8 +20,8 @@ from flimcart_models.workers import in_parallel
 from flimcart_tools.files.names import person_key, plain
 from flimcart_tools.files.output import progress
 from flimcart_tools.files.tables.points_table import TABLE
-from flimcart_tools.lab.cohort.listing import Cohort, Entry
-from flimcart_tools.lab.cohort.sources import Readings
+from flimcart_tools.lab.cohort.reading.listing import Cohort, Entry
+from flimcart_tools.lab.cohort.reading.sources import Readings
 from flimcart_tools.lab.labelling.classes import Indices
 from flimcart_tools.lab.places.placing import STILL_CAMERA
 

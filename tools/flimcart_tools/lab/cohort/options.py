@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from flimcart_kernel import Settings
 
 if TYPE_CHECKING:
-    from flimcart_models.thresholds import Recipe
+    from flimcart_models.training.thresholds import Recipe
 
 
 class Cdt(StrEnum):
@@ -80,7 +80,7 @@ def recipe(
     eta: float,
     channels: list[int] | None = None,
 ) -> "Recipe":
-    from flimcart_models.thresholds import Recipe
+    from flimcart_models.training.thresholds import Recipe
 
     return Recipe(
         _kernel_settings(cdt, lab_settings),

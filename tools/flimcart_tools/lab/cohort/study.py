@@ -21,12 +21,12 @@ from flimcart_models.evaluation import (
 from flimcart_models.judging.scans import ScanResult
 from flimcart_models.paper.methods import Method
 from flimcart_models.patients import HEALTHY, UNLABELLED, Patient
-from flimcart_models.sites import train_by_site
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.sites import train_by_site
+from flimcart_models.training.thresholds import Recipe
 from flimcart_models.workers import in_parallel
 from flimcart_tools.files.output import note, progress
-from flimcart_tools.lab.cohort.listing import Cohort, LeftOut
 from flimcart_tools.lab.cohort.measuring import Measured, by_patient, measure
+from flimcart_tools.lab.cohort.reading.listing import Cohort, LeftOut
 from flimcart_tools.lab.cohort.training_record import namesakes, trained_on, training_record
 from flimcart_tools.lab.trained_with import other_calibration, other_lifetimes
 

@@ -7,8 +7,8 @@ import numpy as np
 from flimcart_findings import Rule
 from flimcart_findings.evidence.windows import less_healthy_kinds
 from flimcart_kernel import InputError, Model
-from flimcart_models.deployed import rule_of
-from flimcart_models.thresholds import patients_needed
+from flimcart_models.training.deployed import rule_of
+from flimcart_models.training.thresholds import patients_needed
 
 NEAR_CHANCE_AUC = 0.6
 _PATIENTS_FOR_CONTRAST = 3

@@ -13,8 +13,8 @@ import numpy as np
 from flimcart_kernel import Model
 from flimcart_models.patients import LabelledScan
 from flimcart_tools.files.names import patient_key
-from flimcart_tools.lab.cohort.listing import Cohort
 from flimcart_tools.lab.cohort.measuring import Measured
+from flimcart_tools.lab.cohort.reading.listing import Cohort
 
 _STEPS = 48  # from one point to the next, whose directions mark a scan
 

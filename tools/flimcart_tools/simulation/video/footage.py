@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from flimcart.tracking.tissue_view import Positions
 from flimcart_tools.files.video_file import VideoFile, at_720p
-from flimcart_tools.simulation.routes import CAVITY_RADII_PX
+from flimcart_tools.simulation.hand.routes import CAVITY_RADII_PX
 from flimcart_tools.simulation.tissue import Cavity
 from flimcart_tools.simulation.tissue_colours import apply_tint, cut_tint, tissue_tint
 from flimcart_tools.simulation.video.camera_pose import USUAL, Pose

@@ -9,7 +9,7 @@ from flimcart_kernel import Settings
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.settings import QUANTILES
 from flimcart_models.patients import CANCER, HEALTHY, Patient, spread_sample
-from flimcart_models.thresholds import auc, inner_folds
+from flimcart_models.training.thresholds import auc, inner_folds
 from flimcart_models.whitening import fit_whitening
 
 # The mean of each channel's CDT, which is its lifetime, or so many principal components of the CDT.

@@ -15,9 +15,9 @@ from scipy.stats import ttest_1samp
 from flimcart_kernel import Model
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.model import MAX_SITES
-from flimcart_models.deployed import train_deployed
 from flimcart_models.patients import HEALTHY, LabelledScan, Patient
-from flimcart_models.thresholds import Recipe
+from flimcart_models.training.deployed import train_deployed
+from flimcart_models.training.thresholds import Recipe
 
 MIN_SITE_PATIENTS = 3
 

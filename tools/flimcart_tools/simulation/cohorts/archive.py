@@ -13,8 +13,8 @@ from flimcart_tools.files.lab.results import write_simulated_results
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.tables import write_csv
-from flimcart_tools.simulation.cavity_scans import CavityScan, cohort_patches, simulate_scan
-from flimcart_tools.simulation.point_noise import POINTS_PER_S
+from flimcart_tools.simulation.cohorts.cavity_scans import CavityScan, cohort_patches, simulate_scan
+from flimcart_tools.simulation.hand.point_noise import POINTS_PER_S
 from flimcart_tools.simulation.tissue import Population
 
 # How far each site's lifetimes lie from the usual tissue's. These are assumed, not measured.

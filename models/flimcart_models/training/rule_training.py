@@ -11,8 +11,8 @@ from flimcart_findings.rule import Features
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_models.patients import Patient, spread_sample
-from flimcart_models.rule_fit import MIN_CELLS, Tissue, fit_rule
-from flimcart_models.thresholds import Recipe, Scores, inner_folds, strength_thresholds, too_strong
+from flimcart_models.training.rule_fit import MIN_CELLS, Tissue, fit_rule
+from flimcart_models.training.thresholds import Recipe, Scores, inner_folds, strength_thresholds, too_strong
 
 _LIMIT_PATIENTS = 9
 _LEAST_OF_OTHERS_CONTRAST = 0.2  # for a patient's cancer labels to be believed

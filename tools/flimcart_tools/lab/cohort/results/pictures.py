@@ -17,8 +17,8 @@ from flimcart_models.judging.intervals import Estimate, Kind
 from flimcart_models.judging.scans import CURVE_SCALES
 from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
 from flimcart_tools.files.writing.pictures import picture_uri
+from flimcart_tools.lab.cohort.results.tables import Tables
 from flimcart_tools.lab.cohort.study import Study
-from flimcart_tools.lab.cohort.tables import Tables
 
 _PANEL = np.array([300, 200])
 _BORDER = 18

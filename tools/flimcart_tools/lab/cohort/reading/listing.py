@@ -19,9 +19,9 @@ from flimcart_tools.files.lab.positions import HEIGHT_PX
 from flimcart_tools.files.names import patient_key, person_key
 from flimcart_tools.files.output import progress
 from flimcart_tools.files.tables.spreadsheet import Row, read_sheet
-from flimcart_tools.lab.cohort.labels import read_labels
-from flimcart_tools.lab.cohort.listed import COHORT_COLUMNS, RUN_LIST_COLUMNS, Archive, Listed
-from flimcart_tools.lab.cohort.sources import Source, open_source
+from flimcart_tools.lab.cohort.reading.labels import read_labels
+from flimcart_tools.lab.cohort.reading.listed import COHORT_COLUMNS, RUN_LIST_COLUMNS, Archive, Listed
+from flimcart_tools.lab.cohort.reading.sources import Source, open_source
 from flimcart_tools.lab.labelling.classes import NO_CLASS, Classes, Indices, read_classes
 from flimcart_tools.lab.labelling.mask import UNKNOWN_COLOUR, is_picture, read_mask
 

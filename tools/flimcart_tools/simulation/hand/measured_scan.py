@@ -9,8 +9,8 @@ from scipy.ndimage import median_filter
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.simulation.point_noise import POINTS_PER_S
-from flimcart_tools.simulation.routes import WORKING_DISTANCE_MM, Route
+from flimcart_tools.simulation.hand.point_noise import POINTS_PER_S
+from flimcart_tools.simulation.hand.routes import WORKING_DISTANCE_MM, Route
 from flimcart_tools.simulation.tissue import HEALTHY_LIGHT, Seen
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.planes import Planes
 from flimcart_kernel.calls.tissues import MAX_BITS, MAX_DISTANCE, Kinds
 from flimcart_models.gods import GODS, distance_outside
-from flimcart_models.inputs import Inputs, Spread
-from flimcart_models.mixture import common_kinds, commonest_tissue, inverse_root
 from flimcart_models.patients import spread_sample
 from flimcart_models.reference import BITS_A_NAT, evidence_bits
+from flimcart_models.training.inputs import Inputs, Spread
+from flimcart_models.training.mixture import common_kinds, commonest_tissue, inverse_root
 
 _KIND_VARIES = 0.12  # between patients, as a share of its distance from the commonest kind
 _PATIENTS_A_DIMENSION = 6  # for the cohort's own covariance between patients to get half the weight

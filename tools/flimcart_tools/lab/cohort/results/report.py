@@ -19,9 +19,9 @@ from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pages import write_page
 from flimcart_tools.files.writing.pictures import figure_uri, write_figure
 from flimcart_tools.files.writing.tables import csv_writer, write_csv, write_json
-from flimcart_tools.lab.cohort.pictures import curve_figure, interval_figure, patient_maps, roc_figure
+from flimcart_tools.lab.cohort.results.pictures import curve_figure, interval_figure, patient_maps, roc_figure
+from flimcart_tools.lab.cohort.results.tables import COLUMNS, Tables, listed
 from flimcart_tools.lab.cohort.study import Study
-from flimcart_tools.lab.cohort.tables import COLUMNS, Tables, listed
 from flimcart_tools.lab.trained_with import KERNEL
 
 _SCORES_HEADER = r"patient,scan,point,x_px,y_px,true_label(,score_\w+)+,simulated"
@@ -68,7 +68,7 @@ class Report:
         how = f"Test of {study.titles[DEPLOYED]} on" if study.frozen else "Held-out evaluation of"
         write_page(
             self.page,
-            "lab/cohort/report.html",
+            "lab/cohort/results/report.html",
             title=f"{'Simulated: ' if study.simulated else ''}{how} {name}",
             simulated=study.simulated,
             study=study,

@@ -17,9 +17,9 @@ from flimcart_tools.files.lab.scan import write_simulated_scan
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.tables import write_csv
-from flimcart_tools.simulation.cavity_scans import cohort_patches, hand_sweep, place_patch, seen_along
+from flimcart_tools.simulation.cohorts.cavity_scans import cohort_patches, hand_sweep, place_patch, seen_along
+from flimcart_tools.simulation.hand.point_noise import POINTS_PER_S, PointNoise
 from flimcart_tools.simulation.patches import Shape
-from flimcart_tools.simulation.point_noise import POINTS_PER_S, PointNoise
 from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.scans import FRAME_PX, SimulatedCart
 from flimcart_tools.simulation.tissue import Cavity, Population

@@ -11,13 +11,13 @@ from flimcart_findings.rule import Features
 from flimcart_kernel import Caller, InputError, Model
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.calls.tissues import DrySpectrum
-from flimcart_models.inputs import Inputs
-from flimcart_models.kinds import PATIENT_POINTS, DryPoints, Form, Learnt, learn_kinds
 from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, spread_sample
-from flimcart_models.reduction import choose_reduction, reduction_matrix
 from flimcart_models.reference import BITS_A_UNIT, evidence_bits
-from flimcart_models.rule_training import train_rule
-from flimcart_models.thresholds import Recipe, held_out_auc, inner_folds, point_threshold
+from flimcart_models.training.inputs import Inputs
+from flimcart_models.training.kinds import PATIENT_POINTS, DryPoints, Form, Learnt, learn_kinds
+from flimcart_models.training.reduction import choose_reduction, reduction_matrix
+from flimcart_models.training.rule_training import train_rule
+from flimcart_models.training.thresholds import Recipe, held_out_auc, inner_folds, point_threshold
 
 # A film of 0.03 mm takes 3.1 bits from the first channel's share, and cancer about 1.
 _FILM_BITS = 2.05

@@ -16,9 +16,9 @@ from flimcart_findings.evidence.windows import Departures, Windows
 from flimcart_findings.geometry.plots import cell_size_px, plots_of
 from flimcart_findings.rule import ASSUMED_SCORE, HEALTHY_SCORE, WINDOW_HALVES, Features
 from flimcart_kernel.arrays import Floats
-from flimcart_models.mixture import common_kinds, commonest_tissue
 from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, spread_sample
-from flimcart_models.thresholds import usual_strength
+from flimcart_models.training.mixture import common_kinds, commonest_tissue
+from flimcart_models.training.thresholds import usual_strength
 
 MIN_CELLS = 5  # of a class, for a patient to say anything of it
 

@@ -16,10 +16,10 @@ from flimcart_kernel import Calibration, Kernel, Settings, fit_reflection
 from flimcart_kernel.arrays import Floats
 from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED, LabelledScan, Patient, features_of
 from flimcart_tools.simulation.detectors import parametric_calibration
+from flimcart_tools.simulation.hand.point_noise import KERNEL_NOISE_NS, POINTS_PER_S, PointNoise
+from flimcart_tools.simulation.hand.routes import WHOLE_CAVITY_S, Area, Route, by_hand, swept_radii_px
 from flimcart_tools.simulation.patches import Patch, Shape
-from flimcart_tools.simulation.point_noise import KERNEL_NOISE_NS, POINTS_PER_S, PointNoise
 from flimcart_tools.simulation.pulses import Optics
-from flimcart_tools.simulation.routes import WHOLE_CAVITY_S, Area, Route, by_hand, swept_radii_px
 from flimcart_tools.simulation.scans import FRAME_PX, PEAK_V, SimulatedCart
 from flimcart_tools.simulation.tissue import FRAME_WIDTH_MM, Cavity, Population, Seen
 

@@ -1,0 +1,1 @@
+"""Reads and checks a cohort: its list, the scans that the list names, and their labels."""

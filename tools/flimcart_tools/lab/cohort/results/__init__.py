@@ -1,0 +1,1 @@
+"""The results of a study, as a page, tables and figures."""
