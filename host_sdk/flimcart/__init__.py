@@ -37,12 +37,12 @@ if TYPE_CHECKING:
     from flimcart.case.case_finding import CaseFinding as CaseFinding
     from flimcart.case.earlier import EarlierRegion as EarlierRegion
     from flimcart.case.earlier import RegionState as RegionState
-    from flimcart.case.journal import recorded_case as recorded_case
     from flimcart.case.region import OnScreen as OnScreen
     from flimcart.case.region import Region as Region
     from flimcart.case.scan_map import Mark as Mark
     from flimcart.case.scan_map import ScanMap as ScanMap
     from flimcart.case.snapshot import CaseSnapshot as CaseSnapshot
+    from flimcart.case.storing.journal import recorded_case as recorded_case
     from flimcart.client.async_cart import AsyncCart as AsyncCart
     from flimcart.client.async_cart import connect_async as connect_async
     from flimcart.drawing.overlay import Overlay as Overlay

@@ -8,7 +8,7 @@ import numpy as np
 from flimcart.case.case import Case
 from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
-from flimcart.case.journal import Journal
+from flimcart.case.storing.journal import Journal
 from flimcart.client.cart import Cart
 from flimcart.clock import now_ns
 from flimcart.live import sightings

@@ -8,13 +8,13 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flimcart.case import journal
 from flimcart.case.case import Case
 from flimcart.case.case_finding import CaseFinding
 from flimcart.case.region import Region
 from flimcart.case.running_search import RunningSearch
 from flimcart.case.scan_map import Mark, ScanMap
 from flimcart.case.snapshot import CaseSnapshot
+from flimcart.case.storing import journal
 from flimcart.client.cart import Cart
 from flimcart.clock import now_ns
 from flimcart.errors import FlimcartError, RecordingError

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from flimcart.case import journal
 from flimcart.case.case import Case, row_of, state_terms
 from flimcart.case.point_rows import Rows, is_placed
 from flimcart.case.scan_map import HOST_LOST, ScanMap
+from flimcart.case.storing import journal
 from flimcart.case.tissue_map import TissueMap
 from flimcart.errors import RecordingError
 from flimcart.live import sightings

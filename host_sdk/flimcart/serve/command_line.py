@@ -10,7 +10,7 @@ from typing import BinaryIO, get_args
 
 import cv2
 
-from flimcart.case.journal import recorded_case
+from flimcart.case.storing.journal import recorded_case
 from flimcart.client.cart import Cart, connect
 from flimcart.clock import now_ns
 from flimcart.drawing.overlay import Overlay

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import flimcart
-from flimcart.case import journal
+from flimcart.case.storing import journal
 from flimcart.live import sightings
 from flimcart.recording.layout import PREFIX, Kind, LinkDown, encode_chunk, encode_messages, status_in
 from flimcart.recording.reader import SAMPLE_PATH

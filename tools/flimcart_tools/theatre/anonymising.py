@@ -14,7 +14,7 @@ from typing import Any
 
 import msgpack
 
-from flimcart.case import journal
+from flimcart.case.storing import journal
 from flimcart.live import notes
 from flimcart.recording import layout, timeline
 from flimcart.recording.layout import Chunk, Kind, LinkDown, Opening

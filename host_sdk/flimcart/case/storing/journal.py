@@ -13,8 +13,8 @@ from typing import Any
 
 import msgpack
 
-from flimcart.case import stored
 from flimcart.case.case import Case
+from flimcart.case.storing import stored
 from flimcart.errors import RecordingError
 from flimcart.recording.layout import inflate
 from flimcart.recording.reader import Recording
