@@ -34,7 +34,10 @@ def videobench(
         if part == "cost":
             # First, before other work has left memory for it to reuse.
             long_case = frame_cost.measure_long_case(footage)
-            return frame_cost.measure_cost(footage) | frame_cost.measure_stereo(footage) | long_case
+            figures = frame_cost.measure_cost(footage) | frame_cost.measure_stereo(footage)
+            for key, value in frame_cost.measure_stereo(footage, size=frame_cost.ULTRA_HD).items():
+                figures[f"{key}_4k"] = value
+            return figures | long_case
         playing = (
             tracking.measure_playing_scan(footage) | tracking.measure_forward_and_back(footage)
             if footage.clip_frames > 1
