@@ -9,15 +9,15 @@ demo: .venv/product
 	$(BIN)/flimcart demo
 
 test: lint
-	$(BIN)/pytest -q tests/firmware/test_safety.py --cov=flimcart_firmware.lasers.safety --cov-branch --cov-fail-under=100
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/test_safety.py --ignore=tests/system
-	$(BIN)/pytest tests/system/test_demo.py
+	$(BIN)/pytest -q tests/firmware/lasers/test_safety.py --cov=flimcart_firmware.lasers.safety --cov-branch --cov-fail-under=100
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --ignore=tests/firmware/lasers/test_safety.py --ignore=tests/system
+	$(BIN)/pytest tests/system/bench/test_demo.py
 
 # Each keeps a core busy for a minute or two, in real time.
-WHOLE_CASES = tests/system/test_operation.py tests/system/test_specimen.py
+WHOLE_CASES = tests/system/theatre/test_operation.py tests/system/bench/test_specimen.py
 
 test-system: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup tests/system --ignore=tests/system/test_demo.py $(addprefix --ignore=,$(WHOLE_CASES))
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup tests/system --ignore=tests/system/bench/test_demo.py $(addprefix --ignore=,$(WHOLE_CASES))
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(WHOLE_CASES)
 
 lint: .venv/installed

@@ -9,7 +9,7 @@ import pytest
 from flimcart_findings import Cause, Points, Rule, Verdict, find
 from flimcart_models.patients import features_of
 from flimcart_models.training.deployed import finding_of, rule_of
-from support.second_clinic import CANCER, MIDDLE_PX, hand_path, model, points_of, scan
+from support.lab.second_clinic import CANCER, MIDDLE_PX, hand_path, model, points_of, scan
 
 NEW = range(100, 112)
 CLEAR = 101  # a patient in whom nothing is found

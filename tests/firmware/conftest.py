@@ -3,6 +3,6 @@ import pytest
 
 @pytest.fixture
 def cart(tmp_path):
-    from support.fake_box import FakeBox
+    from support.box.fake_box import FakeBox
 
     return FakeBox(tmp_path)

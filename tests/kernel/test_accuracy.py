@@ -12,7 +12,7 @@ from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.scans import SimulatedCart
-from support.kernel_cases import damaged, new_cart, random_model, usual_points, usual_tables
+from support.box.kernel_cases import damaged, new_cart, random_model, usual_points, usual_tables
 
 
 def dye(cart, lifetime_ns, points=20):

@@ -13,7 +13,7 @@ from flimcart_models.reference import score
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.simulation import tissue
 from flimcart_tools.simulation.blood import under_blood
-from support.kernel_cases import new_cart, random_model, usual_tables
+from support.box.kernel_cases import new_cart, random_model, usual_tables
 
 MODEL = Model.load(DEMO_MODEL_PATH)
 HEALTHY_NS = np.array(tissue.HEALTHY_NS)

@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 
 from flimcart_kernel import Kernel, PointStatus, Settings
 from flimcart_tools.simulation.pulses import Pickup
-from support.kernel_cases import new_cart, usual_tables
+from support.box.kernel_cases import new_cart, usual_tables
 
 LIFETIMES_NS = np.array([4.8, 4.0, 3.6])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import ProbeError, Settings, fit_reflection, measure_probe
-from support.kernel_cases import new_cart
+from support.box.kernel_cases import new_cart
 
 
 @pytest.mark.parametrize(("pulse_ns", "plateau_ns"), [(74.4, 31.4), (45.0, 15.0), (100.0, 50.0)])

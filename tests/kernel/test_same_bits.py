@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimcart_kernel import SIMD_PATHS, Caller, InputError, Kernel, PointStatus, Settings
-from support.kernel_cases import (
+from support.box.kernel_cases import (
     DAMAGE,
     damaged,
     new_cart,

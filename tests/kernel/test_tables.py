@@ -12,7 +12,7 @@ from flimcart_kernel import SIMD, Calibration, InputError, Kernel, Model, Settin
 from flimcart_kernel.tables.geometry import Geometry
 from flimcart_kernel.tables.tables import ChainLimits
 from flimcart_tools.simulation.detectors import parametric_calibration
-from support.kernel_cases import random_model, usual_points, usual_tables
+from support.box.kernel_cases import random_model, usual_points, usual_tables
 
 EXTREMES = st.sampled_from([-(2**31), -1, 0, 1, 8, 16, 400, 512, 4096, 2**31 - 1, 2**40, 0.5])
 

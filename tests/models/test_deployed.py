@@ -12,7 +12,7 @@ from flimcart_models.training.deployed import finding_of, train_deployed
 from flimcart_models.training.thresholds import auc
 from flimcart_tools.simulation.scans import FRAME_PX
 from flimcart_tools.simulation.tissue import Cavity, Patch, Population
-from support.cohorts import RECIPE, XY, cavity_scan, plain_patients
+from support.lab.cohorts import RECIPE, XY, cavity_scan, plain_patients
 
 REVERSED = Population(patch_shorter_ns=(-0.9, -0.3, -0.6), cautery_longer_ns=(-0.7, -0.8, -0.5))
 NEW = range(700, 730)

@@ -14,8 +14,8 @@ from flimcart_models.paper.robust_covariance import RobustCovariance
 from flimcart_models.patients import LabelledScan, Patient, features_of
 from flimcart_models.training.deployed import scores_of, train_deployed
 from flimcart_models.training.thresholds import auc, upper_quantile
-from support.cohorts import RECIPE
-from support.cohorts import plain_patients as patients
+from support.lab.cohorts import RECIPE
+from support.lab.cohorts import plain_patients as patients
 
 UNIT_CDT_NS = features_of(np.ones((1, 1)))[0, :-1]
 # A change of shape that leaves the mean as it was.

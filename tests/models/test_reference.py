@@ -7,7 +7,7 @@ from flimcart_kernel.tables.design import DECAY_TIMES_NS
 from flimcart_kernel.tables.laguerre import decay_basis, laguerre_basis
 from flimcart_models.lab_method import LabMethod
 from flimcart_models.reference import Decay, concatenated_cdt, per_channel_cdt
-from support.kernel_cases import new_cart
+from support.box.kernel_cases import new_cart
 
 LEVELS = (np.arange(16) + 0.5) / 16
 

@@ -10,7 +10,7 @@ from flimcart_models import reference
 from flimcart_models.patients import Patient
 from flimcart_models.training.deployed import finding_of, rule_of, scores_of, train_deployed
 from flimcart_models.training.thresholds import Recipe, auc
-from support.second_clinic import cohort, model, scan
+from support.lab.second_clinic import cohort, model, scan
 
 RECIPE = Recipe(Settings())
 

@@ -7,7 +7,7 @@ from flimcart_models.evaluation import evaluate, judge_model
 from flimcart_models.judging.scans import JudgedScan
 from flimcart_models.patients import Patient, features_of
 from flimcart_models.training.sites import train_by_site
-from support.cohorts import RECIPE, plain_patients
+from support.lab.cohorts import RECIPE, plain_patients
 
 
 def at_two_sites(patients, apart_ns):

@@ -6,7 +6,7 @@ import msgpack
 import flimcart
 from flimcart_protocol import codec, messages
 from flimcart_protocol.codes import Ending, State, Step
-from support.fake_box import FakeBox
+from support.box.fake_box import FakeBox
 
 
 def test_a_code_equals_prints_and_packs_as_its_documented_string():

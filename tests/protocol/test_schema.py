@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from flimcart_protocol import codec, messages
 from flimcart_protocol.framing import Deframer
 from flimcart_protocol.schema import schema_json
-from support.fake_box import FakeBox
+from support.box.fake_box import FakeBox
 
 PUBLISHED = (Path(__file__).parents[2] / "docs/protocol.schema.json").read_text()
 VALIDATOR = Draft202012Validator(json.loads(PUBLISHED))

@@ -14,7 +14,7 @@ from flimcart_tools.bench.benchmarks.drawn_beams import (
 from flimcart_tools.files.video_file import VideoFile, at_720p
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_broken_beam, draw_probe, draw_reflection
 from flimcart_tools.simulation.video.look_alikes import draw_glove, draw_nodule, draw_pin
-from support.scenes import cavity
+from support.host.scenes import cavity
 
 
 def miss_px(frame, xy):

@@ -8,7 +8,7 @@ import pytest
 from flimcart_firmware.beam.sighting import FOUND, Candidate, Sighting
 from flimcart_firmware.drivers.bench_mode import NoLaser
 from flimcart_firmware.lasers.aiming_poll import AimingPoll
-from support.beam_rig import BeamRig, twin_at
+from support.box.beam_rig import BeamRig, twin_at
 
 FRAME_NS = 33_000_000
 

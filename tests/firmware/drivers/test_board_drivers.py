@@ -13,7 +13,7 @@ from flimcart_firmware import conformance
 from flimcart_firmware.drivers import DriverError
 from flimcart_firmware.drivers.gpio_gate import GpioGate, GpioGateConfig
 from flimcart_firmware.drivers.iio_dac import IioDac, IioDacConfig
-from support.fake_devices import Chip, make_iio_dac
+from support.box.fake_devices import Chip, make_iio_dac
 
 LINES = {"keep_alive": 0, "uv_enable": 1, "aiming_enable": 2, "interlock": "DOOR"}
 

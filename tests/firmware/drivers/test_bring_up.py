@@ -16,8 +16,8 @@ from flimcart_firmware.runtime.bring_up import BringUp
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.devices.controllers import CoboltController, TeemController
 from flimcart_tools.bench.emulator.scenario import CoboltUnit
-from support.fake_devices import Chip, RealTimeGenerator, make_iio_dac, served
-from support.spectrum_card import Card
+from support.box.fake_devices import Chip, RealTimeGenerator, make_iio_dac, served
+from support.box.spectrum_card import Card
 
 REFERENCE = Path(__file__).parents[3] / "firmware/deploy/reference-box.toml"
 

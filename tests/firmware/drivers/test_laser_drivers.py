@@ -16,7 +16,7 @@ from flimcart_firmware.drivers.teem import TeemMlc
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_tools.bench.emulator.devices import controllers
 from flimcart_tools.bench.emulator.devices.controllers import CoboltController, CoboltUnit, TeemController
-from support.fake_devices import served
+from support.box.fake_devices import served
 from support.live_cart import wait_for
 
 

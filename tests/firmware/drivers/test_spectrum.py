@@ -17,9 +17,9 @@ from flimcart_protocol.messages import CaptureBackground, ResetFault, StartScan,
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.bench.emulator.scene import Scene
 from flimcart_tools.simulation.pulses import Optics
-from support.fake_box import MS, FakeBox
-from support.fake_devices import LEVEL_V, PERIOD_NS, Generator, RealTimeGenerator
-from support.spectrum_card import DMA_NS, Card
+from support.box.fake_box import MS, FakeBox
+from support.box.fake_devices import LEVEL_V, PERIOD_NS, Generator, RealTimeGenerator
+from support.box.spectrum_card import DMA_NS, Card
 
 
 @pytest.fixture

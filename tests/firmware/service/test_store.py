@@ -10,7 +10,7 @@ from flimcart_kernel import Model, Settings
 from flimcart_protocol.messages import CHUNK_BYTES, CaptureBackground, StartScan, Upload
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.simulation.detectors import parametric_calibration
-from support.fake_box import CALIBRATION, FakeBox
+from support.box.fake_box import CALIBRATION, FakeBox
 
 OLD = CALIBRATION.to_bytes()
 NEW = parametric_calibration(seed=5).to_bytes()

@@ -13,7 +13,7 @@ from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
 from flimcart.case.ground.shapes import area_of
 from flimcart.tracking.anchors import Anchors
-from support.scanned_cases import PATCH, WHOLE, ScannedCase, circle
+from support.host.scanned_cases import PATCH, WHOLE, ScannedCase, circle
 
 ROUND_THE_CUT = (360, 270, 540, 450)
 ELSEWHERE = (600, 250, 800, 450)

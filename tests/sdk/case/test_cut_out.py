@@ -6,8 +6,8 @@ import pytest
 
 from flimcart_tools.theatre.viewer.dialogues import CuttingOut
 from flimcart_tools.window import ENTER
-from support.scanned_cases import PATCH, ScannedCase
-from support.scripted_host import SCAN, Host
+from support.host.scanned_cases import PATCH, ScannedCase
+from support.host.scripted_host import SCAN, Host
 
 SECOND_FOCUS = (700, 360, 50)
 SPECIMEN = {"context": "specimen", "site": 1}

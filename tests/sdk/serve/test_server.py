@@ -16,10 +16,10 @@ from flimcart.serve.schema import schema_json
 from flimcart.serve.server import MAX_WAITING, Server
 from flimcart_protocol import messages
 from flimcart_tools.simulation.video.troubles import add_sensor_noise
-from support.fake_box import MS, FakeBox
-from support.fake_threads import fake_threads
-from support.fake_wire import Wire
-from support.scenes import cavity
+from support.box.fake_box import MS, FakeBox
+from support.host.fake_threads import fake_threads
+from support.host.fake_wire import Wire
+from support.host.scenes import cavity
 
 WIDTH, HEIGHT = 320, 180
 SCHEMA = json.loads(schema_json())

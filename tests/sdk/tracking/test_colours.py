@@ -8,7 +8,7 @@ import flimcart
 from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_probe
 from flimcart_tools.simulation.video.troubles import add_sensor_noise
-from support.scenes import FRAME_NS, cavity
+from support.host.scenes import FRAME_NS, cavity
 
 CHAR, FASCIA = (220, 180), (420, 180)
 

@@ -16,7 +16,7 @@ from flimcart_tools.bench.benchmarks.tracking import (
     measure_sliding,
 )
 from flimcart_tools.simulation.video.footage import Footage
-from support.scenes import FRAME_NS, cavity
+from support.host.scenes import FRAME_NS, cavity
 
 POINTS = np.array([(200.0, 120), (320, 180), (430, 250)])
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import flimcart
+from support.host.scenes import write_video
 from support.live_cart import wait_for
-from support.scenes import write_video
 
 WIDTH, HEIGHT, FOURCC = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FOURCC
 

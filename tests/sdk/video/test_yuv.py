@@ -4,8 +4,8 @@ import pytest
 import flimcart
 from flimcart import ColourSpace, PixelFormat
 from flimcart.video.pixel_format import yuv_planes
-from support.scripted_host import Host
-from support.yuv_frames import yuv_frame
+from support.host.scripted_host import Host
+from support.host.yuv_frames import yuv_frame
 
 FORMATS = ["nv12", "i420", "uyvy"]
 

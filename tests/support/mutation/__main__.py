@@ -17,9 +17,9 @@ from support.mutation.mutants import mutants_of
 TESTS = Path(__file__).parents[2]
 # For each part: its tests, and its modules with the names in them that are changed.
 PARTS = {
-    "safety": (["firmware/test_safety.py"], {"flimcart_firmware.lasers.safety": "(?!MS$).*"}),
+    "safety": (["firmware/lasers/test_safety.py"], {"flimcart_firmware.lasers.safety": "(?!MS$).*"}),
     "dose": (
-        ["firmware/test_dose.py", "firmware/test_box_dose.py"],
+        ["firmware/lasers/test_dose.py", "firmware/lasers/test_box_dose.py"],
         {
             "flimcart_firmware.lasers.dose": None,
             "flimcart_firmware.lasers.tissue_change": None,
@@ -28,7 +28,7 @@ PARTS = {
         },
     ),
     "stop": (
-        ["sdk/test_stop.py"],
+        ["sdk/client/test_stop.py"],
         {
             "flimcart.client.stops": None,
             "flimcart.client.link": r"_STOP_RESEND_NS|Link\.(request|.*stop|_number|_repeat|_look_for_.*)",

@@ -4,7 +4,7 @@ import inspect
 from functools import partial
 
 import flimcart
-from support.fake_threads import EventLoop
+from support.host.fake_threads import EventLoop
 
 FIRING = ("start_scan", "capture_background", "sample", "check")
 TROUBLES = ("hung_application", "busy_pool", "blocked_loop")

@@ -18,7 +18,7 @@ from flimcart_firmware.service.store import FILE_NAMES
 from flimcart_kernel import Settings
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.box_state import install_calibration
-from support.fake_threads import fake_threads
+from support.host.fake_threads import fake_threads
 from support.random_run import application, cable
 from support.random_run.promises import DEADLINES_MS, Promises
 from support.random_run.world import CALIBRATION, MS, SlowWorker, World

@@ -13,7 +13,7 @@ import arm64
 
 from flimcart_kernel import Kernel, Model, Settings
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from support.kernel_cases import DAMAGE, damaged, new_cart, random_model, without_gates
+from support.box.kernel_cases import DAMAGE, damaged, new_cart, random_model, without_gates
 
 CASES = {
     "default": ({}, Settings()),

@@ -15,8 +15,8 @@ from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.commands.anonymise import anonymise
 from flimcart_tools.commands.report import report
+from support.box.recorded_box import SMALL_CALIBRATION, RecordedBox
 from support.live_cart import wait_for
-from support.recorded_box import SMALL_CALIBRATION, RecordedBox
 
 WHO = flimcart.Identity(
     patient_id="0042-é", accession_number="A-77", site="扁桃体", side="left", operator="Σ"

@@ -16,7 +16,7 @@ from flimcart_tools.bench.emulator.launcher import Emulator
 from flimcart_tools.bench.emulator.scenario import Scenario
 from flimcart_tools.commands.sign import sign
 from flimcart_tools.commands.update import update
-from support.bundles import make_key
+from support.box.bundles import make_key
 from support.live_cart import REAL_TIME
 
 ROOT = Path(__file__).parents[3]

@@ -7,8 +7,8 @@ from itertools import islice
 import flimcart
 from flimcart.recording.scans import recorded_scans
 from flimcart_tools.bench.emulator.launcher import Emulator
+from support.host.scenes import cavity
 from support.live_cart import QUICK, REAL_TIME, Events, wait_for
-from support.scenes import cavity
 
 pytestmark = REAL_TIME
 

@@ -20,8 +20,8 @@ from flimcart_protocol.messages import Measurement, StartScan
 from flimcart_tools.bench.emulator.launcher import Emulator
 from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.commands.record import record
+from support.host.scenes import cavity, write_video
 from support.live_cart import QUICK, REAL_TIME, Events, wait_for
-from support.scenes import cavity, write_video
 
 pytestmark = REAL_TIME
 RECORD = [str(Path(sys.executable).with_name("flimcart")), "record", "--reset-fault"]

@@ -16,8 +16,8 @@ from flimcart.serve import commands, events
 from flimcart.serve.schema import schema_json
 from flimcart.serve.screen import Screen
 from flimcart_tools.bench.emulator.launcher import Emulator
+from support.host.scenes import cavity
 from support.live_cart import QUICK, REAL_TIME
-from support.scenes import cavity
 
 pytestmark = REAL_TIME
 

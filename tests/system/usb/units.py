@@ -19,7 +19,7 @@ import build_box
 import flimcart
 from flimcart.client.service import Service
 from flimcart_tools.commands.sign import sign
-from support.bundles import make_key, pack_and_sign
+from support.box.bundles import make_key, pack_and_sign
 from support.live_cart import wait_for
 
 WORK, HOME = Path("/var/tmp/checks"), Path("/opt/flimcart")

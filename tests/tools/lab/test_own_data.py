@@ -16,7 +16,7 @@ from flimcart_tools.commands.describe import describe
 from flimcart_tools.commands.report import report
 from flimcart_tools.lab.analysis import table_analysis
 from flimcart_tools.simulation.scans import sweep
-from support.lab_case import Case, lifetimes, read_rows
+from support.lab.lab_case import Case, lifetimes, read_rows
 
 SIMULATED = {"WFAverage": 4, "LaserRepRate": 480.0, "Simulated": True}
 

@@ -32,7 +32,7 @@ from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.lab.analysis.recorded import recording_analysis
 from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.scan_arrays import read_scan
-from support.recorded_box import HOST_AHEAD_NS, HOST_DELAY_NS, SMALL_CALIBRATION, RecordedBox
+from support.box.recorded_box import HOST_AHEAD_NS, HOST_DELAY_NS, SMALL_CALIBRATION, RecordedBox
 
 DEMO = replace(Model.load(DEMO_MODEL_PATH), contexts=None)
 V1 = Path(__file__).parents[2] / "fixtures/v1.flimrec"

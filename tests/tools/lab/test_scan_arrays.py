@@ -9,7 +9,7 @@ import pytest
 from flimcart_tools.commands.cohort import cohort
 from flimcart_tools.lab.dyes.benchmark import two_components
 from flimcart_tools.lab.scan_arrays import read_scan
-from support.lab_case import POINTS, Case, lifetimes
+from support.lab.lab_case import POINTS, Case, lifetimes
 
 TUTORIAL = Path(__file__).parents[3] / "docs/python.md"
 

@@ -11,9 +11,9 @@ from flimcart_tools.theatre.bridge import igtl
 from flimcart_tools.theatre.bridge.map_messages import MapMessages
 from flimcart_tools.theatre.bridge.server import Server
 from flimcart_tools.theatre.bridge.watching import watch
+from support.host.scenes import FRAME_NS
+from support.host.scripted_host import Host
 from support.live_cart import wait_for
-from support.scenes import FRAME_NS
-from support.scripted_host import Host
 
 
 def test_messages_are_the_bytes_that_pyigtl_makes():

@@ -26,7 +26,7 @@ from flimcart_tools.commands.analyze import analyze
 from flimcart_tools.commands.anonymise import anonymise
 from flimcart_tools.commands.report import report
 from flimcart_tools.theatre.report.timeline import read_timeline
-from support.recorded_box import HOST_AHEAD_NS, SMALL_CALIBRATION, RecordedBox
+from support.box.recorded_box import HOST_AHEAD_NS, SMALL_CALIBRATION, RecordedBox
 
 STORED_CASE = Path(__file__).parents[2] / "fixtures/v3_case.flimrec"
 MARK = "<b>frozen</b> & é"

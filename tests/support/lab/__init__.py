@@ -1,0 +1,1 @@
+"""Simulated cohorts, and files as a lab saves them."""
