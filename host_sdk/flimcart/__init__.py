@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from flimcart.client.cart import Cart, connect
-from flimcart.client.discovery import FoundCart, discover
+from flimcart.client.ports.discovery import FoundCart, discover
 from flimcart.client.service import Service
 from flimcart.client.share import Share
 from flimcart.clock import now_ns

@@ -7,7 +7,7 @@ import pytest
 
 import flimcart
 from flimcart_firmware.configuration.config import AcquisitionConfig
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from support.stalls import MACHINE
 
 # Quick controllers and no video. The tests of `flimcart emulate` and the demo keep the real timings.

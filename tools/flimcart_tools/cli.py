@@ -51,11 +51,11 @@ def _options(
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
-    for heading, names in commands.GROUPS.items():
-        for name in names:
-            module = importlib.import_module(f"{commands.__name__}.{name}")
+    for group in commands.GROUPS:
+        for name in group.commands:
+            module = importlib.import_module(commands.MODULES[name])
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            app.command(cls=Command, rich_help_panel=heading, context_settings=settings)(
+            app.command(cls=Command, rich_help_panel=group.heading, context_settings=settings)(
                 getattr(module, name)
             )
     return app

@@ -11,7 +11,7 @@ import numpy as np
 
 from flimcart.client.case_recording import CaseRecording
 from flimcart.client.connection import QUICK_S, SLOW_S, Connection
-from flimcart.client.discovery import open_transport
+from flimcart.client.ports.discovery import open_transport
 from flimcart.client.share import Share
 from flimcart.client.stops import Stops
 from flimcart.errors import CartFault, FlimcartError, RecordingError, Refused

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from flimcart.client.errands import Errands
 from flimcart.client.link import Link
+from flimcart.client.ports.transports import READ_TIMEOUT_S, Transport
 from flimcart.client.share import Share
-from flimcart.client.transports import READ_TIMEOUT_S, Transport
 from flimcart.clock import now_ns
 from flimcart.errors import CartAbsent, FlimcartError, LinkLost, RecordingError
 from flimcart.recording.layout import LinkDown

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import usb.backend.libusb1
 
-from flimcart.client.discovery import FoundCart, discover
+from flimcart.client.ports.discovery import FoundCart, discover
 from flimcart_protocol.framing import VERSION
 
 UDEV_RULE_PATH = "/etc/udev/rules.d/70-flimcart-host.rules"

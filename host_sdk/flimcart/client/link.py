@@ -14,7 +14,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
-from flimcart.client.transports import Transport
+from flimcart.client.ports.transports import Transport
 from flimcart.clock import now_ns
 from flimcart.errors import CartAbsent, CartBusy, LinkLost, Refused, VersionMismatch
 from flimcart_protocol import codec

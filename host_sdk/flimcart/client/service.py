@@ -10,8 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Self, TypeVar
 
-from flimcart.client.discovery import discover, open_transport
-from flimcart.client.transports import Transport
+from flimcart.client.ports.discovery import discover, open_transport
+from flimcart.client.ports.transports import Transport
 from flimcart.errors import CartAbsent, CartBusy, FlimcartError, LinkLost, Refused
 from flimcart_protocol import codec, service
 from flimcart_protocol.framing import Deframer, Frame

@@ -15,7 +15,7 @@ from flimcart_firmware.drivers.iio_dac import IioDac
 from flimcart_firmware.runtime.bring_up import BringUp
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.devices.controllers import CoboltController, TeemController
-from flimcart_tools.bench.emulator.scenario import CoboltUnit
+from flimcart_tools.bench.emulator.operation.scenario import CoboltUnit
 from support.box.fake_devices import Chip, RealTimeGenerator, make_iio_dac, served
 from support.box.spectrum_card import Card
 

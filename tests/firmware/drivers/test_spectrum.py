@@ -14,8 +14,8 @@ from flimcart_firmware import conformance
 from flimcart_firmware.drivers import DriverError, spectrum
 from flimcart_firmware.drivers.spectrum import SpectrumConfig, SpectrumM4i
 from flimcart_protocol.messages import CaptureBackground, ResetFault, StartScan, Stop
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.pulses import Optics
 from support.box.fake_box import MS, FakeBox
 from support.box.fake_devices import LEVEL_V, PERIOD_NS, Generator, RealTimeGenerator

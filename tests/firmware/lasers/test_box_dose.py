@@ -16,8 +16,8 @@ from flimcart_protocol.messages import (
     Status,
     Stop,
 )
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.video.beam_spot import draw_beam
 from support.box.fake_box import MS, AtOnce, FakeBox
 

@@ -15,7 +15,7 @@ from flimcart_kernel import Calibration, InputError, Sampling
 from flimcart_protocol.messages import CaptureBackground, Sample, StartScan, Stop, Waveforms, Welcome
 from flimcart_tools import prompts
 from flimcart_tools.bench.acceptance.generator import export_waveforms
-from flimcart_tools.bench.emulator.scenario import Scenario, Waypoint
+from flimcart_tools.bench.emulator.operation.scenario import Scenario, Waypoint
 from support.box.fake_box import MS, FakeBox
 
 

@@ -10,8 +10,8 @@ import pytest
 from flimcart_firmware.measuring.check_record import FILE_NAME
 from flimcart_kernel import Model
 from flimcart_protocol.messages import CaptureBackground, Check, Goodbye, Hello, StartScan, Stop, Upload
-from flimcart_tools.bench.emulator.scenario import Drift, Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Drift, Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator

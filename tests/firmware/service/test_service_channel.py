@@ -1,4 +1,4 @@
-"""The desk's answers and the log, with no process or thread. tests/system/firmware/test_service.py has the whole."""
+"""The desk's answers and the log, with no process or thread. tests/system/firmware has the whole."""
 
 import logging
 import re

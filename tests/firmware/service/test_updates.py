@@ -19,7 +19,7 @@ from flimcart_firmware.service.updates.transfer import Transfer
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import Fault
 from flimcart_protocol.service import BeginUpdate, UpdatePiece
-from flimcart_tools.commands.sign import sign
+from flimcart_tools.commands.service.sign import sign
 from support.box.bundles import make_bundle, make_key, pack_and_sign
 
 CONFIG = (Path(__file__).parents[3] / "firmware/deploy/flimcart.toml").read_text()

@@ -11,7 +11,7 @@ import usb.core
 from serial.tools import list_ports
 
 import flimcart
-from flimcart.client import discovery, transports
+from flimcart.client.ports import discovery, transports
 from flimcart_protocol.usb_identity import USB_PRODUCT
 
 

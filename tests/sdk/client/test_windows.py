@@ -12,7 +12,7 @@ from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
 import flimcart
-from flimcart.client import discovery, transports
+from flimcart.client.ports import discovery, transports
 from flimcart_protocol.usb_identity import USB_INTERFACE, USB_PRODUCT
 
 

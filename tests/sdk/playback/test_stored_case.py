@@ -10,7 +10,7 @@ import flimcart
 from flimcart.playback.play import play
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_protocol.messages import REPORTS
-from flimcart_tools.commands.analyze import analyze
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.theatre.report.contents import read_report
 from support.host.scanned_cases import circle
 from support.live_cart import wait_for

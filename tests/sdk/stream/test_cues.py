@@ -12,8 +12,8 @@ from flimcart_firmware.drivers import Switches
 from flimcart_kernel import Caller, Model
 from flimcart_protocol import messages
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.cohorts.cavity_scans import simulate_scan
 from support.box.fake_box import MS, FakeBox
 from support.host.fake_threads import fake_threads

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 import flimcart
 from flimcart import FlimcartError, StereoCalibration, StereoScale
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.video.host_picture import stereo_calibration
 
 SIZE = (1280, 720)

@@ -7,7 +7,7 @@ import tarfile
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from flimcart_tools.commands.sign import sign
+from flimcart_tools.commands.service.sign import sign
 
 
 def make_key(folder, name="key"):

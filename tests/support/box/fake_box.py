@@ -22,8 +22,8 @@ from flimcart_tools.bench.emulator.box_state import install_calibration
 from flimcart_tools.bench.emulator.devices.detection import Detection
 from flimcart_tools.bench.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.bench.emulator.devices.laser_shots import LaserShots
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 

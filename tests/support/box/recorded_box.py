@@ -9,8 +9,8 @@ import numpy as np
 from flimcart.recording.recorder import Recorder
 from flimcart_firmware import drivers
 from flimcart_protocol import messages
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from support.box.fake_box import CALIBRATION, MS, FakeBox
 from support.live_cart import wait_for
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter
 
-from flimcart_tools.commands.analyze import analyze
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.lab.background import write_simulated_background
 from flimcart_tools.files.lab.detector import write_detector
 from support.box.kernel_cases import new_cart

@@ -12,7 +12,7 @@ import pytest
 
 import flimcart
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import DigitizerKeys, Replay
+from flimcart_tools.bench.emulator.operation.scenario import DigitizerKeys, Replay
 from support.live_cart import QUICK, REAL_TIME
 
 pytestmark = REAL_TIME

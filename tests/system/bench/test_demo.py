@@ -11,7 +11,7 @@ import numpy as np
 
 from flimcart_firmware.configuration.config import LimitsConfig
 from flimcart_tools.bench.demo.host import run_demo
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from flimcart_tools.simulation.tissue import Patch
 from support.live_cart import REAL_TIME
 

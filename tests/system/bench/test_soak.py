@@ -9,7 +9,7 @@ import numpy as np
 from flimcart_protocol.messages import Waveforms
 from flimcart_tools.bench.acceptance.soak import random_faults, run_soak
 from flimcart_tools.bench.acceptance.soak_checks import judge, plot
-from flimcart_tools.bench.emulator.scenario import FaultKind
+from flimcart_tools.bench.emulator.operation.scenario import FaultKind
 from support.live_cart import QUICK, REAL_TIME
 
 pytestmark = REAL_TIME

@@ -16,10 +16,10 @@ from flimcart_firmware.service.updates.installation import Installation
 from flimcart_firmware.service.updates.installer import Installer
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.commands.logs import logs
-from flimcart_tools.commands.sign import sign
-from flimcart_tools.commands.status import status
-from flimcart_tools.commands.update import update
+from flimcart_tools.commands.service.logs import logs
+from flimcart_tools.commands.service.sign import sign
+from flimcart_tools.commands.service.status import status
+from flimcart_tools.commands.service.update import update
 from support.box.bundles import make_bundle, make_key
 from support.live_cart import QUICK, REAL_TIME, wait_for
 

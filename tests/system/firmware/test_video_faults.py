@@ -7,7 +7,7 @@ import flimcart
 from flimcart import WarningKind
 from flimcart_tools.bench.emulator import wiring
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Fault, LookAlike
+from flimcart_tools.bench.emulator.operation.scenario import Fault, LookAlike
 from support.live_cart import QUICK, REAL_TIME, connect_ready, wait_for
 
 SPELLS = {

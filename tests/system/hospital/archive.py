@@ -12,9 +12,9 @@ import pytest
 
 import flimcart
 from flimcart_kernel import InputError
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.commands.anonymise import anonymise
-from flimcart_tools.commands.report import report
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.commands.case.anonymise import anonymise
+from flimcart_tools.commands.case.report import report
 from support.box.recorded_box import SMALL_CALIBRATION, RecordedBox
 from support.live_cart import wait_for
 

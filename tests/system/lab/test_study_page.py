@@ -11,7 +11,7 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.cli import main
-from flimcart_tools.commands.evaluate import evaluate
+from flimcart_tools.commands.lab.evaluate import evaluate
 
 PAGE = (Path(__file__).parents[3] / "docs/study.md").read_text()
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 import flimcart
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.commands.label import label
-from flimcart_tools.commands.train import train
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.commands.lab.label import label
+from flimcart_tools.commands.lab.train import train
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.lab.labelling.labeller import open_labeller

@@ -13,9 +13,9 @@ import pytest
 import build_box
 import flimcart
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.commands.sign import sign
-from flimcart_tools.commands.update import update
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.commands.service.sign import sign
+from flimcart_tools.commands.service.update import update
 from support.box.bundles import make_key
 from support.live_cart import REAL_TIME
 

@@ -21,7 +21,7 @@ def run(line, *more):
 
 
 def main():
-    for name in ("", *(name for names in commands.GROUPS.values() for name in names)):
+    for name in ("", *commands.MODULES):
         run(f"{name} --help")
     detectors = " ".join(f"c/detector{n}.mat" for n in (1, 2, 3))
     run("cohort --out c --patients 4 --with-cancer 1 --points 150")

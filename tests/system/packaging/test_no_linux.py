@@ -31,8 +31,8 @@ from flimcart_tools import cli, commands, priority
 
 cli.build_app()
 [getattr(flimcart, name) for name in flimcart.__all__]
-for name in {{name for names in commands.GROUPS.values() for name in names}} - set({NEED_LINUX}):
-    for node in ast.walk(ast.parse(inspect.getsource(sys.modules["flimcart_tools.commands." + name]))):
+for name in set(commands.MODULES) - set({NEED_LINUX}):
+    for node in ast.walk(ast.parse(inspect.getsource(sys.modules[commands.MODULES[name]]))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             exec(ast.unparse(node))
 with priority.prompt_threads():

@@ -8,7 +8,7 @@ import flimcart
 from flimcart.client.async_cart import AsyncCart
 from flimcart_firmware.configuration.config import LimitsConfig
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Waypoint
+from flimcart_tools.bench.emulator.operation.scenario import Waypoint
 from support.live_cart import QUICK, REAL_TIME, connect_ready
 
 pytestmark = REAL_TIME

@@ -10,7 +10,7 @@ import numpy as np
 
 import flimcart
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.commands.report import report
+from flimcart_tools.commands.case.report import report
 from support.live_cart import QUICK, REAL_TIME
 
 pytestmark = REAL_TIME

@@ -18,8 +18,8 @@ import flimcart
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import Measurement, StartScan
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.record import record
+from flimcart_tools.commands.case.record import record
+from flimcart_tools.commands.lab.analyze import analyze
 from support.host.scenes import cavity, write_video
 from support.live_cart import QUICK, REAL_TIME, Events, wait_for
 

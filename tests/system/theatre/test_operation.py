@@ -17,7 +17,7 @@ import pytest
 
 import flimcart
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import load_scenario
+from flimcart_tools.bench.emulator.operation.scenario import load_scenario
 from flimcart_tools.simulation.hand.routes import CAVITY_RADII_PX
 from flimcart_tools.simulation.tissue import FRAME_WIDTH_MM
 from flimcart_tools.theatre.viewer.case_files import CaseFiles

@@ -9,7 +9,7 @@ import pytest
 
 from flimcart import Cue, CueKind
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from flimcart_tools.theatre.viewer.sounds import BUFFER_SAMPLES, SAMPLES_PER_S, Sounds
 from support.live_cart import QUICK, REAL_TIME, connect_ready
 

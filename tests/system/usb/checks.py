@@ -15,7 +15,7 @@ import serial
 import usb.core
 
 import flimcart
-from flimcart.client import discovery
+from flimcart.client.ports import discovery
 from flimcart.client.service import Service
 from flimcart_firmware import conformance
 from flimcart_firmware.configuration.config import AcquisitionConfig, UsbConfig
@@ -25,7 +25,7 @@ from flimcart_protocol import codec, messages
 from flimcart_protocol.framing import Deframer, Frame
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from support.live_cart import Events, wait_for
 
 USB = UsbConfig(vendor_id=0x1234, product_id=0xABCD)

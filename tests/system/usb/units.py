@@ -18,7 +18,7 @@ import usb.core
 import build_box
 import flimcart
 from flimcart.client.service import Service
-from flimcart_tools.commands.sign import sign
+from flimcart_tools.commands.service.sign import sign
 from support.box.bundles import make_key, pack_and_sign
 from support.live_cart import wait_for
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
-from flimcart_tools.commands.beam import beam
+from flimcart_tools.commands.proving.beam import beam
 from flimcart_tools.simulation.video.beam_spot import draw_beam, draw_reflection
 from support.host.scenes import cavity, write_video
 

@@ -1,7 +1,7 @@
 import json
 
 from flimcart_tools.bench.benchmarks import digitizers
-from flimcart_tools.commands.bench import bench
+from flimcart_tools.commands.software.bench import bench
 from flimcart_tools.simulation.detectors import parametric_calibration
 
 

@@ -11,7 +11,7 @@ import pytest
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.devices.lab_replay import LabReplay
 from flimcart_tools.bench.emulator.faults import FaultSchedule
-from flimcart_tools.bench.emulator.scenario import (
+from flimcart_tools.bench.emulator.operation.scenario import (
     Blood,
     Fault,
     LookAlike,
@@ -21,7 +21,7 @@ from flimcart_tools.bench.emulator.scenario import (
     Waypoint,
     load_scenario,
 )
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from support.box.fake_box import CALIBRATION, FakeBox
 
 PAGE = (Path(__file__).parents[3] / "docs/bench.md").read_text()

@@ -10,8 +10,8 @@ import scipy.io
 
 from flimcart_kernel import InputError, Model
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.evaluate import evaluate
+from flimcart_tools.commands.lab.analyze import analyze
+from flimcart_tools.commands.lab.evaluate import evaluate
 from flimcart_tools.files.lab.positions import read_positions
 from flimcart_tools.lab.places.placing import PlaceFiles
 from flimcart_tools.lab.scan_arrays import read_scan

@@ -8,7 +8,7 @@ import scipy.io
 from nptdms import ChannelObject, TdmsWriter
 
 from flimcart_kernel import Calibration, InputError
-from flimcart_tools.commands.analyze import analyze
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.lab.detector import read_detector, write_detector
 from flimcart_tools.files.lab.scan import open_scan, write_simulated_scan
 from support.lab.lab_case import POINTS, Case, lifetimes, read_rows, write_scan

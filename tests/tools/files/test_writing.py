@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from flimcart_kernel import InputError
-from flimcart_tools.commands.calibrate import calibrate
+from flimcart_tools.commands.service.calibrate import calibrate
 from flimcart_tools.files.tables.spreadsheet import read_sheet
 from flimcart_tools.files.writing import kinds
 from flimcart_tools.files.writing.outputs import Outputs

@@ -9,11 +9,11 @@ import pytest
 
 from flimcart_kernel import InputError, Model
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.bench.emulator.patient import PatientKeys
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.calibrate import calibrate
-from flimcart_tools.commands.describe import describe
-from flimcart_tools.commands.report import report
+from flimcart_tools.bench.emulator.operation.patient import PatientKeys
+from flimcart_tools.commands.case.report import report
+from flimcart_tools.commands.lab.analyze import analyze
+from flimcart_tools.commands.lab.describe import describe
+from flimcart_tools.commands.service.calibrate import calibrate
 from flimcart_tools.lab.analysis import table_analysis
 from flimcart_tools.simulation.scans import sweep
 from support.lab.lab_case import Case, lifetimes, read_rows

@@ -28,7 +28,7 @@ from flimcart_protocol.messages import (
 )
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.box_state import install_calibration
-from flimcart_tools.commands.analyze import analyze
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.lab.analysis.recorded import recording_analysis
 from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.scan_arrays import read_scan

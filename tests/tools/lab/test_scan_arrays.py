@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flimcart_tools.commands.cohort import cohort
+from flimcart_tools.commands.lab.cohort import cohort
 from flimcart_tools.lab.dyes.benchmark import two_components
 from flimcart_tools.lab.scan_arrays import read_scan
 from support.lab.lab_case import POINTS, Case, lifetimes

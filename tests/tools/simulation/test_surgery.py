@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.files.tables.points_table import read_points_table
 
 S = 10**9

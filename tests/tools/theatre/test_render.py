@@ -12,7 +12,7 @@ import flimcart
 from flimcart.recording import layout
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
-from flimcart_tools.commands.render import render
+from flimcart_tools.commands.case.render import render
 from flimcart_tools.files.video_file import VideoFile
 
 

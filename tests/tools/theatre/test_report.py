@@ -22,9 +22,9 @@ from flimcart.recording.scans import STATUS_KINDS, recorded_scans
 from flimcart.recording.timeline import Shown, Timeline
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import REPORTS, Measurement, StartScan, Stop
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.anonymise import anonymise
-from flimcart_tools.commands.report import report
+from flimcart_tools.commands.case.anonymise import anonymise
+from flimcart_tools.commands.case.report import report
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.theatre.report.timeline import read_timeline
 from support.box.recorded_box import HOST_AHEAD_NS, SMALL_CALIBRATION, RecordedBox
 

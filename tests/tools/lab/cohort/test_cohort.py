@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 from flimcart_findings.outlines import contains
 from flimcart_kernel import InputError, Model
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.describe import describe
-from flimcart_tools.commands.evaluate import evaluate
-from flimcart_tools.commands.train import train
+from flimcart_tools.commands.lab.analyze import analyze
+from flimcart_tools.commands.lab.describe import describe
+from flimcart_tools.commands.lab.evaluate import evaluate
+from flimcart_tools.commands.lab.train import train
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.lab.cohort.reading.labels import read_labels
 from flimcart_tools.lab.cohort.reading.listing import read_cohort

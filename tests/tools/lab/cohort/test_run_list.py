@@ -9,8 +9,8 @@ import scipy.io
 
 from flimcart_kernel import InputError, Model, Settings
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.commands.analyze import analyze
-from flimcart_tools.commands.evaluate import evaluate
+from flimcart_tools.commands.lab.analyze import analyze
+from flimcart_tools.commands.lab.evaluate import evaluate
 from flimcart_tools.files.lab.results import read_results
 from flimcart_tools.lab.cohort.measuring import measure
 from flimcart_tools.lab.cohort.reading.listing import read_cohort

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
-from flimcart_tools.commands.fit import fit
+from flimcart_tools.commands.lab.fit import fit
 from flimcart_tools.simulation.dye_decays import TROUBLES, dye_decay
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
-from flimcart_tools.commands.label import label
+from flimcart_tools.commands.lab.label import label
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.lab.labelling.labeller import check_path, open_labeller

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
-from flimcart_tools.commands.label import label
+from flimcart_tools.commands.lab.label import label
 from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.lab.labelling.frame_labeller import carried_labels
 from flimcart_tools.lab.labelling.landmarks import fit_landmarks

@@ -6,8 +6,8 @@ import numpy as np
 
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.files.writing.kinds import table_headed
 from flimcart_tools.files.writing.outputs import Output, Outputs

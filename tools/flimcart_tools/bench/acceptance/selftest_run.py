@@ -9,8 +9,8 @@ import numpy as np
 
 import flimcart
 from flimcart.client.connection import Connection
-from flimcart.client.discovery import open_transport
-from flimcart.client.transports import Transport
+from flimcart.client.ports.discovery import open_transport
+from flimcart.client.ports.transports import Transport
 from flimcart.clock import now_ns
 from flimcart_kernel.tables.geometry import MIN_BASELINE_SAMPLES
 from flimcart_protocol.messages import DyeCheck

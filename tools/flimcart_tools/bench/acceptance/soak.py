@@ -20,7 +20,7 @@ from flimcart_protocol import codec
 from flimcart_protocol.messages import REPORTS, SHOTS_PER_POINT, Counters, Welcome
 from flimcart_tools.bench.emulator.devices.cable import DIGEST_BYTES, digest
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Drift, Fault, FaultKind, Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Drift, Fault, FaultKind, Scenario
 from flimcart_tools.priority import prompt_threads
 
 HANG_S = 60.0  # with no point; far longer than any fault and the warm-up after it

@@ -6,8 +6,8 @@ import numpy as np
 from flimcart_firmware.benchmark.tape import FRAME_RATE_HZ, SHOT_RATE_HZ, Tape
 from flimcart_kernel import SHOTS_PER_POINT
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 

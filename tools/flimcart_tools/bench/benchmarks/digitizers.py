@@ -15,7 +15,7 @@ from flimcart_kernel import (
 )
 from flimcart_tools.bench.benchmarks.regions import FIRST_SEED, is_outlined, judged
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
-from flimcart_tools.bench.emulator.scenario import DigitizerKeys
+from flimcart_tools.bench.emulator.operation.scenario import DigitizerKeys
 from flimcart_tools.simulation.cohorts.cavity_scans import KernelCart, simulate_scan
 from flimcart_tools.simulation.scans import SimulatedCart
 

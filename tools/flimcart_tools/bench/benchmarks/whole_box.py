@@ -15,7 +15,7 @@ import numpy as np
 import flimcart
 from flimcart_protocol.messages import SHOTS_PER_POINT
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from flimcart_tools.priority import prompt_threads
 
 _SETTLING_POINTS = 120  # in which the gain is found and the reflection measured, once for a whole case

@@ -16,7 +16,7 @@ from flimcart_tools.bench.demo.report import POINTS_HEADER, Record, summarise, w
 from flimcart_tools.bench.demo.truth import MeasuredTruth, fetch_truth
 from flimcart_tools.bench.emulator import wiring
 from flimcart_tools.bench.emulator.launcher import Emulator
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from flimcart_tools.files.writing.kinds import json_with, stamped, table_headed
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import write_png

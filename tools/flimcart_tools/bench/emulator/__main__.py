@@ -15,7 +15,7 @@ from flimcart_firmware.drivers.scheduling import POINTS_PRIORITY, set_priority
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.cart import EmulatedCart
 from flimcart_tools.bench.emulator.controls import Controls
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 
 
 def main() -> None:

@@ -33,8 +33,8 @@ from flimcart_tools.bench.emulator.devices.lab_replay import LabReplay
 from flimcart_tools.bench.emulator.devices.laser_shots import LaserShots
 from flimcart_tools.bench.emulator.faults import FaultSchedule
 from flimcart_tools.bench.emulator.firmware_process import FirmwareProcess, write_config
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.simulation.detectors import parametric_calibration
 

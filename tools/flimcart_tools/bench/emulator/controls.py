@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from flimcart_tools.bench.emulator.cart import EmulatedCart
-from flimcart_tools.bench.emulator.scenario import Fault
+from flimcart_tools.bench.emulator.operation.scenario import Fault
 
 
 class Controls:

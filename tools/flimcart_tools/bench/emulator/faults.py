@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from flimcart_tools.bench.emulator.scenario import Fault, FaultKind
+from flimcart_tools.bench.emulator.operation.scenario import Fault, FaultKind
 
 
 class FaultSchedule:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator import wiring
-from flimcart_tools.bench.emulator.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
 
 _EXIT_S = 8.0
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from flimcart_firmware.drivers.scheduling import set_priority
 from flimcart_tools.bench.emulator import wiring
 from flimcart_tools.bench.emulator.devices.video_server import VideoServer
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scene import Scene
 
 _SETTLE_NS = 12_000_000  # a frame is drawn this long after its moment, when the lasers' state then is known
 _LATEST_NS = 150_000_000  # a viewer that falls further behind than this misses frames

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from flimcart_tools.bench.emulator.devices.camera import Camera
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scene import Scene
 
 _EXIT_S = 2.0
 

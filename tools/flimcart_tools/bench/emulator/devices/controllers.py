@@ -9,7 +9,7 @@ import tty
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
-from flimcart_tools.bench.emulator.scenario import CoboltUnit
+from flimcart_tools.bench.emulator.operation.scenario import CoboltUnit
 
 
 class Pty:

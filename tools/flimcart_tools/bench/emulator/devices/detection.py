@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel import Calibration, Detector
-from flimcart_tools.bench.emulator.scenario import Drift
+from flimcart_tools.bench.emulator.operation.scenario import Drift
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 

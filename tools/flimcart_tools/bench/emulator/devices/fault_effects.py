@@ -8,7 +8,7 @@ from flimcart_tools.bench.emulator.devices.camera_process import CameraProcess
 from flimcart_tools.bench.emulator.devices.controllers import CoboltController, Controller
 from flimcart_tools.bench.emulator.devices.gate_circuit import GateCircuit
 from flimcart_tools.bench.emulator.devices.laser_shots import LaserShots
-from flimcart_tools.bench.emulator.scenario import Fault, FaultKind
+from flimcart_tools.bench.emulator.operation.scenario import Fault, FaultKind
 from flimcart_tools.simulation.pulses import Pickup
 
 _GLARE = 300.0  # times the usual light: more than even the lowest gain can take

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel import SHOTS_PER_POINT, Calibration, InputError
-from flimcart_tools.bench.emulator.scenario import Replay
+from flimcart_tools.bench.emulator.operation.scenario import Replay
 from flimcart_tools.files.lab.background import read_background
 from flimcart_tools.files.lab.scan import open_scan
 from flimcart_tools.simulation.scans import BACKGROUND_GAIN

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import SHOTS_PER_POINT
 from flimcart_tools.bench.emulator.devices.detection import Detection
 from flimcart_tools.bench.emulator.devices.lab_replay import LabReplay
-from flimcart_tools.bench.emulator.scene import Scene
+from flimcart_tools.bench.emulator.operation.scene import Scene
 
 _SETTLING_NS = 300_000  # time constant of a control voltage: 99.9% in 2 ms
 _SETTLED_NS = 2_000_000

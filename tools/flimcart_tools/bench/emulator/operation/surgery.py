@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from flimcart_tools.bench.emulator.toml_table import Seconds, Share, Table
+from flimcart_tools.bench.emulator.operation.toml_table import Seconds, Share, Table
 from flimcart_tools.simulation.video.camera_pose import Pose
 
 NEAREST_CAMERA, FURTHEST_CAMERA = 0.4, 2.5

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flimcart_tools.commands.case_options import (
+from flimcart_tools.commands.case.case_options import (
     Accession,
     AllFrames,
     Operator,
@@ -15,7 +15,7 @@ from flimcart_tools.commands.case_options import (
     Site,
     identity_from,
 )
-from flimcart_tools.commands.video_options import VideoFormat, VideoRate, VideoSize, parse_size
+from flimcart_tools.commands.case.video_options import VideoFormat, VideoRate, VideoSize, parse_size
 from flimcart_tools.files.writing.outputs import Overwrite
 
 

@@ -4,8 +4,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.surgery import Rescan
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.surgery import Rescan
 from flimcart_tools.simulation.hand.routes import CAVITY_RADII_PX, Area, Route, by_hand, spiral
 from flimcart_tools.simulation.tissue import Cavity
 

@@ -16,7 +16,7 @@ def waveforms(
 ) -> None:
     """Export the emulator's shots as CSV, for a waveform generator to play to a box in bench mode."""
     from flimcart_tools.bench.acceptance.generator import export_waveforms
-    from flimcart_tools.bench.emulator.scenario import load_scenario
+    from flimcart_tools.bench.emulator.operation.scenario import load_scenario
 
     control_v = export_waveforms(load_scenario(scenario), points, out, overwrite=overwrite)
     print(f"Wrote simulated background.csv, scan.csv and truth.csv in {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flimcart_tools.commands.case_options import (
+from flimcart_tools.commands.case.case_options import (
     Accession,
     AllFrames,
     Operator,
@@ -14,7 +14,7 @@ from flimcart_tools.commands.case_options import (
     Site,
     identity_from,
 )
-from flimcart_tools.commands.video_options import (
+from flimcart_tools.commands.case.video_options import (
     PaletteName,
     VideoFormat,
     VideoRate,

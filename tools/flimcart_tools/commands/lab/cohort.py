@@ -30,7 +30,7 @@ def cohort(
     ] = False,
 ) -> None:
     """Simulate a cohort like the paper's, as lab files, for train and evaluate."""
-    from flimcart_tools.bench.emulator.scenario import load_scenario
+    from flimcart_tools.bench.emulator.operation.scenario import load_scenario
     from flimcart_tools.files.lab.detector import read_calibration
     from flimcart_tools.files.output import progress
     from flimcart_tools.simulation.cohorts.archive import simulate_archive

@@ -26,7 +26,7 @@ def emulate(
 ) -> None:
     """Run the real firmware on an emulated cart until Ctrl-C. It prints its URL, then its video's."""
     from flimcart_tools.bench.emulator.launcher import Emulator
-    from flimcart_tools.bench.emulator.scenario import load_scenario
+    from flimcart_tools.bench.emulator.operation.scenario import load_scenario
     from flimcart_tools.files.output import note
     from flimcart_tools.files.writing.kinds import table_headed
     from flimcart_tools.simulation.video.host_picture import stereo_calibration

@@ -4,7 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flimcart_tools.commands.video_options import PaletteName, VideoFormat, VideoRate, VideoSize, parse_size
+from flimcart_tools.commands.case.video_options import (
+    PaletteName,
+    VideoFormat,
+    VideoRate,
+    VideoSize,
+    parse_size,
+)
 
 
 def bridge(

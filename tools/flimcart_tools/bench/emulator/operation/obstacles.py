@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.bench.emulator.scenario import Blood, Steel
+from flimcart_tools.bench.emulator.operation.scenario import Blood, Steel
 from flimcart_tools.simulation.blood import under_blood
 
 # Steel does not fluoresce. It throws the laser's pulse back, and some of that passes the filters.

@@ -12,7 +12,7 @@ import serial
 import usb.core
 import usb.util
 
-from flimcart.client.tty_drain import drain
+from flimcart.client.ports.tty_drain import drain
 from flimcart.errors import AccessDenied, CartAbsent, CartBusy, FlimcartError
 from flimcart_protocol.framing import end_usb_transfer
 from flimcart_protocol.usb_identity import USB_INTERFACE

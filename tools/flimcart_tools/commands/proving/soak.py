@@ -24,7 +24,7 @@ def soak(
     from flimcart_tools.bench.acceptance.report import Report
     from flimcart_tools.bench.acceptance.soak import random_faults, run_soak
     from flimcart_tools.bench.acceptance.soak_checks import judge, plot
-    from flimcart_tools.bench.emulator.scenario import load_scenario
+    from flimcart_tools.bench.emulator.operation.scenario import load_scenario
     from flimcart_tools.files.output import progress
     from flimcart_tools.files.writing.kinds import irreplaceable
 

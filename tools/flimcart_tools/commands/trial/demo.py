@@ -42,7 +42,7 @@ def demo(
     """Scan a simulated cavity through the real firmware and SDK, and draw the finding on its video."""
     from flimcart_firmware.configuration.config import LimitsConfig
     from flimcart_tools.bench.demo.host import run_demo
-    from flimcart_tools.bench.emulator.scenario import Scenario
+    from flimcart_tools.bench.emulator.operation.scenario import Scenario
     from flimcart_tools.window import has_display
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flimcart_kernel import InputError
-from flimcart_tools.commands.video_options import PaletteName
+from flimcart_tools.commands.case.video_options import PaletteName
 from flimcart_tools.files.writing.outputs import Outputs, Overwrite
 
 

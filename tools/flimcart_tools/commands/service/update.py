@@ -12,7 +12,7 @@ def update(
 ) -> None:
     """Install firmware or a config on a box. It is kept only if it passes the box's self-check."""
     from flimcart.client.service import Service, describe_update
-    from flimcart_tools.commands.status import printable
+    from flimcart_tools.commands.service.status import printable
     from flimcart_tools.files.output import note, progress
 
     kind, total_bytes, _ = describe_update(file)

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from flimcart.video.crop import Crop, checked_crop
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.bench.emulator.obstacles import Obstacles
-from flimcart_tools.bench.emulator.scenario import Scenario
-from flimcart_tools.bench.emulator.surgery import Endoscope
-from flimcart_tools.bench.emulator.sweeps import Operator
+from flimcart_tools.bench.emulator.operation.obstacles import Obstacles
+from flimcart_tools.bench.emulator.operation.scenario import Scenario
+from flimcart_tools.bench.emulator.operation.surgery import Endoscope
+from flimcart_tools.bench.emulator.operation.sweeps import Operator
 from flimcart_tools.simulation.hand.measured_scan import MeasuredScan
 from flimcart_tools.simulation.hand.point_noise import PointNoise
 from flimcart_tools.simulation.hand.routes import Area, Route, swept_radii_px

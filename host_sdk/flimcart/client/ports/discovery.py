@@ -12,8 +12,8 @@ from typing import Any
 import usb.core
 import usb.util
 
-from flimcart.client.serial_ports import cart_ports
-from flimcart.client.transports import (
+from flimcart.client.ports.serial_ports import cart_ports
+from flimcart.client.ports.transports import (
     DENIED_FIX,
     BulkTransport,
     SerialTransport,

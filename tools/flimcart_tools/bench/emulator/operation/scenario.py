@@ -11,9 +11,15 @@ from flimcart.video.crop import checked_crop
 from flimcart_firmware.configuration.config import AcquisitionConfig, CheckConfig, LimitsConfig, UsbConfig
 from flimcart_firmware.configuration.toml_file import check_table, read_toml
 from flimcart_kernel import MAX_CHANNELS, InputError
-from flimcart_tools.bench.emulator.patient import PatientKeys
-from flimcart_tools.bench.emulator.surgery import FURTHEST_CAMERA, NEAREST_CAMERA, CameraMove, Cut, Withdrawal
-from flimcart_tools.bench.emulator.toml_table import Seconds, Share, Table
+from flimcart_tools.bench.emulator.operation.patient import PatientKeys
+from flimcart_tools.bench.emulator.operation.surgery import (
+    FURTHEST_CAMERA,
+    NEAREST_CAMERA,
+    CameraMove,
+    Cut,
+    Withdrawal,
+)
+from flimcart_tools.bench.emulator.operation.toml_table import Seconds, Share, Table
 from flimcart_tools.simulation.hand.routes import WORKING_DISTANCE_MM
 from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.standard import STANDARD_NS

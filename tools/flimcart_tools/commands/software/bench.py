@@ -55,7 +55,7 @@ def bench(
 
 def _whole_box(seconds: float, detectors: tuple[Path, ...], daqp_us: float) -> dict[str, float | bool]:
     from flimcart_tools.bench.benchmarks.whole_box import measure_box
-    from flimcart_tools.bench.emulator.scenario import Scenario
+    from flimcart_tools.bench.emulator.operation.scenario import Scenario
 
     alone, crowded = (
         measure_box(seconds, Scenario(detectors=detectors), crowded=each) for each in (False, True)

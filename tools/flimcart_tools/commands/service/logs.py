@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flimcart_tools.commands.status import printable
+from flimcart_tools.commands.service.status import printable
 
 _FOLLOW_PERIOD_S = 0.5
 

@@ -1,0 +1,1 @@
+"""Finding a cart's port, and moving bytes through it."""

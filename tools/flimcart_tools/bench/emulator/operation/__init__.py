@@ -1,0 +1,1 @@
+"""The emulated operation: its scenario, the patient, the surgeon's hand, and the scene."""

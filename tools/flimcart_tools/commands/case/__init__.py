@@ -1,0 +1,1 @@
+"""Commands that run a case, and use its recording afterwards."""

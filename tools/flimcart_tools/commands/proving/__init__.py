@@ -1,0 +1,1 @@
+"""Commands that prove a cart on the bench."""
