@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flimcart.case.case import Case
 from flimcart.recording.layout import inflate
-from flimcart.tracking.colours import Colours
+from flimcart.tracking.frame.colours import Colours
 from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches.patches import Placed
 from flimcart.tracking.tissue_view import TissueView

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches.grid import Rows, as_places, as_xy
-from flimcart.tracking.texture import Texture
 from flimcart.tracking.tissue_view import Places, Positions, resample_grid, sample_grid
 
 HISTORY_FRAMES = 200  # about 150 MB

@@ -18,7 +18,7 @@ from cv2.typing import MatLike
 from numpy.typing import ArrayLike
 
 from flimcart.tracking.anchors import UNNAMED, Anchors, as_anchors, scan_of, site_of
-from flimcart.tracking.colours import Colours, Pallor, except_near, is_pale, lay_out
+from flimcart.tracking.frame.colours import Colours, Pallor, except_near, is_pale, lay_out
 from flimcart.tracking.patches.grid import (
     PITCH,
     Keys,

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from cv2.typing import MatLike
 
-from flimcart.tracking.colours import read_colours
+from flimcart.tracking.frame.colours import read_colours
+from flimcart.tracking.frame.texture import Texture, extract_texture
 from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches import neighbours, templates
 from flimcart.tracking.patches.check import MAX_RETRIES
@@ -20,7 +21,6 @@ from flimcart.tracking.patches.grid import Keys, find, neighbours_of
 from flimcart.tracking.patches.patches import Placed
 from flimcart.tracking.patches.poses import CENTRE, Poses
 from flimcart.tracking.rota import ROUND_S
-from flimcart.tracking.texture import Texture, extract_texture
 from flimcart.tracking.tissue_view import Flags
 
 

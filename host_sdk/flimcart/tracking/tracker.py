@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flimcart.tracking.anchors import MAX_LAYERS, MAX_SCANS, UNNAMED, Anchors, piece_number, scan_of, site_of
-from flimcart.tracking.colours import read_colours
+from flimcart.tracking.frame.colours import read_colours
+from flimcart.tracking.frame.texture import HEIGHT, Texture, extract_texture
 from flimcart.tracking.history import Frame, History, Step
 from flimcart.tracking.ledger import Ledger
 from flimcart.tracking.mesh.follower import Follower
@@ -34,8 +35,7 @@ from flimcart.tracking.patches.grid import (
 from flimcart.tracking.patches.patches import MAX_PATCHES, Patches, Stored
 from flimcart.tracking.patches.poses import CENTRE, Poses, mesh_places, poses_beside, project, quadrant_places
 from flimcart.tracking.rota import Job, Rota
-from flimcart.tracking.snapshot import Knowledge, Snapshot, pack, unpack
-from flimcart.tracking.texture import HEIGHT, Texture, extract_texture
+from flimcart.tracking.stored.snapshot import Knowledge, Snapshot, pack, unpack
 from flimcart.tracking.tissue_view import Flags, Places, Positions, TissueView
 
 SIGHTING_PERIOD_S = 0.3

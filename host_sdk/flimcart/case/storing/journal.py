@@ -19,7 +19,7 @@ from flimcart.errors import RecordingError
 from flimcart.recording.layout import inflate
 from flimcart.recording.reader import Recording
 from flimcart.recording.recorder import Recorder
-from flimcart.tracking import old_maps
+from flimcart.tracking.stored import old_maps
 from flimcart.tracking.tracker import TissueTracker
 
 TOPIC = "map"

@@ -17,8 +17,8 @@ from flimcart.case.point_rows import ROW, Rows, make_row
 from flimcart.case.scan_map import HOST_LOST, Mark, ScanMap
 from flimcart.case.tissue_map import TissueMap
 from flimcart.errors import RecordingError
-from flimcart.tracking import old_maps
 from flimcart.tracking.anchors import Anchor, Anchors, as_anchors, site_of
+from flimcart.tracking.stored import old_maps
 
 VERSION = 2
 

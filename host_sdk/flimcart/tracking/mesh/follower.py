@@ -11,9 +11,9 @@ from itertools import count
 
 import numpy as np
 
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.mesh.keyframes import Keyframe, Keyframes, lookalikes
 from flimcart.tracking.mesh.registration import AGREED, Match, Registration
-from flimcart.tracking.texture import Texture
 from flimcart.tracking.tissue_view import TISSUE_UNITS_PER_HEIGHT, Positions, TissueView
 
 # Shares of a frame's textured nodes that must agree.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimcart.tracking.texture import Texture
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.tissue_view import Positions
 
 MAX_KEYFRAMES = 128  # about 40 MB

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
+from flimcart.tracking.frame.texture import FLAT, Texture
 from flimcart.tracking.mesh.thin_plate import ThinPlate
-from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.tissue_view import PixelMap, Positions, grid_positions, resample_grid, sample_grid
 
 ROWS, STEP_ROWS = 16, 8  # of nodes, for a keyframe and for the previous frame

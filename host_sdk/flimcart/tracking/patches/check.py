@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from cv2.typing import MatLike
 
-from flimcart.tracking.colours import Colours, Pallor, cells_of, is_pale, read_cells
+from flimcart.tracking.frame.colours import Colours, Pallor, cells_of, is_pale, read_cells
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.patches import neighbours, templates
 from flimcart.tracking.patches.flow import Flow
 from flimcart.tracking.patches.grid import TO_NEIGHBOURS, Rows, any_in_row
@@ -24,7 +25,6 @@ from flimcart.tracking.patches.neighbours import FAIR, GOOD, STRONG, Verdict
 from flimcart.tracking.patches.poses import AXES, CENTRE, Poses, project, quadrant_places
 from flimcart.tracking.patches.table import Numbers, PatchTable
 from flimcart.tracking.patches.templates import Matches
-from flimcart.tracking.texture import Texture
 from flimcart.tracking.tissue_view import Flags, Places, TissueView
 
 UNDER_BEAM_S = 1.5  # for this long after an anchor, the beam and the probe may hide its tissue

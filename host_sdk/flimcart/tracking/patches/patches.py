@@ -21,7 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart.tracking.anchors import scan_of, site_of
-from flimcart.tracking.colours import Pallor
+from flimcart.tracking.frame.colours import Pallor
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.patches import check, neighbours, templates
 from flimcart.tracking.patches.check import COVERED_S, FLOW_PATCHES, OFF_PX, TORN_PX, Scene
 from flimcart.tracking.patches.flow import Flow
@@ -31,7 +32,6 @@ from flimcart.tracking.patches.poses import CENTRE, Poses, lie_within, mesh_plac
 from flimcart.tracking.patches.sightings import Sightings
 from flimcart.tracking.patches.table import PatchTable
 from flimcart.tracking.patches.templates import Templates
-from flimcart.tracking.texture import Texture
 from flimcart.tracking.tissue_view import KNOWN_MARGIN, Flags, Places, TissueView
 
 MAX_PATCHES = 16_384  # 18 full views, in 8 MB

@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from cv2.typing import MatLike
 
+from flimcart.tracking.frame.texture import FLAT, Texture
 from flimcart.tracking.patches.flow import SCALE, Flow
 from flimcart.tracking.patches.grid import Keys, Rows, find
 from flimcart.tracking.patches.poses import AXES, CENTRE, HALF_PIXEL, Poses
-from flimcart.tracking.texture import FLAT, Texture
 from flimcart.tracking.tissue_view import TissueView, fit_plane
 
 MAX_SIGHTINGS = 48  # about 14 MB

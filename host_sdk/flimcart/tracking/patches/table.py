@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.tracking.colours import Pallor
+from flimcart.tracking.frame.colours import Pallor
 from flimcart.tracking.patches.grid import Keys, Rows
 from flimcart.tracking.patches.poses import Poses
 from flimcart.tracking.patches.templates import SIDE, Templates

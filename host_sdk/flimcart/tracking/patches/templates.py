@@ -12,9 +12,9 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from flimcart.tracking.frame.texture import FLAT
 from flimcart.tracking.patches.grid import Rows
 from flimcart.tracking.patches.poses import CENTRE, HALF_PIXEL, Poses, project
-from flimcart.tracking.texture import FLAT
 from flimcart.tracking.tissue_view import Flags, Places
 
 Templates = NDArray[np.int8]  # (n, SIDE, SIDE)

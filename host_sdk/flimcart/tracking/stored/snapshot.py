@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.mesh.keyframes import MAX_KEYFRAMES, Keyframe
 from flimcart.tracking.patches.patches import Stored
 from flimcart.tracking.patches.templates import SIDE
-from flimcart.tracking.texture import Texture
 
 VERSION = 2
 JPEG_QUALITY = 85

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from flimcart.tracking.anchors import Anchors, piece_number
 from flimcart.tracking.patches.grid import PITCH, as_places, keys_of
-from flimcart.tracking.snapshot import Snapshot
+from flimcart.tracking.stored.snapshot import Snapshot
 
 _SPACING = 2**20
 _SHEETS_PER_SCAN = 8

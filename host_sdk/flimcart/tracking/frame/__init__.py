@@ -1,0 +1,1 @@
+"""What the tracker reads from one frame: its texture and its colours."""

@@ -1,0 +1,1 @@
+"""What a tracker stores, so that another run can find the same tissue again."""
