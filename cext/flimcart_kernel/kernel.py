@@ -82,10 +82,11 @@ class Kernel:
         """The fit of each point and channel that got as far as one. It gives no scores."""
         buffers = np.zeros((len(shots), len(self.tables.channels), SIZES["max_fit"] + UNKNOWNS), np.int32)
         points = self._run(shots, control_v, buffers)
-        return points, [
-            [self._trace(channel, *each) for channel, each in enumerate(zip(*point, strict=True))]
-            for point in zip(points.measurements, buffers, strict=True)
+        by_channel = [
+            self._traces(channel, points.measurements[:, channel], buffers[:, channel])
+            for channel in range(len(self.tables.channels))
         ]
+        return points, [list(each) for each in zip(*by_channel, strict=True)]
 
     def _use(self, caller: Caller | None) -> None:
         self._caller = caller
@@ -112,23 +113,28 @@ class Kernel:
         )
         return PointResults(raw, np.full(len(shots), np.nan), *values.swapaxes(0, 1))
 
-    def _trace(self, channel: int, measurement: np.void, buffer: NDArray[np.int32]) -> Trace | None:
-        if not measurement["area_q8"]:
-            return None
+    def _traces(
+        self, channel: int, measurements: NDArray[np.void], buffers: NDArray[np.int32]
+    ) -> list[Trace | None]:
+        """One channel's trace for each point. Points that used the same IRF are worked out together."""
         tables = self.tables.channels[channel]
         sampling = self.tables.sampling
         geometry = tables.geometry
-        volts = buffer / 256 * sampling.volts_per_count
-        fit_v = volts[-UNKNOWNS:] @ from_blocks(tables.projection[measurement["irf"]]) / 2**30
         samples = np.arange(geometry.valid_samples)
         left_out = np.where((geometry.gap_start <= samples) & (samples < geometry.gap_end), np.nan, 0)
-        times_ns = (measurement["window_q8"] / 256 + samples) * sampling.sample_ns
-        to_coefficients = from_blocks(tables.coefficients[measurement["irf"]]) / 2 ** (
-            30 - tables.coefficient_exponent
-        )
-        return Trace(
-            times_ns,
-            volts[samples] + left_out,
-            fit_v[samples] + left_out,
-            to_coefficients @ volts[-UNKNOWNS:],
-        )
+        volts_per_unit = sampling.volts_per_count / 256
+        fitted = measurements["area_q8"] != 0
+        traces: list[Trace | None] = [None for _ in measurements]
+        for irf in set(measurements["irf"][fitted].tolist()):
+            rows = np.flatnonzero(fitted & (measurements["irf"] == irf))
+            unknowns_v = buffers[rows, -UNKNOWNS:] * volts_per_unit
+            projection = from_blocks(tables.projection[irf])[:, : len(samples)] / 2**30
+            to_coefficients = from_blocks(tables.coefficients[irf]) / 2 ** (30 - tables.coefficient_exponent)
+            times_ns = (measurements["window_q8"][rows, None] / 256 + samples) * sampling.sample_ns
+            waveforms_v = buffers[rows, : len(samples)] * volts_per_unit + left_out
+            fits_v = unknowns_v @ projection + left_out
+            coefficients_v = unknowns_v @ to_coefficients.T
+            found = map(Trace, times_ns, waveforms_v, fits_v, coefficients_v)
+            for row, trace in zip(rows.tolist(), found, strict=True):
+                traces[row] = trace
+        return traces

@@ -61,14 +61,17 @@ def _measured(channel: ChannelTables, fits: list[tuple[int, Trace]], sample_ns: 
     for irf in {irf for irf, _ in fits}:
         # The fit is linear once its constraints are set aside, so points with one IRF can be summed.
         traces = [trace for each, trace in fits if each == irf]
-        waveform_v, fit_v = np.mean([trace[1:3] for trace in traces], axis=0)
+        waveforms_v = np.array([trace.waveform_v for trace in traces])
+        fits_v = np.array([trace.fit_v for trace in traces])
+        waveform_v = waveforms_v.mean(axis=0)
+        fit_v = fits_v.mean(axis=0)
         q = from_blocks(channel.projection[irf])[:, :samples] / 2**30
         copies = np.fft.irfft(np.fft.rfft(fit_v, 2 * samples) * phases)[:, :samples]
         copies -= copies @ q.T @ q
         unexplained = waveform_v - q @ waveform_v @ q
         products += len(traces) * copies @ unexplained
         energies += len(traces) * (copies**2).sum(axis=1)
-        noise += sum(float(np.var(trace.waveform_v - trace.fit_v)) for trace in traces) / len(fits)
+        noise += float(np.var(waveforms_v - fits_v, axis=1).sum()) / len(fits)
     best = int(np.argmax(products / np.sqrt(energies)))
     clear = products[best] > _CLEAR * np.sqrt(energies[best] * noise)
     gain = min(products[best] / energies[best], MAX_REFLECTION) if clear else 0

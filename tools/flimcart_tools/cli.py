@@ -1,20 +1,25 @@
 """Entry point of the `flimcart` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
+import os
 import signal
 import sys
-from importlib import metadata
 from typing import Annotated, Any
 
 import typer
-from threadpoolctl import threadpool_limits
 from typer.core import TyperCommand
 
 from flimcart.errors import FlimcartError
-from flimcart_kernel.errors import InputError
 from flimcart_tools import commands
+
+# Each library that NumPy or SciPy may be built on reads one of these as it loads.
+_BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# New objects between two searches for cycles. At Python's 700, the searches take a tenth of the start-up.
+_OBJECTS_A_COLLECTION = 10_000
 
 
 class Command(TyperCommand):
@@ -35,6 +40,8 @@ class Command(TyperCommand):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(f"flimcart {metadata.version('flimcart')}")
         raise typer.Exit
 
@@ -48,11 +55,14 @@ def _options(
     """Run, study and test a FLIm cart. Research software, not a medical device."""
 
 
-def build_app() -> typer.Typer:
+def build_app(only: str | None = None) -> typer.Typer:
+    """The command line, with every command or, so that it starts sooner, with `only` that one."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
     for group in commands.GROUPS:
         for name in group.commands:
+            if only not in (None, name):
+                continue
             module = importlib.import_module(commands.MODULES[name])
             settings = getattr(module, "CONTEXT_SETTINGS", None)
             app.command(cls=Command, rich_help_panel=group.heading, context_settings=settings)(
@@ -61,16 +71,26 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _tune_process() -> None:
+    """Call it before NumPy is loaded."""
+    # The matrices here are small, and BLAS threads only fight over them.
+    os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)  # nothing is gained by looking for cycles while the process ends
+
+
 def main() -> None:
+    _tune_process()
+    from flimcart_kernel.errors import InputError  # it loads NumPy
+
     logging.basicConfig(format="flimcart: %(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no α or χ
         sys.stdout.reconfigure(errors="backslashreplace")
     # A shell starts a background job with SIGINT ignored, and it must still stop the lasers.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    first_word = sys.argv[1] if len(sys.argv) > 1 else None
     try:
-        # The matrices here are small, and BLAS threads only fight over them.
-        with threadpool_limits(1):
-            build_app()()
+        build_app(first_word if first_word in commands.MODULES else None)()
     except InputError as error:
         sys.exit(f"flimcart: {error}")
     except FlimcartError as error:

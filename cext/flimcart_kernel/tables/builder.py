@@ -1,8 +1,10 @@
 """Quantising each channel's design into the kernel's tables."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.chain._chain import SIZES
@@ -24,23 +26,30 @@ from flimcart_kernel.tables.tables import (
 
 
 def build_tables(calibration: Calibration, sampling: Sampling, probe: Probe, settings: Settings) -> Tables:
-    """The tables for one cart and probe. This takes a good part of a second."""
+    """The tables for one cart and probe."""
     subtracted = settings.reflection == "subtract" and probe.plateau_seen
     designs = design_channels(calibration, sampling, probe, settings)
-    fractions = np.arange(SIZES["phases"]) / SIZES["phases"]
-    taps = interpolation_taps(fractions)
-    # Rounding the running sum keeps each filter's gain at exactly one, so that the offset cancels.
-    taps_q13 = np.diff(np.rint(np.cumsum(taps, axis=1) * 2**13), prepend=0).astype(np.int16)
+    taps_q13, taps_q30 = _taps(sampling.sample_ns)
     return Tables(
         sampling,
         settings,
         _limits(sampling, settings),
         tuple(_channel(design, design.probe.reflection if subtracted else 0) for design in designs),
-        taps_q13,
-        _quantized(interpolation_taps(fractions, fit_band(sampling.sample_ns)), 30),
+        taps_q13.copy(),
+        taps_q30.copy(),
         _quantized(_cdf_nodes() * DECAY_STEP_NS, 16),
         _gain_curves(calibration),
     )
+
+
+@lru_cache(2)
+def _taps(sample_ns: float) -> tuple[NDArray[np.int16], Ints]:
+    """For each phase, the filter that aligns shots and the one that cuts out the samples to fit."""
+    fractions = np.arange(SIZES["phases"]) / SIZES["phases"]
+    taps = interpolation_taps(fractions)
+    # Rounding the running sum keeps each filter's gain at exactly one, so that the offset cancels.
+    taps_q13 = np.diff(np.rint(np.cumsum(taps, axis=1) * 2**13), prepend=0).astype(np.int16)
+    return taps_q13, _quantized(interpolation_taps(fractions, fit_band(sample_ns)), 30)
 
 
 def _limits(sampling: Sampling, settings: Settings) -> ChainLimits:

@@ -2,8 +2,10 @@
 
 from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.chain._chain import SIZES
@@ -58,8 +60,7 @@ class Response:
         lead = round(_SPREAD_SAMPLES * sample_ns / step_ns)
         padded = 1 << (len(self._values) + 2 * lead).bit_length()
         spectrum = np.fft.rfft(np.r_[np.zeros(lead), self._values], padded)
-        cycles_a_sample = np.fft.rfftfreq(padded, step_ns / sample_ns)
-        spectrum *= mean_transfer(cycles_a_sample) * mean_transfer(cycles_a_sample, fit_band(sample_ns))
+        spectrum *= _interpolations_gain(padded, round(step_ns, 12), sample_ns)
         fitted = copy(self)
         fitted._values = np.fft.irfft(spectrum)[: len(self._values) + 2 * lead]
         fitted._times_ns = self._times_ns[0] + (np.arange(len(fitted._values)) - lead) * step_ns
@@ -90,7 +91,8 @@ class ChannelDesign:
         weights = np.ones(geometry.fit_samples)
         weights[geometry.gap_start : geometry.gap_end] = 0
         weights[geometry.valid_samples :] = _UNRECORDED_WEIGHT
-        convolved = response(times_ns[:, None] - DECAY_TIMES_NS) @ self.basis
+        lags_ns, places = _lags(geometry.fit_samples, geometry.lead_samples, self.sampling.sample_ns)
+        convolved = response(lags_ns)[places] @ self.basis
         return np.asarray(weights[:, None] * np.c_[convolved, response(times_ns)])
 
     def background_templates(self, irf: int) -> Floats:
@@ -127,6 +129,25 @@ class ChannelDesign:
         floor = (0.05 * abs(old[0])) ** 2
         transfer = (new * old.conj() + floor) / (np.abs(old) ** 2 + floor)
         return np.fft.irfft(np.fft.rfft(self.probe.background_v, padded) * transfer)[: len(times_ns)]
+
+
+@lru_cache(4)
+def _interpolations_gain(length: int, step_ns: float, sample_ns: float) -> Floats:
+    """The gain of the kernel's two interpolations, at each frequency of an FFT of `length` steps."""
+    cycles_a_sample = np.fft.rfftfreq(length, step_ns / sample_ns)
+    return mean_transfer(cycles_a_sample) * mean_transfer(cycles_a_sample, fit_band(sample_ns))
+
+
+@lru_cache(4)
+def _lags(fit_samples: int, lead_samples: int, sample_ns: float) -> tuple[Floats, NDArray[np.intp]]:
+    """The distinct times from a decay's sample to a fitted one, and [fitted, decay] places among them.
+
+    Both are on even grids, so there are few, and a response need be looked up only at those.
+    """
+    times_ns = (np.arange(fit_samples) - lead_samples) * sample_ns
+    lags_ns = np.round(times_ns[:, None] - DECAY_TIMES_NS, 12)
+    distinct_ns, places = np.unique(lags_ns, return_inverse=True)
+    return distinct_ns, places.reshape(lags_ns.shape)
 
 
 def design_channels(

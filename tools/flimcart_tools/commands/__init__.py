@@ -1,6 +1,6 @@
 """The `flimcart` subcommands: a folder for each heading of `flimcart --help`, and a module for each command.
 
-A command's module has a function of the same name. Every module here is imported on every run, so heavy
+A command's module has a function of the same name. `flimcart --help` imports every module here, so heavy
 libraries are imported inside the function.
 """
 
