@@ -30,7 +30,7 @@ GROUPS = (
         ("doctor", "status", "logs", "calibrate", "upload", "sign", "update"),
     ),
     Group("Prove a cart on the bench", "proving", ("selftest", "waveforms", "soak", "beam")),
-    Group("Measure this software", "software", ("bench", "videobench")),
+    Group("Measure this software", "software", ("speed", "bench", "videobench")),
 )
 
 # The module of each command, by the command's name.

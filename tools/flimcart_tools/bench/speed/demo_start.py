@@ -1,0 +1,46 @@
+"""How long a newcomer waits between `make demo` and its first picture."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from flimcart_kernel import InputError
+from flimcart_tools.bench.speed.figures import Figure, Row
+from flimcart_tools.bench.speed.inputs import Given
+
+_LOOK_EVERY_S = 0.1
+_LEFT_OUT = ("DISPLAY", "WAYLAND_DISPLAY", "PYTHONPATH")  # no window, and nothing from this install
+
+
+def measure_demo(given: Given, scratch: Path) -> Iterator[Figure]:
+    """By the wall clock, since most of it is pip's downloads and the compiler.
+
+    The first picture is the first that the demo writes of its scan, after the warm-up and the background.
+    """
+    assert given.clone
+    clone = scratch / "clone"
+    cloning = subprocess.run(["git", "clone", "--quiet", "--", given.clone, clone], check=False)
+    if cloning.returncode:
+        raise InputError(f"{given.clone}: git could not clone it")
+    environment = {name: value for name, value in os.environ.items() if name not in _LEFT_OUT}
+    log = scratch / "make.log"
+    began_s = time.monotonic()
+    with (
+        log.open("w") as words,
+        subprocess.Popen(
+            ["make", "demo"], cwd=clone, env=environment, stdout=words, stderr=words, process_group=0
+        ) as make,
+    ):
+        try:
+            while make.poll() is None and not any(clone.glob("out/*")):
+                time.sleep(_LOOK_EVERY_S)
+            waited_s = time.monotonic() - began_s
+        finally:
+            if make.poll() is None:
+                os.killpg(make.pid, signal.SIGINT)
+    if not any(clone.glob("out")):
+        raise InputError(f"make demo failed: {' '.join(log.read_text().splitlines()[-3:])}")
+    yield Figure(Row.DEMO_S, waited_s, "")
