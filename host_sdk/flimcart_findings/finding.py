@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from flimcart_findings import outlines
 from flimcart_findings.points import Floats, Mask
 
+Why = Literal["blood", "no_call", "not_scanned", "unplaced"]
+
 
 class Verdict(StrEnum):
     """A scan's answer. None of them means "clear"."""
@@ -50,15 +52,22 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Area:
-    """Part of one piece of tissue. `outline` is a closed polygon, [corner, xy]."""
+    """Part of one piece of tissue.
+
+    Attributes:
+        outline: a closed polygon, as [corner, xy].
+        centre: its x and y.
+        diameter: that of a circle of the same area.
+        piece: the piece of tissue that it lies on.
+    """
 
     outline: Floats
     centre: tuple[float, float]
-    diameter: float  # of a circle of the same area
+    diameter: float
     piece: int = 0
 
     def contains(self, xy: ArrayLike) -> Mask:
-        """Whether each of these places on its piece is inside the outline."""
+        """Whether each of these places, [place, xy] on its own piece, is inside the outline."""
         return outlines.contains(self.outline, xy)
 
 
@@ -66,19 +75,27 @@ class Area:
 class Unassessed(Area):
     """An area of which the finding says nothing. Its `centre` is a place inside it."""
 
-    why: Literal["blood", "no_call", "not_scanned", "unplaced"]
+    why: Why
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Region(Area):
-    """A suspicious or doubtful area."""
+    """A suspicious or doubtful area.
 
-    points: int  # called points inside it
+    Attributes:
+        points: how many called points lie inside it.
+        cancer_points: how many of those were called cancer.
+        mean_score: their mean score.
+        lifetimes_ns: their mean lifetime in each channel.
+        strength: its evidence, in about standard deviations. It would vanish at a higher threshold.
+        open_edges: for the edge from each corner to the next, whether the tissue beyond was not assessed.
+    """
+
+    points: int
     cancer_points: int
     mean_score: float
-    lifetimes_ns: tuple[float, ...]  # each channel's mean
-    strength: float = 0.0  # of its evidence; it would vanish at that threshold
-    # For the edge from each corner to the next: whether the tissue beyond was not assessed.
+    lifetimes_ns: tuple[float, ...]
+    strength: float = 0.0
     open_edges: Mask = field(default_factory=lambda: np.zeros(0, bool))
 
     @property
@@ -95,6 +112,7 @@ class Finding:
         reason: the verdict as one sentence for the operator.
         cause: why the scan is not assessed, or None.
         limit_px: the width of a patch of assessed tissue that would have been flagged 9 times in 10.
+        mm_per_px: the scale that the scan was judged at, or None.
         regions, doubtful, unassessed: largest first.
         assessed: the outer borders of what was scanned. They take in the unassessed holes.
         of_cavity: whether `coverage` is of an outlined cavity, and not of the area scanned.
@@ -118,18 +136,18 @@ class Finding:
 
     @property
     def limit_mm(self) -> float | None:
-        """The limit, where there is one and a scale is known."""
+        """The limit in millimetres, or None with no limit or no scale."""
         if self.limit_px is None or self.mm_per_px is None:
             return None
         return self.limit_px * self.mm_per_px
 
     @property
     def largest_unassessed(self) -> Unassessed | None:
-        """Where to scan next."""
+        """The largest area that was not assessed, which is where to scan next. None if there is none."""
         return self.unassessed[0] if self.unassessed else None
 
     def assesses(self, xy: ArrayLike, piece: int = 0) -> Mask:
-        """Whether each of these places lies on tissue that was assessed."""
+        """Whether each of these places, [place, xy] on that piece, lies on tissue that was assessed."""
         places = np.reshape(np.asarray(xy, float), (-1, 2))
         inside = np.zeros(len(places), bool)
         for area in self.assessed:

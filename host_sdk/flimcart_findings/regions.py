@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart_findings import outlines
-from flimcart_findings.evidence.strengths import Evidence, weights_along
+from flimcart_findings.evidence.amplitudes import weights_along
+from flimcart_findings.evidence.strengths import Evidence
 from flimcart_findings.evidence.windows import Departures
 from flimcart_findings.finding import Region
-from flimcart_findings.geometry.masks import Part, closed, dilated, parts, without_holes
+from flimcart_findings.geometry.masks import Part, closed, dilated, parts, parts_touching, without_holes
 from flimcart_findings.geometry.survey import Survey
 from flimcart_findings.points import Floats, Integers, Mask, Points, is_cancer
 from flimcart_findings.rule import WINDOW_HALVES
@@ -132,7 +133,7 @@ class Grower:
             around = around[around < _EDGES[1] / 2]
             floor = max(float(np.median(around)), 0) if len(around) else 0
             edge = np.clip((floor + np.median(field[own])) / 2, *edges)
-            grown = _touching(field > edge, disc)
+            grown = parts_touching(field > edge, disc, _LEAST_CELLS)
             if not grown.any() or np.array_equal(grown, own):
                 break
             own = grown
@@ -188,12 +189,3 @@ class Grower:
         return np.asarray(
             ~self._survey.assessed[beyond[:, 1].clip(0, height - 1), beyond[:, 0].clip(0, width - 1)]
         )
-
-
-def _touching(mask: Mask, seed: Mask) -> Mask:
-    """The parts of `mask` that reach into `seed`."""
-    kept = np.zeros_like(mask)
-    for part in parts(mask, _LEAST_CELLS):
-        if (part.mask & seed[part.box]).any():
-            kept[part.box] |= part.mask
-    return kept

@@ -1,13 +1,14 @@
 """What a model knows that the finding needs. It is stored in the model, and the cart sends it to the host."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flimcart_findings.points import Floats
+from flimcart_findings.points import SCORE, Floats, log_light_of
 
 # It rises with each change to the search that a model's thresholds would have to be set again for.
 REVISION = 1
@@ -15,10 +16,18 @@ WINDOW_HALVES = (1, 2, 3, 5, 8, 12, 18, 27)  # cells from a window's middle to i
 
 HEALTHY_SCORE = -0.4  # about the mean score of healthy tissue
 ASSUMED_SCORE = 1.5  # of cancer, where no labels say
-_OLD_THRESHOLD = 0.55  # on a neighbourhood's mean score, for a model that brings none
-_OLD_STRENGTHS = (4.6, 4.2)  # suspicious and doubtful
-_OLD_SPREAD = 4.0  # standard deviations from healthy tissue to that threshold
 _STORED_DIGITS = 4
+_VARIANCE_TERMS = 4  # see `Windows.terms`
+_REFERENCE_CHANNEL = 1  # shares of the light are over the second channel's
+
+# The stand-in rule of a model that brings none, which reads its scores alone.
+_OLD_THRESHOLD = 0.55  # on a neighbourhood's mean score, where the model has no threshold either
+_MOST_OLD_THRESHOLD = 1e6
+_OLD_SPREAD = 4.0  # standard deviations from healthy tissue to that threshold
+_OLD_SUSPICIOUS = 4.6
+_OLD_DOUBTFUL = 4.2
+_OLD_TEXTURES = (6.0, 3.6, 2.4, 1.45, 1.0, 0.85, 0.85, 0.85)  # the variance of each size of window
+_OLD_CONSTANT_TERM = 0.85
 
 
 class Features(NamedTuple):
@@ -33,7 +42,9 @@ class Features(NamedTuple):
 
     @property
     def dimensions(self) -> int:
-        return self.always_known + (len(self.channels) - 1 if self.shares else 0)
+        """How many features there are."""
+        shares = len(self.channels) - 1 if self.shares else 0
+        return self.always_known + shares
 
     @property
     def always_known(self) -> int:
@@ -41,14 +52,16 @@ class Features(NamedTuple):
         return len(self.channels) or 1
 
     def of(self, readings: Floats) -> Floats:
-        """From `Points.readings`, along the last axis."""
+        """The features of some rows of `Points.readings`, along the last axis."""
         if not self.channels:
-            return readings[..., -1:].copy()
+            return readings[..., [SCORE]]
         lifetimes_ns = readings[..., list(self.channels)]
         if not self.shares:
             return lifetimes_ns
-        log_light = readings[..., [readings.shape[-1] // 2 + each for each in self.channels]]
-        shares = np.delete(log_light, 1, axis=-1) - log_light[..., 1:2]
+        log_light = log_light_of(readings)
+        reference = self.channels[_REFERENCE_CHANNEL]
+        others = [*self.channels[:_REFERENCE_CHANNEL], *self.channels[_REFERENCE_CHANNEL + 1 :]]
+        shares = log_light[..., others] - log_light[..., [reference]]
         return np.concatenate([lifetimes_ns, shares], axis=-1)
 
 
@@ -72,6 +85,9 @@ class Rule:
         variance_terms: for each size, how that grows where points are few. See `Windows.terms`.
         usual_spread: for each size, the median of `Evidence`'s spread. Zero ignores the scan's own.
         suspicious, doubtful: thresholds on a place's strength.
+
+    Raises:
+        ValueError: if an array has the wrong shape or is not finite, or a spread or threshold is impossible.
     """
 
     features: Features
@@ -106,11 +122,12 @@ class Rule:
             "spectrum": (self.spectrum.size,),
             "carry": (sizes,),
             "textures": (sizes, count, count),
-            "variance_terms": (sizes, 4),
+            "variance_terms": (sizes, _VARIANCE_TERMS),
             "usual_spread": (sizes,),
         }
         for name, shape in shapes.items():
-            if getattr(self, name).shape != shape or not np.isfinite(getattr(self, name)).all():
+            array = getattr(self, name)
+            if array.shape != shape or not np.isfinite(array).all():
                 raise ValueError(f"the rule's {name} is not finite, or has the wrong shape")
         positive = [
             np.linalg.eigvalsh(self.textures).min(),
@@ -133,10 +150,8 @@ class Rule:
         set for another revision. Its finding is then made from the scores alone.
         """
         if finding_rule is not None:
-            try:
+            with suppress(ValueError):
                 return Rule.from_json(finding_rule)
-            except ValueError:
-                pass
         return _rule_on_scores(region_threshold)
 
     @property
@@ -145,11 +160,14 @@ class Rule:
         return bool(self.usual_spread.any())
 
     def with_thresholds(self, suspicious: float, doubtful: float | None = None) -> Self:
-        """With no `doubtful`, nothing is doubtful."""
+        """The same rule with other thresholds. With no `doubtful`, nothing is doubtful."""
         return replace(self, suspicious=suspicious, doubtful=suspicious if doubtful is None else doubtful)
 
     def whitened(self, features: Floats, level: Floats | None = None) -> Floats:
-        """A missing share of the light is taken to be what is usual with those lifetimes, at that level."""
+        """Features in whitened units, as departures from the centre or from a patient's whitened `level`.
+
+        A missing share of the light is taken to be what is usual with those lifetimes.
+        """
         known = self.features.always_known
         centre = self.centre if level is None else self.centre + level @ self._unwhitening
         apart = features - centre
@@ -162,6 +180,7 @@ class Rule:
         return np.asarray(whitened @ self._unwhitening)
 
     def to_json(self) -> str:
+        """The rule as a model stores it, rounded to four digits."""
         stored: dict[str, Any] = {"revision": REVISION}
         for each in fields(self):
             value = getattr(self, each.name)
@@ -170,15 +189,14 @@ class Rule:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """Raises ValueError unless it is a whole rule of this revision."""
+        """Read what `to_json` wrote. Raises ValueError unless it is a whole rule of this revision."""
         try:
             stored = json.loads(text)
             if stored.pop("revision") != REVISION:
                 raise ValueError("the rule's thresholds were set for another revision of the search")
             channels, shares = stored.pop("features")
-            if not all(type(each) is int and each >= 0 for each in channels) or (
-                shares and len(channels) < 2
-            ):
+            are_channels = all(type(channel) is int and channel >= 0 for channel in channels)
+            if not are_channels or (shares and len(channels) <= _REFERENCE_CHANNEL):
                 raise ValueError("the rule names no usable channels")
             values: dict[str, Any] = {
                 name: np.array(value, float) if isinstance(value, list) else value
@@ -195,18 +213,22 @@ class Rule:
 
     @cached_property
     def _shares_from_lifetimes(self) -> Floats:
+        """The regression of the shares of the light on the lifetimes, in healthy tissue."""
         known = self.features.always_known
         covariance = self._unwhitening.T @ self._unwhitening
         return np.asarray(np.linalg.solve(covariance[:known, :known], covariance[:known, known:]), float)
 
 
 def _rule_on_scores(region_threshold: float | None) -> Rule:
-    """A window of 68 px is suspicious near the old threshold, and a smaller one must score higher."""
-    threshold = _OLD_THRESHOLD if region_threshold is None else region_threshold
-    above_healthy = threshold - HEALTHY_SCORE if 0 < threshold < 1e6 else _OLD_THRESHOLD - HEALTHY_SCORE
-    unit = above_healthy / _OLD_SPREAD
+    """The stand-in rule. A window of 68 px is suspicious near the threshold; a smaller must score higher."""
+    if region_threshold is None or not 0 < region_threshold < _MOST_OLD_THRESHOLD:
+        region_threshold = _OLD_THRESHOLD
+    unit = (region_threshold - HEALTHY_SCORE) / _OLD_SPREAD
     sizes = len(WINDOW_HALVES)
-    variances = np.array([6.0, 3.6, 2.4, 1.45, 1.0, 0.85, 0.85, 0.85])
+    variances = np.array(_OLD_TEXTURES)
+    terms = np.zeros((sizes, _VARIANCE_TERMS))
+    terms[:, 0] = _OLD_CONSTANT_TERM
+    terms[:, -1] = variances[0] / variances  # a window with one cell in it varies as the smallest does
     return Rule(
         Features(),
         centre=np.array([HEALTHY_SCORE]),
@@ -221,10 +243,10 @@ def _rule_on_scores(region_threshold: float | None) -> Rule:
         noise=0.0,
         carry=np.zeros(sizes),
         textures=variances.reshape(sizes, 1, 1),
-        variance_terms=np.column_stack([np.full(sizes, 0.85), np.zeros((sizes, 2)), 6 / variances]),
+        variance_terms=terms,
         usual_spread=np.zeros(sizes),
-        suspicious=_OLD_STRENGTHS[0],
-        doubtful=_OLD_STRENGTHS[1],
+        suspicious=_OLD_SUSPICIOUS,
+        doubtful=_OLD_DOUBTFUL,
     )
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flimcart_findings.evidence.cells import Calls
-from flimcart_findings.evidence.level import why_unlike_training
+from flimcart_findings.evidence.likeness import why_unlike_training
 from flimcart_findings.evidence.limit import limit_px
 from flimcart_findings.evidence.strengths import Evidence
 from flimcart_findings.evidence.windows import Departures

@@ -1,5 +1,6 @@
 """Square windows of several sizes over a plot, each with the ring of tissue that surrounds it.
 
+Each cell's departure is what is left of it when the patient's level, and any burn or fat, are taken off.
 Healthy tissue's texture is coarse, so a window's surround foretells much of its middle. What is left over
 is the window's residual. A small patch, which texture alone would hide, stands out in that.
 """
@@ -9,22 +10,34 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart_findings.evidence.cells import Cells
-from flimcart_findings.evidence.level import CANCER_VARIANCE, KIND_VARIES, NOVEL_VARIANCE, kind_variances
+from flimcart_findings.evidence.mixture import (
+    CANCER_VARIANCE,
+    KIND_VARIES,
+    LEAST_EXPONENT,
+    NOVEL_VARIANCE,
+    kind_variances,
+)
 from flimcart_findings.geometry.masks import BoxSums
 from flimcart_findings.points import Floats, Integers
 from flimcart_findings.rule import WINDOW_HALVES, Rule
 
+LEAST_WEIGHT = 1e-3  # a window with less holds no call
+
 _KIND_BLURS = 0.3  # tissue far from the commonest kind varies more, by this share of its distance
 _CANCER_SHARE = 0.02  # of cells, before any is looked at
 _GAP = 1.4  # the surround begins this many half-widths out, clear of a patch's edge
+_RING_CELLS = 3  # it is this much thicker than the window's half-width
+_EMPTY_RING_WEIGHT = 0.5  # draws the mean of a thin surround towards healthy tissue
+_THIN_RING_WEIGHT = 2.0  # a surround with this weight has half the extra variance of an empty one
 _MOST_POINTS_A_CELL = 8.0  # that count towards a place's having been scanned again
-_WEIGHT, _NOISE, _POINTS, _DEPARTURE = range(4)
+_FAR_WEIGHT = 0.15  # in smoothing, of a cell in the wider square
+_WEIGHT, _NOISE, _POINTS, _DEPARTURE = range(4)  # the columns that are summed; a departure takes several
 
 
 class Windows(NamedTuple):
     """A row for each window of one size. Means are of whitened departures from healthy tissue."""
 
-    at: Integers
+    at: Integers  # the cell at its centre
     middle: Floats
     surround: Floats  # zero where there is none
     weight: Floats  # of the cells in the middle
@@ -40,40 +53,49 @@ class Departures:
         self.cells = cells
         self.values = less_healthy_kinds(rule.whitened(rule.features.of(cells.readings), level), rule)
         weights = cells.weights
-        counted = np.minimum(cells.points, _MOST_POINTS_A_CELL)
-        quantities = [weights, weights**2 / cells.points, counted, weights[:, None] * self.values]
-        self._sums = BoxSums(cells.plot.shape, cells.at, np.column_stack(quantities))
+        noise = weights**2 / cells.points
+        counted_points = np.minimum(cells.points, _MOST_POINTS_A_CELL)
+        quantities = np.column_stack([weights, noise, counted_points, weights[:, None] * self.values])
+        self._sums = BoxSums(cells.plot.shape, cells.at, quantities)
 
     def search_places(self, size: int) -> Integers:
         """Cells that hold calls, spaced so that windows of this size overlap by about three quarters."""
-        at = self.cells.at
         stride = max(WINDOW_HALVES[size] // 2 + 1, 2)
-        return np.asarray(at[np.unique(at // stride @ (self.cells.plot.shape[1], 1), return_index=True)[1]])
+        blocks = self.cells.blocks(stride)
+        cells = len(blocks)
+        first_in_block = np.full(blocks.max() + 1, cells)
+        np.minimum.at(first_in_block, blocks, np.arange(cells))
+        return self.cells.at.take(first_in_block[first_in_block < cells], axis=0)
 
     def windows(self, size: int, at: Integers) -> Windows:
+        """The windows of one size, which indexes `WINDOW_HALVES`, centred on these cells."""
         half = WINDOW_HALVES[size]
         gap = round(_GAP * half + 1)
         middle = self._sums.around(at, half)
-        ring = self._sums.around(at, gap + half + 3) - self._sums.around(at, gap)
+        ring = self._sums.around(at, gap + half + _RING_CELLS) - self._sums.around(at, gap)
         weight = np.maximum(middle[:, _WEIGHT], 1e-6)
         ring_weight = ring[:, _WEIGHT]
-        terms = [np.ones(len(at)), np.abs(middle[:, _NOISE]) / weight**2, 1 / (ring_weight + 2), 1 / weight]
+        noise_term = np.abs(middle[:, _NOISE]) / weight**2
+        ring_term = 1 / (ring_weight + _THIN_RING_WEIGHT)
         return Windows(
-            at,
-            middle[:, _DEPARTURE:] / weight[:, None],
-            ring[:, _DEPARTURE:] / (ring_weight[:, None] + 0.5),
-            weight,
-            np.column_stack(terms),
+            at=at,
+            middle=middle[:, _DEPARTURE:] / weight[:, None],
+            surround=ring[:, _DEPARTURE:] / (ring_weight[:, None] + _EMPTY_RING_WEIGHT),
+            weight=weight,
+            terms=np.array([np.ones(len(at)), noise_term, ring_term, 1 / weight]).T,
         )
 
     def density(self, at: Integers, half: int) -> Floats:
-        """The points for each cell round these places."""
+        """The points for each cell, in the square that reaches `half` cells from each of these."""
         return self._sums.around(at, half)[:, _POINTS] / (2 * half + 1) ** 2
 
     def smoothed(self, at: Integers, near: int, far: int) -> Floats:
-        """The mean departure of the cells within `near`, or in a gap of those within `far`. Else NaN."""
-        sums = self._sums.around(at, near) + 0.15 * self._sums.around(at, far)
-        weight = np.where(sums[:, _WEIGHT] > 1e-3, sums[:, _WEIGHT], np.nan)
+        """The mean departure round each of these cells, or NaN where no call is within `far`.
+
+        Cells within `near` count the most, and the rest carry the mean across a gap.
+        """
+        sums = self._sums.around(at, near) + _FAR_WEIGHT * self._sums.around(at, far)
+        weight = np.where(sums[:, _WEIGHT] > LEAST_WEIGHT, sums[:, _WEIGHT], np.nan)
         return sums[:, _DEPARTURE:] / weight[:, None]
 
 
@@ -82,17 +104,28 @@ def less_healthy_kinds(points: Floats, rule: Rule) -> Floats:
 
     A point that cancer explains better keeps its whole departure.
     """
-    cancer = rule.contrast if rule.directed else np.zeros_like(rule.contrast)
-    cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * cancer @ cancer if rule.directed else NOVEL_VARIANCE
+    if rule.directed:
+        cancer = rule.contrast
+        cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * cancer @ cancer
+    else:
+        cancer = np.zeros_like(rule.contrast)
+        cancer_variance = NOVEL_VARIANCE
     centres = np.vstack([rule.kinds, cancer])
-    variances = np.r_[kind_variances(rule), cancer_variance]
-    shares = np.r_[rule.kind_shares, _CANCER_SHARE]
-    squares = (
-        np.einsum("ij,ij->i", points, points) - 2 * centres @ points.T + (centres**2).sum(axis=1)[:, None]
-    )
-    heights = np.log(shares) - rule.features.dimensions / 2 * np.log(variances)
-    log_odds = heights[:, None] - squares / (2 * variances[:, None])
-    odds = np.exp(np.maximum(log_odds - log_odds.max(axis=0), -60))
-    kind = (odds[: len(rule.kinds)] / odds.sum(axis=0)).T @ rule.kinds
-    spread = np.sqrt(1 + _KIND_BLURS**2 * np.einsum("ij,ij->i", kind, kind))
+    variances = np.append(kind_variances(rule), cancer_variance)
+    shares = np.append(rule.kind_shares, _CANCER_SHARE)
+
+    # The odds of each point's being each kind, as [kind, point].
+    squares = squared_lengths(points) - 2 * centres @ points.T + squared_lengths(centres)[:, None]
+    log_heights = np.log(shares) - rule.features.dimensions / 2 * np.log(variances)
+    log_odds = log_heights[:, None] - squares / (2 * variances[:, None])
+    odds = np.exp(np.maximum(log_odds - log_odds.max(axis=0), LEAST_EXPONENT))
+    healthy_chances = odds[: len(rule.kinds)] / odds.sum(axis=0)
+
+    kind = healthy_chances.T @ rule.kinds
+    spread = np.sqrt(1 + _KIND_BLURS**2 * squared_lengths(kind))
     return np.asarray((points - kind) / spread[:, None])
+
+
+def squared_lengths(vectors: Floats) -> Floats:
+    """The squared length of each row."""
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors))

@@ -1,4 +1,7 @@
-"""Binary morphology, connected parts and box sums, in numpy: the SDK loads OpenCV only for video."""
+"""Binary morphology, connected parts and box sums, in numpy: the SDK loads OpenCV only for video.
+
+A mask is a grid of cells, indexed [row, column]. Radii are in cells.
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +13,7 @@ from flimcart_findings.points import Floats, Integers, Mask
 
 
 class Part(NamedTuple):
-    """Connected cells: `mask` is theirs within `box` of the grid."""
+    """Connected cells. `box` is the smallest rectangle of the grid that holds them, and `mask` covers it."""
 
     box: tuple[slice, slice]
     mask: Mask
@@ -25,79 +28,139 @@ class Part(NamedTuple):
         return self.box[1].start, self.box[0].start
 
 
+def padded(mask: Mask, margin: int) -> Mask:
+    """The mask with an empty margin all round. `np.pad` takes ten times as long."""
+    height, width = mask.shape
+    larger = np.zeros((height + 2 * margin, width + 2 * margin), bool)
+    larger[margin : margin + height, margin : margin + width] = mask
+    return larger
+
+
 def dilated(mask: Mask, radius: int) -> Mask:
-    """Grown by a disc."""
-    grown = np.zeros_like(mask)
-    widened = mask.copy()
-    width = 0
+    """The mask grown by a disc.
+
+    The disc is taken a row at a time, from its top to its middle: each row is a copy of the mask that is
+    widened and then moved up and down.
+    """
+    height, width = mask.shape
+    # With a margin, the grid can be shifted as one flat array, which is several times as quick.
+    cells = padded(mask, radius).ravel()
+    stride = width + 2 * radius
+    grown = np.zeros_like(cells)
+    widened = cells.copy()
+    reach = 0
     for rise in range(radius, -1, -1):
-        while width < math.isqrt(radius * (radius + 1) - rise * rise):
-            width += 1
-            widened[:, width:] |= mask[:, :-width]
-            widened[:, :-width] |= mask[:, width:]
+        while reach < math.isqrt(radius * (radius + 1) - rise * rise):
+            reach += 1
+            widened[reach:] |= cells[:-reach]
+            widened[:-reach] |= cells[reach:]
         if rise:
-            grown[rise:] |= widened[:-rise]
-            grown[:-rise] |= widened[rise:]
-    return grown | widened
+            shift = rise * stride
+            grown[shift:] |= widened[:-shift]
+            grown[:-shift] |= widened[shift:]
+    grown |= widened
+    return grown.reshape(-1, stride)[radius : radius + height, radius : radius + width]
+
+
+def eroded(mask: Mask, radius: int) -> Mask:
+    """The mask shrunk by a disc. What lies beyond the grid's edge takes nothing away."""
+    return ~dilated(~mask, radius)
 
 
 def closed(mask: Mask, radius: int) -> Mask:
-    """With every gap filled that a disc does not fit into."""
+    """The mask with every gap filled that a disc does not fit into."""
     if not mask.any():
         return mask.copy()
-    grown = dilated(np.pad(mask, radius), radius)
-    return ~dilated(~grown, radius)[radius:-radius, radius:-radius]
+    grown = dilated(padded(mask, radius), radius)
+    return eroded(grown, radius)[radius:-radius, radius:-radius]
 
 
 def opened(mask: Mask, radius: int) -> Mask:
-    """Without the slivers that a disc does not fit into."""
-    return dilated(~dilated(~mask, radius), radius)
+    """The mask without the slivers that a disc does not fit into."""
+    return dilated(eroded(mask, radius), radius)
 
 
 def without_holes(mask: Mask) -> Mask:
-    """With whatever it surrounds."""
-    hemmed_in = ~mask
-    for axis in (0, 1):
-        hemmed_in &= np.logical_or.accumulate(mask, axis)
-        hemmed_in &= np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-    if not hemmed_in.any():
-        return mask
-    outside = next(parts(np.pad(~mask, 1, constant_values=True)))
-    return ~outside.mask[1:-1, 1:-1]
+    """The mask with all that it surrounds filled in."""
+    background = _Runs(~padded(mask, 1)).labels()
+    outside = background == background[0, 0]
+    return np.asarray(~outside[1:-1, 1:-1])
 
 
 def parts(mask: Mask, least_cells: int = 1) -> Iterator[Part]:
-    """The groups of cells that share sides, from the top left. It joins each row's runs of cells."""
-    width = mask.shape[1] + 1
-    padded = np.zeros(mask.shape[0] * width + 1, bool)
-    padded[1:].reshape(-1, width)[:, :-1] = mask
-    changes = np.flatnonzero(padded[1:] != padded[:-1])
-    starts, ends = changes[::2], changes[1::2]
-    first_above = np.searchsorted(ends, starts - width, side="right").tolist()
-    last_above = np.searchsorted(starts, ends - width).tolist()
-    parent = list(range(len(starts)))
+    """The groups of at least so many cells that share sides, from the top left."""
+    runs = _Runs(mask)
+    labels = runs.labels()
+    sizes = np.bincount(runs.label, runs.lengths)
+    for label in np.flatnonzero(sizes >= least_cells).tolist():
+        box = runs.box_of(label)
+        yield Part(box, labels[box] == label)
 
-    def root(run: int) -> int:
-        while parent[run] != run:
-            parent[run] = parent[parent[run]]
-            run = parent[run]
-        return run
 
-    for run, (first, last) in enumerate(zip(first_above, last_above, strict=True)):
-        for above in range(first, last):
-            parent[root(run)] = root(above)
+def parts_touching(mask: Mask, seed: Mask, least_cells: int = 1) -> Mask:
+    """The parts of `mask`, of at least so many cells, that reach into `seed`."""
+    runs = _Runs(mask)
+    labels = runs.labels()
+    sizes = np.bincount(runs.label, runs.lengths, minlength=1)
+    kept = np.zeros(len(sizes), bool)
+    kept[labels[seed]] = True
+    kept &= sizes >= least_cells
+    return np.asarray(kept.take(labels))
 
-    groups: dict[int, list[tuple[int, int, int]]] = {}
-    for run, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
-        groups.setdefault(root(run), []).append((start // width, start % width, end % width))
-    for runs in groups.values():
-        rows, lefts, rights = zip(*runs, strict=True)
-        if sum(rights) - sum(lefts) >= least_cells:
-            top, left = rows[0], min(lefts)
-            own = np.zeros((rows[-1] + 1 - top, max(rights) - left), bool)
-            for row, first, end in runs:
-                own[row - top, first - left : end - left] = True
-            yield Part((slice(top, rows[-1] + 1), slice(left, max(rights))), own)
+
+class _Runs:
+    """A mask as unbroken runs of cells along its rows. Runs that are connected have one `label`, above 0."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._mask = mask
+        # The rows are laid end to end, with an empty cell before the first and after each.
+        stride = mask.shape[1] + 1
+        line = np.zeros(1 + mask.shape[0] * stride, bool)
+        line[1:].reshape(-1, stride)[:, :-1] = mask
+        changes = np.flatnonzero(line[1:] != line[:-1])
+        starts = changes[::2]
+        ends = changes[1::2]
+        self.lengths = ends - starts
+        self._rows, self._lefts = np.divmod(starts, stride)
+
+        # Each run touches those of the row above from `first_above` up to, but not including, `end_above`.
+        first_above = np.searchsorted(ends, starts - stride, side="right")
+        end_above = np.searchsorted(starts, ends - stride)
+        counts = end_above - first_above
+        lower = np.repeat(np.arange(len(starts)), counts)
+        place_in_run = np.arange(len(lower)) - (np.cumsum(counts) - counts)[lower]
+        upper = first_above[lower] + place_in_run
+        self.label = lowest_connected(len(starts), lower, upper) + 1
+
+    def labels(self) -> Integers:
+        """Each cell's label, or 0 outside the mask."""
+        labels = np.zeros(self._mask.shape, np.int64)
+        labels[self._mask] = np.repeat(self.label, self.lengths)
+        return labels
+
+    def box_of(self, label: int) -> tuple[slice, slice]:
+        own = np.flatnonzero(self.label == label)
+        lefts = self._lefts[own]
+        rights = lefts + self.lengths[own]
+        rows = slice(int(self._rows[own[0]]), int(self._rows[own[-1]]) + 1)
+        return rows, slice(min(lefts.tolist()), max(rights.tolist()))
+
+
+def lowest_connected(count: int, first: Integers, second: Integers) -> Integers:
+    """For each of `count` nodes, the lowest node that it is connected to, given the two ends of each link.
+
+    This is union-find on whole arrays. Each link hangs the higher of its two roots on the lower, and the
+    chains that this makes are halved until every node points at its root.
+    """
+    roots = np.arange(count)
+    while True:
+        first = roots[first]
+        second = roots[second]
+        if (first == second).all():
+            return roots
+        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
+        for _ in range(count.bit_length()):
+            roots = roots[roots]
 
 
 class BoxSums:
@@ -105,20 +168,24 @@ class BoxSums:
 
     def __init__(self, shape: tuple[int, int], cells: Integers, values: Floats) -> None:
         """`cells` are distinct, as [cell, (row, column)], and `values` are [cell, quantity]."""
-        table = np.zeros((shape[0] + 1, shape[1] + 1, values.shape[1]))
+        height, width = shape
+        quantities = values.shape[1]
+        table = np.zeros((height + 1, width + 1, quantities))
         table[cells[:, 0] + 1, cells[:, 1] + 1] = values
         np.cumsum(table, axis=1, out=table)
-        np.cumsum(table, axis=0, out=table)
+        for row in range(height):  # three times as quick as `cumsum` down the rows
+            table[row + 1] += table[row]
         self._shape = shape
-        self._table = table.reshape(-1, values.shape[1])
+        self._table = table.reshape(-1, quantities)
 
     def around(self, cells: Integers, half: int | Integers) -> Floats:
-        """[cell, quantity], over the square that reaches `half` cells from each."""
+        """The sums as [cell, quantity], over the square that reaches `half` cells from each of these."""
         height, width = self._shape
-        top = np.maximum(cells[:, 0] - half, 0) * (width + 1)
-        bottom = np.minimum(cells[:, 0] + half + 1, height) * (width + 1)
-        left = np.maximum(cells[:, 1] - half, 0)
-        right = np.minimum(cells[:, 1] + half + 1, width)
+        rows, columns = cells.T
+        top = np.maximum(rows - half, 0) * (width + 1)
+        bottom = np.minimum(rows + (half + 1), height) * (width + 1)
+        left = np.maximum(columns - half, 0)
+        right = np.minimum(columns + (half + 1), width)
         sums = self._table.take(bottom + right, axis=0)
         sums -= self._table.take(top + right, axis=0)
         sums -= self._table.take(bottom + left, axis=0)

@@ -1,13 +1,19 @@
-"""What part of a plot was assessed, and the outlines of the rest."""
+"""What part of a plot was assessed, and the outlines of the rest.
+
+A cell that holds a call is assessed, and so is a narrow gap between such cells. Blood, and stretches that
+gave no call, are spread over their own gaps in the same way. The area scanned is all of these, with the bays
+in its edge and its holes filled in. What is inside that area, or the cavity, and not assessed gets an outline.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from flimcart_findings import outlines
-from flimcart_findings.finding import Area, Coverage, Unassessed
+from flimcart_findings.finding import Area, Coverage, Unassessed, Why
 from flimcart_findings.geometry.masks import Part, closed, dilated, opened, parts, without_holes
 from flimcart_findings.geometry.plots import Plot
 from flimcart_findings.points import Floats, Mask, Points
@@ -17,10 +23,10 @@ LEAST_STRETCH = 8  # unplaced points in a row, for the tissue that they passed o
 _BRIDGED_CELLS = 4  # a gap is assessed from its sides, unless a disc of this radius fits into it
 WIDEST_GAP_CELLS = 2 * _BRIDGED_CELLS + 2  # so no limit can be narrower
 _USUAL_SPAN_CELLS = 140  # the side of a square as large as the box round a usual cavity
+_MOST_NEARNESS = 2  # of the camera, over the usual, that is allowed for with no scale
 _BORDER_SHARE = 0.2  # of the span: a bay in the scan's edge is inside it, unless a disc of this radius fits
 _LEAST_CELLS = 12  # in an area that is worth an outline
-
-Why = Literal["blood", "no_call", "not_scanned", "unplaced"]
+_LEAST_SHARE_FOR_CAUSE = 0.2  # of an unassessed area
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,101 +43,138 @@ class Survey:
 
     @classmethod
     def of(cls, plot: Plot, points: Points, called: Mask, has_scale: bool) -> "Survey":
+        """Survey a plot. `called` has a row for each of the scan's points."""
         span_cells = np.sqrt(plot.shape[0] * plot.shape[1])
         # With no scale, a scan that fills the picture was seen from near by, and its gaps look wider.
-        nearness = 1 if has_scale else np.clip(span_cells / _USUAL_SPAN_CELLS, 1, 2)
+        nearness = 1 if has_scale else np.clip(span_cells / _USUAL_SPAN_CELLS, 1, _MOST_NEARNESS)
         bridged = int(_BRIDGED_CELLS * nearness)
+
         calls = plot.mask_of(called)
-        footprint = dilated(calls, 1)
-        blood = dilated(closed(plot.mask_of(points.under_blood), 2 * bridged), 2) & ~footprint
-        no_call = blood | (dilated(closed(plot.mask_of(~called), bridged), 1) & ~footprint)
+        beside_calls = dilated(calls, 1)
+        pools = dilated(closed(plot.mask_of(points.under_blood), 2 * bridged), 2)
+        blood = pools & ~beside_calls
+        uncalled = dilated(closed(plot.mask_of(~called), bridged), 1)
+        no_call = blood | (uncalled & ~beside_calls)
         assessed = dilated(closed(calls, bridged), 1) & ~opened(no_call, 1)
         unplaced = _unplaced_paths(plot, points)
-        border = max(2 * bridged, round(_BORDER_SHARE * min(span_cells, 2 * _USUAL_SPAN_CELLS)))
-        scanned = without_holes(closed(assessed | no_call | unplaced, border))
+
+        bay_cells = round(_BORDER_SHARE * min(span_cells, _MOST_NEARNESS * _USUAL_SPAN_CELLS))
+        scanned = without_holes(closed(assessed | no_call | unplaced, max(2 * bridged, bay_cells)))
         cavity = plot.cavity_mask()
         whole = scanned if cavity is None else cavity
         return cls(plot, scanned, whole, assessed, blood & ~assessed, no_call & ~assessed, unplaced)
 
     def area_px(self, mask: Mask) -> float:
-        """Of the cells of `mask` that lie in the whole."""
+        """The area, in square pixels, of the cells of `mask` that lie in the whole."""
         return np.count_nonzero(mask & self.whole) * self.plot.cell_px**2
 
     def borders(self) -> Iterator[Area]:
+        """The outer border of each part of the area scanned."""
         for part in parts(self.scanned & (self.whole | self.assessed), _LEAST_CELLS):
+            corner = part.corner
+            x, y = self.plot.pixels(_place_inside(part.mask) + corner).tolist()
             yield Area(
-                outline=outline_of(self.plot, Part(part.box, without_holes(part.mask))),
-                centre=_place_inside(self.plot, part),
+                outline=self.plot.pixels(outlines.traced(without_holes(part.mask)) + corner),
+                centre=(x, y),
                 diameter=self.plot.diameter_px(part.cells),
                 piece=self.plot.piece,
             )
 
     def unassessed(self) -> Iterator[Unassessed]:
+        """Each area of the whole that was not assessed, but for slivers."""
         missed = opened(self.whole & ~self.assessed, 1)
-        for whole_part in parts(missed, _LEAST_CELLS):
-            for part in _simple_parts(whole_part):
-                yield Unassessed(
-                    outline=outline_of(self.plot, part),
-                    centre=_place_inside(self.plot, part),
-                    diameter=self.plot.diameter_px(part.cells),
-                    piece=self.plot.piece,
-                    why=self._why(part),
-                )
+        surrounded = without_holes(missed) & ~missed
+        for connected in parts(missed, _LEAST_CELLS):
+            may_have_holes = surrounded[connected.box].any()
+            for part in _solid_parts(connected) if may_have_holes else [connected]:
+                yield self._unassessed(part)
+
+    def _unassessed(self, part: Part) -> Unassessed:
+        shape = _shape_of(part.mask.shape, part.mask.tobytes())
+        x, y = self.plot.pixels(shape.place_inside + part.corner).tolist()
+        return Unassessed(
+            outline=self.plot.pixels(shape.outline + part.corner),
+            centre=(x, y),
+            diameter=self.plot.diameter_px(part.cells),
+            piece=self.plot.piece,
+            why=self._why(part),
+        )
 
     def _why(self, part: Part) -> Why:
         causes: dict[Why, Mask] = {"blood": self.blood, "no_call": self.no_call, "unplaced": self.unplaced}
+        cells = part.cells
         for why, mask in causes.items():
-            if mask[part.box][part.mask].mean() >= 0.2:
+            if np.count_nonzero(mask[part.box] & part.mask) / cells >= _LEAST_SHARE_FOR_CAUSE:
                 return why
         return "not_scanned"
 
 
 def coverage_of(surveys: Sequence[Survey]) -> Coverage:
-    """Of the outlined cavities if there are any, and otherwise of all that was scanned."""
-    counted = [each for each in surveys if each.plot.cavity_px is not None] or surveys
-    whole = sum(each.area_px(each.whole) for each in counted)
+    """The coverage of the outlined cavities if there are any, and otherwise of all that was scanned."""
+    counted = [survey for survey in surveys if survey.plot.cavity_px is not None] or surveys
+    whole = sum(survey.area_px(survey.whole) for survey in counted)
     if not whole:
         return Coverage()
-    called = sum(each.area_px(each.assessed) for each in counted)
-    no_call = sum(each.area_px(each.no_call) for each in counted)
-    return Coverage(called / whole, no_call / whole, max(whole - called - no_call, 0) / whole, whole)
+    called = sum(survey.area_px(survey.assessed) for survey in counted)
+    no_call = sum(survey.area_px(survey.no_call) for survey in counted)
+    gaps = max(whole - called - no_call, 0)
+    return Coverage(called / whole, no_call / whole, gaps / whole, whole)
 
 
-def outline_of(plot: Plot, part: Part) -> Floats:
-    """For a part with no holes."""
-    return plot.pixels(outlines.traced(part.mask) + part.corner)
+class _Shape(NamedTuple):
+    """A part's outline and a place inside it, as x and y in cells from the corner of its box."""
+
+    outline: Floats
+    place_inside: Floats
+
+
+@lru_cache(maxsize=128)  # as a scan runs, most of its holes stay as they were
+def _shape_of(size: tuple[int, int], cells: bytes) -> _Shape:
+    mask = np.frombuffer(cells, bool).reshape(size)
+    return _Shape(outlines.traced(mask), _place_inside(mask))
+
+
+def _place_inside(mask: Mask) -> Floats:
+    """The middle of the cell that is nearest to the mask's centre of mass, as x and y."""
+    rows, columns = np.nonzero(mask)
+    mean_row = rows.sum() / len(rows)
+    mean_column = columns.sum() / len(rows)
+    nearest = ((rows - mean_row) ** 2 + (columns - mean_column) ** 2).argmin()
+    return np.array([columns[nearest] + 0.5, rows[nearest] + 0.5])
 
 
 def _unplaced_paths(plot: Plot, points: Points) -> Mask:
     """The straight way from each unplaced stretch's start to its end, widened."""
     paths = np.zeros(plot.shape, bool)
-    placed_before = np.cumsum(points.placed)[plot.rows]
-    gaps = np.flatnonzero((np.diff(plot.rows) > LEAST_STRETCH) & (np.diff(placed_before) == 1))
+    is_long_gap = np.diff(plot.rows) > LEAST_STRETCH
+    # A gap in this plot's rows may also be a visit to another plot.
+    none_placed_between = np.diff(np.cumsum(points.placed)[plot.rows]) == 1
+    gaps = np.flatnonzero(is_long_gap & none_placed_between)
+    if not len(gaps):
+        return paths
     for start, end in zip(plot.cells[gaps], plot.cells[gaps + 1], strict=True):
-        rows, columns = np.linspace(start, end, np.abs(end - start).max() + 1).round().astype(int).T
+        steps = np.abs(end - start).max() + 1
+        rows, columns = np.linspace(start, end, steps).round().astype(int).T
         paths[rows, columns] = True
-    return dilated(paths, _BRIDGED_CELLS) if len(gaps) else paths
+    return dilated(paths, _BRIDGED_CELLS)
 
 
-def _simple_parts(part: Part) -> Iterator[Part]:
-    """An area that surrounds assessed tissue is cut through it, so that no outline takes that tissue in."""
+def _solid_parts(part: Part) -> Iterator[Part]:
+    """The part in pieces that have no holes.
+
+    A small hole is filled. One that is an island of assessed tissue is cut through, so that no outline takes
+    that tissue in.
+    """
     solid = without_holes(part.mask)
-    island = next(parts(solid & ~part.mask, _LEAST_CELLS), None) if (solid != part.mask).any() else None
+    island = next(parts(solid & ~part.mask, _LEAST_CELLS), None)
     if island is None:
         yield Part(part.box, solid)
         return
-    cut = (island.box[0].start + island.box[0].stop) // 2
-    for first, half in ((0, part.mask[:cut]), (cut, part.mask[cut:])):
+    island_rows = island.box[0]
+    cut = (island_rows.start + island_rows.stop) // 2
+    left, top = part.corner
+    for first_row, half in ((top, part.mask[:cut]), (top + cut, part.mask[cut:])):
         for (rows, columns), mask in parts(half):
-            top = part.box[0].start + first + rows.start
-            left = part.box[1].start + columns.start
-            box = slice(top, top + mask.shape[0]), slice(left, left + mask.shape[1])
-            yield from _simple_parts(Part(box, mask))
-
-
-def _place_inside(plot: Plot, part: Part) -> tuple[float, float]:
-    """The part's cell that is nearest to its centre of mass."""
-    rows, columns = np.nonzero(part.mask)
-    nearest = np.argmin((rows - rows.mean()) ** 2 + (columns - columns.mean()) ** 2)
-    x, y = plot.pixels(np.add(part.corner, (columns[nearest] + 0.5, rows[nearest] + 0.5))).tolist()
-    return x, y
+            own_rows = slice(first_row + rows.start, first_row + rows.stop)
+            own_columns = slice(left + columns.start, left + columns.stop)
+            yield from _solid_parts(Part((own_rows, own_columns), mask))
