@@ -118,7 +118,7 @@ def _spectrum_costs(sample: Sample, orders: list[_Order], rule: Rule) -> Floats:
 
 
 def _orders(channels: int) -> Iterator[_Order]:
-    """Every order of the lifetimes, with the light in its own order and in theirs. The scan's own is first."""
+    """Every order of the lifetimes, with the light moved too and without. The scan's own is first."""
     own = tuple(range(channels))
     for lifetimes in itertools.permutations(own):
         yield _Order(lifetimes, own)

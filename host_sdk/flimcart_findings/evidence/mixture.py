@@ -1,9 +1,9 @@
 """Explains a sample of a scan as a mixture of the healthy kinds of tissue and of cancer.
 
 All of them are moved by one offset, which is the patient's own level. The fit is by expectation-maximisation:
-each step shares every point out among the kinds, and then finds the offset and the shares that suit that best.
-An offset costs as much as it is rare among patients, so a scan that is all cancer is not read as a healthy
-patient. Several fits, from different starts or of different points, run side by side in one array.
+each step shares every point out among the kinds, and then finds the offset and the shares that suit that
+best. An offset costs as much as it is rare among patients, so a scan that is all cancer is not read as a
+healthy patient. Several fits, from different starts or of different points, run side by side in one array.
 """
 
 from typing import NamedTuple

@@ -2,8 +2,8 @@
 
 A window's residual is measured as one amplitude. The variance that healthy tissue would give that amplitude
 allows for the points that are really there, their noise, how coarse this scan's own texture is, and the doubt
-in its level. The two give a log-likelihood ratio, and the strength is that ratio as about a number of standard
-deviations. A scan has many small windows and few large ones, so a large one needs less evidence.
+in its level. The two give a log-likelihood ratio, and the strength is that ratio as about a number of
+standard deviations. A scan has many small windows and few large ones, so a large one needs less evidence.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,9 @@ class _Size:
     `own_spread` is how much more this scan's healthy tissue varies than the training scans' did.
     """
 
-    def __init__(self, index: int, searched: Sequence[Windows], level: Level, noise: float, rule: Rule) -> None:
+    def __init__(
+        self, index: int, searched: Sequence[Windows], level: Level, noise: float, rule: Rule
+    ) -> None:
         self.own_spread = 1.0
         self._index = index
         self._rule = rule

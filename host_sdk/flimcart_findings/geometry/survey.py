@@ -2,7 +2,8 @@
 
 A cell that holds a call is assessed, and so is a narrow gap between such cells. Blood, and stretches that
 gave no call, are spread over their own gaps in the same way. The area scanned is all of these, with the bays
-in its edge and its holes filled in. What is inside that area, or the cavity, and not assessed gets an outline.
+in its edge and its holes filled in. What is inside that area, or the cavity, and not assessed gets an
+outline.
 """
 
 from collections.abc import Iterator, Sequence

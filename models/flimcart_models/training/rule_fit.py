@@ -9,9 +9,10 @@ from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
 from flimcart_findings import Points, Rule
+from flimcart_findings.evidence.amplitudes import amplitudes_of
 from flimcart_findings.evidence.cells import Calls, Cells
 from flimcart_findings.evidence.level import Sample, level_of, spectrum_of
-from flimcart_findings.evidence.strengths import amplitudes_of, noise_of, strengths_of
+from flimcart_findings.evidence.strengths import noise_of, strengths_of
 from flimcart_findings.evidence.windows import Departures, Windows
 from flimcart_findings.geometry.plots import cell_size_px, plots_of
 from flimcart_findings.rule import ASSUMED_SCORE, HEALTHY_SCORE, WINDOW_HALVES, Features
