@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimcart_findings import outlines
 from flimcart_findings.evidence.amplitudes import weights_along
 from flimcart_findings.evidence.strengths import Evidence
 from flimcart_findings.evidence.windows import Departures
 from flimcart_findings.finding import Region
 from flimcart_findings.geometry.masks import Part, closed, dilated, parts, parts_touching, without_holes
 from flimcart_findings.geometry.survey import Survey
+from flimcart_findings.geometry.tracing import traced
 from flimcart_findings.points import Floats, Integers, Mask, Points, is_cancer
 from flimcart_findings.rule import WINDOW_HALVES
 
@@ -166,7 +166,7 @@ class Grower:
         scores = self._points.scores[rows]
         lifetimes_ns = self._points.lifetimes_ns[rows]
         lifetimes_ns = lifetimes_ns[np.isfinite(lifetimes_ns).all(axis=1)]
-        corners = outlines.traced(without_holes(part.mask)) + part.corner
+        corners = traced(without_holes(part.mask)) + part.corner
         x, y = plot.pixels(np.argwhere(inside).mean(axis=0)[::-1] + 0.5).tolist()
         return Region(
             outline=plot.pixels(corners),

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from flimcart_findings import outlines
 from flimcart_findings.geometry.masks import BoxSums, dilated, parts, without_holes
+from flimcart_findings.geometry.tracing import traced
 
 
 @pytest.fixture(params=range(4))
@@ -40,7 +41,7 @@ def test_box_sums_stop_at_the_grids_edge(mask):
 def test_an_outline_holds_its_part(mask):
     part = max(parts(ndimage.gaussian_filter(mask - mask.mean(), 2) > 0), key=lambda each: each.cells)
     solid = without_holes(part.mask)
-    outline = outlines.traced(solid)
+    outline = traced(solid)
     assert (outlines.filled(outline, solid.shape) != solid).sum() < 0.1 * solid.sum()
     places = np.random.default_rng(0).uniform(-2, 30, (500, 2))
     assert np.array_equal(outlines.contains(outline, places), Path(outline).contains_points(places))

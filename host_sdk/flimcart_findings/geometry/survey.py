@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimcart_findings import outlines
 from flimcart_findings.finding import Area, Coverage, Unassessed, Why
 from flimcart_findings.geometry.masks import Part, closed, dilated, opened, parts, without_holes
 from flimcart_findings.geometry.plots import Plot
+from flimcart_findings.geometry.tracing import traced
 from flimcart_findings.points import Floats, Mask, Points
 
 LEAST_STRETCH = 8  # unplaced points in a row, for the tissue that they passed over to matter
@@ -75,7 +75,7 @@ class Survey:
             corner = part.corner
             x, y = self.plot.pixels(_place_inside(part.mask) + corner).tolist()
             yield Area(
-                outline=self.plot.pixels(outlines.traced(without_holes(part.mask)) + corner),
+                outline=self.plot.pixels(traced(without_holes(part.mask)) + corner),
                 centre=(x, y),
                 diameter=self.plot.diameter_px(part.cells),
                 piece=self.plot.piece,
@@ -132,7 +132,7 @@ class _Shape(NamedTuple):
 @lru_cache(maxsize=128)  # as a scan runs, most of its holes stay as they were
 def _shape_of(size: tuple[int, int], cells: bytes) -> _Shape:
     mask = np.frombuffer(cells, bool).reshape(size)
-    return _Shape(outlines.traced(mask), _place_inside(mask))
+    return _Shape(traced(mask), _place_inside(mask))
 
 
 def _place_inside(mask: Mask) -> Floats:
