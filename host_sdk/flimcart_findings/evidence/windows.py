@@ -106,7 +106,7 @@ def less_healthy_kinds(points: Floats, rule: Rule) -> Floats:
     """
     if rule.directed:
         cancer = rule.contrast
-        cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * cancer @ cancer
+        cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * float(cancer @ cancer)
     else:
         cancer = np.zeros_like(rule.contrast)
         cancer_variance = NOVEL_VARIANCE

@@ -38,4 +38,4 @@ def _staircase_round(mask: Mask) -> Floats:
     while next_corner[path[-1]] != path[0]:
         path.append(next_corner[path[-1]])
     rows, columns = np.divmod(path, width)
-    return np.column_stack([columns, rows]) - 1.0
+    return np.asarray(np.column_stack([columns, rows]) - 1.0)
