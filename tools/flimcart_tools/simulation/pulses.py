@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use: they take a second, and a scenario alone needs none
 from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import CubicSpline
-from scipy.signal import lfilter
 
 from flimcart_kernel import SHOTS_PER_POINT, Calibration, Detector, Sampling
 from flimcart_kernel.arrays import Floats
@@ -131,7 +130,8 @@ class PulseSimulator:
         irf_times_ns += self.optics.pulse_ns - irf_times_ns[detector.irf[-1].argmax()]
         # Earlier than this, a measured record holds only the fibre of the probe that measured it.
         lit_ns = self._fine_ns[self._fine_ns >= self.optics.pulse_ns - 6]
-        irf = np.nan_to_num(CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)(lit_ns))
+        spline = scipy.interpolate.CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)
+        irf = np.nan_to_num(spline(lit_ns))
         return Detector(
             detector.serial, irf, _FINE_NS, detector.irf_control_v, detector.gain, detector.gain_control_v
         )
@@ -162,4 +162,4 @@ def _decayed(irf: Floats, lifetime_ns: float) -> Floats:
     """`irf` convolved with a unit-area exponential, by the trapezoid rule in recursive form."""
     ratio = np.exp(-_FINE_NS / lifetime_ns)
     scale = (1 - ratio) / (1 + ratio)
-    return np.asarray(lfilter([scale, scale * ratio], [1, -ratio], irf))
+    return np.asarray(scipy.signal.lfilter([scale, scale * ratio], [1, -ratio], irf))

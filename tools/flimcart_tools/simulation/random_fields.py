@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy  # its filters load on first use, as they take a second
 
 from flimcart_kernel.arrays import Floats
 
@@ -43,6 +43,7 @@ def wander(rng: np.random.Generator, steps: int, memory_steps: float, columns: i
     """Smooth Gaussian series of unit variance, [step, column]. Correlation falls to 1/e in the memory."""
     kept = np.exp(-2.15 / memory_steps)
     lead_in = round(4 * memory_steps)
-    series = lfilter([1], [1, -2 * kept, kept**2], rng.normal(size=(lead_in + steps, columns)), axis=0)
+    white = rng.normal(size=(lead_in + steps, columns))
+    series = scipy.signal.lfilter([1], [1, -2 * kept, kept**2], white, axis=0)
     variance = (1 + kept**2) / (1 - kept**2) ** 3
     return np.asarray(series[lead_in:] / np.sqrt(variance))

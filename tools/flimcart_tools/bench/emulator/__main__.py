@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
+import scipy.signal  # noqa: F401  (loaded at the first shot, it would stall the digitizer)
 
 from flimcart_firmware.drivers.scheduling import POINTS_PRIORITY, set_priority
 from flimcart_kernel import InputError
