@@ -19,9 +19,9 @@ class _Copy:
 
 
 class BoxFiles:
-    """The reading thread calls `requests` and `take`. `save` gets each whole file once, with its SHA-256."""
+    """The reading thread calls `requests` and `take`. `save` gets each file's content once it is whole."""
 
-    def __init__(self, save: Callable[[str, bytes], None], *, enabled: bool) -> None:
+    def __init__(self, save: Callable[[bytes], None], *, enabled: bool) -> None:
         self.enabled = enabled
         self._save = save
         self._saved: set[str] = set()
@@ -58,5 +58,5 @@ class BoxFiles:
         if len(copy.content) >= min(piece.total_bytes, MAX_CHUNK_BYTES):
             del self._copies[piece.sha256]
             if hashlib.sha256(copy.content).hexdigest() == piece.sha256:
-                self._save(piece.sha256, bytes(copy.content))
+                self._save(bytes(copy.content))
                 self._saved.add(piece.sha256)

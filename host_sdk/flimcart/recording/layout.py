@@ -1,11 +1,12 @@
 """The bytes of a recording: a prefix, and then chunks that each stand alone."""
 
+import hashlib
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 
@@ -17,6 +18,8 @@ MAGIC = b"FLIMCART" + b"recording".ljust(12, b"\0")
 PREFIX = MAGIC + struct.pack("<I", VERSION)
 MARKER = b"\xf1CHK"
 MAX_CHUNK_BYTES = 64 << 20  # before or after inflation
+FILE_NAME_BYTES = hashlib.sha256().digest_size
+QUICK_DEFLATE = 1  # zlib's fastest level
 
 _FIELDS = struct.Struct("<4sBqII")  # marker, kind, host_ns, the payload's length and CRC-32
 _U32 = struct.Struct("<I")
@@ -83,32 +86,77 @@ def decode_header(header: bytes, offset: int) -> Chunk | None:
     return chunk if chunk.length <= MAX_CHUNK_BYTES else None
 
 
+def encode_file(content: bytes) -> bytes:
+    """The payload of a file's chunk: its SHA-256, which is its name, and then its content deflated."""
+    return hashlib.sha256(content).digest() + zlib.compress(content, QUICK_DEFLATE)
+
+
+def file_name_in(payload: bytes) -> str:
+    """The SHA-256, in hexadecimal, that a file's payload begins with."""
+    return payload[:FILE_NAME_BYTES].hex()
+
+
 def encode_messages(entries: Iterable[Entry]) -> bytes:
-    """Raw shots are deflated apart from the rest, so that a reader with no use for them pays nothing."""
-    packed, shots = [], []
+    """The payload of a chunk of messages.
+
+    Raw shots are deflated apart from the rest, so that a reader with no use for them pays nothing.
+    """
+    without_shots = []
+    shots = []
     for message, host_ns in entries:
         if isinstance(message, Waveforms):
             shots.append(message.counts)
             message = replace(message, counts=b"")
-        packed += [msgpack.packb(host_ns), codec.pack(message)]
-    first = zlib.compress(b"".join(packed))
-    return b"".join((_U32.pack(len(first)), first, zlib.compress(msgpack.packb(shots), 1)))
+        without_shots.append((message, host_ns))
+    return _join_streams(without_shots, zlib.compress(msgpack.packb(shots), QUICK_DEFLATE))
 
 
 def decode_messages(payload: bytes, kinds: Iterable[type[Message]]) -> Iterator[Entry]:
     """The messages of these kinds. Raises ValueError if the payload is malformed."""
-    names = tuple(map(codec.type_name, kinds))
-    split = _U32.size + int.from_bytes(payload[: _U32.size], "little")
-    values = msgpack.Unpacker(use_list=False)
-    values.feed(inflate(payload[_U32.size : split]))
-    shots = iter(msgpack.unpackb(inflate(payload[split:])) if "waveforms" in names else ())
-    for host_ns, fields in zip(values, values, strict=True):
-        if not (isinstance(host_ns, int) and isinstance(fields, dict)):
-            raise ValueError("not a time and a message")
+    names = set(map(codec.type_name, kinds))
+    deflated_messages, deflated_shots = _split_streams(payload)
+    shots = iter(msgpack.unpackb(inflate(deflated_shots)) if "waveforms" in names else ())
+    for fields, host_ns in _maps_in(deflated_messages):
         if fields.get("type") in names:
             if fields["type"] == "waveforms":
                 fields["counts"] = next(shots, None)
             yield codec.from_map(fields, KINDS), host_ns
+
+
+def rewrite_messages(payload: bytes, change: Callable[[Message], Message]) -> bytes:
+    """The payload with each message changed. Raises ValueError if it is malformed.
+
+    Fields and types that this version does not know are left out. The raw shots are copied as they are.
+    """
+    deflated_messages, deflated_shots = _split_streams(payload)
+    entries = [
+        (change(codec.from_map(fields, KINDS)), host_ns)
+        for fields, host_ns in _maps_in(deflated_messages)
+        if fields.get("type") in KINDS
+    ]
+    return _join_streams(entries, deflated_shots)
+
+
+def _join_streams(entries: list[Entry], deflated_shots: bytes) -> bytes:
+    packed = b"".join(msgpack.packb(host_ns) + codec.pack(message) for message, host_ns in entries)
+    deflated_messages = zlib.compress(packed)
+    return _U32.pack(len(deflated_messages)) + deflated_messages + deflated_shots
+
+
+def _split_streams(payload: bytes) -> tuple[bytes, bytes]:
+    """The two zlib streams of a chunk of messages: the messages, and their raw shots."""
+    split = _U32.size + int.from_bytes(payload[: _U32.size], "little")
+    return payload[_U32.size : split], payload[split:]
+
+
+def _maps_in(deflated_messages: bytes) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each message's msgpack map, with its `host_ns`."""
+    values = msgpack.Unpacker(use_list=False)
+    values.feed(inflate(deflated_messages))
+    for host_ns, fields in zip(values, values, strict=True):  # they alternate
+        if not (isinstance(host_ns, int) and isinstance(fields, dict)):
+            raise ValueError("not a time and a message")
+        yield fields, host_ns
 
 
 def status_in(message: Message) -> Status | None:

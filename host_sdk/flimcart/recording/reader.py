@@ -5,6 +5,7 @@ import os
 import threading
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 SAMPLE_PATH = Path(__file__).with_name("sample.flimrec")
 
 _SEARCH_BYTES = 1 << 20
-_NAME_BYTES = hashlib.sha256().digest_size
 
 
 class _StoredFrame(NamedTuple):
@@ -120,14 +120,13 @@ class Recording:
     def file(self, sha256: str | None) -> bytes | None:
         """The model, calibration, tables or background shots that a status names, if they were saved."""
         for chunk in self._chunks[Kind.FILE]:
-            if self._read(chunk.offset, _NAME_BYTES).hex() == sha256 and (payload := self._payload(chunk)):
-                try:
-                    content = layout.inflate(payload[_NAME_BYTES:])
-                except ValueError:
-                    content = b""
+            if layout.file_name_in(self._read(chunk.offset, layout.FILE_NAME_BYTES)) != sha256:
+                continue
+            with suppress(ValueError):
+                content = layout.inflate(self._payload(chunk)[layout.FILE_NAME_BYTES :])
                 if hashlib.sha256(content).hexdigest() == sha256:
                     return content
-                self._damaged.add(chunk.offset)
+            self._damaged.add(chunk.offset)
         return None
 
     def frame(self, number: int) -> NDArray[np.uint8] | None:

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import threading
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,16 +24,14 @@ from flimcart.recording.layout import (
     PREFIX,
     Entry,
     Kind,
-    LinkDown,
     Opening,
     Tally,
     encode_chunk,
+    encode_file,
     encode_messages,
-    status_in,
 )
 from flimcart.recording.video.segment_layout import MAX_FRAME_PIXELS
 from flimcart.recording.video.track import VideoTrack
-from flimcart_protocol.codes import State
 from flimcart_protocol.messages import Measurement, Message, Piece, Upload, Welcome
 
 PRIVATE_MODE = 0o600
@@ -75,16 +72,15 @@ class Recorder:
         self.error: RecordingError | None = None
         self.points = self.bytes_written = 0
         self.frames_dropped = self.messages_dropped = 0
-        self.files = BoxFiles(lambda name, content: self._whole_files.append((name, content)), enabled=raw)
+        self._whole_files: deque[bytes] = deque()
+        self.files = BoxFiles(self._whole_files.append, enabled=raw)
         self._link_losses = link_losses
         self._earlier_losses = link_losses.copy()
         self._before_closing = before_closing
         self._tally = Tally()
         self._messages: deque[Entry] = deque()
-        self._whole_files: deque[tuple[str, bytes]] = deque()
         self._notes: deque[tuple[bytes, int]] = deque()
-        self._video = VideoTrack(self._write, all_frames=all_frames)
-        self._state: State | None = welcome.status.state
+        self._video = VideoTrack(self._write, welcome.status.state, all_frames=all_frames)
         self._write_lock = threading.Lock()
         self._close_lock = threading.Lock()
         self._closing = threading.Event()
@@ -136,7 +132,7 @@ class Recorder:
     def add_frame(self, frame: NDArray[np.uint8], host_ns: int | None = None, *, missed: int = 0) -> None:
         """Offer a BGR frame of the host's video, with nothing drawn on it, and its time of arrival.
 
-        It is saved if a scan is running, or a `LiveOverlay` finds the case's tissue in the same frame.
+        It is saved if it shows the tissue of a running scan, or a `LiveOverlay` finds the case's map in it.
         `missed` frames never reached the caller, and are added to `frames_dropped`.
         """
         if np.ndim(frame) != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:
@@ -146,7 +142,7 @@ class Recorder:
         if self.active:
             self.frames_dropped += missed
             host_ns = now_ns() if host_ns is None else int(host_ns)
-            if not self._video.offer(frame, host_ns, self._state):
+            if not self._video.offer(frame, host_ns):
                 self.frames_dropped += 1
 
     def judge_frame(self, host_ns: int, *, shows_tissue: bool) -> None:
@@ -165,10 +161,7 @@ class Recorder:
 
     def add_message(self, message: Message, host_ns: int) -> None:
         """The cart calls this."""
-        if status := status_in(message):
-            self._state = status.state
-        elif isinstance(message, LinkDown):
-            self._state = None
+        self._video.add_message(message)
         if isinstance(message, Piece):
             self.files.take(message)
         elif len(self._messages) >= _MAX_WAITING_MESSAGES:
@@ -240,9 +233,7 @@ class Recorder:
             payload, host_ns = self._notes.popleft()
             self._write(encode_chunk(Kind.NOTE, host_ns, payload))
         while self._whole_files:
-            name, content = self._whole_files.popleft()
-            payload = bytes.fromhex(name) + zlib.compress(content, 1)
-            self._write(encode_chunk(Kind.FILE, now_ns(), payload))
+            self._write(encode_chunk(Kind.FILE, now_ns(), encode_file(self._whole_files.popleft())))
 
     def _sync(self) -> None:
         """Against a power cut. It can take seconds, so it has a thread to itself."""

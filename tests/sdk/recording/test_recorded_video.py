@@ -14,6 +14,7 @@ from flimcart.recording.layout import Kind, LinkDown, Tally
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart.recording.video.encoder import MAX_BYTES_PER_S, Encoder
 from flimcart_protocol.codes import State
+from flimcart_protocol.messages import Beam
 from support.live_cart import wait_for
 
 with flimcart.Recording(SAMPLE_PATH) as sample:
@@ -34,13 +35,17 @@ class Case:
         self.recorder = flimcart.Recorder(path, WELCOME, 0, Counter(), **options)
         self.given = []
 
-    def play(self, state, picture, frames, judged=None):
-        """Returns the frames' times."""
+    def play(self, state, picture, frames, judged=None, beam_seen=None):
+        """Returns the frames' times. With `beam_seen`, the box looks for the beam in each frame."""
         first = len(self.given)
         if state:
             self.recorder.add_message(replace(WELCOME.status, state=state), first * FRAME_NS)
         for index in range(first, first + frames):
             self.given.append(np.roll(picture, index % 3, axis=1))
+            if beam_seen is not None:
+                place = 0.5 if beam_seen else None
+                beam = Beam(device_ns=0, video_delay_ns=0, x=place, y=place)
+                self.recorder.add_message(beam, index * FRAME_NS)
             wait_for(lambda: self.recorder.has_room)
             self.recorder.add_frame(self.given[-1], index * FRAME_NS)
             if judged is not None:
@@ -67,6 +72,37 @@ def test_a_withdrawn_scope_stores_nothing_even_in_a_background_or_just_after_a_s
     case.play(State.BACKGROUND, FACE, 25)
     scan = case.play(State.SCANNING, TISSUE, 25)
     case.play(State.READY, FACE, 5)
+    assert case.kept() == scan
+
+
+def test_a_scope_that_is_withdrawn_during_a_scan_stores_nothing(case):
+    case.play(State.SCANNING, FACE, 12, beam_seen=False)
+    before = case.play(None, TISSUE, 10, beam_seen=True)
+    leaving = case.play(None, TISSUE, 10, beam_seen=False)
+    case.play(None, FACE, 30, beam_seen=False)
+    after = case.play(None, TISSUE, 10, beam_seen=True)
+    assert case.kept() == before + leaving + after
+
+
+def test_a_box_whose_video_lags_lets_only_a_moment_of_a_withdrawal_through(case):
+    scan = case.play(State.SCANNING, TISSUE, 30, beam_seen=True)
+    scan += case.play(None, FACE, 2, beam_seen=True)
+    withdrawn = case.play(None, FACE, 40, beam_seen=False)
+    assert case.kept() == scan + withdrawn[:5]
+
+
+def test_a_hidden_beam_costs_no_frame_of_the_tissue_that_is_scanned_next_or_is_recognised(case):
+    scan = case.play(State.SCANNING, TISSUE, 10, beam_seen=True)
+    scan += case.play(None, scene(3), 20, beam_seen=False)
+    scan += case.play(None, scene(3), 10, judged=True, beam_seen=True)
+    scan += case.play(None, scene(4), 20, judged=True, beam_seen=False)
+    assert case.kept() == scan
+
+
+def test_a_box_that_has_lost_its_video_costs_the_scan_no_frame(case):
+    scan = case.play(State.SCANNING, TISSUE, 5, beam_seen=True)
+    case.recorder.add_message(replace(WELCOME.status, state=State.SCANNING, video=False), scan[-1])
+    scan += case.play(None, scene(3), 20)
     assert case.kept() == scan
 
 

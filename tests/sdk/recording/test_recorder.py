@@ -79,13 +79,14 @@ def test_a_disk_that_fails_late_is_reported_at_once_and_on_closing(tmp_path, mon
 
 def test_the_boxs_files_get_through_a_line_that_loses_large_frames_and_repeats_others(monkeypatch):
     monkeypatch.setattr(box_files, "_ASK_AGAIN_S", 0)
-    content, saved = np.random.default_rng(0).bytes(50_000), {}
+    content = np.random.default_rng(0).bytes(50_000)
+    saved = []
     name = hashlib.sha256(content).hexdigest()
     status = replace(WELCOME.status, model_sha256=name, calibration_sha256=None, background=None)
-    files = box_files.BoxFiles(saved.__setitem__, enabled=True)
+    files = box_files.BoxFiles(saved.append, enabled=True)
     for _ in range(100):
         for fetch in files.requests(status):
             data = content[fetch.offset : fetch.offset + fetch.length]
             for _ in range(2 * (len(data) < 3000)):
                 files.take(Piece(sha256=name, total_bytes=len(content), offset=fetch.offset, data=data))
-    assert saved == {name: content}
+    assert saved == [content]

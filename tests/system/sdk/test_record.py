@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pytest
@@ -18,6 +18,7 @@ import flimcart
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import Measurement, StartScan
 from flimcart_tools.bench.emulator.launcher import Emulator
+from flimcart_tools.bench.emulator.operation.surgery import Withdrawal
 from flimcart_tools.commands.case.record import record
 from flimcart_tools.commands.lab.analyze import analyze
 from support.host.scenes import cavity, write_video
@@ -220,3 +221,18 @@ def test_a_real_laser_does_not_fire_without_a_yes(
     with pytest.raises(InputError, match=r"not confirmed|nobody answered"):
         record(tmp_path / "case.flimrec", emulator.url, reset_fault=True)
     assert (events.all(), list(tmp_path.iterdir())) == (before, [])
+
+
+def test_a_recording_with_video_holds_its_map_and_no_frame_of_a_withdrawn_scope(tmp_path, in_process):
+    out_of_the_throat = Withdrawal(at_s=1.5, for_s=1.6)
+    scenario = QUICK.model_copy(update={"camera": True, "withdrawal": (out_of_the_throat,)})
+    path = tmp_path / "case.flimrec"
+    with Emulator(scenario) as emulator:
+        record(path, emulator.url, video=emulator.video_url, seconds=5)
+    recorded = flimcart.replay_case(path)
+    (scan,) = recorded.cases[0].scans
+    assert recorded.as_stored
+    assert scan.end == "stopped"
+    assert scan.tissue.points > 0.5 * scan.points > 250
+    with flimcart.Recording(path) as recording:
+        assert max(later - earlier for earlier, later in pairwise(recording.frames_host_ns)) > 0.7e9

@@ -20,8 +20,9 @@ from flimcart.recording.layout import PREFIX, Kind, LinkDown, encode_chunk, enco
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart.recording.scans import STATUS_KINDS, recorded_scans
 from flimcart.recording.timeline import Shown, Timeline
-from flimcart_kernel import InputError
-from flimcart_protocol.messages import REPORTS, Measurement, StartScan, Stop
+from flimcart_kernel import Calibration, InputError, Model
+from flimcart_protocol.messages import REPORTS, Beam, DyeCheck, Measurement, StartScan, Stop
+from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.commands.case.anonymise import anonymise
 from flimcart_tools.commands.case.report import report
 from flimcart_tools.commands.lab.analyze import analyze
@@ -162,6 +163,58 @@ def test_an_anonymous_copy_has_the_same_findings_and_no_identity_or_date(case, t
         assert set(re.findall(r"utc\w*=([^,)]*)", said)) == {"''", "0.0"}
 
 
+def test_an_anonymous_copy_names_no_detector_and_is_scored_as_the_original(tmp_path, capsys):
+    box = RecordedBox(tmp_path, calibration=SMALL_CALIBRATION)
+    model = replace(Model.load(DEMO_MODEL_PATH), calibrations=(box.status.calibration_sha256,))
+    box.upload_model(model.to_bytes())
+    with box.record(tmp_path / "case.flimrec"):
+        box.background()
+        box.scan(0.2)
+    anonymise(tmp_path / "case.flimrec", tmp_path / "copy.flimrec")
+    with flimcart.Recording(tmp_path / "copy.flimrec") as copy:
+        calibration = Calibration.from_bytes(copy.file(copy.info.status.calibration_sha256))
+        assert copy.file(box.status.calibration_sha256) is None
+    assert [each.serial for each in calibration.detectors] == ["anonymous-1", "anonymous-2", "anonymous-3"]
+    for name in ("case", "copy"):
+        analyze(tmp_path / f"{name}.flimrec", csv=tmp_path / f"{name}.csv")
+    assert (tmp_path / "copy.csv").read_text() == (tmp_path / "case.csv").read_text()
+    assert "calibration" not in capsys.readouterr().err
+
+
+def test_an_anonymous_copy_leaves_out_a_failed_checks_words_which_may_name_detectors(tmp_path):
+    summary = "their pulses fit the detectors in the order APD-7, APD-5"
+    check = DyeCheck(
+        passed=False, summary=summary, dye_ns=(), errors_ns=(), lowest_gains=(), highest_gains=(), utc_s=1.0
+    )
+    no_calls = f"the cart failed its dye check: {summary}"
+    welcome = scanning_welcome()
+    scan = replace(welcome.status.scan, no_calls=no_calls)
+    welcome = replace(welcome, status=replace(welcome.status, check=check, no_calls=no_calls, scan=scan))
+    with flimcart.Recorder(tmp_path / "case", welcome, 0, Counter()) as recorder:
+        Timeline().write(recorder, Shown((("no_calls", no_calls),), 1, "not_assessed", no_calls), 0)
+    anonymise(tmp_path / "case", tmp_path / "copy")
+    with flimcart.Recording(tmp_path / "copy") as copy:
+        said = repr([copy.info, *copy.notes("shown")])
+    assert said.count("the cart failed its dye check") == 4
+    assert "APD" not in said
+
+
+def scanning_welcome():
+    with flimcart.Recording(SAMPLE_PATH) as sample:
+        (scan,) = recorded_scans(sample).values()
+        return replace(sample.info, status=scan.status)
+
+
+def test_a_copy_keeps_no_frame_of_a_scan_whose_beam_had_long_been_out_of_view(tmp_path):
+    with flimcart.Recorder(tmp_path / "case", scanning_welcome(), 0, Counter(), all_frames=True) as recorder:
+        for second, place in enumerate((0.5, None, None, 0.5)):
+            recorder.add_message(Beam(device_ns=0, video_delay_ns=0, x=place, y=place), second * 10**9)
+            recorder.add_frame(np.zeros((32, 32, 3), np.uint8), second * 10**9)
+    anonymise(tmp_path / "case", tmp_path / "copy")
+    with flimcart.Recording(tmp_path / "copy") as copy:
+        assert copy.frames_host_ns == [0, 3 * 10**9]
+
+
 def test_a_copy_of_an_earlier_releases_recording_keeps_only_its_scans_frames(tmp_path):
     anonymise(SAMPLE_PATH, tmp_path / "copy.flimrec")
     with flimcart.Recording(SAMPLE_PATH) as old, flimcart.Recording(tmp_path / "copy.flimrec") as copy:
@@ -174,10 +227,7 @@ def test_a_copy_of_an_earlier_releases_recording_keeps_only_its_scans_frames(tmp
 
 
 def test_a_copy_keeps_no_frame_from_after_a_link_was_lost_in_a_scan(tmp_path):
-    with flimcart.Recording(SAMPLE_PATH) as sample:
-        (scan,) = recorded_scans(sample).values()
-        scanning = replace(sample.info, status=scan.status)
-    with flimcart.Recorder(tmp_path / "case", scanning, 0, Counter(), all_frames=True) as recorder:
+    with flimcart.Recorder(tmp_path / "case", scanning_welcome(), 0, Counter(), all_frames=True) as recorder:
         recorder.add_message(LinkDown(reason="unplugged"), 2 * 10**9)
         for second in (1, 3):
             recorder.add_frame(np.zeros((32, 32, 3), np.uint8), second * 10**9)

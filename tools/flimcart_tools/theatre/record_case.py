@@ -1,19 +1,17 @@
-"""`flimcart record`: one background and one scan, saved with the host's video."""
+"""`flimcart record`: one background and one scan, saved with the host's video and its map."""
 
 import math
 import secrets
 import signal
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import flimcart
 from flimcart.recording.identity import Identity
 from flimcart.recording.replay import SCHEME
-from flimcart.threads import start_thread
 from flimcart_kernel import InputError
 from flimcart_protocol.messages import Context
 from flimcart_tools import prompts
@@ -23,10 +21,10 @@ from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.priority import prompt_threads
 
 if TYPE_CHECKING:
-    from flimcart.video.source import VideoSource
+    from flimcart_tools.theatre.filming import Filming
 
-_LAST_FRAMES_S = 0.6  # the video is late, by up to half a second
-_NO_VIDEO_S = 2.0
+_TICK_S = 0.01
+_DRAFT_NAME_CHARACTERS = 80  # of the output's name, so that the draft's is not too long for the disk
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -52,38 +50,46 @@ def record_case(
     reset_fault: bool,
     overwrite: bool,
 ) -> None:
+    """Record until `seconds` of scanning, Ctrl-C or the scan's own end. With no scan, it leaves no file."""
     if url and url.startswith(SCHEME):
         raise InputError(f"{url} is already a recording: copy its file")
-    output = Outputs("record", [Path(source.name)] if source else [], overwrite=overwrite).claim(
-        out, irreplaceable
-    )
+    inputs = [Path(source.name)] if source else []
+    output = Outputs("record", inputs, overwrite=overwrite).claim(out, irreplaceable)
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
-        video = stack.enter_context(_open_video(source)) if source else None
+        video = None
+        if source:
+            from flimcart_tools.theatre.filming import Filming, open_video  # only video needs OpenCV
+
+            video = stack.enter_context(open_video(source.name, source.size, source.fps, source.fourcc))
         with prompt_threads():  # a reading thread that fell half a second behind would end the scan
             cart = stack.enter_context(flimcart.connect(url))
         stack.enter_context(prompts.naming_the_reset("record"))
         prompts.require_no_fault(cart, reset=reset_fault)
         prompts.confirm_laser(cart)
-        # The file to be replaced stays until there is a scan to put in its place.
-        draft = out.with_name(f"{out.name[:80]}.partial-{secrets.token_hex(4)}") if out.is_file() else out
+        draft = _draft_path(out)
         is_stream = draft.exists() and not draft.is_file()
         recorder = cart.record(
             draft, overwrite=is_stream, crop=crop, identity=identity, all_frames=all_frames
         )
         scanned = False
         try:
-            with recorder, _filming(video, recorder), _stopping(cart):
+            with (
+                recorder,
+                Filming(cart, video, recorder, crop) if video else nullcontext() as filming,
+                _stopping(cart),
+            ):
                 _take_background(cart, context)
                 if not recorder.error:
-                    if reason := cart.start_scan(context, site=identity.site).no_calls:
-                        note(f"Lifetimes only, and no calls: {reason}.")
+                    scan = cart.start_scan(context, site=identity.site)
                     scanned = True
+                    if scan.no_calls:
+                        note(f"Lifetimes only, and no calls: {scan.no_calls}.")
                     if draft != out:
                         output.require_replaceable()
                         recorder.path = draft.replace(out)
-                    _follow_scan(cart, recorder, seconds)
+                    _follow_scan(cart, recorder, filming, seconds)
         finally:
             if recorder.error:
                 pass  # closing it has raised that
@@ -94,6 +100,13 @@ def record_case(
                 note("No scan began, so no recording is kept.")
     if not scanned:
         raise InputError("stopped before the scan")
+
+
+def _draft_path(out: Path) -> Path:
+    """Where recording begins. A file that is to be replaced stays until there is a scan to take its place."""
+    if not out.is_file():
+        return out
+    return out.with_name(f"{out.name[:_DRAFT_NAME_CHARACTERS]}.partial-{secrets.token_hex(4)}")
 
 
 def _take_background(cart: flimcart.Cart, context: Context) -> None:
@@ -107,11 +120,26 @@ def _take_background(cart: flimcart.Cart, context: Context) -> None:
         prompts.place_probe(cart, "standard")
 
 
-def _follow_scan(cart: flimcart.Cart, recorder: flimcart.Recorder, seconds: float | None) -> None:
+def _follow_scan(
+    cart: flimcart.Cart, recorder: flimcart.Recorder, filming: "Filming | None", seconds: float | None
+) -> None:
+    """Return when the time is up, or the scan or the recording ends. Raises CartFault or LinkLost."""
     note("Scanning and recording. Ctrl-C stops." if seconds is None else f"Scanning for {seconds:g} s.")
     end_s = time.monotonic() + (seconds or math.inf)
+    reconnections = cart.reconnections
+
+    def must_stop() -> bool:
+        return bool(recorder.error) or time.monotonic() >= end_s
+
+    while filming and filming.is_mapping:
+        status = cart.status
+        if status.fault or not cart.connected or cart.reconnections != reconnections:
+            break  # `points` says what went wrong
+        if must_stop() or status.scan is None or status.scan.end:
+            return
+        time.sleep(_TICK_S)
     for _ in cart.points():
-        if recorder.error or time.monotonic() >= end_s:
+        if must_stop():
             return
 
 
@@ -138,49 +166,9 @@ def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
         f"The scan's end: {(scan and scan.end) or 'a lost link'}."
     )
     if recorder.frames_left_out:
-        note(f"{recorder.frames_left_out} frames from outside the scan were left out.")
+        note(f"{recorder.frames_left_out} frames that show no scanned tissue were left out.")
     if lost or recorder.messages_dropped or recorder.frames_dropped:
         note(
             f"The link lost {lost} points. A slow disk or host cost {recorder.messages_dropped} messages "
             f"and {recorder.frames_dropped} frames."
         )
-
-
-def _open_video(source: HostVideo) -> "VideoSource":
-    import cv2
-
-    from flimcart_tools.files.video_file import quieten_opencv
-
-    quieten_opencv()
-    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
-    return flimcart.VideoSource(source.name, size=source.size, fps=source.fps, fourcc=source.fourcc)
-
-
-@contextmanager
-def _filming(video: "VideoSource | None", recorder: flimcart.Recorder) -> Iterator[None]:
-    if video is None:
-        yield
-        return
-    done = threading.Event()
-
-    def film() -> None:
-        seen_s = time.monotonic()
-        earlier = video.dropped
-        while not done.is_set():
-            if frame := video.read(0.1):
-                recorder.add_frame(*frame, missed=video.dropped - earlier)
-                seen_s = time.monotonic()
-                earlier = video.dropped
-            elif time.monotonic() - seen_s > _NO_VIDEO_S:
-                note(f"No video from {video.name}. Points are still recorded, but cannot be labelled.")
-                seen_s = math.inf
-
-    thread = start_thread("filming", film, lambda error: note(f"The video is no longer recorded: {error}."))
-    try:
-        yield
-        time.sleep(_LAST_FRAMES_S)
-    finally:
-        done.set()
-        thread.join()
-        if video.damaged:
-            note(f"{video.damaged} frames from {video.name} were damaged, and passed over.")
