@@ -21,6 +21,12 @@ from flimcart_kernel.tables.laguerre import decay_basis
 DECAY_TIMES_NS = (np.arange(DECAY_SAMPLES) + 0.5) * DECAY_STEP_NS
 
 _FINE_NS = 0.005
+_FIRST_LIGHT = 0.01  # of a response's peak
+_KEPT_BEFORE_NS = 2  # its first light
+_KEPT_AFTER_NS = 70  # its peak
+_CACHED_RESPONSES = 128  # of about 130 kB each
+_BACKGROUND_LEAD_NS = 10  # before a response's edge, so that all of its rise is in the transform
+_PASSES_ANYTHING = 0.05  # of a response's gain for steady light
 _OVERSAMPLING = 4
 _SPREAD_SAMPLES = 8  # how far two interpolations reach
 _TYPICAL_LIFETIME_NS = 2.5  # the first solve assumes a pulse's edge is where this decay would put it
@@ -28,50 +34,72 @@ _UNRECORDED_WEIGHT = 0.01  # a slight pull to zero keeps the fit well posed past
 
 
 class Response:
-    """An impulse response of unit area, as a function of ns from the edge of a typical pulse."""
+    """An impulse response of unit area, as a function of ns from the edge of a typical pulse.
+
+    It is held at a fine, even step, and is linear between those samples and zero beyond them.
+    """
 
     def __init__(self, irf: Floats, step_ns: float) -> None:
         peak = int(irf.argmax())
-        faint = np.flatnonzero(irf[:peak] < 0.01 * irf[peak])
+        faint = np.flatnonzero(irf[:peak] < _FIRST_LIGHT * irf[peak])
         first_light = faint[-1] if faint.size else 0
         # What comes earlier is noise, and the fibre of the probe that measured the response.
-        irf = irf[max(first_light - round(2 / step_ns), 0) : peak + round(70 / step_ns)]
-        start_ns = min(first_light, round(2 / step_ns)) * step_ns
+        lead = min(first_light, round(_KEPT_BEFORE_NS / step_ns))
+        irf = irf[first_light - lead : peak + round(_KEPT_AFTER_NS / step_ns)]
+
         padded = 2 * (len(irf) // 2 + 8)
         factor = max(round(step_ns / _FINE_NS), 1)
         fine = np.fft.irfft(np.fft.rfft(irf, padded), padded * factor)[: len(irf) * factor]
-        times_ns = np.arange(len(fine)) * step_ns / factor
         if fine.sum() <= 0:
             raise InputError("an impulse response has no positive area")
-        self._values = fine / (fine.sum() * step_ns / factor)
+        self._step_ns = step_ns / factor
+        self._values = fine / (fine.sum() * self._step_ns)
 
-        growth = np.exp(times_ns / _TYPICAL_LIFETIME_NS)
+        # The typical pulse is this response convolved with an exponential.
+        growth = np.exp(np.arange(len(fine)) * self._step_ns / _TYPICAL_LIFETIME_NS)
         pulse = (np.cumsum(fine * growth) - fine * growth / 2) / growth
-        edge_ns = times_ns[np.argmax(pulse > pulse.max() / 2)]
-        self._times_ns = times_ns - edge_ns
-        self.rise_ns = float(edge_ns - start_ns)
+        edge_ns = int(np.argmax(pulse > pulse.max() / 2)) * step_ns / factor
+        self._start_ns = -edge_ns
+        self.rise_ns = float(edge_ns - lead * step_ns)
 
     def __call__(self, times_ns: Floats) -> Floats:
-        return np.asarray(np.interp(times_ns, self._times_ns, self._values, left=0, right=0))
+        return np.asarray(np.interp(times_ns, self._times_ns(), self._values, left=0, right=0))
 
     def as_fitted(self, sample_ns: float) -> "Response":
         """After the kernel's two interpolations, which align the shots and cut out the samples to fit."""
-        step_ns = self._times_ns[1] - self._times_ns[0]
-        lead = round(_SPREAD_SAMPLES * sample_ns / step_ns)
-        padded = 1 << (len(self._values) + 2 * lead).bit_length()
-        spectrum = np.fft.rfft(np.r_[np.zeros(lead), self._values], padded)
-        spectrum *= _interpolations_gain(padded, round(step_ns, 12), sample_ns)
+        lead = round(_SPREAD_SAMPLES * sample_ns / self._step_ns)
+        length = len(self._values) + 2 * lead
+        padded = 1 << length.bit_length()
+        spectrum = np.fft.rfft(np.concatenate([np.zeros(lead), self._values]), padded)
+        spectrum *= _interpolations_gain(padded, self._step_ns, sample_ns)
         fitted = copy(self)
-        fitted._values = np.fft.irfft(spectrum)[: len(self._values) + 2 * lead]
-        fitted._times_ns = self._times_ns[0] + (np.arange(len(fitted._values)) - lead) * step_ns
+        fitted._values = np.fft.irfft(spectrum)[:length]
+        fitted._start_ns = self._start_ns - lead * self._step_ns
         return fitted
 
     def step(self, times_ns: Floats) -> Floats:
-        return np.asarray(np.interp(times_ns, self._times_ns, np.cumsum(self._values) / self._values.sum()))
+        """The response to a light that is switched on at time zero, and rises to 1."""
+        return np.asarray(np.interp(times_ns, self._times_ns(), np.cumsum(self._values) / self._values.sum()))
+
+    def _times_ns(self) -> Floats:
+        return self._start_ns + np.arange(len(self._values), dtype=float) * self._step_ns
+
+
+def response_of(detector: Detector, irf: int) -> Response:
+    """One of a detector's responses. Every probe and every order of the detectors shares it."""
+    return _response(np.asarray(detector.irf[irf], float).tobytes(), detector.irf_step_ns)
+
+
+def channel_basis(settings: Settings, channel: int) -> Floats:
+    """The functions that a channel's decay is made of, as [sample, function]. Channels count from 0."""
+    alpha = settings.fourth_alpha if channel == 3 else settings.alpha
+    return decay_basis(settings.order, alpha, settings.fast_ns)
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelDesign:
+    """All that one channel's tables are made from. `irf` is always a place among `responses`."""
+
     sampling: Sampling
     probe: ChannelProbe
     geometry: Geometry
@@ -86,14 +114,13 @@ class ChannelDesign:
     def matrix(self, irf: int) -> Floats:
         """The fitted samples' response to each basis function and, last, to an impulse at time zero."""
         geometry = self.geometry
-        response = self.responses[irf].as_fitted(self.sampling.sample_ns)
-        times_ns = (np.arange(geometry.fit_samples) - geometry.lead_samples) * self.sampling.sample_ns
         weights = np.ones(geometry.fit_samples)
         weights[geometry.gap_start : geometry.gap_end] = 0
         weights[geometry.valid_samples :] = _UNRECORDED_WEIGHT
-        lags_ns, places = _lags(geometry.fit_samples, geometry.lead_samples, self.sampling.sample_ns)
-        convolved = response(lags_ns)[places] @ self.basis
-        return np.asarray(weights[:, None] * np.c_[convolved, response(times_ns)])
+        grid = geometry.fit_samples, geometry.lead_samples, self.sampling.sample_ns
+        at_lags, impulse = _as_sampled(self.responses[irf], *grid)
+        _, places = _lags(*grid)
+        return np.asarray(weights[:, None] * np.column_stack([at_lags[places] @ self.basis, impulse]))
 
     def background_templates(self, irf: int) -> Floats:
         """The background over the span at this IRF, with its slope and curvature to take up timing.
@@ -113,6 +140,7 @@ class ChannelDesign:
         return templates
 
     def _background(self, response: Response) -> Floats:
+        """The fibre's light over the whole record, as this response would show it."""
         times_ns = np.arange(self.sampling.record_samples) * self.sampling.sample_ns
         if self.probe.background_v is None:
             start_ns = self.probe.plateau_start_ns
@@ -122,13 +150,30 @@ class ChannelDesign:
         padded = 2 * len(times_ns)
         # Taken at the record's own rate, a measured response's fine ripple would alias into a slow error.
         fine_ns = np.arange(len(times_ns) * _OVERSAMPLING) * self.sampling.sample_ns / _OVERSAMPLING
-        new, old = (
-            np.fft.rfft(each(fine_ns - 10), padded * _OVERSAMPLING)[: padded // 2 + 1]
-            for each in (response, self.background_response)
-        )
-        floor = (0.05 * abs(old[0])) ** 2
+
+        def spectrum(of: Response) -> NDArray[np.complex128]:
+            return np.fft.rfft(of(fine_ns - _BACKGROUND_LEAD_NS), padded * _OVERSAMPLING)[: padded // 2 + 1]
+
+        new = spectrum(response)
+        old = spectrum(self.background_response)
+        floor = (_PASSES_ANYTHING * abs(old[0])) ** 2
         transfer = (new * old.conj() + floor) / (np.abs(old) ** 2 + floor)
         return np.fft.irfft(np.fft.rfft(self.probe.background_v, padded) * transfer)[: len(times_ns)]
+
+
+@lru_cache(_CACHED_RESPONSES)
+def _response(irf: bytes, step_ns: float) -> Response:
+    return Response(np.frombuffer(irf), step_ns)
+
+
+@lru_cache(_CACHED_RESPONSES)
+def _as_sampled(
+    response: Response, fit_samples: int, lead_samples: int, sample_ns: float
+) -> tuple[Floats, Floats]:
+    """A response as the kernel fits it: at each of `_lags`, and at each fitted sample."""
+    fitted = response.as_fitted(sample_ns)
+    lags_ns, _ = _lags(fit_samples, lead_samples, sample_ns)
+    return fitted(lags_ns), fitted((np.arange(fit_samples) - lead_samples) * sample_ns)
 
 
 @lru_cache(4)
@@ -156,16 +201,15 @@ def design_channels(
     calibration.require_usable(sampling.record_samples * sampling.sample_ns - probe.pulse_ns)
     designs = []
     for channel, (detector, seen) in enumerate(zip(calibration.detectors, probe.channels, strict=True)):
-        responses = [Response(irf, detector.irf_step_ns) for irf in detector.irf]
+        responses = [response_of(detector, irf) for irf in range(len(detector.irf))]
         used = _irfs_in_use(detector, settings)
         recorded_at = np.abs(detector.irf_control_v[:used] - seen.background_control_v).argmin()
-        alpha = settings.fourth_alpha if channel == 3 else settings.alpha
         designs.append(
             ChannelDesign(
                 sampling,
                 seen,
                 plan_geometry(seen, sampling, max(each.rise_ns for each in responses), settings),
-                decay_basis(settings.order, alpha, settings.fast_ns),
+                channel_basis(settings, channel),
                 detector.irf_control_v[:used],
                 tuple(responses[:used]),
                 responses[recorded_at],
@@ -175,7 +219,7 @@ def design_channels(
 
 
 def _irfs_in_use(detector: Detector, settings: Settings) -> int:
-    past = np.flatnonzero(
-        detector.gains_at(detector.irf_control_v) > (settings.irf_frozen_above_gain or np.inf)
-    )
+    """How many responses are followed: up to the first whose gain is above the settings' limit."""
+    gains = detector.gains_at(detector.irf_control_v)
+    past = np.flatnonzero(gains > (settings.irf_frozen_above_gain or np.inf))
     return int(past[0]) + 1 if past.size else len(detector.irf)

@@ -3,7 +3,8 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.files.lab.positions import read_positions
-from flimcart_tools.files.tables.points_table import is_points_table, read_points_table, refuse_own_calls
+from flimcart_tools.files.scan_kinds import is_points_table
+from flimcart_tools.files.tables.points_table import read_points_table, refuse_own_calls
 from flimcart_tools.files.tables.spreadsheet import read_sheet
 
 TABLE = """point,status,lifetime1_ns,lifetime2_ns,x_px,y_px

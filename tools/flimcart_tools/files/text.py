@@ -5,8 +5,6 @@ import locale
 from pathlib import Path
 from typing import TextIO
 
-from charset_normalizer import from_bytes
-
 from flimcart_kernel import InputError
 
 MAX_BYTES = 32 << 20
@@ -32,6 +30,8 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
 
 def open_text(path: Path, max_bytes: int = MAX_BYTES) -> TextIO:
     """The file's text, to be read in pieces. Line ends are left as they are, and it needs no closing."""
+    from charset_normalizer import from_bytes
+
     content = read_bytes(path, max_bytes)
     match = from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=_ANY_MESS, preemptive_behaviour=False

@@ -55,7 +55,9 @@ def _parse(tdms: Tdms) -> LabBackground:
         ]
         voltages = [series for group in groups if (series := group.series.get("ctrlv"))]
         if len(voltages) == len(groups):
-            control_v = np.array([np.median(each.read(0, min(len(each), _SHOTS_USED))) for each in voltages])
+            control_v = np.array(
+                [float(np.median(each.read(0, min(len(each), _SHOTS_USED)))) for each in voltages]
+            )
     elif "background" in tdms.groups:
         averaged = tdms.groups["background"].series
         data = [averaged[name] for name in ("ch1", "ch2", "ch3", "ch4") if _declares(averaged.get(name))]

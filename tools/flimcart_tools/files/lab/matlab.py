@@ -10,20 +10,19 @@ from flimcart_tools.files.names import by_plain_name
 MAX_BYTES = 512 << 20
 
 
-def is_matlab(path: Path) -> bool:
-    return path.suffix.lower() == ".mat"
+def read_variables(path: Path, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
+    """A file's variables by their plain names. A struct is a dict, and a cell array a list.
 
-
-def read_variables(path: Path) -> dict[str, Any]:
-    """By their plain names. A struct is a dict, and a cell array a list."""
-    from pymatreader import read_mat  # it loads SciPy and HDF5
+    Raises `InputError` for a file that is missing, too large or damaged.
+    """
+    from pymatreader import read_mat  # it loads SciPy
 
     try:
         size = path.stat().st_size
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if size > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
+    if size > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes >> 20} MB")
     try:
         with warnings.catch_warnings(action="ignore"):  # about MATLAB's objects, which the caller explains
             return by_plain_name(read_mat(path).items())

@@ -3,6 +3,8 @@
 They are read as ImageReconstruction.m and ImageReconstructionFLImBrushMC.m of its MATLAB tool read them.
 """
 
+import io
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,23 +13,29 @@ import numpy as np
 
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.lab.matlab import is_matlab, read_variables
-from flimcart_tools.files.lab.scan import DEFAULT_RATE_HZ
-from flimcart_tools.files.tables.spreadsheet import read_headless
+from flimcart_tools.files.lab.cadence import DEFAULT_RATE_HZ
+from flimcart_tools.files.lab.matlab import read_variables
+from flimcart_tools.files.scan_kinds import is_matlab
+from flimcart_tools.files.text import read_bytes
 
 HEIGHT_PX = 720  # of the lab's video, and of every place here
 
 _COLUMNS = ("1", "2", "3", "4", "5", "x", "y", "8", "time")
+_X, _Y, _TIME = (_COLUMNS.index(name) for name in ("x", "y", "time"))
+_POS_XY = slice(6, 8)  # the columns of a refined file's `pos`
 _POINTS_A_FRAME = 4
+_FRAME_STEPS_MS = (2, 1000)  # the shortest and longest that pass for a video's
 _FEWEST_SHARED = 20  # places, to carry a scan from one frame to another by
 _LEAST_SPREAD_PX = 10  # of those, as the standard deviation across their narrowest way
-_STRAY_SHARE = 0.02  # of its finder's places, which may lie off the picture
+_STRAY_SHARE = 0.02  # of the places, which a beam finder may put off the picture
 _LONGEST_GAP_S = 0.25  # between frames; a hand can turn in this time
 
 
 @dataclass(frozen=True, eq=False)
 class Positions:
-    frames_s: Floats  # of each row, since the first
+    """The beam's place in each frame, at 720p."""
+
+    frames_s: Floats  # each row's time since the first
     places_px: Floats  # NaN where the beam was not seen
     corrected: bool = False  # for motion, so that all are places in the reference frame
     caveats: tuple[str, ...] = ()
@@ -35,15 +43,21 @@ class Positions:
     def at(self, times_s: Floats) -> Floats:
         """[point, xy]: between two frames that show the beam, or else from the nearest frame if it does."""
         frames_s, firsts = np.unique(self.frames_s, return_index=True)
-        places = self.places_px[firsts]
+        places_px = self.places_px[firsts]
         after = np.searchsorted(frames_s, times_s).clip(1, len(frames_s) - 1)
-        gap_s = frames_s[after] - frames_s[after - 1]
-        share = (times_s - frames_s[after - 1]) / gap_s
-        between = places[after - 1] + share[:, None] * (places[after] - places[after - 1])
-        inside = (share >= 0) & (share <= 1) & (gap_s <= _LONGEST_GAP_S) & np.isfinite(between[:, 0])
-        nearest = after - (share < 0.5)
-        near = np.abs(times_s - frames_s[nearest]) <= min(np.median(np.diff(frames_s)), _LONGEST_GAP_S / 2)
-        return np.where(inside[:, None], between, np.where(near[:, None], places[nearest], np.nan))
+        before = after - 1
+        gap_s = frames_s[after] - frames_s[before]
+        share = (times_s - frames_s[before]) / gap_s
+
+        nearest = np.where(share < 0.5, before, after)
+        reach_s = min(np.median(np.diff(frames_s)), _LONGEST_GAP_S / 2)
+        is_near = np.abs(times_s - frames_s[nearest]) <= reach_s
+        found_px = np.where(is_near[:, None], places_px[nearest], np.nan)
+
+        between_px = places_px[before] + share[:, None] * (places_px[after] - places_px[before])
+        is_between = (share >= 0) & (share <= 1) & (gap_s <= _LONGEST_GAP_S) & np.isfinite(between_px[:, 0])
+        found_px[is_between] = between_px[is_between]
+        return found_px
 
 
 def read_positions(
@@ -54,22 +68,27 @@ def read_positions(
     *,
     corrected: bool = False,
 ) -> Positions:
-    """`refined` is a `.mat` whose places replace the text file's. `height_px` is the video's, if known."""
+    """Read a position `.txt`. Raises `InputError` for a bad file, or two that are not of one run.
+
+    `refined` is a `.mat` whose places replace the text file's, and `corrected` says that those are known
+    to be corrected for motion. `height_px` is the video's, if known. `reference_frame` counts from 1.
+    """
     if is_matlab(path):
         raise InputError(f"{path}: it has no times: give it as the refined positions, beside the run's .txt")
-    sheet = read_headless(path, _COLUMNS)
-    x_px, y_px, times_ms = sheet.numbers("x", "y", "time", gaps=True)
-    bad = np.flatnonzero(~(np.diff(times_ms, prepend=-np.inf) >= 0))
-    if bad.size:
-        raise sheet.row(bad[0]).error("its time, in column 9, is missing or earlier than the row before's")
+    rows = _rows_as_the_cart_wrote_them(path)
+    if rows is None:
+        rows = _rows_of_any_table(path)
+    times_ms = rows[:, 2]
     steps_ms = np.diff(np.unique(times_ms))
-    if not steps_ms.size or not 2 <= np.median(steps_ms) <= 1000:
+    shortest_ms, longest_ms = _FRAME_STEPS_MS
+    if not steps_ms.size or not shortest_ms <= np.median(steps_ms) <= longest_ms:
         raise InputError(f"{path}: column 9 does not step like the times of video frames, in ms")
-    places_px = _seen(np.column_stack([x_px, y_px]))
-    caveats = list[str]()
+
+    places_px = _seen(rows)
+    caveats: list[str] = []
     if refined:
         variables = read_variables(refined)
-        corrected |= "posmc" in variables
+        corrected = corrected or "posmc" in variables
         places_px = _refined(refined, variables, reference_frame, caveats)
         if len(places_px) != len(times_ms):
             raise InputError(
@@ -77,27 +96,65 @@ def read_positions(
                 "give the two files of one run"
             )
     if np.isnan(places_px).all():
-        raise InputError(
-            f"{refined or path}: no row has a position{'' if refined else ' in columns 6 and 7'}"
-        )
-    y_px = places_px[np.isfinite(places_px[:, 1]), 1]
-    # Motion may carry a corrected place out of the picture.
-    if not corrected and np.mean(y_px > (height_px or HEIGHT_PX)) > _STRAY_SHARE:
-        raise InputError(
-            f"{refined or path}: its y reaches {y_px.max():.0f}, so its video is over "
-            f"{height_px or HEIGHT_PX} px high: give that video, or scale the places to that height"
-        )
-    places_px *= HEIGHT_PX / (height_px or HEIGHT_PX)
-    return Positions((times_ms - times_ms[0]) / 1000, places_px, corrected, tuple(caveats))
+        where = "" if refined else " in columns 6 and 7"
+        raise InputError(f"{refined or path}: no row has a position{where}")
+    height_px = height_px or HEIGHT_PX
+    if not corrected:  # motion may carry a corrected place out of the picture
+        _require_within(refined or path, places_px, height_px)
+    frames_s = (times_ms - times_ms[0]) / 1000
+    return Positions(frames_s, places_px * (HEIGHT_PX / height_px), corrected, tuple(caveats))
 
 
 def write_simulated_positions(path: Path, places_px: Floats, first_ms: float = 0.0) -> None:
-    """From each point's place, at the usual rates: a row for every fourth."""
-    points = np.unique(np.r_[0 : len(places_px) : _POINTS_A_FRAME, len(places_px) - 1])
+    """Write a position file from each point's place. At the usual rates, every fourth point has a frame."""
+    last = len(places_px) - 1
+    points = np.union1d(np.arange(0, last, _POINTS_A_FRAME), [last])
     rows = np.zeros((len(points), len(_COLUMNS)))
-    rows[:, 5:7] = places_px[points]
-    rows[:, 8] = first_ms + points * 1000 * SHOTS_PER_POINT / DEFAULT_RATE_HZ
+    rows[:, [_X, _Y]] = places_px[points]
+    rows[:, _TIME] = first_ms + points * 1000 * SHOTS_PER_POINT / DEFAULT_RATE_HZ
     np.savetxt(path, rows, "%.2f", "\t")
+
+
+def _rows_as_the_cart_wrote_them(path: Path) -> Floats | None:
+    """Each row's x, y and ms, if the file is only numbers between tabs, in order of time. Otherwise None.
+
+    That is nearly every file, and reading it so spares a lab scan the time that polars takes to load.
+    """
+    content = read_bytes(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of an empty file
+            table = np.loadtxt(io.BytesIO(content), delimiter="\t", comments=None, ndmin=2)
+        rows = table[:, [_X, _Y, _TIME]]
+    except (ValueError, IndexError):
+        return None
+    return None if _out_of_order(rows[:, 2]).size else rows
+
+
+def _rows_of_any_table(path: Path) -> Floats:
+    """Each row's x, y and ms, however a spreadsheet saved them."""
+    from flimcart_tools.files.tables.spreadsheet import read_headless
+
+    sheet = read_headless(path, _COLUMNS)
+    rows = sheet.matrix(["x", "y", "time"], gaps=True)
+    bad = _out_of_order(rows[:, 2])
+    if bad.size:
+        raise sheet.row(bad[0]).error("its time, in column 9, is missing or earlier than the row before's")
+    return rows
+
+
+def _out_of_order(times_ms: Floats) -> Any:
+    """The rows whose time is missing, or earlier than the one before."""
+    known_ms = np.where(np.isfinite(times_ms), times_ms, np.nan)
+    return np.flatnonzero(~(np.diff(known_ms, prepend=-np.inf) >= 0))
+
+
+def _require_within(path: Path, places_px: Floats, height_px: int) -> None:
+    y_px = places_px[np.isfinite(places_px[:, 1]), 1]
+    if np.mean(y_px > height_px) > _STRAY_SHARE:
+        raise InputError(
+            f"{path}: its y reaches {y_px.max():.0f}, so its video is over "
+            f"{height_px} px high: give that video, or scale the places to that height"
+        )
 
 
 def _refined(
@@ -106,41 +163,56 @@ def _refined(
     try:
         if "posmc" in variables:
             return _motion_corrected(variables["posmc"], reference_frame, caveats)
-        if np.shape(variables.get("pos", ()))[1:] >= (8,):
-            return _seen(variables["pos"][:, 6:8])
+        pos = variables.get("pos")
+        if np.ndim(pos) == 2 and np.shape(pos)[1] >= _POS_XY.stop:
+            return _seen(variables["pos"][:, _POS_XY])
         return _seen(variables["posnew"][:, :2])
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{path}: it has no positions in pos(:,7:8), pos_new(:,1:2) or posMC") from error
 
 
 def _motion_corrected(by_frame: Any, reference_frame: int | None, caveats: list[str]) -> Floats:
-    """Cell i holds the places so far, as frame i shows them. Those that two cells share relate the frames."""
-    cells = [by_frame] if isinstance(by_frame, np.ndarray) and by_frame.ndim == 2 else by_frame
-    last = _without_origin(_seen(cells[-1]))
-    if reference_frame in (None, len(cells)):
-        return last
-    theirs = _seen(cells[reference_frame - 1]) if reference_frame < len(cells) else last[:0]
-    theirs = theirs[: len(last)]
-    shared = np.flatnonzero(np.isfinite(theirs[:, 0] + last[: len(theirs), 0]))
-    if len(theirs) == len(last):
-        return np.where(np.isnan(last), np.nan, theirs)
-    if len(shared) < _FEWEST_SHARED or np.linalg.eigvalsh(np.cov(last[shared].T))[0] < _LEAST_SPREAD_PX**2:
+    """Every place as the reference frame shows it, from `posMC`.
+
+    Its cell i holds the places so far, as frame i shows them, so only the last cell has them all. For an
+    earlier frame, the places that the two cells share give an affine map from the one frame to the other.
+    """
+    is_one_cell = isinstance(by_frame, np.ndarray) and by_frame.ndim == 2
+    cells = [by_frame] if is_one_cell else by_frame
+    in_last = _without_origin(_seen(cells[-1]))
+    if reference_frame is None or reference_frame == len(cells):
+        return in_last
+    in_reference = np.empty((0, 2))
+    if reference_frame < len(cells):
+        in_reference = _seen(cells[reference_frame - 1])[: len(in_last)]
+    if len(in_reference) == len(in_last):
+        return np.where(np.isnan(in_last), np.nan, in_reference)
+    shared = np.flatnonzero(np.isfinite(in_reference[:, 0] + in_last[: len(in_reference), 0]))
+    if len(shared) < _FEWEST_SHARED or _narrowest_spread_px(in_last[shared]) < _LEAST_SPREAD_PX:
         caveats.append(
             f"posMC does not relate frame {reference_frame} to the last, so they are taken as alike"
         )
-        return last
-    terms = np.column_stack([last, np.ones(len(last))])
-    return np.asarray(terms @ np.linalg.lstsq(terms[shared], theirs[shared])[0])
+        return in_last
+    terms = np.column_stack([in_last, np.ones(len(in_last))])
+    affine = np.linalg.lstsq(terms[shared], in_reference[shared])[0]
+    return np.asarray(terms @ affine)
+
+
+def _narrowest_spread_px(places_px: Floats) -> float:
+    least_variance = np.linalg.eigvalsh(np.cov(places_px.T))[0]
+    return float(np.sqrt(max(least_variance, 0)))
 
 
 def _seen(places: Any) -> Floats:
+    """The first two columns, with NaN where the beam was not seen, which the lab writes as 0, 0."""
     places_px = np.array(np.atleast_2d(places)[:, :2], float).reshape(-1, 2)
-    places_px[~np.isfinite(places_px).all(axis=1) | (places_px == 0).all(axis=1)] = np.nan
+    unseen = ~np.isfinite(places_px).all(axis=1) | (places_px == 0).all(axis=1)
+    places_px[unseen] = np.nan
     return places_px
 
 
 def _without_origin(places_px: Floats) -> Floats:
     """Motion correction works in a crop, and moves each 0, 0 of an unseen beam to that crop's corner."""
     sums = places_px.sum(axis=1)
-    lowest = sums == np.nanmin(sums, initial=np.inf)
-    return np.where(lowest[:, None], np.nan, places_px) if lowest.sum() > 1 else places_px
+    in_corner = sums == np.nanmin(sums, initial=np.inf)
+    return np.where(in_corner[:, None], np.nan, places_px) if in_corner.sum() > 1 else places_px

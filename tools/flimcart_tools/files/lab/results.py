@@ -8,12 +8,12 @@ import numpy as np
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
-from flimcart_tools.files.lab.matlab import is_matlab, read_variables
-from flimcart_tools.files.lab.scan import DEFAULT_RATE_HZ
+from flimcart_tools.files.lab.cadence import DEFAULT_RATE_HZ
+from flimcart_tools.files.lab.matlab import read_variables
 from flimcart_tools.files.names import by_plain_name, plain
+from flimcart_tools.files.scan_kinds import is_matlab, is_points_table
 from flimcart_tools.files.tables.points_table import (
     PointsTable,
-    is_points_table,
     point_status,
     read_points_table,
 )
@@ -49,7 +49,7 @@ def read_results(path: Path, min_snr_db: float | None = None, rate_hz: float | N
         snr_db=snr_db,
         places_px=None,
         scans=np.ones(points, np.int64),
-        contexts=np.full(points, ""),
+        contexts=np.full(points, "", object),
         times_s=np.arange(points) * SHOTS_PER_POINT / _rate_hz(path, channels[0], rate_hz),
         simulated=bool(np.any(variables.get("simulated", False))),
         lifetimes_by=LAB_TOOL,

@@ -1,26 +1,118 @@
-"""The rows of cells in a text file or a workbook, before any header has been found."""
+"""The rows of cells in a text file or a workbook, before any header has been found.
+
+A file has several readings: a workbook has one for each sheet, and a text one for each separator. The caller
+takes rows from a reading until it meets its header, and then asks for the rest as columns of text.
+
+The rows of a text go through Python's `csv` module, which copes with quotes as people save them. If the rest
+holds no quote, then every line is a row and every separator ends a cell, and polars splits it far faster.
+"""
 
 import csv
-from collections.abc import Iterator
-from itertools import chain
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
-from python_calamine import CalamineError, CalamineWorkbook
+import polars as pl
 
 from flimcart_kernel import InputError
+from flimcart_tools.files.scan_kinds import WORKBOOK_SUFFIXES
 from flimcart_tools.files.text import MAX_BYTES, open_text
 
 MAX_LINE_CHARACTERS = 32_768
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+MAX_CELLS = 40_000_000
+LINE = "line"  # the last column of a table of cells: each row's number in its file
 
-Lines = Iterator[tuple[int, list[str]]]
-"""Each row's number in its file, from 1, and its cells."""
+_MAX_UNPACKED_BYTES = 512 << 20  # of a workbook, which is a zip file
+_PIECE_ROWS = 2048
+_PIECE_CHARACTERS = 1 << 19
+
+NumberedRow = tuple[int, list[str]]
+"""A row's number in its file, from 1, and its cells."""
 
 
-class Reading(NamedTuple):
-    separator: str  # empty for a workbook
-    lines: Lines
+class Reading:
+    """One way to read a file. `rows` gives those that are not empty, and `separator` is "" for a workbook."""
+
+    def __init__(self, path: Path, separator: str, rows: Iterator[NumberedRow]) -> None:
+        self.path = path
+        self.separator = separator
+        self.rows = rows
+
+    def remaining_cells(self, width: int) -> Iterator[pl.DataFrame]:
+        """The rows that have not been taken yet, in pieces of `width` columns of text and then `LINE`."""
+        cells = 0
+        while rows := list(islice(self.rows, _PIECE_ROWS)):
+            cells += len(rows) * width
+            self._require_few(cells)
+            yield as_columns(self.path, width, rows)
+
+    def _require_few(self, cells: int) -> None:
+        if cells > MAX_CELLS:
+            raise InputError(f"{self.path}: it is past the limit of {MAX_CELLS} cells; split it by scan")
+
+
+class _TextReading(Reading):
+    def __init__(self, path: Path, separator: str, text: TextIO) -> None:
+        super().__init__(path, separator, self._parse_rows())
+        self._text = text
+        self._lines_taken = 0
+
+    def remaining_cells(self, width: int) -> Iterator[pl.DataFrame]:
+        # A first look refuses a table that is too large before it has taken any memory.
+        start = self._text.tell()
+        rows = 0
+        has_quotes = False
+        for lines in self._remaining_lines():
+            rows += len(lines)
+            self._require_few(rows * width)
+            has_quotes = has_quotes or lines["text"].str.contains('"', literal=True).any()
+        self._text.seek(start)
+        if has_quotes:
+            return super().remaining_cells(width)
+        return (self._split(lines, width) for lines in self._remaining_lines())
+
+    def _parse_rows(self) -> Iterator[NumberedRow]:
+        reader = csv.reader(iter(self._next_line, ""), delimiter=self.separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                self._lines_taken = reader.line_num
+                if any(cells):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise InputError(f"{self.path}, row {reader.line_num}: {error}; is a quote left open?") from error
+
+    def _next_line(self) -> str:
+        line = self._text.readline(MAX_LINE_CHARACTERS + 1)
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise self._too_long()
+        return line
+
+    def _remaining_lines(self) -> Iterator[pl.DataFrame]:
+        """Pieces with the columns `text` and `LINE`, less the lines that hold only separators."""
+        first_line = self._lines_taken + 1
+        while piece := self._text.read(_PIECE_CHARACTERS):
+            piece += self._next_line()
+            if "\r" in piece:
+                piece = piece.replace("\r\n", "\n").replace("\r", "\n")
+            texts = pl.Series("text", [piece]).str.split("\n")[0].alias("text")
+            if (texts.str.len_chars() > MAX_LINE_CHARACTERS).any():
+                raise self._too_long()
+            lines = texts.to_frame().with_row_index(LINE, first_line)
+            yield lines.filter(texts.str.strip_chars_start(self.separator) != "")
+            first_line += len(texts) - 1
+
+    def _split(self, lines: pl.DataFrame, width: int) -> pl.DataFrame:
+        *columns, beyond = lines["text"].str.splitn(self.separator, width + 1).struct.unnest()
+        too_wide = beyond.str.strip_chars(f"{self.separator} \t") != ""
+        if too_wide.any():
+            raise _too_wide(self.path, lines[LINE].filter(too_wide)[0])
+        named = [column.fill_null("").alias(str(index)) for index, column in enumerate(columns)]
+        return pl.DataFrame([*named, lines[LINE]])
+
+    def _too_long(self) -> InputError:
+        return InputError(f"{self.path}: a row is past the limit of {MAX_LINE_CHARACTERS} characters")
 
 
 def readings(path: Path, separators: str, max_bytes: int = MAX_BYTES) -> Iterator[Reading]:
@@ -31,43 +123,65 @@ def readings(path: Path, separators: str, max_bytes: int = MAX_BYTES) -> Iterato
     text = open_text(path, max_bytes)
     for separator in separators:
         text.seek(0)
-        yield Reading(separator, _text_lines(path, text, separator))
+        yield _TextReading(path, separator, text)
 
 
-def _text_lines(path: Path, text: TextIO, separator: str) -> Lines:
-    lines = chain.from_iterable(_pieces(path, text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, row {reader.line_num}: {error}; is a quote left open?") from error
+def as_columns(path: Path, width: int, rows: Sequence[NumberedRow]) -> pl.DataFrame:
+    """`width` columns of text, and then `LINE`. A short row gets empty cells, and a long one is refused."""
+    for line, cells in rows:
+        if len(cells) == width:
+            continue
+        if "".join(cells[width:]).strip():
+            raise _too_wide(path, line)
+        del cells[width:]
+        cells.extend("" for _ in range(width - len(cells)))
+    columns = [
+        pl.Series(str(index), [cells[index] for _, cells in rows], pl.String) for index in range(width)
+    ]
+    return pl.DataFrame([*columns, pl.Series(LINE, [line for line, _ in rows], pl.UInt32)])
 
 
-def _pieces(path: Path, text: TextIO) -> Iterator[list[str]]:
-    while lines := text.readlines(MAX_LINE_CHARACTERS):
-        if max(map(len, lines)) > MAX_LINE_CHARACTERS:
-            raise InputError(f"{path}: a row is past the limit of {MAX_LINE_CHARACTERS} characters")
-        yield lines
+def _too_wide(path: Path, line: int) -> InputError:
+    return InputError(
+        f"{path}, row {line}: it has more cells than the header; a value may hold an unquoted separator"
+    )
 
 
 def _sheets(path: Path) -> Iterator[Reading]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: past a workbook's limit of {MAX_BYTES >> 20} MB; save it as CSV")
+        _require_small_workbook(path)
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 if sheet.height:
-                    rows = ([_as_shown(cell) for cell in row] for row in sheet.iter_rows())
-                    yield Reading("", ((line, cells) for line, cells in enumerate(rows, 1) if any(cells)))
+                    yield Reading(path, "", _sheet_rows(sheet.iter_rows()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: damaged, locked, or not a workbook ({error})") from error
 
 
+def _require_small_workbook(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: past a workbook's limit of {MAX_BYTES >> 20} MB; save it as CSV")
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as parts:
+            unpacked_bytes = sum(part.file_size for part in parts.infolist())
+        if unpacked_bytes > _MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{path}: past a workbook's limit of {_MAX_UNPACKED_BYTES >> 20} MB unpacked; save it as CSV"
+            )
+
+
+def _sheet_rows(rows: Iterator[Sequence[object]]) -> Iterator[NumberedRow]:
+    for line, row in enumerate(rows, 1):
+        cells = [_as_shown(cell) for cell in row]
+        if any(cells):
+            yield line, cells
+
+
 def _as_shown(cell: object) -> str:
-    """A workbook holds every number as a float."""
+    """A cell's text. A workbook holds every number as a float, and shows a whole one with no point."""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

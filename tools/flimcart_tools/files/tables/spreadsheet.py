@@ -4,13 +4,11 @@ The header is looked for near the top, under each separator in turn. The rows be
 at a time into columns of text, which become numbers only when they are asked for.
 """
 
-import gc
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,21 +18,19 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.names import plain
-from flimcart_tools.files.tables.cells import Lines, readings
+from flimcart_tools.files.tables.cells import LINE, Reading, as_columns, readings
 from flimcart_tools.files.tables.formulas import without_guards
+from flimcart_tools.files.tables.numbers import first_in_doubt, parse_numbers, shown_decimal_mark
 from flimcart_tools.files.text import MAX_BYTES
 
 MAX_COLUMNS = 1024
-MAX_CELLS = 40_000_000
 
 _HEADER_WITHIN_ROWS = 200
-_PIECE_ROWS = 2048
-_LINE = "line"
-# Could be a whole number in groups of three digits, or have three decimals.
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_NO_VALUE = r"(?i)^(|nan|n/?a|null|none|[+-]?inf|[-–—]|#n/a|#[a-z/0]+!)$"
-_SPACING = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\u202f]"
+_MOST_ROWS_OF_UNITS = 2
+_SLICE_ROWS = 1 << 16  # that are turned into numbers at once, which bounds the memory that it takes
+_FIRST_LOOK_ROWS = 256  # the decimal mark nearly always shows in these
 _LIKE_A_NUMBER = re.compile(r"[-−+\d.,'eE ]*\d[.,]?")
+_STARTS_AS_A_NUMBER = re.compile(r"[+-]?[.,]?\d")
 _OTHER_TIME_UNITS = re.compile(
     r"[\[(]?\s*([fpuµμm]?s(ec)?|(pico|micro|milli)?seconds?|ch(an(nel)?s?)?|bins?)\s*[\])]?"
 )
@@ -46,6 +42,8 @@ class MissingColumns(InputError):
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a sheet. `line` is its number in the file, from 1."""
+
     sheet: "Sheet"
     line: int
     cells: Sequence[str]
@@ -55,21 +53,22 @@ class Row:
         return self.sheet.path
 
     def __getitem__(self, column: str) -> str:
-        """Empty if the file has no such column."""
+        """The cell's text, which is empty if the file has no such column."""
         index = self.sheet.index(column)
         return "" if index is None else self.cells[index]
 
     def error(self, cause: str) -> InputError:
+        """An error to raise, which names the file and this row."""
         return InputError(f"{self.path}, row {self.line}: {cause}")
 
 
 @dataclass(eq=False)
 class Sheet:
-    """Columns are asked for by name, without regard to case, spaces or punctuation."""
+    """A table's cells. Columns are asked for by name, without regard to case, spaces or punctuation."""
 
     path: Path
     header: list[str]  # as the file spells it
-    separator: str
+    separator: str  # empty for a workbook
     _cells: pl.DataFrame  # a column of text for each of the header's, and last the rows' numbers
 
     def __len__(self) -> int:
@@ -77,7 +76,7 @@ class Sheet:
 
     @property
     def rows(self) -> list[Row]:
-        """For a short table. Read a long one by its columns."""
+        """Every row, for a short table. Read a long one by its columns."""
         return [Row(self, line, cells) for *cells, line in self._cells.iter_rows()]
 
     def row(self, index: int) -> Row:
@@ -85,6 +84,7 @@ class Sheet:
         return Row(self, line, cells)
 
     def index(self, column: str) -> int | None:
+        """The column's place, or None. Raises `InputError` if two have that name."""
         found = self._indices.get(plain(column), [])
         if len(found) > 1:
             raise InputError(f"{self.path}: more than one column is called {plain(column)}")
@@ -94,16 +94,21 @@ class Sheet:
         return plain(column) in self._indices
 
     def text(self, column: str | int) -> pl.Series:
-        """By name or by place. Every cell is empty if the file has no such column."""
+        """A column's cells, by its name or place. All are empty if the file has no such column."""
         index = column if isinstance(column, int) else self.index(column)
         return pl.repeat("", len(self), eager=True) if index is None else self._cells.to_series(index)
 
     def only(self, rows: pl.Series | NDArray[np.bool_]) -> "Sheet":
+        """A sheet of the rows that this mask picks."""
         return Sheet(self.path, self.header, self.separator, self._cells.filter(rows))
 
     def drop_units(self, in_ns: Sequence[str], others: Sequence[str]) -> None:
-        """Origin and others put rows of units and comments under the header. Times must be in ns."""
-        for _ in range(2):
+        """Drop the rows of units and comments that Origin and others put under the header.
+
+        Such a row has no number in any of these columns. Raises `InputError` if it gives another unit of time
+        for one of `in_ns`.
+        """
+        for _ in range(_MOST_ROWS_OF_UNITS):
             if not self:
                 return
             row = self.row(0)
@@ -119,9 +124,23 @@ class Sheet:
 
         `counts` says that they are whole numbers, so that 1,234 can only be in thousands.
         With `gaps`, a cell that is empty or says that it has no value is NaN.
+        Raises `InputError`, with the row, for any other cell that is not a number.
         """
+        return list(self.matrix(columns, counts=counts, gaps=gaps).T)
+
+    def matrix(self, columns: Sequence[str], *, counts: bool = False, gaps: bool = False) -> Floats:
+        """The same as `numbers`, as one array of [row, column]."""
         decimal = self._decimal_mark(columns, counts) if self.separator else "."
-        return [self._numbers(column, decimal, gaps) for column in columns]
+        values = np.empty((len(self), len(columns)), order="F")
+        for place, column in enumerate(columns):
+            for first, texts in self._slices(column):
+                numbers, bad = parse_numbers(texts, decimal, gaps=gaps)
+                if bad.size:
+                    row = self.row(first + bad[0])
+                    what = f"{row[column]!r:.40}, not a finite number" if row[column] else "empty"
+                    raise row.error(f"its {column} is {what}")
+                values[first : first + len(texts), place] = numbers
+        return values
 
     @cached_property
     def _indices(self) -> dict[str, list[int]]:
@@ -130,68 +149,50 @@ class Sheet:
             indices.setdefault(plain(name), []).append(index)
         return indices
 
-    def _numbers(self, column: str, decimal: str, gaps: bool) -> Floats:
-        if gaps and not self.has(column):
-            return np.full(len(self), np.nan)
+    def _slices(self, column: str) -> Iterator[tuple[int, pl.Series]]:
+        """A column in parts, each with the index of its first row. The first is short."""
         texts = self.text(column)
-        values = _floats(texts) if decimal == "." else np.full(len(texts), np.nan)
-        others = np.flatnonzero(~np.isfinite(values))
-        tidied = _tidy(texts.gather(others))
-        values[others] = _floats(_with_a_point(tidied, decimal))
-        bad = ~np.isfinite(values[others])
-        values[others[bad]] = np.nan
-        if gaps:
-            bad &= ~tidied.str.contains(_NO_VALUE).to_numpy()
-        if bad.any():
-            row = self.row(others[bad.argmax()])
-            what = f"{row[column]!r:.40}, not a finite number" if row[column] else "empty"
-            raise row.error(f"its {column} is {what}")
-        return values
+        yield 0, texts.head(_FIRST_LOOK_ROWS)
+        for first in range(_FIRST_LOOK_ROWS, len(self), _SLICE_ROWS):
+            yield first, texts.slice(first, _SLICE_ROWS)
 
     def _decimal_mark(self, columns: Sequence[str], counts: bool) -> str:
-        """The first cell that can be read only one way decides."""
-        doubt = None
-        for column in filter(self.has, columns):
-            for first in range(0, len(self), 8 * _PIECE_ROWS):
-                texts = _tidy(self.text(column).slice(first, 8 * _PIECE_ROWS))
-                either_way = texts.str.contains(_EITHER_WAY)
-                if counts:
-                    grouped = texts.filter(either_way & ~texts.str.ends_with("000"))
-                    if len(grouped):
-                        return _other_mark(grouped[0][-4])
-                plainly = texts.filter(texts.str.contains("[.,]") & ~either_way)
-                if len(plainly):
-                    marks = re.findall("[.,]", plainly[0])
-                    return _other_mark(marks[-1]) if marks.count(marks[-1]) > 1 else str(marks[-1])
-                doubtful = either_way if self.separator == ";" else either_way & texts.str.contains(",")
-                if doubt is None and doubtful.any():
-                    row = self.row(first + doubtful.arg_true()[0])
-                    doubt = row.error(
-                        f"its {column}, {row[column]}, may have decimals or thousands; "
-                        "save it without grouping"
-                    )
-        if doubt:
-            raise doubt
+        present = [column for column in columns if self.has(column)]
+        for column in present:
+            for _, texts in self._slices(column):
+                mark = shown_decimal_mark(texts, counts=counts)
+                if mark:
+                    return mark
+        for column in present:
+            index = first_in_doubt(self.text(column), self.separator)
+            if index is not None:
+                row = self.row(index)
+                raise row.error(
+                    f"its {column}, {row[column]}, may have decimals or thousands; save it without grouping"
+                )
         return "."
 
 
 def read_sheet(
     path: Path, required: Sequence[str], max_bytes: int = MAX_BYTES, *, or_else: Sequence[str] = ()
 ) -> Sheet:
-    """The rows under the first line that names the required columns, or else all of that other set."""
-    sets = [each for each in (required, or_else) if each]
+    """The rows under the first line that names all of the `required` columns, or all of `or_else`.
+
+    Raises `MissingColumns` if no line does, and `InputError` for a file that is unreadable or past a limit.
+    """
+    choices = [each for each in (required, or_else) if each]
     nearest = required
     missing = list(required)
-    for separator, lines in readings(path, ",;\t|", max_bytes):
-        for _, cells in islice(lines, _HEADER_WITHIN_ROWS):
+    for reading in readings(path, ",;\t|", max_bytes):
+        for _, cells in islice(reading.rows, _HEADER_WITHIN_ROWS):
             names = set(map(plain, cells))
-            for wanted in sets:
+            for wanted in choices:
                 lacking = [name for name in wanted if plain(name) not in names]
                 if len(lacking) < len(missing):
-                    nearest, missing = wanted, lacking
+                    nearest = wanted
+                    missing = lacking
             if not missing:
-                header = _header(path, cells)
-                return Sheet(path, header, separator, _without_repeats(_gather(path, header, lines), header))
+                return _sheet_under(_header(path, cells), reading)
     raise MissingColumns(
         f"{path}: no header names the columns {', '.join(nearest)} (missing: {', '.join(missing)})"
     )
@@ -202,99 +203,52 @@ def read_headless(path: Path, names: Sequence[str]) -> Sheet:
 
     A last row with fewer cells than the first was cut short by a crash, and is left out.
     """
-    for separator, lines in readings(path, "\t;, "):
-        for line, cells in islice(lines, _HEADER_WITHIN_ROWS):
-            if len(cells) >= len(names) and re.match(r"[+-]?[.,]?\d", cells[len(names) - 1]):
-                rows = [(line, cells), *lines]
-                if len(rows[-1][1]) < len(cells):
+    width = len(names)
+    for reading in readings(path, "\t;, "):
+        for line, cells in islice(reading.rows, _HEADER_WITHIN_ROWS):
+            if len(cells) >= width and _STARTS_AS_A_NUMBER.match(cells[width - 1]):
+                rows = [(line, cells), *reading.rows]
+                _, last_cells = rows[-1]
+                if len(last_cells) < len(cells):
                     rows.pop()
-                named = ((number, row[: len(names)]) for number, row in rows)
-                return Sheet(path, list(names), separator, _gather(path, names, named))
-    raise InputError(f"{path}: no row holds {len(names)} columns of numbers")
+                named = as_columns(path, width, [(number, row[:width]) for number, row in rows])
+                return Sheet(path, list(names), reading.separator, pl.concat(_tidied([named])))
+    raise InputError(f"{path}: no row holds {width} columns of numbers")
 
 
 def _header(path: Path, cells: list[str]) -> list[str]:
-    """Spreadsheets may pad every row with thousands of empty cells."""
+    """The columns' names. Spreadsheets may pad every row with thousands of empty cells, which are let go."""
     if any(cells[MAX_COLUMNS:]):
         raise InputError(f"{path}: it is past the limit of {MAX_COLUMNS} columns")
     return without_guards(pl.Series(cells[:MAX_COLUMNS]).str.strip_chars()).to_list()
 
 
-@contextmanager
-def _no_collecting() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some among them takes a third of the reading."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+def _sheet_under(header: list[str], reading: Reading) -> Sheet:
+    no_rows = as_columns(reading.path, len(header), [])
+    pieces = (_without_repeats(piece, header) for piece in reading.remaining_cells(len(header)))
+    return Sheet(reading.path, header, reading.separator, pl.concat([no_rows, *_tidied(pieces)]))
 
 
-@_no_collecting()
-def _gather(path: Path, header: Sequence[str], lines: Lines) -> pl.DataFrame:
-    pieces = [_piece(path, len(header), [])]
-    count = 0
-    while rows := list(islice(lines, _PIECE_ROWS)):
-        count += len(rows) * len(header)
-        if count > MAX_CELLS:
-            raise InputError(f"{path}: it is past the limit of {MAX_CELLS} cells; split it by scan")
-        pieces.append(_piece(path, len(header), rows))
-    cells = pl.concat(pieces)
-    pieces.clear()
-    for index in range(len(header)):  # one at a time, so that the table is never held twice
-        cells.replace_column(index, without_guards(cells.to_series(index).rechunk().str.strip_chars()))
-    blank = cells.select(pl.all_horizontal(pl.exclude(_LINE) == "")).to_series()
-    return cells.filter(~blank) if blank.any() else cells
-
-
-def _piece(path: Path, width: int, rows: list[tuple[int, list[str]]]) -> pl.DataFrame:
-    lines, cells = zip(*rows, strict=True) if rows else ((), ())
-    if max(map(len, cells), default=0) > width:
-        for line, row in rows:
-            if "".join(row[width:]).strip():
-                raise InputError(
-                    f"{path}, row {line}: it has more cells than the header; "
-                    "a value may hold an unquoted separator"
-                )
-    columns: Iterator[Sequence[str]] = zip_longest(*cells, fillvalue="")
-    columns = islice(chain(columns, [("",) * len(rows)] * width), width)
-    texts = [pl.Series(str(index), column, pl.String) for index, column in enumerate(columns)]
-    return pl.DataFrame([*texts, pl.Series(_LINE, lines, pl.UInt32)])
+def _tidied(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """With no spaces round a cell, no guards against formulas, and no blank rows."""
+    for piece in pieces:
+        *columns, lines = piece
+        columns = [without_guards(column.str.strip_chars()) for column in columns]
+        cells = pl.DataFrame([*columns, lines])
+        if (columns[0] == "").any():
+            cells = cells.filter(pl.any_horizontal(pl.exclude(LINE) != ""))
+        yield cells
 
 
 def _without_repeats(cells: pl.DataFrame, header: list[str]) -> pl.DataFrame:
     """Files that were joined repeat their header, perhaps after a byte-order mark."""
-    same = [
-        pl.nth(index).str.to_lowercase().str.strip_chars('\ufeff"') == name.lower()
-        for index, name in enumerate(header)
-    ]
-    repeats = cells.select(same[header.index(next(filter(None, header)))]).to_series()
-    return cells.filter(~pl.all_horizontal(same)) if repeats.any() else cells
 
+    def holds_its_name(index: int) -> pl.Expr:
+        name = pl.nth(index).str.strip_chars("\ufeff\"' \t")
+        return name.str.to_lowercase() == header[index].lower().strip("\"'")
 
-def _other_mark(mark: str) -> str:
-    return "," if mark == "." else "."
-
-
-def _tidy(texts: pl.Series) -> pl.Series:
-    return (
-        texts.str.normalize("NFKC")
-        .str.replace_all(_SPACING, "")
-        .str.replace("\N{MINUS SIGN}", "-", literal=True)
-    )
-
-
-def _with_a_point(texts: pl.Series, decimal: str) -> pl.Series:
-    """Without thousands' marks. A cell with one out of place becomes empty."""
-    grouping = _other_mark(decimal)
-    text = pl.first()
-    grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}([{grouping}]\d{{3}})+([{decimal}]\d*)?$")
-    bare = text.str.replace_all(grouping, "", literal=True).str.replace(decimal, ".", literal=True)
-    sound = grouped | ~text.str.contains(grouping, literal=True)
-    return texts.to_frame().select(pl.when(sound).then(bare)).to_series()
-
-
-def _floats(texts: pl.Series) -> Floats:
-    return np.array(texts.cast(pl.Float64, strict=False).to_numpy())
+    first_named = next(index for index, name in enumerate(header) if name)
+    # This search is far quicker than the comparison, and nearly always finds nothing.
+    if not cells.to_series(first_named).str.contains(f"(?i){pl.escape_regex(header[first_named])}").any():
+        return cells
+    return cells.filter(~pl.all_horizontal(map(holds_its_name, range(len(header)))))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin
 
 from flimcart_kernel import InputError
 from flimcart_tools.files.writing.kinds import stamped
@@ -32,7 +31,10 @@ def write_figure(output: Output, figure: "Figure") -> None:
 
 
 def write_png(output: Output, bgr: NDArray[np.uint8]) -> None:
-    data, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    from PIL import Image, PngImagePlugin
+
+    data = io.BytesIO()
+    notes = PngImagePlugin.PngInfo()
     notes.add_text("Creator", output.stamp)
     Image.fromarray(bgr[..., ::-1]).save(data, "png", pnginfo=notes, compress_level=3)
     output.write_bytes(data.getvalue())
@@ -47,6 +49,8 @@ def figure_uri(figure: "Figure") -> str:
 
 def picture_uri(bgr: NDArray[np.uint8]) -> str:
     """A video frame for an `img` element's `src`."""
+    from PIL import Image
+
     data = io.BytesIO()
     Image.fromarray(bgr[..., ::-1]).save(data, "jpeg", quality=90, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()

@@ -1,8 +1,6 @@
-"""What lies behind each lifetime: the corrected waveform, its decay, and a fit of exponentials."""
+"""What lies behind each lifetime: the corrected waveform, the kernel's fit of it, and its decay."""
 
-import math
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +8,11 @@ import numpy as np
 from flimcart_kernel import Detector, Settings
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.results import Trace
-from flimcart_kernel.settings import DECAY_STEP_NS, DECAY_WINDOW_NS
-from flimcart_kernel.tables.design import Response
-from flimcart_kernel.tables.laguerre import decay_basis
+from flimcart_kernel.settings import DECAY_STEP_NS
+from flimcart_kernel.tables.design import Response, channel_basis, response_of
 from flimcart_tools.lab.analysis.blocks import AnalyzedBlock, Shots
-from flimcart_tools.lab.exponentials import Excitation, ExponentialFit, Problem
 
-_GRID_NS = np.arange(-8, DECAY_WINDOW_NS + 2, 0.05)
-_SHORTEST_NS = 0.1
-_STARTS = {1: (1.0,), 2: (0.4, 1.3), 3: (0.2, 0.7, 1.6)}  # times the mean lifetime
+_Q16 = 2**16
 
 
 class ChannelFit(NamedTuple):
@@ -26,64 +20,58 @@ class ChannelFit(NamedTuple):
 
     trace: Trace
     since_ns: Floats  # the trace's times, from the pulse's edge
-    response: Response
-    noise_v: float
+    detector: Detector
+    irf: int  # which of the detector's responses was used
+    noise_v: float  # the baseline's standard deviation
     lifetime_ns: float
     settings: Settings
-    channel: int
+    channel: int  # from 0
 
     @property
-    def coefficients(self) -> Floats:
-        """Of the Laguerre functions, and then of the fast exponential if the settings have one."""
-        return self.trace.coefficients_v[: self.settings.order + bool(self.settings.fast_ns)] / DECAY_STEP_NS
-
-    @property
-    def decay_v(self) -> Floats:
-        settings = self.settings
-        alpha = settings.fourth_alpha if self.channel == 3 else settings.alpha
-        return np.asarray(_basis(settings.order, alpha, settings.fast_ns) @ self.coefficients)
-
-    def exponentials(self, components: int) -> ExponentialFit:
-        """Its χ² is against the baseline's noise, which leaves out the light's own."""
-        kept = np.isfinite(self.trace.waveform_v)
-        times_ns, volts = self.since_ns[kept], self.trace.waveform_v[kept]
-        noise_v = np.full(len(volts), self.noise_v)
-        problem = Problem(_excitation(self.response), times_ns, volts, noise_v, _SHORTEST_NS, DECAY_WINDOW_NS)
-        return problem.fit(np.multiply(_STARTS[components], self.lifetime_ns))
+    def response(self) -> Response:
+        return response_of(self.detector, self.irf)
 
 
 def channel_fits(shots: Shots) -> Iterator[tuple[int, ChannelFit]]:
-    """For each point and channel that has a lifetime."""
+    """The fit of each point and channel that has a lifetime, with that point's place among the shots."""
     tables = shots.kernel.tables
     points, traces = shots.kernel.trace(shots.counts, shots.control_v)
-    for point, channel in np.argwhere(np.isfinite(points.lifetimes_ns)).tolist():
-        if trace := traces[point][channel]:
-            measured = points.measurements[point, channel]
-            since_ns = trace.times_ns - trace.times_ns[tables.channels[channel].geometry.lead_samples]
-            response = _response(shots.calibration.detectors[channel], int(measured["irf"]))
-            noise_v = (
-                math.sqrt(max(measured["noise_variance_q16"], 1)) / 256 * tables.sampling.volts_per_count
-            )
-            lifetime_ns = float(points.lifetimes_ns[point, channel])
-            yield point, ChannelFit(trace, since_ns, response, noise_v, lifetime_ns, tables.settings, channel)
+    for channel, detector in enumerate(shots.calibration.detectors):
+        geometry = tables.channels[channel].geometry
+        since_ns = (np.arange(geometry.valid_samples) - geometry.lead_samples) * tables.sampling.sample_ns
+        measured = points.measurements[:, channel]
+        noise_counts = np.sqrt(np.maximum(measured["noise_variance_q16"], 1) / _Q16)
+        noises_v = (noise_counts * tables.sampling.volts_per_count).tolist()
+        irfs = measured["irf"].tolist()
+        lifetimes_ns = points.lifetimes_ns[:, channel].tolist()
+        for point in np.flatnonzero(np.isfinite(lifetimes_ns)).tolist():
+            trace = traces[point][channel]
+            if trace:
+                fit = ChannelFit(
+                    trace,
+                    since_ns,
+                    detector,
+                    irfs[point],
+                    noises_v[point],
+                    lifetimes_ns[point],
+                    tables.settings,
+                    channel,
+                )
+                yield point, fit
 
 
 def block_fits(block: AnalyzedBlock) -> Iterator[tuple[int, ChannelFit]]:
-    """Each with its row in the block."""
+    """The fits behind a block's lifetimes, each with its row in the block."""
+    has_lifetime = np.isfinite(block.points.lifetimes_ns).tolist()
     for rows, shots in block.shots:
         for point, fit in channel_fits(shots):
-            if np.isfinite(block.points.lifetimes_ns[rows[point], fit.channel]):
+            if has_lifetime[rows[point]][fit.channel]:
                 yield rows[point], fit
 
 
-_basis = lru_cache(4)(decay_basis)
-
-
-@lru_cache(256)
-def _response(detector: Detector, irf: int) -> Response:
-    return Response(detector.irf[irf], detector.irf_step_ns)
-
-
-@lru_cache(256)
-def _excitation(response: Response) -> Excitation:
-    return Excitation(_GRID_NS, response(_GRID_NS))
+def coefficients_and_decays(fits: list[ChannelFit]) -> tuple[Floats, Floats]:
+    """For fits of one channel under the same settings: [fit, basis function], and [fit, sample] in volts."""
+    basis = channel_basis(fits[0].settings, fits[0].channel)
+    unknowns_v = np.array([fit.trace.coefficients_v for fit in fits])
+    coefficients = unknowns_v[:, : basis.shape[1]] / DECAY_STEP_NS
+    return coefficients, coefficients @ basis.T

@@ -1,4 +1,8 @@
-"""A lab scan through the box's kernel."""
+"""A lab scan through the box's kernel.
+
+A box learns its probe as a case goes. Here the whole scan is at hand, so a survey of points from all along it
+stands in: with the background, it gives the pulse's place, the detectors' order and the reflection.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,19 +33,27 @@ from flimcart_kernel.instrument.probe import require_same_probe
 from flimcart_tools.files.lab.background import LabBackground, read_background
 from flimcart_tools.files.lab.scan import LabScan, ScanBlock
 from flimcart_tools.files.lab.volts import VOLTS_PER_COUNT
-from flimcart_tools.lab.analysis.blocks import STATUS_NAMES, AnalyzedBlock, Identities, Shots, rule_in
+from flimcart_tools.lab.analysis.blocks import (
+    INCOMPLETE,
+    NAN_SAMPLES,
+    STATUS_NAMES,
+    AnalyzedBlock,
+    Identities,
+    Shots,
+    WaveformAnalysis,
+    rule_in,
+)
 from flimcart_tools.lab.places.placing import Placed, PlaceFiles
-from flimcart_tools.lab.trained_with import KERNEL, other_calibration, other_lifetimes
+from flimcart_tools.lab.trained_with import KERNEL, no_site, other_calibration, other_lifetimes
 
-INCOMPLETE = "incomplete"
-NAN_SAMPLES = "nan_samples"
+_SURVEY_PLACES = 32
+_SURVEY_POINTS = 12  # at each place
+_USUAL_BACKGROUND_GAIN = 50  # for an older background, which does not say
+_BRIGHT_QUANTILE = 0.95  # a point with half the light of this one is on tissue
 
-_SURVEY_PLACES, _SURVEY_POINTS = 32, 12
-_USUAL_BACKGROUND_GAIN = 50
 
-
-class ScanAnalysis:
-    """Measures the probe from the background and a survey of the scan, and then runs the kernel."""
+class ScanAnalysis(WaveformAnalysis):
+    """Raises `InputError` if the scan, its background and the calibration do not belong together."""
 
     def __init__(
         self,
@@ -53,21 +65,19 @@ class ScanAnalysis:
         context: str = "cavity",
         place_files: PlaceFiles | None = None,
     ) -> None:
+        self.scan = scan
+        self.calibration = calibration
         self.points = scan.points
         self.channels = scan.channels
         self.simulated = scan.simulated or calibration.simulated
-        standing = Standing(simulated_input=scan.simulated, simulated_calibration=calibration.simulated)
-        self._no_calls = None
-        if model:
-            self._no_calls = why_no_calls(model, scan.simulated, context) or standing.why_untrusted
-        if self._no_calls:
-            model = None
-        self._model = model
         self._context = context
         self._place_files = place_files or PlaceFiles()
-        self.scan = scan
-        self.calibration = calibration
-        self._times_s = scan.times_s
+        self._no_calls = None
+        if model:
+            standing = Standing(simulated_input=scan.simulated, simulated_calibration=calibration.simulated)
+            self._no_calls = why_no_calls(model, scan.simulated, context) or standing.why_untrusted
+        self._model = None if self._no_calls else model
+
         background = matching_background(scan, background_path, calibration)
         shots, control_v = _survey(scan)
         try:
@@ -78,32 +88,26 @@ class ScanAnalysis:
             raise InputError(f"{background_path or scan.path}: {error}") from error
         except InputError as error:
             raise InputError(f"{scan.path}: {error}") from error
-        self.kernel = Kernel(fit_reflection(tables, shots, control_v), model, scan.simulated, context=context)
+        tables = fit_reflection(tables, shots, control_v)
+        self.kernel = Kernel(tables, self._model, scan.simulated, context=context)
 
     def blocks(self) -> Iterator[AnalyzedBlock]:
         return map(self._analyze, self.scan.blocks())
 
     def timed_blocks(self) -> Iterator[tuple[AnalyzedBlock, Floats]]:
-        """With each point's seconds since the first."""
-        return ((each, self._times_s[each.rows]) for each in self.blocks())
+        times_s = self.scan.times_s
+        return ((block, times_s[block.rows]) for block in self.blocks())
 
     def identities(self) -> Identities:
         scans = np.broadcast_to(1, self.points)
         contexts = np.broadcast_to(self._context, self.points)
         return Identities(np.arange(self.points), scans, contexts)
 
-    @cached_property
     def placed(self) -> Placed | None:
-        return self._place_files.place(self._times_s)
+        return self._placed
 
     def has_places(self) -> bool:
-        return self._place_files.beam is not None
-
-    def places_px(self) -> Floats | None:
-        return self.placed.places_px if self.placed else None
-
-    def mm_per_px(self, scan: int) -> float | None:
-        return None
+        return self._place_files.gives_places()
 
     def rule(self, scan: int) -> Rule:
         return rule_in(self._model)
@@ -112,28 +116,34 @@ class ScanAnalysis:
         return self.scan.cut_short
 
     def one_point(self, point: int) -> Shots:
-        block = self.scan.read(point, 1)
-        return Shots(self.kernel, self.calibration, block.shots, block.control_v)
+        return self._shots(self.scan.read(point, 1))
 
     def caveats(self) -> Iterator[str]:
-        """What the user should know of this scan, beyond its points' statuses."""
-        if self.scan.cut_short:
+        scan = self.scan
+        if scan.cut_short:
             yield (
-                f"cut short: {self.scan.points} whole points were read, and {self.scan.lost_points} that it "
+                f"cut short: {scan.points} whole points were read, and {scan.lost_points} that it "
                 "declares were lost, with any that it never recorded"
             )
-        if self.scan.rate_assumed:
-            yield f"it gives no laser rate, so times assume {self.scan.rate_hz:g} Hz; --rate sets another"
-        if self.scan.shots_assumed:
-            yield f"it gives no WFAverage; by its voltages, a point has {self.scan.shots_per_point} shot(s)"
+        if scan.rate_assumed:
+            yield f"it gives no laser rate, so times assume {scan.rate_hz:g} Hz; --rate sets another"
+        if scan.shots_assumed:
+            yield f"it gives no WFAverage; by its voltages, a point has {scan.shots_per_point} shot(s)"
         if self._no_calls:
             yield self._no_calls
-        elif self._model and (other := other_calibration(self._model, self.calibration.fingerprint)):
-            yield other
-        if self._model and (other := other_lifetimes(self._model, KERNEL)):
-            yield other
-        if self.placed:
-            yield from self.placed.notes
+        if self._model:
+            doubts = (
+                other_calibration(self._model, self.calibration.fingerprint),
+                other_lifetimes(self._model, KERNEL),
+                no_site(self._model),
+            )
+            yield from filter(None, doubts)
+        if self._placed:
+            yield from self._placed.notes
+
+    @cached_property
+    def _placed(self) -> Placed | None:
+        return self._place_files.place(self.scan.times_s)
 
     def _analyze(self, block: ScanBlock) -> AnalyzedBlock:
         points = self.kernel.process_many(block.shots, block.control_v)
@@ -141,8 +151,11 @@ class ScanAnalysis:
         status = STATUS_NAMES[points.status]
         status[block.incomplete] = INCOMPLETE
         status[block.not_finite] = NAN_SAMPLES
-        shots = Shots(self.kernel, self.calibration, block.shots, block.control_v)
-        return AnalyzedBlock(block.first_point, status, points, (([*range(len(status))], shots),))
+        every_row = list(range(len(status)))
+        return AnalyzedBlock(block.first_point, status, points, shots=((every_row, self._shots(block)),))
+
+    def _shots(self, block: ScanBlock) -> Shots:
+        return Shots(self.kernel, self.calibration, block.shots, block.control_v)
 
 
 def matching_background(scan: LabScan, path: Path | None, calibration: Calibration) -> LabBackground | None:
@@ -170,20 +183,22 @@ def matching_background(scan: LabScan, path: Path | None, calibration: Calibrati
 
 
 def _survey(scan: LabScan) -> tuple[NDArray[np.int16], Floats]:
-    """Points from all along the scan."""
-    places = range(0, scan.points, max(_SURVEY_POINTS, scan.points // _SURVEY_PLACES))
-    blocks = [scan.read(first, min(_SURVEY_POINTS, scan.points - first)) for first in places]
-    return np.concatenate([each.shots for each in blocks]), np.concatenate(
-        [each.control_v for each in blocks]
-    )
+    """The shots and control voltages of points from all along the scan."""
+    firsts = range(0, scan.points, max(_SURVEY_POINTS, scan.points // _SURVEY_PLACES))
+    blocks = [scan.read(first, min(_SURVEY_POINTS, scan.points - first)) for first in firsts]
+    shots = np.concatenate([block.shots for block in blocks])
+    control_v = np.concatenate([block.control_v for block in blocks])
+    return shots, control_v
 
 
 def _probe(
     scan: LabScan, background: LabBackground | None, calibration: Calibration, shots: NDArray[np.int16]
 ) -> Probe:
-    # Points that are bright in every channel are on tissue.
-    brightness = np.ptp(shots.mean(axis=2), axis=2).min(axis=1)
-    on_tissue_v = shots[brightness >= np.quantile(brightness, 0.95) / 2].mean(axis=(0, 2)) * VOLTS_PER_COUNT
+    """The probe's own light and the pulse's place: from the background, or else from the tissue alone."""
+    means = shots.mean(axis=2)
+    dimmest_channel = np.ptp(means, axis=2).min(axis=1)
+    on_tissue = dimmest_channel >= np.quantile(dimmest_channel, _BRIGHT_QUANTILE) / 2
+    on_tissue_v = means[on_tissue].mean(axis=0) * VOLTS_PER_COUNT
     if background is None:
         return probe_from_tissue(on_tissue_v, scan.sampling)
     control_v = background.control_v

@@ -8,6 +8,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.output import print_table
 from flimcart_tools.lab.analysis.blocks import Shots
 from flimcart_tools.lab.analysis.decays import channel_fits
+from flimcart_tools.lab.analysis.exponential_fits import fit_exponentials
 from flimcart_tools.lab.dyes.curves import Record
 from flimcart_tools.lab.dyes.edges import fit_record
 from flimcart_tools.lab.dyes.lifetime import require_sound
@@ -48,7 +49,8 @@ def two_components(mean_ns: float, fast_fraction: float, points: int) -> tuple[F
     )
     kernel = Kernel(fit_reflection(cart.tables(Settings()), counts, control_v))
     fits = [
-        each.exponentials(2) for _, each in channel_fits(Shots(kernel, cart.calibration, counts, control_v))
+        fit_exponentials(each, 2)
+        for _, each in channel_fits(Shots(kernel, cart.calibration, counts, control_v))
     ]
     fast_ns = _FAST_RATIO * mean_ns
     true = np.array([fast_ns, (mean_ns - fast_fraction * fast_ns) / (1 - fast_fraction), fast_fraction])

@@ -99,6 +99,12 @@ class PlaceFiles:
             self.positions, self.refined_positions, height_px, self.reference_frame, corrected=self.corrected
         )
 
+    def gives_places(self) -> bool:
+        """Whether there is a position file. Raises `InputError` for a bad one, or a video with none."""
+        if self.beam is None and self.video:
+            raise _no_beam(self.video)
+        return self.beam is not None
+
     def place(self, times_s: Floats, in_video_px: Floats | None = None) -> Placed | None:
         """`in_video_px` are a table's own places, which stand where there is no position file."""
         beam = self.beam
@@ -110,7 +116,7 @@ class PlaceFiles:
             unseen = int(np.isnan(in_video_px[:, 0]).sum())
         if in_video_px is None:
             if self.video:
-                raise InputError(f"{self.video}: a video needs the beam's places in it: give --positions")
+                raise _no_beam(self.video)
             return None
         if not (self.video and self.tracks):
             still_camera = beam is not None and not beam.corrected
@@ -136,3 +142,7 @@ class PlaceFiles:
         if wanted:
             raise InputError(f"{path}: it has {number} frames, and so no frame {wanted}")
         return at_720p(frame)
+
+
+def _no_beam(video: Path) -> InputError:
+    return InputError(f"{video}: a video needs the beam's places in it: give --positions")

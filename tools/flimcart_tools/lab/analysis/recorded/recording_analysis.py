@@ -1,42 +1,31 @@
 """A recording's raw shots through the kernel, with the tables and the model that the box had."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
-from itertools import islice
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.recording.layout import status_in
 from flimcart.recording.reader import Recording
-from flimcart.recording.scans import (
-    STATUS_KINDS,
-    RecordedScan,
-    recorded_scans,
-    total_points,
-)
+from flimcart.recording.scans import RecordedScan, recorded_scans, total_points
 from flimcart_findings import Finding, Rule
-from flimcart_kernel import (
-    CHAIN_REVISION,
-    Calibration,
-    InputError,
-    Model,
-    PointResults,
-    Settings,
-    reflection_points,
-)
+from flimcart_kernel import CHAIN_REVISION, Calibration, InputError, Model, PointResults, Settings
 from flimcart_kernel.arrays import Floats
 from flimcart_protocol.codes import cuts_short
-from flimcart_protocol.messages import SHOTS_PER_POINT, Measurement, Waveforms
+from flimcart_protocol.messages import Measurement
 from flimcart_tools.lab.analysis.blocks import (
+    LOST,
+    NO_SHOTS,
     STATUS_NAMES,
     AnalyzedBlock,
     Identities,
     Shots,
+    WaveformAnalysis,
     no_points,
     rule_in,
 )
+from flimcart_tools.lab.analysis.recorded.arrivals import Arrival, Arrivals
 from flimcart_tools.lab.analysis.recorded.kernels import RecordedKernels
 from flimcart_tools.lab.analysis.recorded.standing import recorded_standing
 
@@ -44,29 +33,22 @@ if TYPE_CHECKING:
     from flimcart.case.scan_map import ScanMap
     from flimcart.playback.recorded_case import RecordedCase
 
-LOST = "lost"
-NO_SHOTS = "no_raw_shots"
-
 _BLOCK_POINTS = 512
+_KERNEL_STATUSES = frozenset(STATUS_NAMES)
+
+_Arrived = dict[int, Arrival]  # by row in a block
 
 
-@dataclass
-class _Recorded:
-    measurement: Measurement
-    counts: bytes = b""
-
-
-class RecordingAnalysis:
+class RecordingAnalysis(WaveformAnalysis):
     """With no other arguments it repeats the box's work, and counts any point that differs in `differing`.
 
     `settings` gives the settings to use, from those that the box had. Other settings, or another
     calibration, need tables of their own, which are built from the recorded background.
+    Without `calls`, points get lifetimes only.
 
-    A recording from another revision of the chain gives what it recorded, unless one of those, or
-    `rescore`, asks for it to be worked out afresh.
+    A recording from another revision of the chain gives what it recorded, unless a model, settings, a
+    calibration or `rescore` asks for it to be worked out afresh.
     """
-
-    placed = None
 
     def __init__(
         self,
@@ -80,33 +62,39 @@ class RecordingAnalysis:
     ) -> None:
         self.recording = recording
         self.scans = recorded_scans(recording)
-        self.points, self.channels = total_points(self.scans), recording.info.channels
+        self.points = total_points(self.scans)
+        self.channels = recording.info.channels
         if not self.points:
             raise InputError(f"{recording.path}: no scan was recorded, so it has no points")
         self.simulated = any(scan.status.simulated for scan in self.scans.values())
-        self.simulated |= bool(calibration and calibration.simulated)
+        if calibration and calibration.simulated:
+            self.simulated = True
         self.differing = 0
+        self._without_shots = 0
         self._calibration = calibration
         self._case: RecordedCase | None = None  # once its points have been placed
         self._other_chain = recording.info.chain_revision != CHAIN_REVISION
-        self._as_recorded = calls and not (
-            model or settings or calibration or (rescore and self._other_chain)
-        )
-        self._without_shots = 0
-        self._kernels = RecordedKernels(recording, model, settings, calibration, calls, self._first_shots)
+        afresh = model or settings or calibration or (rescore and self._other_chain)
+        self._as_recorded = calls and not afresh
+        self._arrivals = Arrivals(recording, self.scans)
+        self._kernels = RecordedKernels(recording, self._arrivals, model, settings, calibration, calls=calls)
 
     def identities(self) -> Identities:
         scans = self.scans.values()
-        counts = [scan.points for scan in scans]
-        maps = [scan.map for scan in scans]
-        contexts = [scan.context for scan in scans]
+
+        def for_each_point(values: list[Any]) -> NDArray[Any]:
+            return np.repeat(values, [scan.points for scan in scans])
+
         revision = self.recording.info.chain_revision
-        doubts = [
-            bool(recorded_standing(scan.status, revision, self._calibration).why_untrusted) for scan in scans
-        ]
-        untrusted = np.repeat(doubts, counts) if any(doubts) else None
+        standings = [recorded_standing(scan.status, revision, self._calibration) for scan in scans]
+        untrusted = [standing.why_untrusted is not None for standing in standings]
+        sites = [_site_of(scan) for scan in scans]
         return Identities(
-            np.arange(self.points), np.repeat(maps, counts), np.repeat(contexts, counts), untrusted
+            numbers=np.arange(self.points),
+            scans=for_each_point([scan.map for scan in scans]),
+            contexts=for_each_point([scan.context for scan in scans]),
+            untrusted=for_each_point(untrusted) if any(untrusted) else None,
+            sites=for_each_point(sites) if any(sites) else None,
         )
 
     def has_places(self) -> bool:
@@ -122,56 +110,44 @@ class RecordingAnalysis:
         scan_map = self._map(scan)
         return scan_map.finding().mm_per_px if scan_map else None
 
-    def cavity(self, scan: int) -> dict[int, NDArray[np.float64]] | None:
-        """The operator's outline, by piece, as a finding takes it."""
+    def cavity(self, scan: int) -> dict[int, Floats] | None:
         scan_map = self._map(scan)
         return scan_map.tissue.judged().cavity if scan_map else None
 
     def recorded_finding(self, scan: int) -> Finding | None:
-        """The case's own, unless the points have been scored again or were not placed."""
         scan_map = self._map(scan) if self._as_recorded else None
         return scan_map.finding() if scan_map else None
 
-    def _map(self, scan: int) -> "ScanMap | None":
-        if self._case is None:
-            return None
-        return self._case.map_of(next(each for each in self._case.scans.values() if each.map == scan))
-
     def rule(self, scan: int) -> Rule:
         if self._as_recorded:
-            status = self._last_of(scan).status
+            status = self._last_part(scan).status
             return Rule.of_model(status.finding_rule, status.region_threshold)
         return rule_in(self._kernels.models.get(scan))
 
     def is_cut_short(self, scan: int) -> bool:
-        end = self._last_of(scan).end
+        end = self._last_part(scan).end
         return not self.recording.complete if end is None else cuts_short(end)
 
-    def _last_of(self, map_ordinal: int) -> RecordedScan:
-        return [each for each in self.scans.values() if each.map == map_ordinal][-1]
-
     def timed_blocks(self) -> Iterator[tuple[AnalyzedBlock, Floats]]:
-        """Every row in order, with its seconds since the first point."""
-        arrivals = self._arrivals()
+        arrivals = iter(self._arrivals)
         arrival = next(arrivals, None)
         origin_ns = next(scan.host_ns for scan in self.scans.values() if scan.points)
         for scan in self.scans.values():
             for first in range(scan.rows.start, scan.rows.stop, _BLOCK_POINTS):
-                rows: list[_Recorded | None] = [None] * min(_BLOCK_POINTS, scan.rows.stop - first)
-                while arrival and arrival[0] < first + len(rows):
-                    if arrival[0] >= first:
-                        rows[arrival[0] - first] = arrival[1]
+                count = min(_BLOCK_POINTS, scan.rows.stop - first)
+                arrived: _Arrived = {}
+                while arrival and arrival.row < first + count:
+                    if arrival.row >= first:
+                        arrived[arrival.row - first] = arrival
                     arrival = next(arrivals, None)
-                since_ns = [
-                    each.measurement.device_ns - (scan.device_ns or 0) if each else np.nan for each in rows
-                ]
-                yield (
-                    self._analyze(scan, first, rows),
-                    (np.array(since_ns) + (scan.host_ns - origin_ns)) / 1e9,
-                )
+                # Within a scan the box's clock gives the times, and between scans the host's.
+                in_scan_ns = np.full(count, np.nan)
+                for row, point in arrived.items():
+                    in_scan_ns[row] = point.measurement.device_ns - (scan.device_ns or 0)
+                times_s = (in_scan_ns + (scan.host_ns - origin_ns)) / 1e9
+                yield self._analyze(scan, first, count, dict(sorted(arrived.items()))), times_s
 
     def caveats(self) -> Iterator[str]:
-        """Complete once the blocks have been read."""
         yield from self.recording.flaws()
         if len(self.scans) > 1:
             yield "it holds " + ", ".join(map(str, self.scans.values()))
@@ -184,114 +160,117 @@ class RecordingAnalysis:
             yield f"{self._without_shots} points lack raw shots or tables, so their rows {outcome}"
         yield from self._kernels.caveats
 
-    def one_point(self, row: int) -> Shots:
-        scan = next(scan for scan in self.scans.values() if row < scan.rows.stop)
-        point = next((point for found, point in self._arrivals() if found == row and point.counts), None)
-        kernel = point and self._kernels.of(scan).by_reflection.get(point.measurement.reflection_measured)
-        if not (point and kernel and (calibration := self._kernels.calibration(scan))):
-            raise InputError(
-                f"{self.recording.path}: point {row} lacks raw shots or tables, so it has no fit"
-            )
-        return Shots(kernel, calibration, *self._shots([point]))
+    def disagreement(self) -> str | None:
+        if not self.differing:
+            return None
+        return (
+            f"{self.differing} points differ from what the box gave: "
+            f"analyze it with that box's flimcart, {self.recording.info.firmware_version}"
+        )
 
-    def _arrivals(self) -> Iterator[tuple[int, _Recorded]]:
-        """Raw shots follow their measurement, unless one of the two was lost."""
-        case = self.recording.info.status.case
-        held = None
-        for message, host_ns in self.recording.messages(Measurement, Waveforms, *STATUS_KINDS):
-            if isinstance(message, Measurement):
-                if held:
-                    yield held
-                scan = self.scans.get((case, message.scan))
-                known = scan is not None and host_ns <= scan.ended_host_ns
-                held = (scan.row(message.index), _Recorded(message)) if scan and known else None
-            elif isinstance(message, Waveforms):
-                if held and (message.scan, message.index) == (
-                    held[1].measurement.scan,
-                    held[1].measurement.index,
-                ):
-                    held[1].counts = message.counts
-            elif status := status_in(message):
-                case = status.case
-        if held:
-            yield held
+    def one_point(self, point: int) -> Shots:
+        scan = next(scan for scan in self.scans.values() if point < scan.rows.stop)
+        arrival = next((each for each in self._arrivals if each.row == point and each.counts), None)
+        if arrival:
+            kernel = self._kernels.of(scan).by_reflection.get(arrival.measurement.reflection_measured)
+            calibration = self._kernels.calibration(scan)
+            if kernel and calibration:
+                return Shots(kernel, calibration, *self._arrivals.shots([arrival]))
+        raise InputError(f"{self.recording.path}: point {point} lacks raw shots or tables, so it has no fit")
 
-    def _analyze(self, scan: RecordedScan, first_row: int, rows: list[_Recorded | None]) -> AnalyzedBlock:
-        points = no_points(len(rows), self.channels)
-        status = np.full(len(rows), LOST, "U32")
-        arrived = {at: point for at, point in enumerate(rows) if point}
-        for at, point in list(arrived.items()):
-            if point.measurement.status not in STATUS_NAMES:  # the box ran no kernel on it
-                status[at] = arrived.pop(at).measurement.status
+    def _map(self, scan: int) -> "ScanMap | None":
+        if self._case is None:
+            return None
+        return self._case.map_of(next(each for each in self._case.scans.values() if each.map == scan))
+
+    def _last_part(self, scan: int) -> RecordedScan:
+        """The scan itself, or the last that resumed it."""
+        return [each for each in self.scans.values() if each.map == scan][-1]
+
+    def _analyze(self, scan: RecordedScan, first_row: int, count: int, arrived: _Arrived) -> AnalyzedBlock:
+        points = no_points(count, self.channels)
+        status = np.full(count, LOST, object)
+        measured: _Arrived = {}
+        for row, point in arrived.items():
+            if point.measurement.status in _KERNEL_STATUSES:
+                measured[row] = point
+            else:  # the box ran no kernel on it
+                status[row] = str(point.measurement.status)
+        shots = self._run_kernels(scan, measured, points, status)
+
+        worked_out = [row for row in measured if status[row] != LOST]
+        without_shots = [row for row in measured if status[row] == LOST]
+        self._without_shots += len(without_shots)
+        if not self._as_recorded:
+            status[without_shots] = NO_SHOTS
+        else:
+            for row in measured if self._other_chain else without_shots:
+                status[row] = str(measured[row].measurement.status)
+                _take_recorded(points, row, measured[row].measurement)
+            if not self._other_chain:
+                from_box = [measured[row].measurement for row in worked_out]
+                self.differing += _count_differing(points, status, worked_out, from_box)
+        return AnalyzedBlock(first_row, status, points, tuple(shots))
+
+    def _run_kernels(
+        self, scan: RecordedScan, arrived: _Arrived, points: PointResults, status: NDArray[Any]
+    ) -> list[tuple[list[int], Shots]]:
+        """Fill in the rows that have raw shots and a kernel. Returns their shots, for `AnalyzedBlock`."""
         kernels = self._kernels.of(scan)
         calibration = self._kernels.calibration(scan)
-        runs = []
-        for measured, kernel in kernels.by_reflection.items():
-            some = {
-                at: point
-                for at, point in arrived.items()
-                if point.counts and point.measurement.reflection_measured == measured
-            }
-            if some:
-                shots = self._shots(list(some.values()))
-                places = list(some)
+        shots = []
+        for reflection_measured, kernel in kernels.by_reflection.items():
+            rows = [
+                row
+                for row, point in arrived.items()
+                if point.counts and point.measurement.reflection_measured == reflection_measured
+            ]
+            if not rows:
+                continue
+            counts, control_v = self._arrivals.shots([arrived[row] for row in rows])
+            if kernels.as_the_box:
                 # What each score took from earlier points is recorded, so that a lost point changes no other.
-                adaptation = [each.measurement.adaptation for each in some.values()]
-                disturbed = [_was_disturbed(each.measurement) for each in some.values()]
-                if kernels.as_the_box:
-                    found = kernel.process_many(*shots, adaptation, disturbed)
-                else:
-                    found = kernel.process_many(*shots)
-                for field in fields(PointResults):
-                    getattr(points, field.name)[places] = getattr(found, field.name)
-                status[places] = STATUS_NAMES[found.status]
-                runs += [(places, Shots(kernel, calibration, *shots))] if calibration else []
-        for at, point in arrived.items():
-            box = point.measurement
-            worked_out = status[at] != LOST
-            self._without_shots += not worked_out
-            if not self._as_recorded:
-                status[at] = status[at] if worked_out else NO_SHOTS
-            elif worked_out and not self._other_chain:
-                self.differing += status[at] != box.status or not _same(points, at, box)
+                adaptation = [arrived[row].measurement.adaptation for row in rows]
+                disturbed = [_was_disturbed(arrived[row].measurement) for row in rows]
+                found = kernel.process_many(counts, control_v, adaptation, disturbed)
             else:
-                status[at] = box.status
-                _take_recorded(points, at, box)
-        return AnalyzedBlock(first_row, status, points, tuple(runs))
+                found = kernel.process_many(counts, control_v)
+            for field in fields(PointResults):
+                getattr(points, field.name)[rows] = getattr(found, field.name)
+            status[rows] = STATUS_NAMES[found.status]
+            if calibration:
+                shots.append((rows, Shots(kernel, calibration, counts, control_v)))
+        return shots
 
-    def _shots(self, points: list[_Recorded]) -> tuple[NDArray[np.int16], Floats]:
-        shape = len(points), self.channels, SHOTS_PER_POINT, self.recording.info.record_samples
-        counts = np.frombuffer(b"".join(point.counts for point in points), "<i2")
-        if counts.size != np.prod(shape):
-            raise InputError(f"{self.recording.path}: the cart's channels or record length changed part way")
-        return counts.reshape(shape).copy(), np.array([point.measurement.control_v for point in points])
 
-    def _first_shots(self, scan: RecordedScan) -> tuple[NDArray[np.int16], Floats] | None:
-        good = list(islice(self._usable_points(scan), reflection_points(self.recording.info.sample_ns)))
-        return self._shots(good) if good else None
-
-    def _usable_points(self, scan: RecordedScan) -> Iterator[_Recorded]:
-        for row, point in self._arrivals():
-            if row >= scan.rows.stop:
-                return
-            if row >= scan.rows.start and point.counts and point.measurement.status == "ok":
-                yield point
+def _site_of(scan: RecordedScan) -> str:
+    return (scan.status.scan.site or "") if scan.status.scan else ""
 
 
 def _was_disturbed(box: Measurement) -> bool:
-    """A saturated point's status hides its pickup, which still took every channel's lifetime."""
+    """Whether the box found pickup. A saturated point's status hides it, but it took every lifetime."""
     return box.status in ("interference", "saturated") and bool(np.isnan(box.lifetimes_ns).all())
 
 
-def _same(points: PointResults, row: int, box: Measurement) -> bool:
-    ours = [points.score[row], *points.lifetimes_ns[row]]
-    theirs = [box.score, *box.lifetimes_ns]
-    return np.array_equal(ours, np.array(theirs, float), equal_nan=True)
+def _count_differing(
+    points: PointResults, status: NDArray[Any], rows: list[int], from_box: list[Measurement]
+) -> int:
+    """How many of these rows have another status, score or lifetime than the box gave."""
+    if not rows:
+        return 0
+    ours = np.column_stack([points.score[rows], points.lifetimes_ns[rows]])
+    theirs = np.array([(box.score, *box.lifetimes_ns) for box in from_box], float)
+    same = ((ours == theirs) | (np.isnan(ours) & np.isnan(theirs))).all(axis=1)
+    same &= status[rows] == np.array([box.status for box in from_box], object)
+    return int(np.count_nonzero(~same))
 
 
 def _take_recorded(points: PointResults, row: int, box: Measurement) -> None:
-    """A residual or phasor is not recorded, so ours stands only where our lifetime is the box's."""
+    """Give a row the box's results. It sends no residual or phasor, so ours stay where lifetimes agree."""
+    other_lifetime = points.lifetimes_ns[row] != box.lifetimes_ns
     for values in (points.residuals, points.phasors_g, points.phasors_s):
-        values[row, points.lifetimes_ns[row] != box.lifetimes_ns] = np.nan
-    points.score[row], points.lifetimes_ns[row] = np.nan if box.score is None else box.score, box.lifetimes_ns
-    points.snr_db[row], points.intensities[row] = box.snr_db, box.intensities
+        values[row, other_lifetime] = np.nan
+    points.score[row] = np.nan if box.score is None else box.score
+    points.lifetimes_ns[row] = box.lifetimes_ns
+    points.snr_db[row] = box.snr_db
+    points.intensities[row] = box.intensities

@@ -1,1 +1,1 @@
-"""What an analysis gives: its table, its arrays, its plot, and whether it failed."""
+"""What an analysis gives: its table, its findings, its arrays, its plot, and whether it failed."""

@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-from flimcart_tools.lab.analysis.blocks import Analysis
-from flimcart_tools.lab.analysis.recorded.recording_analysis import LOST, NO_SHOTS, RecordingAnalysis
-from flimcart_tools.lab.analysis.scan_analysis import INCOMPLETE, NAN_SAMPLES
+from flimcart_tools.lab.analysis.blocks import INCOMPLETE, LOST, NAN_SAMPLES, NO_SHOTS, Analysis
 
 _LIKELY_CAUSES = {
     "weak": "was the probe on tissue, and is each channel's gain high enough? --min-snr lowers the gate",
@@ -23,17 +21,15 @@ _LIKELY_CAUSES = {
 
 
 def failure(analysis: Analysis, statuses: Counter[str]) -> str | None:
-    """Once its blocks have been read."""
+    """Why the analysis failed, or None. `statuses` counts its points, once all have been read."""
     if statuses[NAN_SAMPLES]:
         return (
             f"{statuses[NAN_SAMPLES]} point(s) hold NaN or infinite samples; "
             f"they have the status {NAN_SAMPLES}, and the other rows are good"
         )
-    if isinstance(analysis, RecordingAnalysis) and analysis.differing:
-        return (
-            f"{analysis.differing} points differ from what the box gave: "
-            f"analyze it with that box's flimcart, {analysis.recording.info.firmware_version}"
-        )
+    disagreement = analysis.disagreement()
+    if disagreement:
+        return disagreement
     if not statuses["ok"]:
         ((status, count),) = statuses.most_common(1)
         cause = _LIKELY_CAUSES.get(status, "only a point whose status is ok or empty is used")
