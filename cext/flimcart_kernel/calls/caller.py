@@ -67,8 +67,7 @@ class Caller:
             raise InputError(
                 f"the model was trained with {self.model.channels} channels, not {lifetimes_ns.shape[1]}"
             )
-        shapes = np.zeros((len(lifetimes_ns), self.model.channels * QUANTILES))
-        return self.call(np.hstack([shapes, lifetimes_ns]), intensities)
+        return self._call(lifetimes_ns, intensities, None, left_out=self.model.channels * QUANTILES)
 
     def call(
         self,
@@ -80,6 +79,16 @@ class Caller:
 
         Given each row's recorded `adaptation`, it uses those and learns nothing.
         """
+        return self._call(features_ns, light, adaptation, left_out=0)
+
+    def _call(
+        self,
+        features_ns: Floats,
+        light: Floats | None,
+        adaptation: Sequence[Sequence[int]] | None,
+        left_out: int,
+    ) -> Calls:
+        """`left_out` features come before these, and are taken as 0."""
         count = len(features_ns)
         size = self.scorer.adaptation_size
         calls = Calls(np.full(count, np.nan), np.zeros(count, bool), np.zeros((count, size), np.int32))
@@ -97,8 +106,10 @@ class Caller:
             usable &= known
         if light is None:
             light = np.zeros((count, self.model.channels))  # which the scorer takes as not measured
+        features_q16 = np.zeros((count, left_out + features_ns.shape[1]), np.int32)
+        features_q16[:, left_out:] = q16(np.where(usable[:, None], features_ns, 0))
         self.scorer.many(
-            np.ascontiguousarray(q16(np.where(usable[:, None], features_ns, 0)), np.int32),
+            features_q16,
             np.ascontiguousarray(light, np.float64),
             usable.view(np.uint8),
             calls.blood.view(np.uint8),

@@ -163,7 +163,7 @@ def _refined(
     try:
         if "posmc" in variables:
             return _motion_corrected(variables["posmc"], reference_frame, caveats)
-        pos = variables.get("pos")
+        pos = variables.get("pos", ())
         if np.ndim(pos) == 2 and np.shape(pos)[1] >= _POS_XY.stop:
             return _seen(variables["pos"][:, _POS_XY])
         return _seen(variables["posnew"][:, :2])
@@ -182,7 +182,7 @@ def _motion_corrected(by_frame: Any, reference_frame: int | None, caveats: list[
     in_last = _without_origin(_seen(cells[-1]))
     if reference_frame is None or reference_frame == len(cells):
         return in_last
-    in_reference = np.empty((0, 2))
+    in_reference: Floats = np.empty((0, 2))
     if reference_frame < len(cells):
         in_reference = _seen(cells[reference_frame - 1])[: len(in_last)]
     if len(in_reference) == len(in_last):

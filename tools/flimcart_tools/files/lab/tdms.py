@@ -62,7 +62,7 @@ class Series:
         first_run = bisect_right(self._ends, start) - 1
         runs = range(first_run, bisect_right(self._ends, start + count - 1))
         all_single = all(self._runs[run][1] == np.float32 for run in runs)
-        values = np.empty(count, np.float32 if all_single and not self.scaling else np.float64)
+        values: NDArray[Any] = np.empty(count, np.float32 if all_single and not self.scaling else np.float64)
         for run in runs:
             position, dtype = self._runs[run]
             first = max(start, self._ends[run])

@@ -10,7 +10,7 @@ holds no quote, then every line is a row and every separator ends a cell, and po
 import csv
 import zipfile
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -18,6 +18,7 @@ import polars as pl
 
 from flimcart_kernel import InputError
 from flimcart_tools.files.scan_kinds import WORKBOOK_SUFFIXES
+from flimcart_tools.files.tables.formulas import without_guards
 from flimcart_tools.files.text import MAX_BYTES, open_text
 
 MAX_LINE_CHARACTERS = 32_768
@@ -62,13 +63,16 @@ class _TextReading(Reading):
     def remaining_cells(self, width: int) -> Iterator[pl.DataFrame]:
         # A first look refuses a table that is too large before it has taken any memory.
         start = self._text.tell()
-        rows = 0
+        lines = 0
         has_quotes = False
-        for lines in self._remaining_lines():
-            rows += len(lines)
-            self._require_few(rows * width)
-            has_quotes = has_quotes or lines["text"].str.contains('"', literal=True).any()
+        for piece in self._remaining_text():
+            lines += piece.count("\n") + 1
+            has_quotes = has_quotes or '"' in piece
         self._text.seek(start)
+        if lines * width > MAX_CELLS:  # but most may be a spreadsheet's empty rows
+            for rows in accumulate(map(len, self._remaining_lines())):
+                self._require_few(rows * width)
+            self._text.seek(start)
         if has_quotes:
             return super().remaining_cells(width)
         return (self._split(lines, width) for lines in self._remaining_lines())
@@ -89,14 +93,17 @@ class _TextReading(Reading):
             raise self._too_long()
         return line
 
+    def _remaining_text(self) -> Iterator[str]:
+        """Pieces of whole lines, with Unix's line ends."""
+        while piece := self._text.read(_PIECE_CHARACTERS):
+            piece += self._next_line()
+            yield piece.replace("\r\n", "\n").replace("\r", "\n") if "\r" in piece else piece
+
     def _remaining_lines(self) -> Iterator[pl.DataFrame]:
         """Pieces with the columns `text` and `LINE`, less the lines that hold only separators."""
         first_line = self._lines_taken + 1
-        while piece := self._text.read(_PIECE_CHARACTERS):
-            piece += self._next_line()
-            if "\r" in piece:
-                piece = piece.replace("\r\n", "\n").replace("\r", "\n")
-            texts = pl.Series("text", [piece]).str.split("\n")[0].alias("text")
+        for piece in self._remaining_text():
+            texts = pl.Series("text", piece.split("\n"))
             if (texts.str.len_chars() > MAX_LINE_CHARACTERS).any():
                 raise self._too_long()
             lines = texts.to_frame().with_row_index(LINE, first_line)
@@ -104,12 +111,14 @@ class _TextReading(Reading):
             first_line += len(texts) - 1
 
     def _split(self, lines: pl.DataFrame, width: int) -> pl.DataFrame:
-        *columns, beyond = lines["text"].str.splitn(self.separator, width + 1).struct.unnest()
+        texts = lines["text"]
+        *columns, beyond = texts.str.splitn(self.separator, width + 1).struct.unnest()
         too_wide = beyond.str.strip_chars(f"{self.separator} \t") != ""
         if too_wide.any():
             raise _too_wide(self.path, lines[LINE].filter(too_wide)[0])
-        named = [column.fill_null("").alias(str(index)) for index, column in enumerate(columns)]
-        return pl.DataFrame([*named, lines[LINE]])
+        columns = [column.fill_null("").alias(str(index)) for index, column in enumerate(columns)]
+        is_untidy = texts.str.contains(rf"['\s--[{self.separator}]]").any()
+        return _tidied(columns, lines[LINE]) if is_untidy else pl.DataFrame([*columns, lines[LINE]])
 
     def _too_long(self) -> InputError:
         return InputError(f"{self.path}: a row is past the limit of {MAX_LINE_CHARACTERS} characters")
@@ -138,7 +147,15 @@ def as_columns(path: Path, width: int, rows: Sequence[NumberedRow]) -> pl.DataFr
     columns = [
         pl.Series(str(index), [cells[index] for _, cells in rows], pl.String) for index in range(width)
     ]
-    return pl.DataFrame([*columns, pl.Series(LINE, [line for line, _ in rows], pl.UInt32)])
+    return _tidied(columns, pl.Series(LINE, [line for line, _ in rows], pl.UInt32))
+
+
+def _tidied(columns: list[pl.Series], lines: pl.Series) -> pl.DataFrame:
+    """With no spaces round a cell, no guards against formulas, and no blank rows."""
+    columns = [without_guards(column.str.strip_chars()) for column in columns]
+    cells = pl.DataFrame([*columns, lines])
+    may_have_blanks = (columns[0] == "").any()
+    return cells.filter(pl.any_horizontal(pl.exclude(LINE) != "")) if may_have_blanks else cells
 
 
 def _too_wide(path: Path, line: int) -> InputError:

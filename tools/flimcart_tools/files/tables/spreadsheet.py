@@ -5,7 +5,7 @@ at a time into columns of text, which become numbers only when they are asked fo
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.names import plain
-from flimcart_tools.files.tables.cells import LINE, Reading, as_columns, readings
+from flimcart_tools.files.tables.cells import Reading, as_columns, readings
 from flimcart_tools.files.tables.formulas import without_guards
 from flimcart_tools.files.tables.numbers import first_in_doubt, parse_numbers, shown_decimal_mark
 from flimcart_tools.files.text import MAX_BYTES
@@ -212,7 +212,7 @@ def read_headless(path: Path, names: Sequence[str]) -> Sheet:
                 if len(last_cells) < len(cells):
                     rows.pop()
                 named = as_columns(path, width, [(number, row[:width]) for number, row in rows])
-                return Sheet(path, list(names), reading.separator, pl.concat(_tidied([named])))
+                return Sheet(path, list(names), reading.separator, named)
     raise InputError(f"{path}: no row holds {width} columns of numbers")
 
 
@@ -226,18 +226,7 @@ def _header(path: Path, cells: list[str]) -> list[str]:
 def _sheet_under(header: list[str], reading: Reading) -> Sheet:
     no_rows = as_columns(reading.path, len(header), [])
     pieces = (_without_repeats(piece, header) for piece in reading.remaining_cells(len(header)))
-    return Sheet(reading.path, header, reading.separator, pl.concat([no_rows, *_tidied(pieces)]))
-
-
-def _tidied(pieces: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """With no spaces round a cell, no guards against formulas, and no blank rows."""
-    for piece in pieces:
-        *columns, lines = piece
-        columns = [without_guards(column.str.strip_chars()) for column in columns]
-        cells = pl.DataFrame([*columns, lines])
-        if (columns[0] == "").any():
-            cells = cells.filter(pl.any_horizontal(pl.exclude(LINE) != ""))
-        yield cells
+    return Sheet(reading.path, header, reading.separator, pl.concat([no_rows, *pieces]))
 
 
 def _without_repeats(cells: pl.DataFrame, header: list[str]) -> pl.DataFrame:

@@ -98,7 +98,7 @@ class Analysis(ABC):
         """The scale of this scan's places, if it is known."""
         return None
 
-    def cavity(self, scan: int) -> dict[int, Floats] | None:
+    def cavity(self, scan: int) -> dict[int, NDArray[np.float64]] | None:
         """The operator's outline of the cavity by piece of tissue, if there is one."""
         return None
 

@@ -20,7 +20,7 @@ from flimcart_tools.lab.analysis.blocks import (
 from flimcart_tools.lab.places.placing import Placed, PlaceFiles
 from flimcart_tools.lab.trained_with import no_site, other_lifetimes, other_site
 
-_BLOCK_POINTS = 8192
+_BLOCK_POINTS = 6000  # not a power of two, at which a matrix's rows fight over the cache
 
 
 class TableAnalysis(Analysis):

@@ -110,7 +110,7 @@ class RecordingAnalysis(WaveformAnalysis):
         scan_map = self._map(scan)
         return scan_map.finding().mm_per_px if scan_map else None
 
-    def cavity(self, scan: int) -> dict[int, Floats] | None:
+    def cavity(self, scan: int) -> dict[int, NDArray[np.float64]] | None:
         scan_map = self._map(scan)
         return scan_map.tissue.judged().cavity if scan_map else None
 
