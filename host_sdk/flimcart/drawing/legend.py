@@ -6,116 +6,184 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from flimcart.drawing.captions import BLACK, WHITE, Picture, draw_label, label
-from flimcart.drawing.disks.tile_paint import GAP, NO_CALL, ink_table
-from flimcart.drawing.layer import Layer
-from flimcart.drawing.style import LEVELS, MapType, Palette, Style
-from flimcart.drawing.washes import ASSESSED, MEASURED, MISSED, TINT
+from flimcart.case.snapshot import CaseSnapshot
+from flimcart.drawing.captions import MARGIN, SMALL_TEXT, WHITE, Picture, label_for
+from flimcart.drawing.disks.tile_paint import CANCER_INK, GAP, HEALTHY_INK, NO_CALL, ink_table
+from flimcart.drawing.layer import Pasted, Sign, blank_pixels, blend
+from flimcart.drawing.outlines import pens
+from flimcart.drawing.outlines.shapes import MANY_MARKS, MARK_RADIUS
+from flimcart.drawing.outlines.strokes import ring_sign
+from flimcart.drawing.style import DISK_MAPS, LEVELS, MapType, Palette, Style
+from flimcart.drawing.washes.flats import ASSESSED, MEASURED, MISSED, TINT
 
-Swatch = Literal["assessed", "missed", "measured", "cancer", "healthy", "no_call", "gap", "hidden"]
+Swatch = Literal[
+    "assessed", "missed", "measured", "cancer", "healthy", "no_call", "gap", "hidden", "mark", "hidden_mark"
+]
 
 _TISSUE = (170, 80, 75)  # RGB, under the swatches, so that they look as the map does
+_OPAQUE_BLACK = (0, 0, 0, 255)
 _TINTS = {"assessed": ASSESSED, "missed": MISSED, "measured": MEASURED}
 _TINT_COATS = 3  # the map's own tints are too faint to tell apart in so small a square
-_TEXT_SCALE = 0.48  # at 720p
-_SIDE = 22  # of a swatch, before it is scaled
+_INKS = {"cancer": CANCER_INK, "healthy": HEALTHY_INK, "gap": GAP}
+_STRIPED_SIDE = 22  # tissue units of the stripes that fill a swatch
 _BAR_LENGTHS_MM = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500)
-_LONGEST_BAR = 0.3  # of the frame's height
+# These are shares of the frame's height.
+_ABOVE_STATUS = 1 - 5 * MARGIN
+_LONGEST_BAR = 0.3
+_BAR_RIM = 1 / 360
+_LEGEND_PADDING = 1 / 180
+_CROSS_ARM = 1 / 200
+_CROSS_WEIGHT = 1 / 600
+_COLOUR_BAR_TOP = 1 / 4
+_COLOUR_BAR_BOTTOM = 7 / 12
+_COLOUR_BAR_WIDTH = 1 / 36
+_COLOUR_BAR_TITLE_ABOVE = 1 / 24
 
 
 class Key(NamedTuple):
+    """A row of the legend."""
+
     text: str
     swatch: Swatch | None = None
 
 
-def draw_legend(layer: Layer, style: Style, keys: tuple[Key, ...]) -> None:
-    """At the right edge."""
-    width, height = layer.size
-    margin = height / 72
+def keys_of(case: CaseSnapshot, style: Style, *, hidden: bool) -> tuple[Key, ...]:
+    """The legend of a case. `hidden` says that some of its map is."""
+    finding = case.finding
+    shown = style.shown_map
+    keys = []
+    if shown == MapType.FINDING and case.judged.has_a_say:
+        keys.append(Key("assessed", "assessed"))
+        if finding.unassessed:
+            keys.append(Key("not assessed", "missed"))
+    elif shown == MapType.FINDING:
+        keys.append(Key("measured, not assessed", "measured"))
+    if shown in (MapType.CALLS, MapType.POINTS):
+        keys += [Key("cancer", "cancer"), Key("healthy", "healthy")]
+    if shown in DISK_MAPS:
+        keys += [Key("no call", "no_call"), Key("not scanned", "gap")]
+    if hidden:
+        keys.append(Key("map hidden here", "hidden"))
+    if len(case.marks) > MANY_MARKS:
+        keys += [Key("mark", "mark"), Key("mark, near here", "hidden_mark")]
+    if style.margin_mm and any(region.diameter_mm is None for region in finding.regions):
+        keys.append(Key("no scale, so no margin"))
+    return tuple(keys)
+
+
+@lru_cache(8)
+def legend_captions(frame_size: tuple[int, int], style: Style, keys: tuple[Key, ...]) -> list[Pasted]:
+    """The keys and any colour bar, at the right edge."""
+    width, height = frame_size
+    captions = []
     if keys and style.palette != Palette.PAPER:
-        layer.paste(_legend(style, keys, height), (width - margin, height - 5 * margin), (1, 1))
+        corner = (width - MARGIN * height, _ABOVE_STATUS * height)
+        captions.append(Pasted.at(_legend(frame_size, style, keys), corner, align=(1, 1)))
     if style.map_type == MapType.SCORE:
         limit = style.score_limit
-        _draw_colour_bar(layer, style, "score", f"{-limit:g} healthy", f"+{limit:g} cancer")
+        captions += _colour_bar(frame_size, style, "score", f"{-limit:g} healthy", f"+{limit:g} cancer")
     elif style.map_type in (MapType.LIFETIME, MapType.SMOOTH_LIFETIME):
         low, high = style.lifetime_range_ns
-        _draw_colour_bar(layer, style, f"lifetime {style.channel}", f"{low:g} ns", f"{high:g} ns")
+        captions += _colour_bar(frame_size, style, f"lifetime {style.channel}", f"{low:g} ns", f"{high:g} ns")
     elif style.map_type == MapType.SMOOTH_SHARE:
         low, high = style.share_range
-        _draw_colour_bar(layer, style, f"share of light {style.channel}", f"{low:.0%}", f"{high:.0%}")
+        title = f"share of light {style.channel}"
+        captions += _colour_bar(frame_size, style, title, f"{low:.0%}", f"{high:.0%}")
+    return captions
 
 
-def draw_scale_bar(layer: Layer, mm_per_height: float) -> None:
-    """At the left edge, above the status line."""
-    height = layer.size[1]
-    margin = height / 72
+@lru_cache(8)
+def scale_bar_captions(frame_size: tuple[int, int], mm_per_height: float) -> list[Pasted]:
+    """The bar and its length, at the left edge above the status line."""
+    height = frame_size[1]
     fitting = [mm for mm in _BAR_LENGTHS_MM if mm <= _LONGEST_BAR * mm_per_height]
     length_mm = fitting[-1] if fitting else _BAR_LENGTHS_MM[0]
-    rim = max(height // 360, 1)
-    bar = np.full((4 * rim, round(length_mm / mm_per_height * height) + 2 * rim, 4), (0, 0, 0, 255), np.uint8)
-    bar[rim:-rim, rim:-rim] = 255
-    layer.paste(bar, (margin, height - 5 * margin), (0, 1))
-    draw_label(layer, f"{length_mm:g} mm", (margin, height - 5 * margin - len(bar)), (0, 1), size=0.8)
+    picture = _bar(round(length_mm / mm_per_height * height), max(int(_BAR_RIM * height), 1))
+    bar = Pasted.at(picture, (MARGIN * height, _ABOVE_STATUS * height), align=(0, 1))
+    words = label_for(frame_size, f"{length_mm:g} mm", size=SMALL_TEXT)
+    return [bar, Pasted.at(words, (bar.left, bar.top), align=(0, 1))]
 
 
 @lru_cache(8)
-def hidden_sign(height: int) -> Picture:
-    """A small cross, in RGBA, for a frame of this height."""
-    arm = max(round(height / 200), 2)
-    weight = max(round(height / 600), 1)
+def hidden_sign(frame_height_px: int) -> Sign:
+    """A small cross, for a frame of this height."""
+    arm = max(round(_CROSS_ARM * frame_height_px), 2)
+    weight = max(round(_CROSS_WEIGHT * frame_height_px), 1)
     side = 2 * (arm + weight) + 1
-    sign = np.zeros((side, side, 4), np.uint8)
-    strokes = np.array([[(-1, -1), (1, 1)], [(-1, 1), (1, -1)]], np.int32) * arm + side // 2
-    cv2.polylines(sign, list(strokes), False, (0, 0, 0, 170), weight + 2)
-    cv2.polylines(sign, list(strokes), False, (255, 255, 255, 255), weight)
-    return sign
+    picture = blank_pixels((side, side))
+    diagonals = np.array([[(-1, -1), (1, 1)], [(-1, 1), (1, -1)]], np.int32) * arm + side // 2
+    cv2.polylines(picture, list(diagonals), False, (0, 0, 0, 170), weight + 2)
+    cv2.polylines(picture, list(diagonals), False, (255, 255, 255, 255), weight)
+    return Sign(picture)
 
 
-@lru_cache(8)
-def _legend(style: Style, keys: tuple[Key, ...], height: int) -> Picture:
+def _bar(length_px: int, rim_px: int) -> Picture:
+    """White, in a black rim."""
+    bar = blank_pixels((length_px + 2 * rim_px, 4 * rim_px))
+    bar[..., 3] = 255
+    bar[rim_px:-rim_px, rim_px:-rim_px] = 255
+    return bar
+
+
+def _legend(frame_size: tuple[int, int], style: Style, keys: tuple[Key, ...]) -> Picture:
+    height = frame_size[1]
     rows = []
     for text, swatch in keys:
-        words = label(text, _TEXT_SCALE * height / 720, WHITE, BLACK, height)
+        words = label_for(frame_size, text, size=SMALL_TEXT, widest_px=height)
         rows.append(np.hstack([_swatch(style, swatch, len(words), height), words]) if swatch else words)
-    side = len(rows[0])
-    pad = max(height // 180, 1)
-    legend = np.zeros((len(rows) * side + 2 * pad, max(row.shape[1] for row in rows) + pad, 4), np.uint8)
+    pitch = len(rows[0])
+    padding = max(int(_LEGEND_PADDING * height), 1)
+    legend = blank_pixels((max(row.shape[1] for row in rows) + padding, len(rows) * pitch + 2 * padding))
     for number, row in enumerate(rows):
-        legend[pad + number * side :][:side, pad : pad + row.shape[1]] = row[:side]
+        Pasted(row, padding, padding + number * pitch).copy_into(legend)
     legend[..., 3] = 255
     return legend
 
 
-def _swatch(style: Style, kind: Swatch, side: int, height: int) -> Picture:
-    coat = Layer((side, side))
-    if kind == "hidden":
-        coat.paste(hidden_sign(height), (side / 2, side / 2), (0.5, 0.5))
-    elif kind in _TINTS:
-        colour = _TINTS[kind]
-        alpha = 1 - (1 - TINT * style.opacity) ** _TINT_COATS
-        coat.paste(np.full((side, side, 4), (*colour[::-1], 255 * alpha), np.uint8), (0, 0))
-    else:
-        ink = {"cancer": LEVELS, "healthy": 1, "gap": GAP}.get(kind)
-        inks = NO_CALL[:_SIDE, :_SIDE] if ink is None else np.full((_SIDE, _SIDE), ink)
-        pixels = ink_table(style).take(inks)[..., None].view(np.uint8)
-        coat.paste(cv2.resize(pixels, (side, side)).astype(np.uint8), (0, 0))
+@lru_cache(32)
+def _swatch(style: Style, kind: Swatch, side: int, frame_height_px: int) -> Picture:
     swatch = np.full((side, side, 4), (*_TISSUE, 255), np.uint8)
-    coat.blend_into(swatch, rgb=True)
+    blend(_coat(style, kind, side, frame_height_px), swatch, rgb=True)
     if kind == "missed":  # outlined, as a hole is on the map
         cv2.circle(swatch, (side // 2, side // 2), side // 4, (*WHITE, 255), 1, cv2.LINE_AA)
-    cv2.rectangle(swatch, (0, 0), (side - 1, side - 1), (0, 0, 0, 255), 2)
+    cv2.rectangle(swatch, (0, 0), (side - 1, side - 1), _OPAQUE_BLACK, 2)
     return swatch
 
 
-def _draw_colour_bar(layer: Layer, style: Style, title: str, low: str, high: str) -> None:
-    width, height = layer.size
-    right = width - height // 72
-    top = height // 4
-    bottom = 7 * height // 12
-    colours = style.colours()[np.linspace(LEVELS - 1, 0, bottom - top).round().astype(int), None, ::-1]
-    bar = np.full((bottom - top, height // 36 + 1, 4), 255, np.uint8)
-    bar[..., :3] = colours
-    layer.paste(bar, (right, top), (1, 0))
-    draw_label(layer, title, (right, top - height / 24), (1, 1), size=0.8)
-    draw_label(layer, high, (right, top - 2), (1, 1), size=0.8)
-    draw_label(layer, low, (right, bottom + 2), (1, 0), size=0.8)
+def _coat(style: Style, kind: Swatch, side: int, frame_height_px: int) -> Picture:
+    """What the map lays over the tissue, in RGBA."""
+    if kind in _TINTS:
+        alpha = 1 - (1 - TINT * style.opacity) ** _TINT_COATS
+        return np.full((side, side, 4), (*_TINTS[kind][::-1], 255 * alpha), np.uint8)
+    if kind in _INKS or kind == "no_call":
+        inks = np.full((1, 1), _INKS[kind]) if kind in _INKS else NO_CALL[:_STRIPED_SIDE, :_STRIPED_SIDE]
+        pixels = ink_table(style).take(inks)[..., None].view(np.uint8)
+        return np.asarray(cv2.resize(pixels, (side, side)), np.uint8)
+    if kind == "hidden":
+        sign = hidden_sign(frame_height_px)
+    else:
+        sign = ring_sign(pens.MARK, MARK_RADIUS / 1.5, kind == "hidden_mark", frame_height_px)
+    coat = blank_pixels((side, side))
+    Pasted.at(sign.picture, (side / 2, side / 2), align=(0.5, 0.5)).copy_into(coat)
+    return coat
+
+
+@lru_cache(8)
+def _colour_bar(frame_size: tuple[int, int], style: Style, title: str, low: str, high: str) -> list[Pasted]:
+    width, height = frame_size
+    right = width - int(MARGIN * height)
+    top = int(_COLOUR_BAR_TOP * height)
+    bottom = round(_COLOUR_BAR_BOTTOM * height)
+    levels = np.linspace(LEVELS - 1, 0, bottom - top).round().astype(int)
+    bar = np.full((bottom - top, int(_COLOUR_BAR_WIDTH * height) + 1, 4), 255, np.uint8)
+    bar[..., :3] = style.colours()[levels, None, ::-1]
+
+    def words(text: str, y_px: float, align_y: float) -> Pasted:
+        return Pasted.at(label_for(frame_size, text, size=SMALL_TEXT), (right, y_px), align=(1, align_y))
+
+    return [
+        Pasted.at(bar, (right, top), align=(1, 0)),
+        words(title, top - _COLOUR_BAR_TITLE_ABOVE * height, align_y=1),
+        words(high, top - 2, align_y=1),
+        words(low, bottom + 2, align_y=0),
+    ]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from flimcart.case.judging import Terms
@@ -10,17 +11,23 @@ from flimcart.case.region import Region
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.case.tissue_map import TissueMap
 from flimcart.drawing.captions import Picture
-from flimcart.drawing.case_figure import keys_of, mm_per_height, outlines_of, stated_zoom, with_verdict
-from flimcart.drawing.disks.canvas import Canvases, Warp
-from flimcart.drawing.disks.tiles import DiskTiles
+from flimcart.drawing.disks.canvas import Canvases
+from flimcart.drawing.easel import Easel
 from flimcart.drawing.figure import Figure
+from flimcart.drawing.gauge import Reading, read_view
+from flimcart.drawing.legend import keys_of
+from flimcart.drawing.outlines.plan import Plan
+from flimcart.drawing.outlines.shapes import shapes_of
 from flimcart.drawing.style import DISK_MAPS, MapType, Style
-from flimcart.drawing.washes import Washes
-from flimcart.tracking.anchors import UNNAMED, as_anchors
-from flimcart.tracking.tissue_view import TissueView
+from flimcart.drawing.washes.wash import Washes
+from flimcart.tracking.anchors import as_anchors
+from flimcart.tracking.tissue_view import Positions, TissueView
 from flimcart_findings import Coverage, Finding, Rule
 
 REFRESH_FRAMES = 12  # while points arrive, `refresh` works the finding out this often
+MAX_RADIUS_PX = 64
+
+_PAUSE_FRAMES = 3  # with no new point for this long, it does so at once
 
 
 class Overlay:
@@ -28,24 +35,26 @@ class Overlay:
 
     With no tracker, they are the pixels of a still picture scaled to a height of 720. `rule` is the model's
     rule for findings. In a `LiveOverlay`, the map is the latest scan's, and the cart gives the rule.
+    `radius_px` is that of a point's disk, at 720p. Raises ValueError unless it is 1 to 64.
     """
 
     def __init__(
         self, style: Style | None = None, radius_px: float = 7.0, *, rule: Rule | None = None
     ) -> None:
-        if not 1 <= radius_px <= 64:
-            raise ValueError(f"radius_px is {radius_px}: use 1 to 64")
+        if not 1 <= radius_px <= MAX_RADIUS_PX:
+            raise ValueError(f"radius_px is {radius_px}: use 1 to {MAX_RADIUS_PX}")
         self.style = style or Style()
         self._terms = Terms(rule) if rule else Terms()
         self.map = TissueMap(self._terms)
         self._washes = Washes(radius_px)
-        self._canvases = Canvases()
-        self._disks = DiskTiles(radius_px)
-        self._disks_of: object = None
-        self._surveyed_with: object = None
+        self._canvases = Canvases(radius_px)
+        self._plan = Plan([])
+        self._planned_for: tuple[object, ...] = ()
+        self._known = CaseSnapshot.of_map(self.map)
+        self._easel: Easel | None = None
         self._frames = 0
-        self._still_frames = 0
-        self._rows = 0
+        self._frames_paused = 0
+        self._rows_at_refresh = 0
 
     def clear(self) -> None:
         """Start the map of a new scan."""
@@ -84,67 +93,89 @@ class Overlay:
         """The regions as last outlined. While points arrive, they may be a few frames old."""
         return list(self.map.known.regions)
 
-    def snapshot(self) -> CaseSnapshot:
-        """This map and its finding, for `draw_case`."""
-        self.map.judged()
-        return CaseSnapshot.of_map(self.map)
+    def snapshot(self, *, as_known: bool = False) -> CaseSnapshot:
+        """This map and its finding, for `draw_case`. With `as_known`, nothing is worked out afresh."""
+        if not as_known:
+            self.map.judged()
+        if self._known.judged is not self.map.known:
+            self._known = CaseSnapshot.of_map(self.map)
+        return replace(self._known, rows=self.map.rows)
 
     def draw(self, frame: Picture, view: TissueView | None) -> None:
         """Blend the map into a BGR frame, in place. With no view, as when tracking is lost, draw no map."""
         self.refresh()
-        self.figure(view).draw((frame.shape[1], frame.shape[0])).blend_into(frame)
+        self._blend(self.figure(view), frame)
 
     def draw_case(self, frame: Picture, case: CaseSnapshot, view: TissueView | None) -> None:
         """Blend a case into a BGR frame, in place: its latest map, outlines, marks and verdict."""
-        self.case_figure(case, view).draw((frame.shape[1], frame.shape[0])).blend_into(frame)
+        self._blend(self.case_figure(case, view), frame)
 
     def refresh(self) -> None:
         """Call once a frame, if you call `figure` yourself. It keeps the finding up with the points."""
         rows = len(self.map.rows)
-        self._still_frames = self._still_frames + 1 if rows == self._rows else 0
-        burst = rows > 2 * self.map.known.points
-        if burst or self._still_frames >= 3 or self._frames % REFRESH_FRAMES == 0:
+        self._frames_paused = self._frames_paused + 1 if rows == self._rows_at_refresh else 0
+        doubled = rows > 2 * self.map.known.points
+        if doubled or self._frames_paused >= _PAUSE_FRAMES or self._frames % REFRESH_FRAMES == 0:
             self.map.judged()
-        self._rows = rows
+        self._rows_at_refresh = rows
         self._frames += 1
 
     def figure(self, view: TissueView | None) -> Figure:
         """What the map looks like in this view."""
-        return self._figure(CaseSnapshot.of_map(self.map), view)
+        return self._map_figure(self.snapshot(as_known=True), view)
 
-    def case_figure(self, case: CaseSnapshot, view: TissueView | None, zoom: float | None = None) -> Figure:
-        """What a case looks like in this view. The verdict needs no view, and stays when the map is off."""
-        return with_verdict(self._figure(case, view), case, zoom or stated_zoom(case, view))
+    def case_figure(
+        self, case: CaseSnapshot, view: TissueView | None, reading: Reading | None = None
+    ) -> Figure:
+        """What a case looks like in this view. The verdict needs no view, and stays when the map is off.
 
-    def _figure(self, case: CaseSnapshot, view: TissueView | None) -> Figure:
+        `reading` is how large the tissue is in the view, if that is known already.
+        """
+        reading = reading or read_view(case, view)
+        has_verdict = case.finding.scan is not None or len(case.rows)
+        return replace(
+            self._map_figure(case, view),
+            mm_per_height=reading.mm_per_height if view and self.style.visible else None,
+            answers=case.finding.answers_at(reading.zoom) if has_verdict else (),
+        )
+
+    def _blend(self, figure: Figure, frame: Picture) -> None:
+        size = (frame.shape[1], frame.shape[0])
+        if self._easel is None or self._easel.size != size:
+            self._easel = Easel(size)
+        self._easel.draw([figure]).blend_into(frame)
+
+    def _map_figure(self, case: CaseSnapshot, view: TissueView | None) -> Figure:
         style = self.style
         if view is None or not style.visible:
             return Figure(style)
-        outlines = tuple(outlines_of(case, style, view))
-        figure = Figure(style, outlines=outlines, mm_per_height=mm_per_height(case, view))
+        outlines = self._plan_for(case).outlines(view)
         if not len(case.rows):
-            return figure
+            return Figure(style, outlines=outlines)
         if style.shown_map == MapType.OUTLINES:
-            return replace(figure, legend=keys_of(case, style, hidden=False))
-        hidden = (view.hidden_pixels() + 0.5) / view.size
-        hidden = hidden[view.is_clear(hidden)]
-        figure = replace(figure, hidden=hidden, legend=keys_of(case, style, hidden=bool(len(hidden))))
+            return Figure(style, outlines=outlines, legend=keys_of(case, style, hidden=False))
+        hidden = _hidden_places(view)
+        legend = keys_of(case, style, hidden=hidden is not None)
         if style.shown_map in DISK_MAPS:
-            return replace(figure, warps=self._warps(case, view))
-        return replace(figure, wash=self._washes.wash(case, style, view))
+            warps = self._canvases.warps(case, style, view)
+            return Figure(style, warps=warps, hidden=hidden, outlines=outlines, legend=legend)
+        wash = self._washes.wash(case, style, view)
+        return Figure(style, wash=wash, hidden=hidden, outlines=outlines, legend=legend)
 
-    def _warps(self, case: CaseSnapshot, view: TissueView) -> tuple[Warp, ...]:
-        if self._disks_of is not case.map_key or self._disks.rows_taken > len(case.rows):
-            self._disks = DiskTiles(self._disks.radius)
-            self._disks_of = case.map_key
-            self._surveyed_with = None
-        self._disks.catch_up(case.rows)
-        if self._surveyed_with is not case.judged:  # the border keeps pace with the finding
-            self._surveyed_with = case.judged
-            self._disks.survey()
-        warps = [
-            self._canvases.warp(self._disks, self.style, sheet, view.clear, piece)
-            for sheet in view.sheets()
-            for piece in ({sheet.piece, UNNAMED} if sheet.main else {sheet.piece})
-        ]
-        return tuple(warp for warp in warps if warp)
+    def _plan_for(self, case: CaseSnapshot) -> Plan:
+        traced = None if case.trace is None else np.asarray(case.trace).tobytes()
+        subject = (case.finding, case.judged, case.marks, case.cavity, traced, self.style)
+        if subject != self._planned_for:
+            self._plan = Plan(list(shapes_of(case, self.style)))
+            self._planned_for = subject
+        return self._plan
+
+
+def _hidden_places(view: TissueView) -> Positions | None:
+    """Where the map is hidden, other than by an instrument, from 0 to 1. None if nowhere."""
+    pixels = view.hidden_pixels()
+    if not len(pixels):
+        return None
+    places = (pixels + 0.5) / view.size
+    clear = view.is_clear(places)
+    return places[clear] if clear.any() else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from flimcart.clock import now_ns
+from flimcart.drawing.easel import Easel
 from flimcart.drawing.figure import Figure
 from flimcart.drawing.layer import Layer
 from flimcart.live.warnings import Alert, WarningKind
@@ -27,32 +28,28 @@ class _Drawing:
     at_ns: int
     layers: Mapping[Request, Layer] = field(default_factory=dict)
 
-    def draw(self, request: Request) -> Layer:
-        (width, height), eye = request
-        if eye == "both":
-            half = max(width // 2, 1), height
-            return Layer.side_by_side([self.left.draw(half), self.right.draw(half)], (width, height))
-        figure = self.right if eye == "right" else self.left
-        return figure.draw((width, height))
-
 
 class Layers:
-    """The lock guards the attributes alone. Nobody draws while holding it, so nobody waits for a drawing."""
+    """The latest frame's layers, at each size that is asked for.
+
+    The lock guards the attributes alone. Nobody draws while holding it, so nobody waits for a drawing.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._latest = _Drawing(Figure(), Figure(), now_ns())
         self._stale: _Drawing | None = None  # what stands in for the latest, once that is old
         self._asked_ns: dict[Request, int] = {}
+        self._easels: dict[Request, Easel] = {}  # the one used last comes last
 
     def publish(self, left: Figure, right: Figure) -> None:
-        """Sizes that a render thread has been asking for are drawn now, so that it need not wait."""
+        """Take a new frame's figures. Sizes lately asked for are drawn now, so that nobody need wait."""
         with self._lock:
             since_ns = now_ns() - STALE_NS
             self._asked_ns = {request: at_ns for request, at_ns in self._asked_ns.items() if at_ns > since_ns}
             requests = list(self._asked_ns)
         drawing = _Drawing(left, right, 0)
-        layers = {request: drawing.draw(request) for request in requests}
+        layers = {request: self._draw(drawing, request) for request in requests}
         with self._lock:
             self._latest = _Drawing(left, right, now_ns(), layers)
             self._stale = None
@@ -78,7 +75,7 @@ class Layers:
     def _layer(self, drawing: _Drawing, request: Request) -> Layer:
         if request in drawing.layers:
             return drawing.layers[request]
-        layer = drawing.draw(request)
+        layer = self._draw(drawing, request)
         if len(drawing.layers) < MAX_SIZES:
             fuller = replace(drawing, layers={**drawing.layers, request: layer})
             with self._lock:
@@ -87,3 +84,15 @@ class Layers:
                 elif self._stale is drawing:
                     self._stale = fuller
         return layer
+
+    def _draw(self, drawing: _Drawing, request: Request) -> Layer:
+        size, eye = request
+        figures = {"left": [drawing.left], "right": [drawing.right], "both": [drawing.left, drawing.right]}[
+            eye
+        ]
+        with self._lock:
+            easel = self._easels.pop(request, None) or Easel(size, eyes=len(figures))
+            self._easels[request] = easel
+            if len(self._easels) > MAX_SIZES:
+                del self._easels[next(iter(self._easels))]
+        return easel.draw(figures)

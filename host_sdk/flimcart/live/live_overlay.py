@@ -7,8 +7,8 @@ from flimcart.case.case import Case
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.client.cart import Cart
 from flimcart.drawing.captions import Picture
-from flimcart.drawing.case_figure import stated_zoom
 from flimcart.drawing.figure import Figure
+from flimcart.drawing.gauge import Gauge
 from flimcart.drawing.overlay import Overlay
 from flimcart.live.layers import Eye, Layers
 from flimcart.live.live_case import LiveCase
@@ -19,7 +19,6 @@ from flimcart.video.pixel_format import PixelFormat, frame_size, yuv_planes
 from flimcart_protocol.messages import Scan
 
 SHOWN_WARNINGS = 2
-_ZOOM_FRAMES = 8  # the verdict's sizes in pixels follow the camera this often
 
 
 class LiveOverlay(LiveCase):
@@ -50,9 +49,7 @@ class LiveOverlay(LiveCase):
         )
         self.captions = True  # False leaves out the status line
         self._layers = Layers()
-        self._redraws = 0
-        self._zoom = 1.0
-        self._zoomed_finding: object = None
+        self._gauge = Gauge()
 
     def update(self, frame: Picture, host_ns: int | None = None, right: Picture | None = None) -> None:
         """Track the next frame, take the cart's events, and draw. The frame is neither changed nor kept.
@@ -64,36 +61,32 @@ class LiveOverlay(LiveCase):
 
     def redraw(self) -> None:
         """What `update` does last. Call it to show a new style or mark when no frame is coming."""
-        case = self.snapshot = self._snapshot()
-        if not self.scans and self.overlay.map.points:  # the application's own, with no scan
-            self.overlay.refresh()
-            own = CaseSnapshot.of_map(self.overlay.map)
-            case = replace(case, rows=own.rows, judged=own.judged, finding=own.finding, map_key=own.map_key)
+        self.snapshot = self._snapshot()
+        case = self._case_to_draw()
         situation = self._situation
+        left_view = None if situation.hides_map else self.tracker.view
+        right_view = None if situation.hides_map else self.right_view
+        reading = self._gauge.read(case, left_view)
         status = self.status_line() if self.captions else ""
         warnings = tuple(self.warnings()[:SHOWN_WARNINGS])
 
-        if self._redraws % _ZOOM_FRAMES == 0 or case.finding is not self._zoomed_finding:
-            self._zoom = stated_zoom(case, self.shown_view)
-            self._zoomed_finding = case.finding
-        self._redraws += 1
-
         def figure(view: TissueView | None) -> Figure:
             return replace(
-                self.overlay.case_figure(case, None if situation.hides_map else view, self._zoom),
+                self.overlay.case_figure(case, view, reading),
                 status=status,
                 warnings=warnings,
                 simulated=situation.status.simulated,
                 emitting=situation.status.emitting and situation.connected,
             )
 
-        self._layers.publish(figure(self.tracker.view), figure(self.right_view))
+        self._layers.publish(figure(left_view), figure(right_view))
 
     def layer(self, size: tuple[int, int], eye: Eye | None = None) -> Picture:
         """The map and captions for the latest frame, as read-only RGBA of this width and height.
 
         Alpha is not premultiplied. If `update` has not been called for 0.4 s, there is only a warning.
-        `eye` is "left", "right" or "both", side by side; by default, as the frames come.
+        `eye` is "left", "right" or "both", side by side; by default, as the frames come. The array never
+        changes while you hold it, or any view of it. Raises ValueError for a side over 8192 pixels.
         """
         if eye not in (None, *get_args(Eye)):
             raise ValueError(f"an eye is left, right or both, not {eye!r}")
@@ -126,6 +119,16 @@ class LiveOverlay(LiveCase):
         if not self.overlay.style.visible:
             alerts.append(Alert("THE MAP IS SWITCHED OFF", WarningKind.MAP_OFF))
         return alerts
+
+    def _case_to_draw(self) -> CaseSnapshot:
+        """With no scan, that has any points that the application has added to the overlay itself."""
+        if self.scans or not self.overlay.map.points:
+            return self.snapshot
+        self.overlay.refresh()
+        own = self.overlay.snapshot(as_known=True)
+        return replace(
+            self.snapshot, rows=own.rows, judged=own.judged, finding=own.finding, map_key=own.map_key
+        )
 
     def _follow_scan(self, scan: Scan) -> None:
         super()._follow_scan(scan)

@@ -45,7 +45,7 @@ from flimcart.tracking.patches.poses import (
     quadrant_places,
     unproject,
 )
-from flimcart.tracking.patches.sheets import make_sheet
+from flimcart.tracking.patches.sheets import make_sheets
 from flimcart.tracking.tissue_view import Flags, Places, Positions, Sheet, TissueView
 
 LENT_REACH = 2.5 * PITCH  # how far from its centre a patch lends its pose, in tissue units
@@ -144,14 +144,7 @@ class PatchView(TissueView):
     def sheets(self) -> list[Sheet]:
         """Each piece of the present scan, at a fine grid over the frame, for drawing."""
         drawn = self._partly_shown & self._of_present_scan & self._lie_within(margin=8)
-        pieces = np.unique(self._pieces[drawn & self.patches.holds_anchor]).tolist()
-        sheets = []
-        for piece in pieces:
-            rows = np.flatnonzero(drawn & (self._pieces == piece))
-            sheets.append(
-                make_sheet(self.patches, rows, self.mesh.size, piece, main=piece == self.main_piece)
-            )
-        return [sheet for sheet in sheets if sheet.shown.any()]
+        return make_sheets(self.patches, np.flatnonzero(drawn), self.mesh.size, self.main_piece)
 
     def to_places(self, xy_px: ArrayLike) -> Places:
         return as_places((np.reshape(xy_px, (-1, 2)) + 0.5) / self.size * self.mesh.size)

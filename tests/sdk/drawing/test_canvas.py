@@ -5,14 +5,14 @@ import pytest
 
 from flimcart.drawing.disks.canvas import Warp, draw_warp
 from flimcart.drawing.disks.tile_paint import BORDER, GAP, STRIPE, ink_table
-from flimcart.drawing.layer import Layer
+from flimcart.drawing.layer import Layer, blank_pixels
 from flimcart.drawing.style import LEVELS, Style
 
 HEALTHY, CANCER = 1, LEVELS
 
 
 def shown_after(inks, size):
-    layer, style = Layer(size), Style()
+    layer, style = Layer(blank_pixels(size)), Style()
     for number, ink in enumerate(inks):
         canvas = np.full((8, 8), ink_table(style)[ink])
         warp = Warp(

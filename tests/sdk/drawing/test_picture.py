@@ -7,28 +7,19 @@ import numpy as np
 import pytest
 
 from flimcart import MapType, Overlay, Style
-from flimcart.drawing import legend, lettering, pens
+from flimcart.drawing import legend, lettering
 from flimcart.drawing.captions import AMBER, BLACK, WHITE, label
-from flimcart.tracking.anchors import Anchor, Anchors
+from flimcart.drawing.outlines import pens
+from flimcart.tracking.anchors import Anchor
 from flimcart.tracking.tissue_view import TissueView
-from support.host.scanned_cases import PATCH, ScannedCase, circle
+from support.host.scanned_cases import PATCH, ScannedCase, StillView, circle
 from support.host.visions import VISIONS, as_seen
 
 SIZE = (1280, 720)
 
 
-class View(TissueView):
-    """Still tissue that is all of one piece."""
-
-    def sheets(self):
-        return [sheet._replace(piece=1) for sheet in super().sheets()]
-
-    def tissue_at(self, xy_px):
-        return Anchors(super().tissue_at(xy_px), 1)
-
-
 def layer_of(case, view=None, **style):
-    return Overlay(Style(**style)).case_figure(case.snapshot(), view or View.still(SIZE)).draw(SIZE)
+    return Overlay(Style(**style)).case_figure(case.snapshot(), view or StillView.still(SIZE)).draw(SIZE)
 
 
 def where(layer, colour):
@@ -36,10 +27,15 @@ def where(layer, colour):
     return np.argwhere((layer.pixels == (*colour[::-1], 255)).all(axis=2))[:, ::-1]
 
 
+def texts(layer):
+    """The boxes of its labels and captions."""
+    return [*layer.labels, *(caption.box for caption in layer.captions)]
+
+
 def lines(layer, pen):
     """Those that are not in a label."""
     places = where(layer, pen.colour)
-    for left, top, right, bottom in layer.reserved:
+    for left, top, right, bottom in texts(layer):
         places = places[~((places >= (left, top)) & (places <= (right, bottom))).all(axis=1)]
     return places
 
@@ -105,7 +101,7 @@ def test_every_viewer_tells_the_legends_assessed_from_its_not_assessed(vision):
 
 
 def test_the_margin_ring_and_the_scale_bar_are_as_long_as_they_say(found):
-    view = View(TissueView.still(SIZE).nodes / 1.5 + (30, 120), SIZE)
+    view = StillView(TissueView.still(SIZE).nodes / 1.5 + (30, 120), SIZE)
     layer = layer_of(found, view, margin_mm=5, map_type=MapType.OUTLINES)
     centre = view.pixels_of(PATCH[:2])
     faint = np.argwhere(layer.pixels[60:640, :1100, :3].min(axis=2) > 150)[:, ::-1] + (0, 60)
@@ -128,8 +124,8 @@ def test_blood_and_the_largest_part_that_was_not_scanned_are_pointed_out():
     case = ScannedCase()
     case.outline(circle(600, 360, 330))
     case.scan(blood=[(600, 360, 45)])
-    figure = Overlay().case_figure(case.snapshot(), View.still(SIZE))
-    named = {each.text: each.beside.mean(axis=0) * SIZE for each in figure.outlines if each.text}
+    figure = Overlay().case_figure(case.snapshot(), StillView.still(SIZE))
+    named = {each.text: np.reshape(each.shape, (2, 2)).mean(axis=0) * SIZE for each in figure.outlines.labels}
     assert named.pop("blood: rinse, and scan again") == pytest.approx((600, 360), abs=10)
     assert case.finding().largest_unassessed.contains(named.pop("not scanned")).all()
     assert not named
@@ -153,7 +149,7 @@ def test_labels_stay_in_the_frame_and_off_each_other():
     corners = [(3, 3), (1276, 3), (3, 716), (1276, 716)]
     for index, (x, y) in enumerate([*corners, *[(450, 330)] * 20]):
         case.add_mark(f"frozen section {index}", Anchor(x, y, 1), 0)
-    boxes = layer_of(case).reserved
+    boxes = texts(layer_of(case))
     assert len(boxes) == 24 + 3  # the region's, the verdict and the legend
     assert all(
         left >= 0 and top >= 0 and right <= 1280 and bottom <= 720 for left, top, right, bottom in boxes

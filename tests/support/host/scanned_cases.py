@@ -9,6 +9,7 @@ from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
 from flimcart.case.point_rows import make_row
 from flimcart.tracking.anchors import Anchors, piece_number
+from flimcart.tracking.tissue_view import TissueView
 from support.host.scripted_host import SCAN, partly
 
 WHOLE = (300, 200, 800, 520)  # left, top, right and bottom
@@ -59,3 +60,13 @@ class ScannedCase(flimcart.Case):
     def scale(self, mm_per_unit):
         self.set_scale(0, Scale(np.zeros((1, 2)), np.array([mm_per_unit]), "host"))
         self.restate()
+
+
+class StillView(TissueView):
+    """Still tissue that is all of one piece."""
+
+    def sheets(self):
+        return [sheet._replace(piece=1) for sheet in super().sheets()]
+
+    def tissue_at(self, xy_px):
+        return Anchors(super().tissue_at(xy_px), 1)

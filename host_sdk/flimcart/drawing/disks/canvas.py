@@ -7,12 +7,14 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from flimcart.case.snapshot import CaseSnapshot
 from flimcart.case.tissue_map import TILE
 from flimcart.drawing.disks.tile_paint import Pixels, paint_tile, precedence
 from flimcart.drawing.disks.tiles import DiskTiles, TileKey
 from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import Style
-from flimcart.tracking.tissue_view import Sheet
+from flimcart.tracking.patches.sheets import pieces_drawn
+from flimcart.tracking.tissue_view import Sheet, TissueView
 
 MAX_CANVASES = 8
 
@@ -29,10 +31,29 @@ class Warp(NamedTuple):
 class Canvases:
     """Repaints only the tiles that have changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, radius: float) -> None:
+        self._disks = DiskTiles(radius)
+        self._disks_of: object = None
+        self._surveyed_with: object = None
         self._of: tuple[DiskTiles, Style] | None = None
         self._tiles: dict[TileKey, tuple[int, Pixels]] = {}
         self._canvases: dict[tuple[int, ...], tuple[Pixels, dict[TileKey, int]]] = {}
+
+    def warps(self, case: CaseSnapshot, style: Style, view: TissueView) -> tuple[Warp, ...]:
+        if self._disks_of is not case.map_key or self._disks.rows_taken > len(case.rows):
+            self._disks = DiskTiles(self._disks.radius)
+            self._disks_of = case.map_key
+            self._surveyed_with = None
+        self._disks.catch_up(case.rows)
+        if self._surveyed_with is not case.judged:  # the border keeps pace with the finding
+            self._surveyed_with = case.judged
+            self._disks.survey()
+        warps = [
+            self.warp(self._disks, style, sheet, view.clear, piece)
+            for sheet in view.sheets()
+            for piece in pieces_drawn(sheet)
+        ]
+        return tuple(warp for warp in warps if warp)
 
     def warp(
         self, disks: DiskTiles, style: Style, sheet: Sheet, clear: MatLike | None, piece: int
@@ -119,3 +140,8 @@ def draw_warp(layer: Layer, warp: Warp, style: Style, *, first: bool) -> None:
     else:
         target[:] = under
     layer.touch(left * stride, top * stride, right * stride, bottom * stride)
+
+
+def draw_warps(layer: Layer, warps: tuple[Warp, ...], style: Style) -> None:
+    for number, warp in enumerate(warps):
+        draw_warp(layer, warp, style, first=not number)

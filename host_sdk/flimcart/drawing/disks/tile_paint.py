@@ -24,6 +24,8 @@ from flimcart.drawing.style import LEVELS, MapType, Palette, Style
 Pixels = NDArray[np.int32]  # each holds R, G, B and A, so that one look-up moves all four
 Inks = NDArray[np.int16]  # 0 is nothing, 1 to LEVELS the colour scale, and then these:
 GAP, STRIPE, BETWEEN_STRIPES, RIM, BORDER = range(LEVELS + 1, LEVELS + 6)
+HEALTHY_INK = 1
+CANCER_INK = LEVELS
 
 # No call has stripes and no hue, so it cannot be taken for a call, whatever colours the viewer sees.
 NO_CALL = np.where(np.indices((TILE, TILE)).sum(axis=0) % 8 < 4, STRIPE, BETWEEN_STRIPES).astype(np.int16)

@@ -14,7 +14,7 @@ from flimcart.case.case_finding import CaseFinding
 from flimcart.case.region import Region
 from flimcart.case.scan_map import Mark, ScanMap
 from flimcart.drawing.captions import Picture
-from flimcart.drawing.case_figure import stated_zoom
+from flimcart.drawing.gauge import read_view
 from flimcart.recording.reader import Recording
 from flimcart.recording.timeline import shown_in
 from flimcart_tools.theatre.report.history import read_history
@@ -96,7 +96,7 @@ class _Reporter:
     def _zoom(self, case: Case, scan: ScanMap) -> float:
         """So that sizes in pixels are those that the scan's picture shows."""
         best = self._best_frames.get(scan)
-        return stated_zoom(case.snapshot(up_to=scan), best.view if best else None)
+        return read_view(case.snapshot(up_to=scan), best.view if best else None).zoom
 
     def _flaws(self) -> Iterator[str]:
         for flaw in self._recording.flaws():
