@@ -115,9 +115,10 @@ class _Movie:
         shutil.rmtree(self._folder.name, ignore_errors=True)
 
     def add(self, frame: Frame) -> None:
-        # Bilinear sampling is the faster, but below half size it passes pixels over.
-        method = cv2.INTER_AREA if 2 * self._size[1] < len(frame) else cv2.INTER_LINEAR
-        self._writer.write(cv2.resize(frame, self._size, interpolation=method))
+        # Below half size, bilinear sampling passes pixels over. Halving first averages them all, and quickly.
+        while len(frame) > 2 * self._size[1]:
+            frame = np.asarray(cv2.resize(frame, (max(frame.shape[1] // 2, 1), len(frame) // 2)), np.uint8)
+        self._writer.write(cv2.resize(frame, self._size))
         self.pictures += 1
 
     def close(self) -> bytes:

@@ -35,36 +35,39 @@ def report(
     picture: places.Picture = None,
 ) -> None:
     """Write a page of findings and their pictures: for a recording, a record for the hospital."""
-    from flimcart_tools.lab.analysis.request import Request
+    from flimcart.recording.reader import is_recording
 
-    request = Request(
-        scan=recording,
-        model=model,
-        site=site,
-        context=context,
-        background=background,
-        detectors=detectors or (),
-        calibration=calibration,
-        rate=rate,
-        min_snr=min_snr,
-        positions=positions,
-        refined_positions=refined_positions,
-        video=video,
-        reference_frame=reference_frame,
-    )
-    if request.is_recording:
+    if is_recording(recording) or recording.suffix.lower() == ".flimrec":
         from flimcart_tools.theatre.report.folder import write_report
 
-        if picture or request != Request(scan=recording):
+        instrument_options = (model, site, context, background, detectors or None, calibration, rate, min_snr)
+        place_options = (positions, refined_positions, video, reference_frame, picture)
+        if any(option is not None for option in (*instrument_options, *place_options)):
             raise InputError(
                 f"{recording}: a recording's report gives what the cart found: leave out the lab's options"
             )
         written = write_report(recording, out, dicom=dicom, overwrite=overwrite)
     else:
+        from flimcart_tools.lab.analysis.request import Request
         from flimcart_tools.lab.report.page import write_scan_report
 
         if dicom:
             raise InputError(f"{recording}: --dicom needs a recording, which says who the patient is")
+        request = Request(
+            scan=recording,
+            model=model,
+            site=site,
+            context=context,
+            background=background,
+            detectors=detectors or (),
+            calibration=calibration,
+            rate=rate,
+            min_snr=min_snr,
+            positions=positions,
+            refined_positions=refined_positions,
+            video=video,
+            reference_frame=reference_frame,
+        )
         written = write_scan_report(request, picture, out, overwrite=overwrite)
     for path in written:
         print(f"Wrote {path}")

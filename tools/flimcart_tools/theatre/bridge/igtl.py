@@ -6,8 +6,8 @@ They are packed here, since pyigtl packs a point at a time and is no dependency 
 import struct
 from typing import Any
 
-import crcmod
 import numpy as np
+from fastcrc import crc64
 from numpy.typing import ArrayLike, NDArray
 
 POINT = np.dtype(
@@ -26,7 +26,6 @@ _IMAGE = struct.Struct(">HBBBB3H12f6H")
 _UINT8, _LITTLE_ENDIAN, _RAS = 3, 2, 1
 _AXES = np.diag([-1.0, -1.0, 1.0])
 _US_ASCII, _UTF_8 = 3, 106
-_crc64 = crcmod.mkCrcFun(0x142F0E1EBA9EA3693, initCrc=0, rev=False)  # ECMA-182
 
 
 def to_world(xy_px: ArrayLike) -> NDArray[np.float64]:
@@ -65,5 +64,8 @@ def fitted(text: str, field_bytes: int) -> bytes:
 
 def _message(kind: str, device: str, body: bytes, unix_s: float) -> bytes:
     return (
-        _HEADER.pack(1, kind.encode(), device.encode(), round(unix_s * 2**32), len(body), _crc64(body)) + body
+        _HEADER.pack(
+            1, kind.encode(), device.encode(), round(unix_s * 2**32), len(body), crc64.ecma_182(body)
+        )
+        + body
     )
