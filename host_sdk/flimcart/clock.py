@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable
 
-_FINE_S = 1e-4
+_FINE_RESOLUTION_S = 1e-4
 
 
 def _fine_clock() -> Callable[[], int]:
-    """On Windows before Python 3.13, `time.monotonic` ticks every 15.6 ms: two points and half a frame."""
-    if time.get_clock_info("monotonic").resolution <= _FINE_S:
+    """`time.monotonic_ns`, or where that is coarse, a finer clock that starts level with it.
+
+    On Windows before Python 3.13, `time.monotonic` ticks every 15.6 ms: two points, or half a frame.
+    """
+    if time.get_clock_info("monotonic").resolution <= _FINE_RESOLUTION_S:
         return time.monotonic_ns
     offset_ns = time.monotonic_ns() - time.perf_counter_ns()
     return lambda: time.perf_counter_ns() + offset_ns
@@ -18,5 +21,8 @@ _now_ns = _fine_clock()
 
 
 def now_ns() -> int:
-    """The present `host_ns`: `time.monotonic_ns()`, made finer where that is coarse. Stamp frames with it."""
+    """The present `host_ns`, with which to stamp video frames.
+
+    It is `time.monotonic_ns()`, made finer on systems where that is coarse.
+    """
     return _now_ns()

@@ -28,7 +28,10 @@ class FlimcartError(Exception):
         super().__init__(self.worded(_IN_PYTHON))
 
     def worded(self, words: Mapping[Step, str]) -> str:
-        """The message, with each step in these words, such as "press b". One with none gets its own name."""
+        """The message, with each step in the caller's own words, such as "press b".
+
+        A step that `words` lacks is given by its name, such as "reset fault".
+        """
         if not self.steps:
             return self.problem
         steps = " and ".join(words.get(step, step.replace("_", " ")) for step in self.steps)

@@ -1,5 +1,9 @@
 """How late a video is, from when the aiming laser blinked and which frames showed it.
 
+Every delay is tried, in steps of a millisecond. For each, a frame should show the beam if the laser was lit
+that long before its stamp. The delays at which the most frames agree form a range, whose middle is the
+answer, provided that the range is narrow and both the lit and the dark frames agree well.
+
 The box and the host both use this, each on its own clock.
 """
 
@@ -28,9 +32,10 @@ def estimate_delay_ns(
     """
     if not edges or not frames:
         return None
-    edge_ns = np.array([time_ns - edges[0][0] for time_ns, _ in edges])
-    lit = np.array([not edges[0][1], *(state for _, state in edges)])
-    frame_ns = np.array([time_ns - edges[0][0] for time_ns, _ in frames])
+    origin_ns, lit_after_first = edges[0]
+    edge_ns = np.array([time_ns - origin_ns for time_ns, _ in edges])
+    lit = np.array([not lit_after_first] + [state for _, state in edges])  # before each edge, and after all
+    frame_ns = np.array([time_ns - origin_ns for time_ns, _ in frames])
     near = (frame_ns > -max_delay_ns) & (frame_ns < edge_ns[-1] + 2 * max_delay_ns)
     frame_ns = frame_ns[near]
     seen = np.array([state for _, state in frames], bool)[near]
@@ -48,7 +53,8 @@ def estimate_delay_ns(
     groups = (seen, ~seen, expected[middle], ~expected[middle])
     fits = all(group.any() and agree[middle, group].mean() >= MIN_AGREEMENT for group in groups)
     bounded = best[0] > 0 and best[-1] < len(delays_ns) - 1
-    if not fits or not bounded or (best[-1] - best[0]) * STEP_NS > 2 * np.median(np.diff(frame_ns)):
+    narrow = (best[-1] - best[0]) * STEP_NS <= 2 * np.median(np.diff(frame_ns))
+    if not (fits and bounded and narrow):
         return None
     delay_ns = int(delays_ns[middle])
     return max(delay_ns, 0) if delay_ns <= max_delay_ns else None

@@ -33,6 +33,8 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
+Reader = Callable[[Any], Any]  # checks an unpacked msgpack value, and returns it as its field holds it
+
 KINDS: dict[str, type[Message]] = {
     type_name(kind): kind for kind in (*COMMANDS, Heartbeat, Ping, Fetch, *REPORTS)
 }
@@ -44,7 +46,7 @@ def to_map(message: Message) -> dict[str, Any]:
 
 
 def map_packer() -> Callable[[dict[str, Any]], bytes]:
-    """A function from such a map to its payload, for one thread. Making it costs more than using it."""
+    """A function that packs what `to_map` gives. Only one thread may use it, and should keep it."""
     return cast(Callable[[dict[str, Any]], bytes], msgpack.Packer(default=vars).pack)
 
 
@@ -57,13 +59,15 @@ _THREAD = _Packers()
 
 
 def pack(message: Message) -> bytes:
+    """A message's payload. Any thread may call it."""
     return _THREAD.pack(to_map(message))
 
 
 def unpack(payload: bytes, kinds: dict[str, type[Message]] = KINDS) -> Message:
-    """Keys that this version does not know are ignored, and an absent one takes its field's default.
+    """The message in a payload, as one of `kinds`. Raises BadMessage if it is none of them.
 
-    So a field with a default can be added, and older recordings still open.
+    Keys that this version does not know are ignored, and an absent one takes its field's default. So a field
+    with a default can be added, and older recordings still open.
     """
     try:
         fields = msgpack.unpackb(payload, use_list=False)
@@ -73,7 +77,7 @@ def unpack(payload: bytes, kinds: dict[str, type[Message]] = KINDS) -> Message:
 
 
 def from_map(fields: object, kinds: dict[str, type[Message]] = KINDS) -> Message:
-    """The message in a msgpack value that was unpacked with arrays as tuples."""
+    """As `unpack`, from a msgpack value that has been unpacked with its arrays as tuples."""
     if not isinstance(fields, dict):
         raise BadMessage("the payload is not a map")
     name = fields.get("type")
@@ -90,46 +94,93 @@ def from_map(fields: object, kinds: dict[str, type[Message]] = KINDS) -> Message
 
 
 @functools.cache
-def _reader(hint: Any, where: str) -> Callable[[Any], Any]:
+def _reader(hint: Any, where: str) -> Reader:
+    """The reader for a field with this annotation. `where` names the field in errors."""
     origin = get_origin(hint)
     arguments = get_args(hint)
-
-    def checked(value: Any, *kinds: type) -> Any:
-        if type(value) not in kinds:
-            raise BadMessage(f"{where} must be {kinds[0].__name__}, not {type(value).__name__}")
-        return value
-
-    def one_of(value: Any) -> Any:
-        if checked(value, str) not in arguments:
-            raise BadMessage(f"{where} must be one of {', '.join(arguments)}")
-        return value
-
-    def member(value: Any) -> Any:
-        try:
-            return hint(checked(value, str, hint))
-        except ValueError:
-            raise BadMessage(f"{where} must be one of {', '.join(hint)}") from None
-
-    if origin in (Union, types.UnionType):
-        read = _reader(arguments[0], where)
-        return lambda value: None if value is None else read(value)
+    if origin in (Union, types.UnionType):  # always `something | None`
+        return _optional_reader(_reader(arguments[0], where))
+    if origin is tuple:  # always `tuple[something, ...]`
+        return _tuple_reader(_reader(arguments[0], where), where)
     if origin is Literal:
-        return one_of
-    if isinstance(hint, type) and issubclass(hint, StrEnum):
-        return member
-    if origin is tuple:
-        read = _reader(arguments[0], where)
-        return lambda value: tuple(map(read, checked(value, tuple)))
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        readers = {name: _reader(field, f"{where}.{name}") for name, field in get_type_hints(hint).items()}
-        absent = {
-            field.name: field.default
-            for field in dataclasses.fields(hint)
-            if field.default is not dataclasses.MISSING and field.name != "request"
-        }
-        return lambda value: hint(
-            **{name: read(checked(value, dict).get(name, absent.get(name))) for name, read in readers.items()}
-        )
-    if hint is float:
-        return lambda value: float(checked(value, float, int))
-    return lambda value: checked(value, hint)
+        return _literal_reader(arguments, where)
+    if issubclass(hint, StrEnum):
+        return _enum_reader(hint, where)
+    if dataclasses.is_dataclass(hint):
+        return _dataclass_reader(hint, where)
+    return _plain_reader(hint, where)
+
+
+def _wrong_type(where: str, wanted: type, value: object) -> BadMessage:
+    return BadMessage(f"{where} must be {wanted.__name__}, not {type(value).__name__}")
+
+
+def _plain_reader(kind: type, where: str) -> Reader:
+    def read(value: Any) -> Any:
+        if type(value) is kind:  # exactly, since a bool is no int here
+            return value
+        if kind is float and type(value) is int:
+            return float(value)
+        raise _wrong_type(where, kind, value)
+
+    return read
+
+
+def _optional_reader(read_present: Reader) -> Reader:
+    return lambda value: None if value is None else read_present(value)
+
+
+def _tuple_reader(read_item: Reader, where: str) -> Reader:
+    def read(value: Any) -> Any:
+        if type(value) is not tuple:
+            raise _wrong_type(where, tuple, value)
+        return tuple(map(read_item, value))
+
+    return read
+
+
+def _literal_reader(words: tuple[str, ...], where: str) -> Reader:
+    def read(value: Any) -> Any:
+        if type(value) is not str:
+            raise _wrong_type(where, str, value)
+        if value not in words:
+            raise BadMessage(f"{where} must be one of {', '.join(words)}")
+        return value
+
+    return read
+
+
+def _enum_reader(kind: type[StrEnum], where: str) -> Reader:
+    def read(value: Any) -> Any:
+        try:
+            if type(value) in (str, kind):
+                return kind(value)
+        except ValueError:
+            pass
+        raise BadMessage(f"{where} must be one of {', '.join(kind)}")
+
+    return read
+
+
+def _dataclass_reader(kind: Any, where: str) -> Reader:
+    hints = get_type_hints(kind)
+    fields = [
+        (field.name, _reader(hints[field.name], f"{where}.{field.name}"), _value_if_absent(field))
+        for field in dataclasses.fields(kind)
+    ]
+
+    def read(value: Any) -> Any:
+        if type(value) is not dict:
+            raise _wrong_type(where, dict, value)
+        return kind(**{name: read_field(value.get(name, absent)) for name, read_field, absent in fields})
+
+    return read
+
+
+def has_wire_default(field: dataclasses.Field[Any]) -> bool:
+    """Whether a sender may leave the field out. A `request` has a default only until it is numbered."""
+    return field.default is not dataclasses.MISSING and field.name != "request"
+
+
+def _value_if_absent(field: dataclasses.Field[Any]) -> Any:
+    return field.default if has_wire_default(field) else None

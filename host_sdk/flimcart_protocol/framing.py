@@ -21,6 +21,8 @@ _SMALLEST_USB_PACKET_BYTES = 64
 
 
 class Frame(NamedTuple):
+    """A frame's contents. `sequence` counts one side's frames in a session."""
+
     session: int
     sequence: int
     payload: bytes
@@ -31,6 +33,7 @@ class Frame(NamedTuple):
 
 
 def encode_frame(session: int, sequence: int, payload: bytes, version: int = VERSION) -> bytes:
+    """A frame's bytes on the wire. Raises ValueError for a payload that is too long."""
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"a payload of {len(payload)} bytes exceeds {MAX_PAYLOAD_BYTES}")
     body = _HEADER.pack(version, session, sequence % SEQUENCE_MODULUS) + payload
@@ -55,6 +58,7 @@ class Deframer:
         self._partial = bytearray()
 
     def feed(self, data: bytes) -> list[Frame]:
+        """Take the stream's next bytes, and return the frames that they complete."""
         *ended, rest = data.split(b"\0")
         frames = []
         for piece in ended:
@@ -75,7 +79,10 @@ class Deframer:
 
 
 def _crc32(body: bytes) -> int:
-    """In pieces: for a longer one zlib lets go of the interpreter, and may wait long to get it back."""
+    """zlib's CRC-32, in pieces.
+
+    For a longer piece zlib lets go of the interpreter's lock, and may wait long to get it back.
+    """
     if len(body) <= _CRC_PIECE_BYTES:
         return zlib.crc32(body)
     crc = 0
@@ -85,6 +92,7 @@ def _crc32(body: bytes) -> int:
 
 
 def _decode(encoded: bytearray) -> Frame | None:
+    """The frame between two zeros, or None if it is too long or damaged."""
     if len(encoded) > _MAX_ENCODED_BYTES:
         return None
     try:

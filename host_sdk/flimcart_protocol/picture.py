@@ -17,6 +17,8 @@ class RepeatWatch:
         self._rows = b""
 
     def repeats(self, bgr: NDArray[np.uint8]) -> bool:
+        """Take the next frame, and say whether a sample of its rows equals the last frame's."""
         before = self._rows
-        self._rows = bgr[:: max(len(bgr) // _COMPARED_ROWS, 1)].tobytes()
+        step = max(len(bgr) // _COMPARED_ROWS, 1)
+        self._rows = bgr[::step].tobytes()
         return self._rows == before

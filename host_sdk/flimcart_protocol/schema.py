@@ -41,37 +41,47 @@ def schema() -> dict[str, Any]:
 def define(kind: type, definitions: dict[str, Any], folder: str = "#/$defs/") -> dict[str, str]:
     """Add a dataclass and all that it holds to `definitions`, which lie at `folder`. Returns a reference."""
     name = codec.type_name(kind)
-    hints = get_type_hints(kind)
     if name not in definitions:
-        source = inspect.getsource(kind)
-        remarks = dict(re.findall(r"(?m)^    (\w+): .*?  # (.*)$", source))
-        properties = {}
-        required = []
-        for field in dataclasses.fields(kind):
-            properties[field.name] = described = _of(hints[field.name], definitions, folder)
-            if field.name in remarks:
-                described["description"] = remarks[field.name]
-            if field.default is not dataclasses.MISSING and field.name != "request":
-                described["default"] = field.default
-            elif type(None) not in get_args(hints[field.name]):
-                required.append(field.name)
-        about = {"description": " ".join((kind.__doc__ or "").split())} if '"""' in source else {}
-        definitions[name] = {**about, "type": "object", "properties": properties, "required": required}
+        definitions[name] = _object_schema(kind, definitions, folder)
     return {"$ref": folder + name}
 
 
-def _of(hint: Any, definitions: dict[str, Any], folder: str) -> dict[str, Any]:
+def _object_schema(kind: type, definitions: dict[str, Any], folder: str) -> dict[str, Any]:
+    """Its description is the class's docstring, and a field's is the comment on its line."""
+    hints = get_type_hints(kind)
+    source = inspect.getsource(kind)
+    comments = dict(re.findall(r"(?m)^    (\w+): .*?  # (.*)$", source))
+    properties = {}
+    required = []
+    for field in dataclasses.fields(kind):
+        described = _field_schema(hints[field.name], definitions, folder)
+        if field.name in comments:
+            described["description"] = comments[field.name]
+        if codec.has_wire_default(field):
+            described["default"] = field.default
+        elif type(None) not in get_args(hints[field.name]):
+            required.append(field.name)
+        properties[field.name] = described
+    whole: dict[str, Any] = {}
+    if '"""' in source:  # a dataclass with no docstring is given its signature as one
+        whole["description"] = " ".join((kind.__doc__ or "").split())
+    return whole | {"type": "object", "properties": properties, "required": required}
+
+
+def _field_schema(hint: Any, definitions: dict[str, Any], folder: str) -> dict[str, Any]:
     origin = get_origin(hint)
     arguments = get_args(hint)
     if origin in (Union, types.UnionType):
-        return {"anyOf": [_of(arguments[0], definitions, folder), {"type": "null"}]}
+        return {"anyOf": [_field_schema(arguments[0], definitions, folder), {"type": "null"}]}
     if origin is Literal:
         return {"enum": list(arguments)}
     if isinstance(hint, type) and issubclass(hint, StrEnum):
         return {"enum": [member.value for member in hint]}
     if origin is tuple:
-        return {"type": "array", "items": _of(arguments[0], definitions, folder)}
-    return dict(_PLAIN[hint]) if hint in _PLAIN else define(hint, definitions, folder)
+        return {"type": "array", "items": _field_schema(arguments[0], definitions, folder)}
+    if hint in _PLAIN:
+        return dict(_PLAIN[hint])
+    return define(hint, definitions, folder)
 
 
 def schema_json() -> str:

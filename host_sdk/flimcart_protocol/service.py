@@ -18,7 +18,7 @@ MAX_UPDATE_BYTES: dict[UpdateKind, int] = {"firmware": 512 << 20, "config": 1 <<
 
 
 def signed_text(kind: UpdateKind, total_bytes: int, sha256: str) -> bytes:
-    """What an update's Ed25519 signature is of. A box can check it before it takes a byte of the file."""
+    """The text that an update's Ed25519 signature signs. A box can check it before it takes the file."""
     return f"flimcart {kind} {total_bytes} {sha256}".encode()
 
 

@@ -21,6 +21,7 @@ from flimcart_protocol.messages import Background, Context, DyeCheck, Scan
 T = TypeVar("T")
 
 _POLL_S = 0.005
+_RECONNECT_POLL_S = 0.05
 _MOST_WAITS = 64  # at one time; a thread is made only when all the others are waiting
 
 
@@ -33,7 +34,10 @@ async def connect_async(
     queue_size: int = 4096,
     speed: float | None = None,
 ) -> AsyncIterator["AsyncCart"]:
-    """As `connect`, for `async with`."""
+    """Take control of a cart for the length of an `async with` block.
+
+    The arguments and errors are those of `connect`. Leaving the block stops the lasers and closes the cart.
+    """
     threads = ThreadPoolExecutor(1)
     opening = threads.submit(connect, url, case=case, timeout_s=timeout_s, queue_size=queue_size, speed=speed)
     try:
@@ -56,7 +60,11 @@ def _close(opening: Future[Cart]) -> None:
 
 
 class _StopsWhenCancelled(asyncio.Future[None]):
-    """A task passes its `cancel` straight to the future that it awaits, but wakes only on a later turn."""
+    """A future whose `cancel` sends a stop at once.
+
+    A cancelled task wakes only on a later turn of the event loop, which may be blocked. But it passes
+    `cancel` straight to the future that it awaits, so awaiting this one loses no time.
+    """
 
     def __init__(self, cart: Cart) -> None:
         super().__init__()
@@ -84,17 +92,21 @@ class AsyncCart:
         self._next_point: asyncio.Future[Point | None] | None = None
 
     async def new_case(self) -> str:
+        """As `Cart.new_case`."""
         return await self._on_thread(self.blocking.new_case)
 
     def capture_background(self) -> Coroutine[Any, Any, Background]:
+        """As `Cart.capture_background`. Await the result."""
         return self._emit(self.blocking.stoppable(self.blocking.capture_background))
 
     def check(self, dye_ns: float | Sequence[float] = ()) -> Coroutine[Any, Any, DyeCheck]:
+        """As `Cart.check`. Await the result."""
         return self._emit(self.blocking.stoppable(partial(self.blocking.check, dye_ns)))
 
     def start_scan(
         self, context: Context = "cavity", *, resume: bool = False, site: str | None = None
     ) -> Coroutine[Any, Any, Scan]:
+        """As `Cart.start_scan`. Await the result."""
         return self._emit(
             self.blocking.stoppable(partial(self.blocking.start_scan, context, resume=resume, site=site))
         )
@@ -105,31 +117,39 @@ class AsyncCart:
         return self._stop()
 
     async def probe_moved(self) -> None:
+        """As `Cart.probe_moved`."""
         await self._on_thread(self.blocking.probe_moved)
 
     async def reset_fault(self) -> None:
+        """As `Cart.reset_fault`."""
         await self._on_thread(self.blocking.reset_fault)
 
     async def stream_waveforms(self, every: int = 1) -> None:
+        """As `Cart.stream_waveforms`."""
         await self._on_thread(partial(self.blocking.stream_waveforms, every))
 
     async def upload_model(self, path: str | PathLike[str]) -> None:
+        """As `Cart.upload_model`."""
         await self._on_thread(partial(self.blocking.upload_model, path))
 
     async def upload_calibration(self, path: str | PathLike[str]) -> None:
+        """As `Cart.upload_calibration`."""
         await self._on_thread(partial(self.blocking.upload_calibration, path))
 
     async def wait_connected(self) -> None:
+        """Wait until a lost cart is found again. Raises LinkLost if the SDK has stopped looking for it."""
         while not self.blocking.connected:
             if not self.blocking.recording:
                 self.blocking.wait_connected(0)  # raises if the SDK can no longer look for the cart
-            await asyncio.sleep(10 * _POLL_S)
+            await asyncio.sleep(_RECONNECT_POLL_S)
 
     async def poll(self) -> list[Event]:
         """Wait for events, and return all that have come."""
-        while not (events := self.blocking.poll()):
+        while True:
+            events = self.blocking.poll()
+            if events:
+                return events
             await asyncio.sleep(_POLL_S)
-        return events
 
     async def points(self) -> AsyncIterator[Point]:
         """As `Cart.points`. Only one point is asked for at a time, so a stalled loop stops the lasers."""
@@ -152,10 +172,11 @@ class AsyncCart:
         return asyncio.wrap_future(self._threads.submit(work))
 
     async def _stop(self) -> Scan | None:
-        """It stops again, since a scan may have begun between the call and the await."""
+        """Send a stop and wait for it. A scan may have begun since `stop_scan` sent the first."""
         return await self._on_thread(self.blocking.request_stop())
 
     async def _emit(self, command: Callable[[], T]) -> T:
+        """Run a command that fires the lasers on a thread. Cancelling the wait stops them."""
         firing = self._on_thread(command)
         waiting = _StopsWhenCancelled(self.blocking)
         firing.add_done_callback(waiting.wake)

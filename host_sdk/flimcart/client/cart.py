@@ -31,6 +31,9 @@ from flimcart_protocol.messages import Background, DyeCheck, Scan, Status, Welco
 
 T = TypeVar("T")
 
+_POINT_WAIT_S = 0.1  # after which `points` looks again at whether the scan has ended
+_FIRING_STATES = (State.WARM_UP, State.BACKGROUND, State.SCANNING)
+
 
 def connect(
     url: str | None = None,
@@ -40,13 +43,18 @@ def connect(
     queue_size: int = 4096,
     speed: float | None = None,
 ) -> "Cart":
-    """Take control of a cart. With no URL, of the one cart on USB. Use the result in a `with` block.
+    """Take control of a cart, and begin a new case on it. Use the result in a `with` block.
 
-    It begins a new case, which needs its own background. To go on with one, on any cart, give its
-    `status.case` as `case`.
+    - `url`: `usb:`, `usb:SERIAL`, `serial:PORT` or `tcp:HOST:PORT`. By default, the one cart on USB. The
+      `url` of another program's `Cart.share` gives a cart that can only be watched. `replay:FILE` plays a
+      recording, and `replay:` the SDK's sample.
+    - `case`: the `status.case` of a case to go on with, on any cart. A new case needs its own background.
+    - `timeout_s`: how long to wait for the cart to answer.
+    - `queue_size`: how many events may wait for `poll`. Past that, the oldest are dropped and counted.
+    - `speed`: of a replay, over real time. `math.inf` is as fast as the program can take it.
 
-    The `url` of another program's `Cart.share` gives a cart that can only be watched.
-    `replay:FILE` plays a recording, and `replay:` the SDK's sample, at `speed` times real time or `math.inf`.
+    Raises CartAbsent, CartBusy, AccessDenied, NoLibusb, SeveralCarts or VersionMismatch, and RecordingError
+    for a recording that cannot be read.
     """
     address = url or "usb:"
     if address.startswith(SCHEME):
@@ -57,9 +65,11 @@ def connect(
 
 
 class Cart:
-    """A cart under this program's control. Every method may be called from any thread.
+    """A cart under this program's control. `connect` makes one. Any thread may call its methods.
 
-    The lasers stay on only while the application keeps calling `points` or `poll`.
+    The lasers stay on only while the application keeps calling `points` or `poll`. A command raises Refused
+    if the cart will not carry it out, CartFault if a fault is latched, and LinkLost if the cart does not
+    answer.
     """
 
     def __init__(self, url: str, source: Connection | Replay) -> None:
@@ -94,7 +104,7 @@ class Cart:
 
     @property
     def status(self) -> Status:
-        """Its latest report."""
+        """The cart's latest status. It sends one four times a second, and on each change of state."""
         return self._stream.status
 
     @property
@@ -104,7 +114,7 @@ class Cart:
 
     @property
     def losses(self) -> Losses:
-        """What has not reached this program."""
+        """The counts of points, events and messages that have not reached this program."""
         return self._stream.losses
 
     @property
@@ -114,23 +124,25 @@ class Cart:
 
     @property
     def reconnections(self) -> int:
-        """How often it has been found again."""
+        """How many times the cart has been found again after a lost link."""
         return self._stream.sessions - 1
 
     @property
     def recording(self) -> Recording | None:
-        """What is being replayed, or None for a live cart."""
+        """The recording that is being replayed, or None for a live cart."""
         return self._source.recording if isinstance(self._source, Replay) else None
 
     @property
     def recorder(self) -> Recorder | None:
-        """The one that `record` made, until it is closed."""
+        """The recorder that `record` made, or None if there is none or it has been closed."""
         return self._recording.recorder if self._recording else None
 
     def wait_connected(self, timeout_s: float | None = None) -> bool:
-        """After a lost link the SDK keeps looking for the cart, or for one that has taken its place.
+        """Wait until a lost cart is found again. Returns False if `timeout_s` passes first.
 
-        The case goes on. If the box has restarted, or is another, it needs a new background.
+        The SDK keeps looking for the cart, or for one that has taken its place, and the case goes on. If the
+        box has restarted, or is another, it needs a new background. Raises LinkLost if the SDK has stopped
+        looking.
         """
         return self._source.wait_connected(timeout_s)
 
@@ -141,14 +153,17 @@ class Cart:
         """
         recorder = self.recorder
         status = self.status
-        refused = not self.connected or status.state in (State.WARM_UP, State.BACKGROUND, State.SCANNING)
-        if recorder and known_scans.has_scan(status.case) and not refused:
+        will_be_refused = not self.connected or status.state in _FIRING_STATES
+        if recorder and known_scans.has_scan(status.case) and not will_be_refused:
             with contextlib.suppress(RecordingError):  # it has been logged, and stays in `recorder.error`
                 recorder.close()
         return self._command(messages.NewCase()).case
 
     def capture_background(self) -> Background:
-        """Fire the lasers for about two seconds, after any warm-up. The probe must be in the air."""
+        """Measure the probe's own light, which every scan of the case needs. The probe must be in the air.
+
+        It fires the lasers for about two seconds, after any warm-up.
+        """
         background = self._fire(messages.CaptureBackground()).background
         return _still_there(background)
 
@@ -165,10 +180,13 @@ class Cart:
     def start_scan(
         self, context: messages.Context = "cavity", *, resume: bool = False, site: str | None = None
     ) -> Scan:
-        """Returns when emission begins. From then on, stay away from `points` or `poll` for under 1.5 s.
+        """Start a scan, and return it when emission begins.
 
-        With `resume`, it carries on with the last scan's context, site, map and adaptation to the patient.
-        If `site` is one of `status.sites`, the model uses that anatomical site's healthy tissue.
+        From then on, call `points` or `poll` at least every 1.5 s, or the cart shuts itself off.
+
+        - `context`: what is scanned: `cavity`, `surface`, `specimen`, or `standard` for a dye.
+        - `resume`: carry on with the last scan's context, site, map and adaptation to the patient.
+        - `site`: if it is one of `status.sites`, the model uses that anatomical site's healthy tissue.
         """
         if context not in get_args(messages.Context):
             raise FlimcartError(
@@ -177,16 +195,18 @@ class Cart:
         with self._stops.noting(), self._stream.inbox.attending():
             if self._recording:
                 self._recording.prepare_for_scan()
-            # Only the model's own name for a site goes to the box, and never the operator's text.
-            wanted = (site or "").casefold().split()
-            known = next((own for own in self.status.sites if own.casefold().split() == wanted), None)
-            scan = self._fire(
-                known_scans.start_command(self.status.case, context, known, resume=bool(resume))
-            ).scan
+            command = known_scans.start_command(
+                self.status.case, context, self._models_name_for(site), resume=bool(resume)
+            )
+            scan = self._fire(command).scan
         return _still_there(scan)
 
     def sample(self, target: messages.Target, control_v: Sequence[float], points: int) -> None:
-        """Fire the lasers at fixed control voltages. `poll` then has the points' `Waveforms`, as scan 0."""
+        """Fire the lasers at fixed gains, as for a calibration. `poll` then has the `Waveforms`, as scan 0.
+
+        `target` is `air` or `standard`, `control_v` has each detector's control voltage, and `points` is 1 to
+        240.
+        """
         self._fire(messages.Sample(target=target, control_v=tuple(map(float, control_v)), points=points))
 
     def stop_scan(self) -> Scan | None:
@@ -205,7 +225,10 @@ class Cart:
         return lambda: self._status_of(wait_for_reply()).scan
 
     def stoppable(self, action: Callable[[], T]) -> Callable[[], T]:
-        """`action`, for running on another thread. A stop from now on also stops whatever it would fire."""
+        """Wrap `action` for running on another thread, so that no stop can be overtaken by it.
+
+        If a stop is asked for after this call, any command of `action` that would fire raises Refused.
+        """
         return self._stops.bind(action)
 
     def probe_moved(self) -> None:
@@ -223,7 +246,8 @@ class Cart:
     def stream_waveforms(self, every: int = 1) -> None:
         """Have `poll` deliver the raw shots of every n-th point, or of none with 0, until the link ends."""
         self._source.deliver_waveforms(every)
-        self._command(messages.StreamWaveforms(every=1 if self._recording and self._recording.raw else every))
+        recorder_needs_all = self._recording is not None and self._recording.raw
+        self._command(messages.StreamWaveforms(every=1 if recorder_needs_all else every))
 
     def record(
         self,
@@ -235,11 +259,15 @@ class Cart:
         identity: Identity | None = None,
         all_frames: bool = False,
     ) -> Recorder:
-        """Save all that happens from now on. Pass the host's video to the recorder's `add_frame`.
+        """Save all that happens from now on to `path`. Pass the host's video to the result's `add_frame`.
 
-        Without `raw` there are no shots, tables or model: the file replays, but cannot be scored again.
-        `crop` is as for `LiveOverlay`. `identity` says who the case is of, and goes into this file alone.
-        With `all_frames`, idle video is saved too, with whatever a withdrawn scope shows.
+        - `overwrite`: replace a file that is there.
+        - `raw`: save the shots, tables and model. Without them the file replays, but cannot be scored again.
+        - `crop`: the edges of the host's video within the cart's, as for `LiveOverlay`.
+        - `identity`: who the case is of. It goes into this file alone.
+        - `all_frames`: save idle video too, with whatever a withdrawn scope shows.
+
+        Raises RecordingError if the file cannot be made, or a recording is already under way.
         """
         if self._recording is None:
             raise self._not_live("copy its file")
@@ -288,7 +316,7 @@ class Cart:
             self._source.cue_first_scan()
         while True:
             scanning = self._stream.scanning
-            events = self._source.take(0.1 if scanning else 0.0, limit=1)
+            events = self._source.take(_POINT_WAIT_S if scanning else 0.0, limit=1)
             if events and isinstance(events[0], Point):
                 yield events[0]
             elif not events and not scanning:
@@ -296,6 +324,14 @@ class Cart:
         error = self._stream.scan_error
         if error:
             raise error
+
+    def _models_name_for(self, site: str | None) -> str | None:
+        """The model's own spelling of a site, if it has it. The operator's text never goes to the box."""
+        words = (site or "").casefold().split()
+        for name in self.status.sites:
+            if name.casefold().split() == words:
+                return name
+        return None
 
     def _upload(self, kind: messages.FileKind, path: Path) -> None:
         try:
@@ -317,6 +353,7 @@ class Cart:
             raise Refused(error.code, f"{path}: {error.problem}", error.steps) from None
 
     def _fire(self, command: messages.Command) -> Status:
+        """Send a command that fires the lasers, unless a stop has been asked for since it was called."""
         with self._stops.noting() as require_no_stop, self._stream.inbox.attending():
             try:
                 reply = self._source.request(command, SLOW_S, require_no_stop)
@@ -331,6 +368,7 @@ class Cart:
         return self._status_of(self._source.request(command, timeout_s, lambda: None))
 
     def _status_of(self, reply: messages.Reply) -> Status:
+        """The status after a command. Raises CartFault or Refused if the reply is an error."""
         status = reply.status or self.status
         if reply.error == "fault" and status.fault:
             raise CartFault(status.fault.cause, status.fault.detail)
@@ -343,7 +381,10 @@ class Cart:
 
 
 def _still_there(result: T | None) -> T:
-    """A reply that had to be asked for again has the cart's present status, which may have moved on."""
+    """The result of a command, taken from the status in its reply. Raises Refused if it has gone.
+
+    A reply that had to be asked for again has the cart's present status, which may have moved on.
+    """
     if result is None:
         raise Refused("interrupted", "it was done, but a later command has dropped its result: do it again")
     return result

@@ -13,11 +13,14 @@ from flimcart.recording.recorder import Recorder
 from flimcart_protocol.messages import Command, StreamWaveforms
 
 _COPY_S = 10.0  # for a recorder to copy the box's files, which usually takes under a second
+_POLL_S = 0.01
 
 log = logging.getLogger(__name__)
 
 
 class CaseRecording:
+    """Begins and ends a connection's recordings. `command` sends one to the cart, and waits for its reply."""
+
     def __init__(self, connection: Connection, command: Callable[[Command], object]) -> None:
         self._connection = connection
         self._stream = connection.stream
@@ -29,6 +32,7 @@ class CaseRecording:
 
     @property
     def raw(self) -> bool:
+        """Whether raw shots are being recorded now."""
         recorder = self.recorder
         return bool(recorder and recorder.active and recorder.raw)
 
@@ -41,7 +45,10 @@ class CaseRecording:
         raw: bool,
         all_frames: bool,
     ) -> Recorder:
-        """The file is opened here, and not on the reading thread, which a slow disk must not hold up."""
+        """Make a recorder, and attach it to the connection.
+
+        The file is opened here, and not on the reading thread, which a slow disk must not hold up.
+        """
         welcome = self._connection.claim_recording(path)
         raw = raw and not welcome.read_only
         try:
@@ -78,7 +85,7 @@ class CaseRecording:
     def _wait_for_copies(self) -> None:
         deadline_s = time.monotonic() + _COPY_S
         while self._connection.connected.is_set() and self._files_missing() and time.monotonic() < deadline_s:
-            time.sleep(0.01)
+            time.sleep(_POLL_S)
 
     def _end(self) -> None:
         self._wait_for_copies()

@@ -25,14 +25,20 @@ from flimcart.threads import start_thread
 from flimcart_protocol.codes import State, Step
 from flimcart_protocol.messages import Command, Goodbye, Message, Reply, Stop, Welcome
 
+# How long a command's reply is waited for
 QUICK_S = 5.0
 SLOW_S = 660.0  # past the longest warm-up that a box can be set to; a dead link is noticed within a second
 
 _RECONNECT_PERIOD_S = 0.5
+_RECONNECT_TIMEOUT_S = 1.0
+_SELF_CHECK_POLL_S = 0.02
 
 
 class Connection:
-    """`opener` gives a transport to the cart with that serial number, or to any with None."""
+    """A live cart, as `Cart` uses it. `Replay` stands in its place for a recording.
+
+    `opener` gives a transport to the cart with that serial number, or to any cart with None.
+    """
 
     def __init__(
         self,
@@ -56,10 +62,11 @@ class Connection:
         self._reader = start_thread("reading", self._read, self._reader_failed)
 
     def request(self, command: Command, timeout_s: float, check: Callable[[], None] = lambda: None) -> Reply:
+        """Send a command and wait for its reply. `check` may raise to withdraw it before it is sent."""
         # A box that has just started is still asking its lasers how they are. It bounds that itself.
         while timeout_s == SLOW_S and self._is_checking_itself():
             check()
-            time.sleep(0.02)
+            time.sleep(_SELF_CHECK_POLL_S)
         self._require_connected()
         self._record(command, now_ns())
         return self._link.request(command, timeout_s, check)
@@ -96,14 +103,16 @@ class Connection:
         return self.stream.inbox.take(timeout_s, limit)
 
     def wait_connected(self, timeout_s: float | None) -> bool:
-        """Raises LinkLost if nothing is left to look for the cart."""
-        deadline_s = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-        while not self.connected.wait(min(_RECONNECT_PERIOD_S, max(deadline_s - time.monotonic(), 0))):
+        """Whether the cart is found in time. Raises LinkLost if the thread that looks for it has failed."""
+        deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        while True:
+            left_s = max(deadline_s - time.monotonic(), 0)
+            if self.connected.wait(min(left_s, _RECONNECT_PERIOD_S)):
+                return True
             if self._failure:
                 raise LinkLost(str(self._failure))
             if time.monotonic() >= deadline_s:
                 return False
-        return True
 
     def share(self, port: int) -> Share:
         def begin() -> Share:
@@ -117,7 +126,7 @@ class Connection:
         return self._errands.ask(begin)
 
     def claim_recording(self, path: Path) -> Welcome:
-        """Keep the one place for a recorder. Returns the cart's description, with its present status."""
+        """Reserve the connection's one recorder. Returns the cart's description, with its present status."""
 
         def claim() -> Welcome:
             if self._recording_to:
@@ -128,7 +137,10 @@ class Connection:
         return self._errands.ask(claim)
 
     def attach_recorder(self, recorder: Recorder) -> None:
-        self._errands.ask(lambda: setattr(self, "recorder", recorder))
+        def attach() -> None:
+            self.recorder = recorder
+
+        self._errands.ask(attach)
 
     def release_recording(self) -> None:
         def release() -> None:
@@ -138,7 +150,10 @@ class Connection:
         self._errands.ask(release)
 
     def deliver_waveforms(self, every: int) -> None:
-        self._errands.ask(lambda: setattr(self.stream, "waveforms_every", every))
+        def choose() -> None:
+            self.stream.waveforms_every = every
+
+        self._errands.ask(choose)
 
     def close(self) -> None:
         if not self._closing.is_set():
@@ -150,6 +165,7 @@ class Connection:
                 self._share.close()
 
     def _attach(self, serial: str | None, case: str | None, timeout_s: float) -> None:
+        """Open a transport to the cart, and begin a session on it."""
         link = Link(self._open(serial), self.stream.inbox.idle_ms, self.stream.lost)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(link.close)
@@ -175,10 +191,11 @@ class Connection:
 
     def _reader_failed(self, error: FlimcartError) -> None:
         """With no heartbeats the cart shuts itself off. `points`, `poll` and every command say why."""
-        self._failure = self.stream.scan_error = LinkLost(f"{error}: connect again")
+        self._failure = LinkLost(f"{error}: connect again")
+        self.stream.scan_error = self._failure
         self.stream.scanning = False
         self.stream.inbox.put(Disconnected(str(self._failure)))
-        self._pass_on(LinkDown(reason=str(error)))
+        self._tell_watchers(LinkDown(reason=str(error)))
 
     def _stay_connected(self) -> None:
         while True:
@@ -188,13 +205,14 @@ class Connection:
                 self._link.close()
             down_ns = now_ns()
             if self._closing.is_set():
-                return self.stream.release_points(down_ns, flush=True)
+                self.stream.release_points(down_ns, flush=True)
+                return
             down = LinkDown(reason=reason)
             self._record(down, down_ns)
-            self._pass_on(down)
+            self._tell_watchers(down)
             self.stream.disconnect(reason, self._lost_scan(reason), down_ns)
             if not self._reconnect():
-                return None
+                return
             self.stream.inbox.put(Reconnected())
 
     def _lost_scan(self, reason: str) -> LinkLost:
@@ -206,6 +224,7 @@ class Connection:
         )
 
     def _serve(self) -> str:
+        """Read the link until it fails or is closed. Returns the reason."""
         try:
             while not self._closing.is_set():
                 for message, received_ns in self._link.receive():
@@ -220,11 +239,12 @@ class Connection:
         return "closed"
 
     def _reconnect(self) -> bool:
+        """Look for a cart until one answers. Returns False if the connection is closed first."""
         while self._rest(_RECONNECT_PERIOD_S):
             # The same cart wherever it now is, or else whichever the URL names: a spare may have replaced it.
             for serial in (self.stream.info.serial, None):
                 with contextlib.suppress(FlimcartError, OSError):
-                    self._attach(serial, self.stream.status.case, 1.0)
+                    self._attach(serial, self.stream.status.case, _RECONNECT_TIMEOUT_S)
                     return True
         return False
 
@@ -238,11 +258,11 @@ class Connection:
     def _handle(self, message: Message, received_ns: int) -> None:
         self._record(message, received_ns)
         self.stream.handle(message, received_ns)
-        self._pass_on(message)
+        self._tell_watchers(message)
         if isinstance(message, Reply):  # last, so that the caller wakes to a status that is up to date
             self._link.answer(message)
 
-    def _pass_on(self, message: Message) -> None:
+    def _tell_watchers(self, message: Message) -> None:
         if self._share and self._share.active:
             self._share.add_message(message)
 

@@ -25,10 +25,13 @@ _RULE_FIX = (
     "printf '%s\\n' " + " ".join(f"'{rule}'" for rule in UDEV_RULES) + f" | sudo tee {UDEV_RULE_PATH}"
     "\nsudo udevadm control --reload, and replug the cart"
 )
-_OPENCVS = [
-    f"opencv{contrib}-python{headless}" for contrib in ("", "-contrib") for headless in ("", "-headless")
-]
-_OURS = ("flimcart", "flimcart-sdk")
+_OPENCV_PACKAGES = (
+    "opencv-python",
+    "opencv-python-headless",
+    "opencv-contrib-python",
+    "opencv-contrib-python-headless",
+)
+_OUR_PACKAGES = ("flimcart", "flimcart-sdk")
 _IMPORT_S = 60
 _ROOT = Path("/")
 
@@ -40,22 +43,25 @@ class Finding(NamedTuple):
 
 
 def run(more: Sequence[Finding] = ()) -> int:
-    """Prints every finding, and returns the exit status."""
+    """Print this module's findings and any `more`. Returns the exit status: 1 if anything needs a fix."""
     findings = [*examine(), *more]
     for subject, found, fix in findings:
         print(f"{'FIX' if fix else 'ok':4}{subject:14}{found}")
-        for line in fix.splitlines() if fix else ():
+        for line in (fix or "").splitlines():
             print(f"{'':18}{line}")
-    return int(any(finding.fix for finding in findings))
+    return 1 if any(finding.fix for finding in findings) else 0
 
 
 def examine() -> list[Finding]:
     carts = discover()
     findings = [_versions(), _flimcart(), _opencv(), _libusb(), _permissions(carts)]
-    return [*findings, _modem_manager()] if sys.platform == "linux" else findings
+    if sys.platform == "linux":
+        findings.append(_modem_manager())
+    return findings
 
 
 def _installed(names: Sequence[str]) -> dict[str, str]:
+    """The version of each of these packages that is installed."""
     versions = {}
     for name in names:
         try:
@@ -81,7 +87,7 @@ def _versions() -> Finding:
 
 
 def _flimcart() -> Finding:
-    versions = _installed(_OURS)
+    versions = _installed(_OUR_PACKAGES)
     fix = None
     if len(versions) > 1:
         fix = "Both hold the same files: pip uninstall -y flimcart flimcart-sdk, then install one of them"
@@ -89,24 +95,24 @@ def _flimcart() -> Finding:
 
 
 def _opencv() -> Finding:
-    versions = _installed(_OPENCVS)
+    versions = _installed(_OPENCV_PACKAGES)
     found = _listed(versions)
-    again = f"pip uninstall -y {' '.join(versions)} && pip install opencv-python"
+    reinstall = f"pip uninstall -y {' '.join(versions)} && pip install opencv-python"
     if len(versions) > 1:
-        return Finding("OpenCV", f"{found} overwrite each other's files", again)
+        return Finding("OpenCV", f"{found} overwrite each other's files", reinstall)
     # In a process of its own, as a broken one can crash or hang. A pipe could outlast the time limit.
-    with tempfile.TemporaryFile("w+", errors="replace") as said:
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
             command = [sys.executable, "-c", "import cv2"]
-            if not subprocess.call(command, stdout=said, stderr=said, timeout=_IMPORT_S):
+            if not subprocess.call(command, stdout=output, stderr=output, timeout=_IMPORT_S):
                 return Finding("OpenCV", found or "installed without pip")
         except subprocess.TimeoutExpired:
-            return Finding("OpenCV", f"it did not load in {_IMPORT_S} s", again)
-        said.seek(0)
-        cause = said.read().strip().rpartition("\n")[2] or "it crashes on import"
+            return Finding("OpenCV", f"it did not load in {_IMPORT_S} s", reinstall)
+        output.seek(0)
+        cause = output.read().strip().rpartition("\n")[2] or "it crashes on import"
     if "libGL" in cause or "libg" in cause:
         return Finding("OpenCV", cause, "sudo apt install libgl1 libglib2.0-0")
-    return Finding("OpenCV", cause, again if versions else "pip install opencv-python")
+    return Finding("OpenCV", cause, reinstall if versions else "pip install opencv-python")
 
 
 def _libusb() -> Finding:
@@ -118,21 +124,25 @@ def _libusb() -> Finding:
 
 
 def _permissions(carts: Sequence[FoundCart]) -> Finding:
-    denied = [
-        cart
-        for cart in carts
-        if not cart.serial or (cart.port and not os.access(cart.port, os.R_OK | os.W_OK))
-    ]
-    if sys.platform != "linux":
-        denied = [cart for cart in carts if not (cart.serial or cart.port)]
-        fix = "close the program that has it open"
-    else:
+    if sys.platform == "linux":
+        denied = any(_is_forbidden(cart) for cart in carts)
         fix = "sudo usermod -aG dialout $USER, and log in again"
-        fix += "" if _has_udev_rule() else f"\n{_RULE_FIX}"
+        if not _has_udev_rule():
+            fix += f"\n{_RULE_FIX}"
+    else:
+        denied = any(not cart.serial and not cart.port for cart in carts)
+        fix = "close the program that has it open"
     if denied:
         return Finding("permissions", "a cart is plugged in, and this user may not open it", fix)
     names = ", ".join(cart.url for cart in carts)
     return Finding("permissions", f"this user may open {names}" if carts else "not tried: no cart is on USB")
+
+
+def _is_forbidden(cart: FoundCart) -> bool:
+    """Whether Linux keeps this user from the cart's USB device, or from its serial port."""
+    if not cart.serial:
+        return True
+    return cart.port is not None and not os.access(cart.port, os.R_OK | os.W_OK)
 
 
 def _modem_manager() -> Finding:

@@ -18,7 +18,10 @@ class Errands:
         self._owner_gone = False
 
     def ask(self, errand: Callable[[], T]) -> T:
-        """Wait for its result. Once the owner has gone, the callers take turns to do their own."""
+        """Have the owner call `errand`, and wait for its result or its exception.
+
+        Once the owner has gone, the callers take turns to do their own.
+        """
         result: Future[T] = Future()
         with self._lock:
             if self._owner_gone:
@@ -27,7 +30,7 @@ class Errands:
         return result.result()
 
     def do_waiting(self) -> None:
-        """For the owner."""
+        """Do every errand that waits. Only the owner calls this."""
         while self._waiting:
             errand, result = self._waiting.popleft()
             try:
@@ -36,7 +39,7 @@ class Errands:
                 result.set_exception(error)
 
     def hand_over(self) -> None:
-        """For the owner, as it ends."""
+        """Do the last errands, and leave later ones to their callers. The owner calls this as it ends."""
         with self._lock:
             self._owner_gone = True
             self.do_waiting()

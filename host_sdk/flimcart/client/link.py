@@ -37,6 +37,7 @@ _STOP_RESEND_NS = 15_000_000
 _PING_PERIOD_NS = 100_000_000
 _SILENCE_NS = 1_000_000_000  # the box sends a token 20 times a second
 _BUSY_PATIENCE_S = 2.0  # longer than the box keeps a dead host's place
+_HELLO_REQUEST_BITS = 62  # it must fit a signed 64-bit integer in any host's language
 
 
 @dataclasses.dataclass
@@ -61,8 +62,8 @@ class Link:
         self._frames: deque[tuple[Frame, int]] = deque()
         self._write_lock = threading.RLock()
         self._session = 0
-        self._sent = 0
-        self._expected = 0
+        self._frames_sent = 0
+        self._expected_sequence = 0
         self._requests = 0
         self._heard_ns = 0
         self._pinged_ns = 0
@@ -76,37 +77,34 @@ class Link:
         self._watching = False
 
     def greet(self, url: str, timeout_s: float, case: str | None) -> Welcome:
+        """Repeat a Hello until the cart welcomes it, and begin the session.
+
+        Raises CartAbsent, CartBusy, VersionMismatch, or Refused for a box that is out of service.
+        """
         # The request is random, so that no earlier Welcome can match.
-        hello = Hello(request=secrets.randbits(62), case=case, utc_s=time.time())
-        started = time.monotonic()
-        resend_at = started
-        deadline = started + timeout_s
+        hello = Hello(request=secrets.randbits(_HELLO_REQUEST_BITS), case=case, utc_s=time.time())
+        resend_at_s = time.monotonic()
+        deadline_s = resend_at_s + timeout_s
         busy = None
-        while (now := time.monotonic()) < deadline:
-            if now >= resend_at:
+        while (now_s := time.monotonic()) < deadline_s:
+            if now_s >= resend_at_s:
                 self.send(hello)
-                resend_at = now + _RESEND_S
+                resend_at_s = now_s + _RESEND_S
             self._read()
             while self._frames:
                 frame, self._heard_ns = self._frames.popleft()
-                if frame.version != VERSION:
-                    raise VersionMismatch(
-                        f"the cart speaks protocol {frame.version} and this SDK speaks {VERSION}: "
-                        f"update the {'SDK' if frame.version > VERSION else 'firmware'}"
-                    )
+                _require_our_version(frame)
                 answer = self._unpack(frame)
-                if isinstance(answer, Welcome) and answer.request == hello.request:
-                    self._session = frame.session
-                    self._expected = frame.sequence + 1
-                    self._watching = answer.read_only
-                    self._deframer.damaged = 0  # the remains of an earlier session are no loss
+                if not isinstance(answer, Welcome | Reply) or answer.request != hello.request:
+                    continue
+                if isinstance(answer, Welcome):
+                    self._begin_session(frame, answer)
                     return answer
-                if isinstance(answer, Reply) and answer.request == hello.request and answer.error:
-                    if answer.error != "busy":
-                        raise Refused(answer.error, f"{url}: {answer.detail}")
-                    if busy is None:
-                        busy = answer
-                        deadline = now + _BUSY_PATIENCE_S
+                if answer.error and answer.error != "busy":
+                    raise Refused(answer.error, f"{url}: {answer.detail}")
+                if answer.error and busy is None:
+                    busy = answer
+                    deadline_s = now_s + _BUSY_PATIENCE_S
         if busy:
             raise CartBusy(f"{url}: {busy.detail}")
         raise CartAbsent(f"nothing answered at {url} in {timeout_s:g} s: check that flimcartd is running")
@@ -119,13 +117,7 @@ class Link:
         messages: list[tuple[Message, int]] = []
         while self._frames:
             frame, received_ns = self._frames.popleft()
-            if frame.session == self._session:
-                gap = (frame.sequence - self._expected) % SEQUENCE_MODULUS
-                if gap > SEQUENCE_MODULUS // 2:  # a repeat
-                    continue
-                self._losses["missing"] += gap
-                self._expected = frame.sequence + 1
-            elif frame.session or not self._watching:  # a shared stream answers in session 0
+            if not self._take_in_sequence(frame):
                 continue
             self._heard_ns = received_ns
             message = self._unpack(frame)
@@ -147,9 +139,10 @@ class Link:
         return messages
 
     def request(self, command: Command, timeout_s: float, check: Callable[[], None]) -> Reply:
-        """Blocks until the reading thread passes the reply to `answer`.
+        """Send a command, and wait until the reading thread passes its reply to `answer`.
 
-        `check` may raise to withdraw the command. No other command can come between it and the sending.
+        One that fires first waits for any stop to be confirmed. `check` may raise to withdraw the command: no
+        other command can come between that call and the sending.
         """
         while isinstance(command, FIRING) and not (self._closed or self._no_stop_pending.wait(_RESEND_S)):
             check()
@@ -192,6 +185,7 @@ class Link:
         raise LinkLost(f"the cart did not answer {name} in {timeout_s:g} s: check the cable")
 
     def answer(self, reply: Reply) -> None:
+        """Wake the thread that waits for this reply."""
         request = self._waiting.pop(reply.request, None)
         if request:
             request.reply.set_result(reply)
@@ -205,10 +199,29 @@ class Link:
         with self._write_lock:
             if self._closed:
                 raise ConnectionError("closed")
-            self._transport.write(Frame(self._session, self._sent, codec.pack(message)).encode())
-            self._sent += 1
+            self._transport.write(Frame(self._session, self._frames_sent, codec.pack(message)).encode())
+            self._frames_sent += 1
+
+    def _begin_session(self, frame: Frame, welcome: Welcome) -> None:
+        self._session = frame.session
+        self._expected_sequence = frame.sequence + 1
+        self._watching = welcome.read_only
+        self._deframer.damaged = 0  # the remains of an earlier session are no loss
+
+    def _take_in_sequence(self, frame: Frame) -> bool:
+        """Count the frames missing before this one. Returns False for a repeat, or another session's."""
+        if frame.session != self._session:
+            return self._watching and frame.session == 0  # a shared stream answers in session 0
+        gap = (frame.sequence - self._expected_sequence) % SEQUENCE_MODULUS
+        is_a_repeat = gap > SEQUENCE_MODULUS // 2
+        if is_a_repeat:
+            return False
+        self._losses["missing"] += gap
+        self._expected_sequence = frame.sequence + 1
+        return True
 
     def _number(self, request: Request) -> None:
+        """Give the command the next request number, and list it as waiting for its reply."""
         self._requests += 1
         request.command = dataclasses.replace(request.command, request=self._requests)
         self._waiting[request.command.request] = request
@@ -220,6 +233,7 @@ class Link:
                 self.send(request.command)
 
     def _look_for_confirmation(self, message: Message) -> None:
+        """Take the pending stop as confirmed, if this message is its reply or a status that names it."""
         with self._write_lock:
             stop = self._unconfirmed_stop
             assert stop is not None
@@ -234,6 +248,7 @@ class Link:
             self._unconfirmed_stop = None
 
     def _vouch_or_repeat_stop(self) -> None:
+        """Echo the newest token, which keeps the lasers allowed; but while a stop is pending, repeat that."""
         with self._write_lock:
             if self._unconfirmed_stop:
                 if now_ns() - self._stop_sent_ns >= _STOP_RESEND_NS:
@@ -257,6 +272,14 @@ class Link:
         except codec.BadMessage:
             self._deframer.damaged += 1
             return None
+
+
+def _require_our_version(frame: Frame) -> None:
+    if frame.version != VERSION:
+        older = "SDK" if frame.version > VERSION else "firmware"
+        raise VersionMismatch(
+            f"the cart speaks protocol {frame.version} and this SDK speaks {VERSION}: update the {older}"
+        )
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ from flimcart_protocol.service import Done, Health, LogLines, ServiceMessage, Up
 
 SIGNATURE_BYTES = 64
 
+_REQUEST_BITS = 62
 _RESEND_S = 0.5
 _BUSY_PATIENCE_S = 2.0  # a program that has just closed still counts for a second
 _SLOW_S = 120.0  # for a small board to hash and save a bundle
@@ -33,7 +34,10 @@ def signature_path(path: Path) -> Path:
 
 
 def describe_update(path: Path) -> tuple[UpdateKind, int, str]:
-    """Its kind, size and SHA-256, which are what is signed."""
+    """An update's kind, size in bytes and SHA-256, which are what is signed.
+
+    Raises FlimcartError if it is neither a bundle nor a config, or is empty or too large.
+    """
     kinds: dict[str, UpdateKind] = {".gz": "firmware", ".toml": "config"}
     kind = kinds.get(path.suffix.lower())
     if kind is None:
@@ -66,6 +70,7 @@ class Service:
         self.close()
 
     def close(self) -> None:
+        """Let go of the link."""
         transport = self._transport
         self._transport = None
         if transport:
@@ -73,21 +78,23 @@ class Service:
                 transport.close()
 
     def health(self) -> Health:
-        """The box's state, and what is wrong with it."""
+        """The box's state, and what is wrong with it. Raises CartAbsent or LinkLost if it does not answer."""
         return self._ask(service.AskHealth(), Health)
 
     def log(self, first: int = 0) -> LogLines:
-        """The lines that the box has logged, from number `first` on. Pass `end` back for the next."""
-        piece = whole = self._ask(service.AskLog(first=first), LogLines)
-        while piece.lines and (first := piece.first + len(piece.lines)) < piece.end:
-            piece = self._ask(service.AskLog(first=first), LogLines)
+        """The lines that the box has logged, from number `first` on. The result's `end` is the next."""
+        piece = self._ask(service.AskLog(first=first), LogLines)
+        whole = piece
+        while piece.lines and piece.first + len(piece.lines) < piece.end:
+            piece = self._ask(service.AskLog(first=piece.first + len(piece.lines)), LogLines)
             whole = dataclasses.replace(whole, end=piece.end, lines=whole.lines + piece.lines)
         return whole
 
     def send_update(self, path: str | PathLike[str], sent: Callable[[int], None] = lambda count: None) -> int:
         """Send a bundle or config, with the signature beside it. Returns the number for `await_update`.
 
-        `sent` is called with the bytes of each piece.
+        `sent` is called with the size in bytes of each piece that has gone. Raises Refused if the box will
+        not take it, as for a wrong signature.
         """
         path = Path(path)
         kind, total_bytes, sha256 = describe_update(path)
@@ -137,18 +144,29 @@ class Service:
             return open_transport(self._url, self._serial)
         except CartBusy:
             # A program has the bulk interface, and the same cart's serial port may be free.
-            named = self._url.removeprefix("usb:")
-            carts = [cart for cart in discover() if named in ("", cart.serial)] if named != self._url else []
-            if len(carts) != 1 or not carts[0].port:
+            port = self._serial_port()
+            if port is None:
                 raise
-            return open_transport(f"serial:{carts[0].port}")
+            return open_transport(f"serial:{port}")
+
+    def _serial_port(self) -> str | None:
+        """The serial port of the one cart that a `usb:` URL names."""
+        if not self._url.startswith("usb:"):
+            return None
+        wanted = self._url.removeprefix("usb:")
+        carts = [cart for cart in discover() if not wanted or cart.serial == wanted]
+        return carts[0].port if len(carts) == 1 else None
 
     def _ask(self, request: ServiceMessage, kind: type[A], timeout_s: float | None = None) -> A:
-        request = dataclasses.replace(request, request=secrets.randbits(62))  # no stale answer can match
+        """Repeat the request until its answer comes. It has a random number, so no stale answer can match."""
+        request = dataclasses.replace(request, request=secrets.randbits(_REQUEST_BITS))
         frame = Frame(service.SERVICE_SESSION, 0, codec.pack(request)).encode()
-        began_s = resend_at_s = time.monotonic()
+        began_s = time.monotonic()
+        resend_at_s = began_s
         try:
-            transport = self._transport = self._transport or self._open()
+            if self._transport is None:
+                self._transport = self._open()
+            transport = self._transport
             while (now_s := time.monotonic()) - began_s < (timeout_s or self._timeout_s):
                 if now_s >= resend_at_s:
                     transport.write(frame)
@@ -167,6 +185,7 @@ class Service:
         )
 
     def _answer_to(self, request: int, data: bytes) -> ServiceMessage | None:
+        """The answer to this request, if these bytes complete it."""
         for frame in self._deframer.feed(data):
             if frame.session == service.SERVICE_SESSION:
                 with suppress(codec.BadMessage):

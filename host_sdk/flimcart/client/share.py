@@ -42,7 +42,7 @@ _TICK_S = 0.01
 _REST_S = 0.002  # after each round, so that no watcher can keep this thread busy
 _READ_BYTES = 512  # from one watcher in a round
 _BACKLOG_BYTES = 1 << 20  # for one watcher: about 20 s of a scan
-_QUEUE = 8192
+_MAX_WAITING_MESSAGES = 8192
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ class _Watcher:
     welcomed: bool = False
 
     def queue(self, frames: bytes) -> None:
-        """One that has fallen too far behind misses these, and sees the gap in their numbers."""
+        """Add these to what it is to be sent. If it is far behind, it misses them and sees the gap."""
         if len(self.unsent) < _BACKLOG_BYTES:
             self.unsent += frames
 
@@ -74,10 +74,10 @@ class Share:
         self.url = f"tcp:127.0.0.1:{self._listener.getsockname()[1]}"
         self._stream = stream
         self._info: Welcome | None = replace(stream.info, status=stream.status)  # None while the link is down
-        self._published: deque[tuple[int, Message]] = deque(maxlen=_QUEUE)
+        self._published: deque[tuple[int, Message]] = deque(maxlen=_MAX_WAITING_MESSAGES)
         self._session = 1 + secrets.randbelow(1 << 31)
-        self._numbered = 0
-        self._sent = 0
+        self._numbered = 0  # the sequence number of the latest message to be published
+        self._sent = 0  # and of the latest to be sent
         self._watchers: list[_Watcher] = []
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
@@ -93,14 +93,16 @@ class Share:
 
     @property
     def watchers(self) -> int:
-        """How many are connected."""
+        """How many watchers are connected."""
         return sum(watcher.welcomed for watcher in tuple(self._watchers))
 
     @property
     def active(self) -> bool:
+        """False once it has been closed, or has failed."""
         return not self._closing.is_set()
 
     def close(self) -> None:
+        """Hang up on the watchers, and stop listening. Raises `error` if there is one."""
         self._closing.set()
         self._thread.join()
         if self.error:
@@ -113,7 +115,7 @@ class Share:
             self._watchers.pop().connection.close()
 
     def add_message(self, message: Message) -> None:
-        """The cart's reading thread calls this."""
+        """Queue a message for the watchers, if it is of a kind that they get. Only the SDK calls this."""
         if isinstance(message, Reply) and message.status:
             message = message.status
         if isinstance(message, Measurement | Beam | Blinks | Status):
@@ -126,10 +128,10 @@ class Share:
         with self._listener, self._selector:
             while self.active:
                 for key, _ in self._selector.select(_TICK_S):
-                    if key.data:
-                        self._hear(key.data)
-                    else:
+                    if key.fileobj is self._listener:
                         self._accept()
+                    else:
+                        self._hear(key.data)
                 self._broadcast()
                 time.sleep(_REST_S)
             self._broadcast()
@@ -152,15 +154,18 @@ class Share:
             self._drop(watcher)
         for frame in watcher.deframer.feed(data):
             with suppress(codec.BadMessage):
+                # A watcher of another version is welcomed in ours, from which it can name both.
                 asked = codec.unpack(frame.payload) if frame.version == VERSION else Hello()
                 answer = self._answer(asked)
-                if answer:
+                if isinstance(answer, Welcome):
+                    watcher.queue(Frame(self._session, self._sent, codec.pack(answer)).encode())
+                    watcher.welcomed = True
+                elif answer:
                     # Only the stream is numbered, so that all watchers can be sent the same bytes.
-                    numbers = (self._session, self._sent) if isinstance(answer, Welcome) else (0, 0)
-                    watcher.queue(Frame(*numbers, codec.pack(answer)).encode())
-                    watcher.welcomed |= isinstance(answer, Welcome)
+                    watcher.queue(Frame(0, 0, codec.pack(answer)).encode())
 
     def _answer(self, asked: Message) -> Message | None:
+        """What a watcher is told in the cart's place, or None for a message that gets no answer."""
         info = self._info
         if info is None:
             return None
@@ -200,7 +205,8 @@ class Share:
                 watcher.queue(bytes(frames))
             try:
                 if watcher.unsent:
-                    del watcher.unsent[: watcher.connection.send(watcher.unsent)]
+                    sent_bytes = watcher.connection.send(watcher.unsent)
+                    del watcher.unsent[:sent_bytes]
             except BlockingIOError:
                 pass
             except OSError:

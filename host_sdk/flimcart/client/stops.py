@@ -16,15 +16,18 @@ T = TypeVar("T")
 
 
 class Stops:
+    """Each stop is a new object, which commands compare by identity, so no lock is needed."""
+
     def __init__(self) -> None:
         self._latest = object()
         self._noted = threading.local()
 
     def add(self) -> None:
+        """Note that a stop has been asked for."""
         self._latest = object()
 
     def bind(self, action: Callable[[], T]) -> Callable[[], T]:
-        """`action`, as if it had been asked for now."""
+        """Wrap `action`, so that wherever and whenever it runs, it counts as asked for now."""
         latest = self._latest
 
         def bound() -> T:
@@ -35,9 +38,13 @@ class Stops:
 
     @contextmanager
     def noting(self, latest: object = None) -> Iterator[Callable[[], None]]:
-        """Gives the test to run just before sending. Inside another such block, the outer moment holds."""
+        """Note the latest stop, and give a function that raises Refused if there has since been another.
+
+        Call that just before sending. Inside another such block on this thread, the outer one's stop holds.
+        """
         outer = getattr(self._noted, "latest", None)
-        self._noted.latest = noted = outer or latest or self._latest
+        noted = outer or latest or self._latest
+        self._noted.latest = noted
 
         def require_no_stop() -> None:
             if self._latest is not noted:

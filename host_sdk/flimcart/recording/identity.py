@@ -46,8 +46,10 @@ class Identity:
         return "Identity(...)"  # so that no traceback or log shows it
 
     def to_bytes(self) -> bytes:
+        """The content of its note in a recording."""
         return bytes(msgpack.packb(asdict(self)))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """The inverse of `to_bytes`."""
         return cls(**msgpack.unpackb(content))

@@ -49,7 +49,7 @@ class LinkDown(Message):
 
 
 class Tally(Message):
-    """Totals since the recording began. What was dropped is what a slow disk or host cost."""
+    """Totals since the recording began. What was dropped was lost to a slow disk or host."""
 
     messages_missing: int = 0
     frames_damaged: int = 0
@@ -64,6 +64,8 @@ Entry = tuple[Message, int]  # with its host_ns
 
 
 class Chunk(NamedTuple):
+    """A chunk's header, and where its payload lies in the file."""
+
     offset: int  # of the payload
     kind: int
     host_ns: int
@@ -77,13 +79,15 @@ def encode_chunk(kind: Kind, host_ns: int, payload: bytes = b"") -> bytes:
 
 
 def decode_header(header: bytes, offset: int) -> Chunk | None:
-    """None unless `header`, found at `offset`, is intact."""
+    """The chunk whose header these bytes are, found at `offset`. None if they are not an intact header."""
     fields = header[: _FIELDS.size]
     crc = header[_FIELDS.size :]
     if not fields.startswith(MARKER) or crc != _U32.pack(zlib.crc32(fields)):
         return None
-    chunk = Chunk(offset + HEADER_BYTES, *_FIELDS.unpack(fields)[1:])
-    return chunk if chunk.length <= MAX_CHUNK_BYTES else None
+    _, kind, host_ns, length, payload_crc = _FIELDS.unpack(fields)
+    if length > MAX_CHUNK_BYTES:
+        return None
+    return Chunk(offset + HEADER_BYTES, kind, host_ns, length, payload_crc)
 
 
 def encode_file(content: bytes) -> bytes:
@@ -167,6 +171,7 @@ def status_in(message: Message) -> Status | None:
 
 
 def inflate(data: bytes) -> bytes:
+    """A zlib stream's content. Raises ValueError if it is malformed, or inflates past MAX_CHUNK_BYTES."""
     inflater = zlib.decompressobj()
     try:
         content = inflater.decompress(data, MAX_CHUNK_BYTES)

@@ -35,18 +35,24 @@ class _StoredFrame(NamedTuple):
 
 
 def is_recording(path: str | os.PathLike[str]) -> bool:
-    """By its first bytes, whatever its name."""
+    """Whether the file is a recording, by its first bytes and whatever its name."""
     if not Path(path).is_file():
         return False
     with Path(path).open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC
 
 
-class Recording:
-    """Use it in a `with` block. Threads may share one.
+def is_meant_as_recording(path: Path) -> bool:
+    """Whether it is a recording or is named as one, so that a damaged one is refused as what it is."""
+    return is_recording(path) or path.suffix.lower() == ".flimrec"
 
-    `info` describes the cart as recording began. `complete` is False if the recorder never closed the file.
-    `damaged` counts the parts found unreadable so far: they are passed over, and the rest is read.
+
+class Recording:
+    """Reads a recording's file. Use it in a `with` block. Threads may share one.
+
+    `info` describes the cart as recording began, and `frames_host_ns` has the time of each frame of video.
+    `complete` is False if the recorder never closed the file. Damaged parts are passed over, and the rest is
+    read. Raises RecordingError if the file cannot be opened, is no recording, or is of a later format.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -54,7 +60,8 @@ class Recording:
         self._lock = threading.Lock()
         self._damaged: set[int] = set()
         self._decoding = threading.Lock()
-        self._decoder: tuple[Chunk, SegmentDecoder] | None = None
+        self._decoder: SegmentDecoder | None = None
+        self._decoded_chunk: Chunk | None = None
         try:
             self._file = self.path.open("rb", buffering=0)
         except OSError as error:
@@ -63,7 +70,8 @@ class Recording:
             self.version = self._read_version()
             self._chunks: dict[int, list[Chunk]] = {kind: [] for kind in Kind}
             for chunk in self._walk():
-                self._chunks.get(chunk.kind, []).append(chunk)
+                if chunk.kind in self._chunks:  # a later release may add kinds
+                    self._chunks[chunk.kind].append(chunk)
             self.opening, self.info, self.started_host_ns = self._read_opening()
             self._frames = list(self._index_frames())
         except BaseException:
@@ -79,6 +87,7 @@ class Recording:
         self.close()
 
     def close(self) -> None:
+        """Close the file. Reading it afterwards raises RecordingError."""
         self._file.close()
         with self._decoding:
             self._close_decoder()
@@ -86,27 +95,31 @@ class Recording:
     @property
     def identity(self) -> Identity:
         """Who the case is of, as the host last said. Its fields are empty if it never did."""
-        notes = list(self.notes(identity.TOPIC))
-        return Identity.from_bytes(notes[-1][0]) if notes else Identity()
+        contents = [content for content, _ in self.notes(identity.TOPIC)]
+        return Identity.from_bytes(contents[-1]) if contents else Identity()
 
     @property
     def damaged(self) -> int:
+        """How many parts have been found unreadable so far."""
         return len(self._damaged)
 
     @property
     def crop(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom edges of the recorded video within the box's, from 0 to 1."""
         left, top, right, bottom = self.opening.crop
         return left, top, right, bottom
 
     def flaws(self) -> list[str]:
-        """What a user should be told, once the file has been read."""
-        found = [] if self.complete else ["cut short, so its last moments are missing"]
+        """What is wrong with the file, in words for a user. Ask once it has been read."""
+        flaws = []
+        if not self.complete:
+            flaws.append("cut short, so its last moments are missing")
         if self.damaged:
-            found.append(f"{self.damaged} damaged part(s) were passed over")
-        return found
+            flaws.append(f"{self.damaged} damaged part(s) were passed over")
+        return flaws
 
     def messages(self, *kinds: type[Message]) -> Iterator[Entry]:
-        """Those of these kinds, or all, in order, each with the `host_ns` at which it came or went."""
+        """The messages of these kinds, or all, in order, each with the `host_ns` at which it came or went."""
         for chunk in self._chunks[Kind.MESSAGES]:
             yield from self._entries(chunk, kinds or tuple(layout.KINDS.values()))
 
@@ -114,7 +127,10 @@ class Recording:
         """What `Recorder.add_note` saved under this topic, in order, each with its `host_ns`."""
         prefix = topic.encode() + b"\0"
         for chunk in self._chunks[Kind.NOTE]:
-            if self._read(chunk.offset, len(prefix)) == prefix and (payload := self._payload(chunk)):
+            if self._read(chunk.offset, len(prefix)) != prefix:
+                continue
+            payload = self._payload(chunk)
+            if payload:
                 yield payload[len(prefix) :], chunk.host_ns
 
     def file(self, sha256: str | None) -> bytes | None:
@@ -150,27 +166,31 @@ class Recording:
                 yield chunk, payload
 
     def _picture_in(self, chunk: Chunk, index: SegmentIndex, picture: int) -> NDArray[np.uint8] | None:
+        """The segment's decoder is kept open, and serves for any later picture of the same segment."""
         from flimcart.recording.video.decoder import SegmentDecoder
 
         with self._decoding:
-            if not self._decoder or self._decoder[0] != chunk or self._decoder[1].position > picture:
+            if self._decoder is None or self._decoded_chunk != chunk or self._decoder.position > picture:
                 self._close_decoder()
                 payload = self._payload(chunk)
                 if not payload:
                     return None
-                self._decoder = chunk, SegmentDecoder(index, payload)
-            return self._decoder[1].picture(picture)
+                self._decoder = SegmentDecoder(index, payload)
+                self._decoded_chunk = chunk
+            return self._decoder.picture(picture)
 
     def _close_decoder(self) -> None:
         if self._decoder:
-            self._decoder[1].close()
+            self._decoder.close()
             self._decoder = None
 
     def _index_frames(self) -> Iterator[_StoredFrame]:
         for chunk in sorted(self._chunks[Kind.FRAME] + self._chunks[Kind.SEGMENT]):
             if chunk.kind == Kind.FRAME:
                 yield _StoredFrame(chunk.host_ns, chunk)
-            elif index := decode_index(self._read(chunk.offset, MAX_INDEX_BYTES)):
+                continue
+            index = decode_index(self._read(chunk.offset, MAX_INDEX_BYTES))
+            if index:
                 for host_ns, picture in index.frames:
                     yield _StoredFrame(host_ns, chunk, index, picture)
             else:
@@ -188,10 +208,12 @@ class Recording:
         return version
 
     def _walk(self) -> Iterator[Chunk]:
+        """Every whole chunk, by its header alone. After a damaged header it searches for the next."""
         offset = len(PREFIX)
         size = os.fstat(self._file.fileno()).st_size
         while offset + HEADER_BYTES <= size:
-            if chunk := layout.decode_header(self._read(offset, HEADER_BYTES), offset):
+            chunk = layout.decode_header(self._read(offset, HEADER_BYTES), offset)
+            if chunk:
                 offset = chunk.offset + chunk.length
                 if offset <= size:
                     yield chunk
@@ -200,6 +222,7 @@ class Recording:
                 offset = self._next_header(offset, size)
 
     def _next_header(self, offset: int, size: int) -> int:
+        """The offset of the first intact header after `offset`, or the file's `size` if there is none."""
         for start in range(offset, size, _SEARCH_BYTES):
             block = self._read(start, _SEARCH_BYTES + HEADER_BYTES)
             at = 0
@@ -223,7 +246,7 @@ class Recording:
             return []
 
     def _payload(self, chunk: Chunk) -> bytes:
-        """Empty if it is damaged."""
+        """The chunk's payload, or no bytes if it is damaged."""
         payload = self._read(chunk.offset, chunk.length)
         if zlib.crc32(payload) == chunk.crc:
             return payload

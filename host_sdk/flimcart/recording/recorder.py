@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -50,8 +51,9 @@ class Recorder:
     If writing fails, as on a full disk, the scan goes on and the file keeps all that came before.
     `error` is then set, and `close` raises it.
 
-    Only its owner may read the file. Of the frames that it is given, `frames` are saved. `frames_left_out`
-    showed neither a scan nor scanned tissue, and `frames_dropped` came too fast for the disk or the host.
+    Only its owner may read the file. `points` and `bytes_written` count what it holds so far. Of the frames
+    that it is given, `frames` are saved. `frames_left_out` did not show the case's tissue, and
+    `frames_dropped` came too fast for the disk or the host, as did `messages_dropped`.
     """
 
     def __init__(
@@ -70,8 +72,10 @@ class Recorder:
         self.path = path
         self.raw = raw
         self.error: RecordingError | None = None
-        self.points = self.bytes_written = 0
-        self.frames_dropped = self.messages_dropped = 0
+        self.points = 0
+        self.bytes_written = 0
+        self.frames_dropped = 0
+        self.messages_dropped = 0
         self._whole_files: deque[bytes] = deque()
         self.files = BoxFiles(self._whole_files.append, enabled=raw)
         self._link_losses = link_losses
@@ -94,10 +98,11 @@ class Recorder:
             raise RecordingError(f"{path}: cannot record there: {error.strerror}") from error
         created_utc = datetime.now(UTC).isoformat(timespec="seconds")
         opening = Opening(created_utc=created_utc, crop=crop, all_frames=all_frames)
-        self._begin([(opening, host_ns), (welcome, host_ns)])
+        self._write_opening(opening, welcome, host_ns)
+        write_video = partial(self._video.run, self._closing)
         self._threads = [
             threading.Thread(target=self._run, args=(work,), name="flimcart recorder", daemon=True)
-            for work in (self._write_messages, lambda: self._video.run(self._closing), self._sync)
+            for work in (self._write_messages, write_video, self._sync)
         ]
         for thread in self._threads:
             thread.start()
@@ -110,14 +115,17 @@ class Recorder:
 
     @property
     def active(self) -> bool:
+        """False once it has been closed, or has failed."""
         return not (self.error or self._closing.is_set())
 
     @property
     def frames(self) -> int:
+        """How many frames of video have been saved."""
         return self._video.stored
 
     @property
     def frames_left_out(self) -> int:
+        """How many frames were left out on purpose, as they do not show the case's tissue."""
         return self._video.left_out
 
     @property
@@ -133,7 +141,8 @@ class Recorder:
         """Offer a BGR frame of the host's video, with nothing drawn on it, and its time of arrival.
 
         It is saved if it shows the tissue of a running scan, or a `LiveOverlay` finds the case's map in it.
-        `missed` frames never reached the caller, and are added to `frames_dropped`.
+        `missed` frames never reached the caller, and are added to `frames_dropped`. The frame is copied.
+        Raises ValueError for an array that is no such frame.
         """
         if np.ndim(frame) != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:
             raise ValueError(f"a frame is a uint8 BGR array, (height, width, 3), not {np.shape(frame)}")
@@ -160,18 +169,19 @@ class Recorder:
             self._notes.append((payload, int(host_ns)))
 
     def add_message(self, message: Message, host_ns: int) -> None:
-        """The cart calls this."""
+        """Save a message that came from the cart, or went to it, at `host_ns`. Only the SDK calls this."""
         self._video.add_message(message)
+        if isinstance(message, Upload):
+            message = replace(message, data=b"")  # the file is saved whole, once it is in use
         if isinstance(message, Piece):
             self.files.take(message)
         elif len(self._messages) >= _MAX_WAITING_MESSAGES:
             self.messages_dropped += 1
         elif self.active:
-            self._messages.append(
-                (replace(message, data=b"") if isinstance(message, Upload) else message, host_ns)
-            )
+            self._messages.append((message, host_ns))
 
     def close(self) -> None:
+        """Write what still waits, and end the file. Raises `error` if there is one."""
         with self._close_lock:
             if self._closing.is_set():
                 return
@@ -187,8 +197,8 @@ class Recorder:
         if self.error:
             raise self.error
 
-    def _begin(self, entries: list[Entry]) -> None:
-        chunk = encode_chunk(Kind.OPENING, entries[0][1], encode_messages(entries))
+    def _write_opening(self, opening: Opening, welcome: Welcome, host_ns: int) -> None:
+        chunk = encode_chunk(Kind.OPENING, host_ns, encode_messages([(opening, host_ns), (welcome, host_ns)]))
         try:
             self._write(PREFIX + 2 * chunk)  # twice, because nothing else can be read without it
         except OSError as error:
@@ -214,29 +224,35 @@ class Recorder:
             self._flush()
 
     def _flush(self) -> None:
+        """Write the messages, notes and files that have gathered."""
         entries = [self._messages.popleft() for _ in range(len(self._messages))]
-        tally = Tally(
-            messages_missing=self._link_losses["missing"] - self._earlier_losses["missing"],
-            frames_damaged=self._link_losses["damaged"] - self._earlier_losses["damaged"],
-            messages_dropped=self.messages_dropped,
-            video_frames_dropped=self.frames_dropped,
-            video_frames_left_out=self.frames_left_out,
-        )
+        tally = self._present_tally()
         if tally != self._tally:
             self._tally = tally
-            entries.append((tally, entries[-1][1] if entries else now_ns()))
+            latest_ns = entries[-1][1] if entries else now_ns()
+            entries.append((tally, latest_ns))
         for first in range(0, len(entries), _MESSAGES_PER_CHUNK):
-            some = entries[first : first + _MESSAGES_PER_CHUNK]
-            self._write(encode_chunk(Kind.MESSAGES, some[-1][1], encode_messages(some)))
-            self.points += sum(isinstance(message, Measurement) for message, _ in some)
+            batch = entries[first : first + _MESSAGES_PER_CHUNK]
+            _, latest_ns = batch[-1]
+            self._write(encode_chunk(Kind.MESSAGES, latest_ns, encode_messages(batch)))
+            self.points += sum(isinstance(message, Measurement) for message, _ in batch)
         for _ in range(len(self._notes)):
             payload, host_ns = self._notes.popleft()
             self._write(encode_chunk(Kind.NOTE, host_ns, payload))
         while self._whole_files:
             self._write(encode_chunk(Kind.FILE, now_ns(), encode_file(self._whole_files.popleft())))
 
+    def _present_tally(self) -> Tally:
+        return Tally(
+            messages_missing=self._link_losses["missing"] - self._earlier_losses["missing"],
+            frames_damaged=self._link_losses["damaged"] - self._earlier_losses["damaged"],
+            messages_dropped=self.messages_dropped,
+            video_frames_dropped=self.frames_dropped,
+            video_frames_left_out=self.frames_left_out,
+        )
+
     def _sync(self) -> None:
-        """Against a power cut. It can take seconds, so it has a thread to itself."""
+        """Sync the file to the disk, against a power cut. That can take seconds, so it has its own thread."""
         while not self._closing.wait(_SYNC_PERIOD_S):
             os.fsync(self._file.fileno())
 
@@ -255,6 +271,8 @@ class Recorder:
 
 
 def _create_private(path: Path, *, overwrite: bool) -> BinaryIO:
+    """Open a new file that only its owner may read."""
+
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags, PRIVATE_MODE)
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from flimcart.errors import LinkLost, RecordingError
@@ -20,7 +21,7 @@ from flimcart.recording.reader import SAMPLE_PATH, Recording
 from flimcart.stream.events import Disconnected, Event, EventStream, Reconnected, same_scan
 from flimcart.stream.placement import Point
 from flimcart_protocol import messages
-from flimcart_protocol.codes import Ending
+from flimcart_protocol.codes import Ending, State
 from flimcart_protocol.messages import Command, Measurement, Message, Reply, Scan, Status, Waveforms, Welcome
 
 SCHEME = "replay:"
@@ -40,36 +41,52 @@ def parse_url(url: str) -> tuple[Path, float | None]:
     name, has_speed, speed = address.rpartition("?speed=")
     if not has_speed:
         name = address
+    path = Path(name).expanduser() if name else SAMPLE_PATH
+    if not has_speed:
+        return path, None
     try:
-        return Path(name).expanduser() if name else SAMPLE_PATH, float(speed) if has_speed else None
+        return path, float(speed)
     except ValueError:
         raise RecordingError(f"{url}: a speed is a number, such as 0.5, 4 or inf") from None
 
 
 def playing(url: str) -> "Replay | None":
     """The newest open replay of that file. Its video must keep step with it."""
-    return _playing.get(parse_url(url)[0].resolve())
+    path, _ = parse_url(url)
+    return _playing.get(path.resolve())
+
+
+class _Pace(NamedTuple):
+    """A moment of real time, and how far the recording had then been played."""
+
+    real_s: float
+    recorded_ns: int
 
 
 class Replay:
+    """A recording, as `Cart` uses it in place of a `Connection`. Its times are the recording host's."""
+
     def __init__(self, url: str, speed: float | None) -> None:
         path, url_speed = parse_url(url)
-        self._speed = next((each for each in (speed, url_speed) if each is not None), 1.0)
+        if speed is None:
+            speed = 1.0 if url_speed is None else url_speed
+        self._speed = speed
         if not self._speed > 0:
             raise RecordingError(f"{url}: the speed must be above 0, not {self._speed:g}")
-        self.recording = recording = Recording(path)
+        recording = Recording(path)
+        self.recording = recording
         self.stream = EventStream(_QUEUE_SIZE)
         self.connected = threading.Event()
         self.frames_skipped = 0
         self._lock = threading.RLock()
         self._entries = recording.messages(*messages.REPORTS, LinkDown, Tally)
-        self._next = next(self._entries, None)
-        self._now_ns = recording.started_host_ns
-        self._pace: tuple[float, int] | None = None  # a moment of real time, and the recording's time then
-        self._frame = 0
+        self._next = next(self._entries, None)  # the message to be played next, with its time
+        self._now_ns = recording.started_host_ns  # how far it has been played
+        self._pace: _Pace | None = None  # None after a skip, until it plays again
+        self._frame = 0  # the number of the next to be given
         self._video_ns: int | None = None  # while a video is open, how far it has come
         self._started: Scan | None = None  # the latest scan that `start_scan` has returned
-        self._stopped: Scan | None = None
+        self._stopped: Scan | None = None  # the latest that was stopped early, as it then was
         self._ended = False
         self.stream.handle(recording.info, self._now_ns)
         self.stream.handle(recording.info.status, self._now_ns)
@@ -79,12 +96,15 @@ class Replay:
 
     def close(self) -> None:
         with self._lock:
-            self._next, self._ended, self.stream.scanning = None, True, False
+            self._next = None
+            self._ended = True
+            self.stream.scanning = False
             self._frame = len(self.recording.frames_host_ns)
             self.connected.clear()
             self.recording.close()
 
     def request(self, command: Command, timeout_s: float, check: Callable[[], None]) -> Reply:
+        """Skip ahead to where the command was carried out, or refuse it."""
         check()
         stream = self.stream
         error = None
@@ -103,7 +123,8 @@ class Replay:
                 case messages.Stop():
                     self._stop_scan()
                 case messages.ResetFault():
-                    error = None if self._skip_until(lambda: not stream.status.fault) else "fault"
+                    if not self._skip_until(lambda: not stream.status.fault):
+                        error = "fault"
                 case messages.NewCase() | messages.StreamWaveforms():
                     pass
                 case _:
@@ -124,11 +145,12 @@ class Replay:
             return self._skip_until(self.connected.is_set)
 
     def cue_first_scan(self) -> None:
-        """For a program that goes straight to `points`."""
+        """Skip to the first scan, for a program that calls `points` with no command first."""
         with self._lock:
             self._skip_until(lambda: self._has_scanned)
 
     def take(self, timeout_s: float, limit: int | None = None) -> list[Event]:
+        """Play what is due, and return up to `limit` events, waiting up to `timeout_s` for the first."""
         deadline_s = time.monotonic() + timeout_s
         inbox = self.stream.inbox
         while True:
@@ -136,8 +158,8 @@ class Replay:
                 until_ns = self._due_ns()
                 if self._video_ns is not None and not timeout_s:
                     until_ns = min(until_ns, self._video_ns)
-                while self._next_ns() <= until_ns and self._has_room(limit) and self._step():
-                    pass
+                while not self._ended and self._next_ns() <= until_ns and self._has_room(limit):
+                    self._step()
                 wait_s = _LONGEST_SLEEP_S if self._ended else self._wait_s(self._next_ns())
                 left_s = deadline_s - time.monotonic()
                 if len(inbox) or left_s <= 0:
@@ -150,7 +172,10 @@ class Replay:
             self._video_ns = self._now_ns if hold else None
 
     def next_frame(self, timeout_s: float) -> int | None:
-        """Wait for a frame's moment, and return its number. Raises EOFError after the last."""
+        """Wait for the next frame's moment, and return its number, or None if `timeout_s` passes first.
+
+        Raises EOFError after the last.
+        """
         times_ns = self.recording.frames_host_ns
         with self._lock:
             number = bisect.bisect_left(times_ns, self._now_ns - _STALE_FRAME_NS, self._frame)
@@ -165,7 +190,8 @@ class Replay:
             if wait_s > timeout_s:
                 self._video_ns = int(min(self._due_ns(), times_ns[number]))
                 return None
-            self._frame, self._video_ns = max(self._frame, number + 1), times_ns[number]
+            self._frame = max(self._frame, number + 1)
+            self._video_ns = times_ns[number]
         return number
 
     def _has_room(self, limit: int | None) -> bool:
@@ -176,22 +202,29 @@ class Replay:
         return len(stream.inbox) < (limit or _QUEUE_SIZE // 2)
 
     def _due_ns(self) -> float:
+        """How far the recording may have been played by now, at its speed."""
         if math.isinf(self._speed):
             return math.inf
-        self._pace = self._pace or (time.monotonic(), self._now_ns)
-        return self._pace[1] + (time.monotonic() - self._pace[0]) * 1e9 * self._speed
+        if self._pace is None:
+            self._pace = _Pace(time.monotonic(), self._now_ns)
+        return self._pace.recorded_ns + (time.monotonic() - self._pace.real_s) * 1e9 * self._speed
 
     def _wait_s(self, host_ns: int) -> float:
         return max(host_ns - self._due_ns(), 0) / 1e9 / self._speed
 
     def _next_ns(self) -> int:
-        """The end comes just after the last message and the last frame."""
-        return self._next[1] if self._next else max([self._now_ns, *self.recording.frames_host_ns[-1:]]) + 1
+        """The time of the next message, or of the end, which comes just after the last message and frame."""
+        if self._next:
+            return self._next[1]
+        frames_ns = self.recording.frames_host_ns
+        last_ns = max(self._now_ns, frames_ns[-1]) if frames_ns else self._now_ns
+        return last_ns + 1
 
     def _has_new_scan(self) -> bool:
         return self.stream.scanning and not same_scan(self.stream.status.scan, self._started)
 
     def _skip_until(self, done: Callable[[], bool]) -> bool:
+        """Play at once until `done` is true. Returns False if the recording ends first."""
         while not done():
             self._pace = None
             if not self._step():
@@ -201,7 +234,7 @@ class Replay:
     def _stop_scan(self) -> None:
         if self.stream.scanning:
             self._end_scan(Ending.STOPPED)
-            self._skip_until(lambda: self._next is None or self.stream.status.state != "scanning")
+            self._skip_until(lambda: self._next is None or self.stream.status.state != State.SCANNING)
 
     def _end_scan(self, end: Ending) -> None:
         status = self.stream.status
@@ -250,6 +283,7 @@ class Replay:
         return scan is not None and scan is self._stopped and scan.number == number
 
     def _as_stopped(self, status: Status) -> Status:
+        """The status with its scan ended, if the application stopped that scan early."""
         return replace(status, scan=self._stopped) if same_scan(status.scan, self._stopped) else status
 
     def _end(self) -> None:

@@ -16,7 +16,7 @@ STATUS_KINDS = (Status, Reply, Welcome)
 
 @dataclass
 class RecordedScan:
-    """A lost point keeps its row, so rows run on without a gap from one scan to the next."""
+    """One scan of a recording. A lost point keeps its row, so rows run on from one scan to the next."""
 
     ordinal: int  # in the recording, from 1
     context: str
@@ -25,7 +25,7 @@ class RecordedScan:
     map: int  # the ordinal of the scan that it carries on, or its own
     device_ns: int | None = None  # of its first point
     first_index: int = 0  # above 0 if recording began during the scan
-    end_index: int = 0
+    end_index: int = 0  # one past its last point's
     first_row: int = 0
     reflection: Reflection | None = None
     ended_host_ns: float = math.inf  # a later point of this number is another case's, whose start was lost
@@ -48,50 +48,71 @@ class RecordedScan:
 
 
 def recorded_scans(recording: Recording) -> dict[ScanKey, RecordedScan]:
-    scans: dict[ScanKey, RecordedScan] = {}
-    maps: dict[ScanKey, int] = {}
-    opening = recording.info.status
-    case = opening.case
-
-    def follow(status: Status, host_ns: int) -> None:
-        if scan := status.scan:
-            if scan.end is None and (scan.case, scan.number) not in scans:
-                ordinal = len(scans) + 1
-                begun_by = (scan.case, scan.resumes or scan.number)
-                map_ordinal = maps.setdefault(begun_by, ordinal)
-                scans[scan.case, scan.number] = RecordedScan(
-                    ordinal, scan.context, status, host_ns, map_ordinal
-                )
-            if known := scans.get((scan.case, scan.number)):
-                known.end_index = max(known.end_index, scan.points)
-                if scan.end:
-                    known.end = known.end or scan.end
-                    known.ended_host_ns = min(known.ended_host_ns, host_ns)
-                ours = known.status.background
-                now = status.background
-                if ours and now and ours.tables_sha256 == now.tables_sha256:
-                    known.reflection = known.reflection or now.reflection
-
-    follow(opening, recording.started_host_ns)
+    """Every scan, in order. Raises RecordingError if they have more than MAX_POINTS points."""
+    listing = _Listing(recording.info.status, recording.started_host_ns)
     for message, host_ns in recording.messages(Measurement, *STATUS_KINDS):
-        if not isinstance(message, Measurement):
-            if status := status_in(message):
-                case = status.case
-                follow(status, host_ns)
-        elif (scan := scans.get((case, message.scan))) and host_ns <= scan.ended_host_ns:
-            if scan.device_ns is None:
-                scan.device_ns, scan.host_ns = message.device_ns, host_ns
-                scan.first_index = max(message.index, 0) if scan.status is opening else 0
-            scan.end_index = max(scan.end_index, message.index + 1)
-
-    rows = 0
-    for scan in scans.values():
-        if scan.status is opening and scan.device_ns is None:
-            scan.end_index = 0
-        scan.first_row, rows = rows, rows + scan.points
+        status = status_in(message)
+        if status:
+            listing.add_status(status, host_ns)
+        elif isinstance(message, Measurement):
+            listing.add_point(message, host_ns)
+    listing.number_rows()
+    rows = total_points(listing.scans)
     if rows > MAX_POINTS:
         raise RecordingError(f"{recording.path}: it has {rows} points, past the limit of {MAX_POINTS}")
-    return scans
+    return listing.scans
+
+
+class _Listing:
+    """Gathers the scans from a recording's messages. `opening` is the status as recording began."""
+
+    def __init__(self, opening: Status, host_ns: int) -> None:
+        self.scans: dict[ScanKey, RecordedScan] = {}
+        self._opening = opening
+        self._case = opening.case
+        self._map_ordinals: dict[ScanKey, int] = {}  # by the scan that began each map
+        self.add_status(opening, host_ns)
+
+    def add_status(self, status: Status, host_ns: int) -> None:
+        self._case = status.case
+        scan = status.scan
+        if scan is None:
+            return
+        key = (scan.case, scan.number)
+        if key not in self.scans:
+            if scan.end is not None:  # it was over before recording began
+                return
+            ordinal = len(self.scans) + 1
+            map_ordinal = self._map_ordinals.setdefault((scan.case, scan.resumes or scan.number), ordinal)
+            self.scans[key] = RecordedScan(ordinal, scan.context, status, host_ns, map_ordinal)
+        recorded = self.scans[key]
+        recorded.end_index = max(recorded.end_index, scan.points)
+        if scan.end:
+            recorded.end = recorded.end or scan.end
+            recorded.ended_host_ns = min(recorded.ended_host_ns, host_ns)
+        own_background = recorded.status.background
+        background = status.background
+        if own_background and background and own_background.tables_sha256 == background.tables_sha256:
+            recorded.reflection = recorded.reflection or background.reflection
+
+    def add_point(self, point: Measurement, host_ns: int) -> None:
+        scan = self.scans.get((self._case, point.scan))
+        if scan is None or host_ns > scan.ended_host_ns:
+            return
+        if scan.device_ns is None:
+            scan.device_ns = point.device_ns
+            scan.host_ns = host_ns
+            if scan.status is self._opening:  # its earlier points came before the recording, and are no loss
+                scan.first_index = max(point.index, 0)
+        scan.end_index = max(scan.end_index, point.index + 1)
+
+    def number_rows(self) -> None:
+        rows = 0
+        for scan in self.scans.values():
+            if scan.status is self._opening and scan.device_ns is None:  # it ended as recording began
+                scan.end_index = 0
+            scan.first_row = rows
+            rows += scan.points
 
 
 def total_points(scans: dict[ScanKey, RecordedScan]) -> int:

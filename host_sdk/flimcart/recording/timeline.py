@@ -33,6 +33,6 @@ class Timeline:
 
 
 def shown_in(recording: Recording) -> Iterator[tuple[Shown, int]]:
-    """Each change, with the `host_ns` of the first frame that showed it."""
+    """Each change in what was shown, with the `host_ns` of the first frame that showed it."""
     for content, host_ns in recording.notes(TOPIC):
         yield Shown(**msgpack.unpackb(content, use_list=False)), host_ns

@@ -101,6 +101,7 @@ class Case(Message):
 
 
 def case_of(live: LiveCase, id: int) -> Case:
+    """The `case` event that answers the command with this `id`."""
     scans = [
         ScanMap(
             scan=scan.number,
@@ -128,7 +129,7 @@ def case_of(live: LiveCase, id: int) -> Case:
 
 
 def finding_of(live: LiveCase, finding: CaseFinding) -> Finding:
-    """Its regions must have their places on the screen."""
+    """The `finding` event. The finding's regions must already have their places on the screen."""
     unassessed = [
         Unassessed(why=area.why, outline_px=_outline_of(live, Anchors(area.outline, area.piece)))
         for area in finding.unassessed
@@ -163,12 +164,13 @@ def finding_of(live: LiveCase, finding: CaseFinding) -> Finding:
 
 
 def pixels_of(live: LiveCase, anchors: ArrayLike) -> tuple[Pixel, ...]:
+    """Where these anchors lie in the latest frame. All are NaN while the overlay hides the map."""
     xy_px = live.tracker.locate(anchors)
     return _rounded(xy_px if live.shown_view else np.full_like(xy_px, np.nan))
 
 
 def _outline_of(live: LiveCase, outline: Anchors) -> tuple[Pixel, ...] | None:
-    """Tissue that was never scanned is not followed, so it lies where the tissue around it puts it."""
+    """An area's outline in pixels. Tissue that was never scanned lies where that around it puts it."""
     view = live.shown_view
     return _rounded(view.pixels_of(outline, hidden=True)) if view else None
 

@@ -26,7 +26,7 @@ from flimcart.video.stereo_scale import StereoCalibration
 
 
 def main(arguments: Sequence[str]) -> int:
-    """Until standard input ends, or SIGTERM. Returns the exit status."""
+    """Serve until standard input ends, or SIGTERM comes. Returns the exit status."""
     options = _parser().parse_args(arguments)
     if options.schema:
         print(schema_json(), end="")
@@ -60,7 +60,7 @@ def _serve(cart: Cart, options: argparse.Namespace, lines_in: BinaryIO, output: 
         cart.request_stop()
         parent_gone.set()
 
-    def deaf(error: FlimcartError) -> None:
+    def listening_failed(error: FlimcartError) -> None:
         server.failure = error
 
     colour_space = ColourSpace(options.yuv_matrix, options.full_range)
@@ -79,7 +79,7 @@ def _serve(cart: Cart, options: argparse.Namespace, lines_in: BinaryIO, output: 
     send(events.Ready(version=events.VERSION, host_ns=now_ns(), cart=cart.info, share_url=share_url))
     parent_gone = threading.Event()
     with contextlib.closing(Server(cart, live, colour_space, send)) as server:
-        start_thread("input", listen, deaf)
+        start_thread("input", listen, listening_failed)
         while not (parent_gone.is_set() or output.failure or server.failure):
             server.step()
     if server.failure:

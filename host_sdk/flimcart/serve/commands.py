@@ -205,6 +205,7 @@ class BadLine(ValueError):
 
 
 def parse(line: bytes) -> Command:
+    """The command in a line. Raises BadLine if it is none, or has a field that its command lacks."""
     if len(line) > MAX_LINE_BYTES:
         raise BadLine(f"a line has at most {MAX_LINE_BYTES:,} bytes")
     try:

@@ -111,12 +111,13 @@ EVENTS = (Ready, Reply, Video, FrameDone, Layer, Progress, Finding, Case, Ended,
 
 
 def encode(event: object) -> bytes:
+    """An event's line, with its newline."""
     fields = {"type": codec.type_name(type(event)), **_plain(event)}
     return json.dumps(fields, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NaN, so a value that could not be measured is null."""
+    """A value as JSON can hold it. It has no NaN, so what could not be measured is null."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float):

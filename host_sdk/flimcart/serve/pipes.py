@@ -13,18 +13,24 @@ from flimcart.threads import start_thread
 MAX_BACKLOG_LINES = 20_000  # a minute or two of a scan
 
 _FLUSH_S = 1.0
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
 
 
 def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """Whatever a library prints from now on goes to the standard error, where it cannot break a line."""
-    commands = os.fdopen(os.dup(0), "rb")
-    events = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)
+    """The standard input and output, for this program's lines alone.
+
+    Whatever a library prints from now on goes to the standard error, where it cannot break a line.
+    """
+    commands = os.fdopen(os.dup(_STDIN), "rb")
+    events = os.fdopen(os.dup(_STDOUT), "wb", buffering=0)
+    os.dup2(_STDERR, _STDOUT)
     return commands, events
 
 
 def read_lines(stream: BinaryIO) -> Iterator[bytes]:
-    """Of a line that is too long, only enough is kept to show that."""
+    """Each line that is not blank. One that is too long is cut just past the limit, to be refused."""
     while line := stream.readline(MAX_LINE_BYTES + 1):
         piece = line
         while len(piece) > MAX_LINE_BYTES and not piece.endswith(b"\n"):
@@ -63,9 +69,11 @@ class Output:
             rest = memoryview(b"".join(lines))
             try:
                 while rest:
-                    rest = rest[self._stream.write(rest) :]
+                    written = self._stream.write(rest)
+                    rest = rest[written:]
             except OSError as error:
-                return self._fail(FlimcartError(f"the parent has stopped reading ({error.strerror})"))
+                self._fail(FlimcartError(f"the parent has stopped reading ({error.strerror})"))
+                return
             with self._changed:
                 for _ in lines:
                     self._lines.popleft()

@@ -26,6 +26,7 @@ def schema_json() -> str:
 
 
 def _lines(kinds: Iterable[type], section: str) -> dict[str, Any]:
+    """The schema of a line that is one of these kinds, with their definitions."""
     definitions: dict[str, Any] = {}
     choices = []
     for kind in kinds:
@@ -36,6 +37,7 @@ def _lines(kinds: Iterable[type], section: str) -> dict[str, Any]:
 
 
 def _with_null_numbers(part: Any) -> Any:
+    """This part of a schema, with null allowed wherever a number is."""
     if isinstance(part, list):
         return [_with_null_numbers(each) for each in part]
     if isinstance(part, dict):

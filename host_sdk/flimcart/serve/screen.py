@@ -51,6 +51,7 @@ class Screen:
             self._video = None
 
     def poll(self) -> None:
+        """Take the cart's events with no frame, and pass them on."""
         live = self._live
         live.take_events()
         self._pass_events_on()
@@ -60,7 +61,7 @@ class Screen:
             self._tell_finding(live.finding())
 
     def show(self, frame: commands.Frame, host_ns: int, *, skip: str | None) -> None:
-        """`skip` is a reason to pass this frame over."""
+        """Track a frame, and send the parent its events and its layer. `skip` is a reason to pass it over."""
         video = self._require_video()
         if not 0 <= frame.slot < FRAME_SLOTS:
             raise ValueError(f"a frame's slot is 0 to {FRAME_SLOTS - 1}, not {frame.slot}")
@@ -130,6 +131,7 @@ class Screen:
                 self._send(event)
 
     def _tell_finding(self, finding: CaseFinding) -> None:
+        """Send the finding, if it has changed since the parent last heard it."""
         live = self._live
         earlier = [each.state for each in finding.earlier]
         gist = (finding.scan, finding.running, finding.line, finding.reason, finding.coverage, earlier)

@@ -51,12 +51,13 @@ class Server:
         cart.on_cue(send)
 
     def hear(self, line: bytes) -> None:
-        """It never waits, so the next line, which may be a stop, is read at once."""
+        """Take a line from the parent. It never waits, since the next line may be a stop."""
         self._heard_ns = now_ns()
         try:
             command = commands.parse(line)
         except commands.BadLine as error:
-            return self._send(events.Reply(id=error.id, error="bad_command", detail=str(error)))
+            self._send(events.Reply(id=error.id, error="bad_command", detail=str(error)))
+            return
         if isinstance(command, commands.Stop):
             self._stop_waiter.submit(self._carry_out, command, self._cart.request_stop())
         elif max(len(self._for_cart), len(self._for_picture)) >= MAX_WAITING:
@@ -72,14 +73,14 @@ class Server:
             with self._arrived:
                 self._for_picture.append((command, self._heard_ns))
                 self._arrived.notify_all()
-        return None
 
     def step(self) -> None:
         """Carry out one command for the picture, or wait a moment for one."""
         with self._arrived:
             self._arrived.wait_for(lambda: self._for_picture, _STEP_S)
-            command, arrived_ns = self._for_picture.popleft() if self._for_picture else (None, 0)
-        if command:
+            waiting = self._for_picture.popleft() if self._for_picture else None
+        if waiting:
+            command, arrived_ns = waiting
             self._carry_out(command, partial(self._command_picture, command, arrived_ns))
         self._screen.notice_staleness()
         self._stop_if_parent_is_silent()
@@ -96,14 +97,14 @@ class Server:
         heard_ns = self._heard_ns
         if now_ns() - heard_ns < SILENCE_NS or heard_ns == self._stopped_for_silence_ns:
             return
-        if self._cart.status.emitting or any(
-            isinstance(each, commands.FIRING) for each in tuple(self._for_cart)
-        ):
+        about_to_fire = any(isinstance(each, commands.FIRING) for each in tuple(self._for_cart))
+        if self._cart.status.emitting or about_to_fire:
             self._stopped_for_silence_ns = heard_ns
             if not (self._cart.recording or self._cart.info.read_only):
                 self._cart.request_stop()
 
     def _carry_out(self, command: commands.Command, work: Callable[[], object]) -> None:
+        """Do a command's work, and send its reply."""
         try:
             work()
         except FlimcartError as error:
@@ -155,7 +156,8 @@ class Server:
         return recorder
 
     def _command_picture(self, command: commands.Command, arrived_ns: int) -> None:
-        screen, live = self._screen, self._live
+        screen = self._screen
+        live = self._live
         match command:
             case commands.OpenVideo():
                 screen.open(command)
@@ -192,7 +194,7 @@ class Server:
                 self._send(case_events.finding_of(live, live.finding()))
 
     def _newer_frame_waits(self) -> bool:
-        """With nothing between that depends on this one, as a mark does."""
+        """Whether another frame waits, with no command before it that depends on this one, as a mark does."""
         with self._arrived:
             for command, _ in self._for_picture:
                 if not isinstance(command, commands.Release | commands.Poll):

@@ -5,6 +5,7 @@ So nothing is read while it is being written, and neither side needs a lock or a
 """
 
 import contextlib
+import math
 import mmap
 import os
 import tempfile
@@ -38,9 +39,10 @@ class SharedVideo:
         _check(request, self.layer_size)
         eyes = 2 if request.two_frames else 1
         frame_shape = _shape(request.width, request.height, request.pixel_format)
-        layer_shape = frame_shape if request.layer_format == "composed" else (*self.layer_size[::-1], 4)
-        frame_bytes = eyes * int(np.prod(frame_shape))
-        layer_bytes = eyes * int(np.prod(layer_shape))
+        layer_width, layer_height = self.layer_size
+        layer_shape = frame_shape if request.layer_format == "composed" else (layer_height, layer_width, 4)
+        frame_bytes = eyes * math.prod(frame_shape)
+        layer_bytes = eyes * math.prod(layer_shape)
         frame_offsets = [slot * _in_pages(frame_bytes) for slot in range(FRAME_SLOTS)]
         first_layer = FRAME_SLOTS * _in_pages(frame_bytes)
         layer_offsets = [first_layer + slot * _in_pages(layer_bytes) for slot in range(LAYER_SLOTS)]
@@ -59,8 +61,8 @@ class SharedVideo:
             frame_offsets=tuple(frame_offsets),
             layer_bytes=layer_bytes,
             layer_offsets=tuple(layer_offsets),
-            layer_width=self.layer_size[0],
-            layer_height=self.layer_size[1],
+            layer_width=layer_width,
+            layer_height=layer_height,
         )
 
     def copy_frame(self, frame: commands.Frame) -> Picture | None:
@@ -70,7 +72,10 @@ class SharedVideo:
         return eyes if frame.crc32 is None or frame.crc32 == zlib.crc32(eyes.data) else None
 
     def lend_layer(self, *, stale: bool) -> tuple[int, Picture] | None:
-        """A free slot, and its picture for each eye. The last is kept for taking the map away."""
+        """A free slot and its picture for each eye, or None.
+
+        The last free slot is lent only for the `stale` layer, which takes the map away.
+        """
         if len(self._free_layers) < (1 if stale else 2):
             return None
         slot = min(self._free_layers)
@@ -83,14 +88,16 @@ class SharedVideo:
         self._free_layers.add(slot)
 
     def remove_name(self) -> None:
-        """So that no picture outlives both programs. Windows refuses while the file is mapped."""
+        """Unlink the file, so that no picture outlives both programs. Windows refuses while it is mapped."""
         if self._path:
             with contextlib.suppress(PermissionError):
                 self._path.unlink(missing_ok=True)
                 self._path = None
 
     def close(self) -> None:
-        self._frames, self._layers = [], []  # which unmaps it
+        # With the last view of it gone, the memory is unmapped.
+        self._frames = []
+        self._layers = []
         self.remove_name()
 
 
@@ -109,7 +116,7 @@ def _check(request: commands.OpenVideo, layer_size: tuple[int, int]) -> None:
 
 
 def _shape(width: int, height: int, pixel_format: PixelFormat) -> tuple[int, ...]:
-    """The one that `frame_size` takes for this size."""
+    """The shape of an array that holds such a frame. Raises ValueError if there can be none."""
     for shape in ((height, width, 3), (height, width, 4), (height, width, 2), (height * 3 // 2, width)):
         with contextlib.suppress(ValueError):
             if frame_size(np.broadcast_to(np.uint8(0), shape), pixel_format) == (width, height):
@@ -117,8 +124,9 @@ def _shape(width: int, height: int, pixel_format: PixelFormat) -> tuple[int, ...
     raise ValueError(f"a {pixel_format} frame cannot be {width} x {height}: its colour needs even sides")
 
 
-def _in_pages(count: int) -> int:
-    return -(-count // mmap.PAGESIZE) * mmap.PAGESIZE
+def _in_pages(size_bytes: int) -> int:
+    """Rounded up to whole pages."""
+    return math.ceil(size_bytes / mmap.PAGESIZE) * mmap.PAGESIZE
 
 
 def _create(total_bytes: int) -> tuple[Path, mmap.mmap]:

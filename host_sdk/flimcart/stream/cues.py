@@ -1,7 +1,10 @@
 """What a surgeon whose eyes are on the tissue needs to hear, worked out as each message arrives.
 
-A point waits for its video frame before the application gets it. Cues do not, so they follow the tissue
-by about a tenth of a second. They are a prompt to look, and the finding is the answer.
+The points of the last tenth of a second are judged together: by their mean score, and by the share that has
+no call. Each cue has a higher level to begin than to go on, so that it does not flutter.
+
+A point waits for its video frame before the application gets it. Cues do not, so they follow the tissue by
+about a tenth of a second. They are a prompt to look, and the finding is the answer.
 """
 
 from collections import deque
@@ -18,11 +21,12 @@ _STILL_SUSPICIOUS_SCORE = 0.6
 _HIGHEST_SCORE = 2.5  # so that one wild point makes no cue
 _NO_CALL_SHARE = 0.9
 _STILL_NO_CALL_SHARE = 0.5
+_MOST_UNCALLED_SHARE = 0.5  # of points that are to be judged by their scores
 _SETTLING_NS = 300_000_000  # the gains take a moment to find the tissue as a scan begins
 
 
 class CueKind(StrEnum):
-    """Each equals its name in lower case."""
+    """What a cue is for. Each member equals its name in lower case."""
 
     SUSPICIOUS = auto()  # the tissue under the beam; it repeats every 0.3 s while that lasts
     NO_CALL = auto()  # blood, or too little light, under the beam; it repeats every 2 s
@@ -53,13 +57,14 @@ class CueWatch:
         self._last_cued_ns: dict[CueKind, int] = {}
 
     def follow_status(self, status: Status) -> list[CueKind]:
-        before = self._status
+        was_emitting = bool(self._status and self._status.emitting)
+        had_a_fault = bool(self._status and self._status.fault)
         self._status = status
         kinds = []
-        if status.emitting != bool(before and before.emitting):
+        if status.emitting != was_emitting:
             kinds.append(CueKind.LASERS_ON if status.emitting else CueKind.LASERS_OFF)
             self._recent.clear()
-        if status.fault and not (before and before.fault):
+        if status.fault and not had_a_fault:
             kinds.append(CueKind.FAULT)
         return kinds
 
@@ -79,7 +84,8 @@ class CueWatch:
             recent.popleft()
         if now_ns - self._scan_began_ns < _WINDOW_NS:
             return []
-        self._under_beam = kind = self._judge()
+        kind = self._judge()
+        self._under_beam = kind
         if kind is None or (kind is CueKind.NO_CALL and now_ns - self._scan_began_ns < _SETTLING_NS):
             return []
         if kind in self._last_cued_ns and now_ns - self._last_cued_ns[kind] < _REPEATS_NS[kind]:
@@ -88,12 +94,15 @@ class CueWatch:
         return [kind]
 
     def _judge(self) -> CueKind | None:
-        """What has begun goes on until it is plainly over."""
+        """The cue, if any, that the recent points call for."""
         scores = [min(point.score, _HIGHEST_SCORE) for point in self._recent if point.score is not None]
-        uncalled = 1 - len(scores) / len(self._recent)
-        if uncalled >= (_STILL_NO_CALL_SHARE if self._under_beam is CueKind.NO_CALL else _NO_CALL_SHARE):
+        uncalled_share = 1 - len(scores) / len(self._recent)
+        needed_share = _STILL_NO_CALL_SHARE if self._under_beam is CueKind.NO_CALL else _NO_CALL_SHARE
+        if uncalled_share >= needed_share:
             return CueKind.NO_CALL
-        needed = _STILL_SUSPICIOUS_SCORE if self._under_beam is CueKind.SUSPICIOUS else _SUSPICIOUS_SCORE
-        if uncalled <= 0.5 and sum(scores) >= needed * len(scores):
+        needed_score = (
+            _STILL_SUSPICIOUS_SCORE if self._under_beam is CueKind.SUSPICIOUS else _SUSPICIOUS_SCORE
+        )
+        if uncalled_share <= _MOST_UNCALLED_SHARE and sum(scores) >= needed_score * len(scores):
             return CueKind.SUSPICIOUS
         return None

@@ -1,7 +1,14 @@
-"""Maps the box's clock to the host's: their offset, and the drift between their crystals."""
+"""Maps the box's clock to the host's: their offset, and the drift between their crystals.
+
+Each ping gives the offset to within half of its round trip. The quickest ping of every two seconds is kept,
+and a line is fitted to the last minute's by weighted least squares. A ping that the line cannot explain means
+that a clock has jumped, as after a host's sleep, and the fit begins again.
+"""
 
 from collections import deque
 from typing import NamedTuple
+
+import numpy as np
 
 from flimcart_protocol.messages import Pong
 
@@ -18,19 +25,26 @@ class _Ping(NamedTuple):
     round_trip_ns: int
 
 
+class _Line(NamedTuple):
+    device_ns: int  # a moment
+    offset_ns: int  # host less device, at that moment
+    slope: float  # of the offset
+
+
 class DeviceClock:
     """Fits a line to the last minute's pings. One thread may update it while others read."""
 
     def __init__(self) -> None:
         self._pings: deque[_Ping] = deque(maxlen=SPANS)
-        self._line: tuple[int, int, float] | None = None  # a device_ns, the offset then, and its slope
+        self._line: _Line | None = None
 
     @property
     def drift_ppm(self) -> float:
-        """How much faster the box's clock runs than the host's."""
-        return -1e6 * self._line[2] if self._line else 0.0
+        """How much faster the box's clock runs than the host's, in parts per million."""
+        return -1e6 * self._line.slope if self._line else 0.0
 
     def update(self, pong: Pong, received_host_ns: int) -> None:
+        """Take the answer to a ping. Only the SDK calls this."""
         outward_ns = pong.received_device_ns - pong.host_ns
         back_ns = received_host_ns - pong.sent_device_ns
         ping = _Ping(pong.received_device_ns, (back_ns - outward_ns) // 2, outward_ns + back_ns)
@@ -51,27 +65,25 @@ class DeviceClock:
         self._fit(ping)
 
     def host_ns(self, device_ns: int) -> int | None:
-        """None until the first ping is answered."""
+        """The host's time at this moment of the box's clock. None until the first ping is answered."""
         line = self._line
         if line is None:
             return None
-        origin_ns, offset_ns, slope = line
-        return device_ns + offset_ns + round(slope * (device_ns - origin_ns))
+        return device_ns + line.offset_ns + round(line.slope * (device_ns - line.device_ns))
 
     def _fit(self, origin: _Ping) -> None:
-        quickest_ns = min(ping.round_trip_ns for ping in self._pings)
+        """Times count from `origin`, so that floats hold them exactly."""
+        times_ns = np.array([ping.device_ns - origin.device_ns for ping in self._pings], float)
+        offsets_ns = np.array([ping.offset_ns - origin.offset_ns for ping in self._pings], float)
+        round_trips_ns = np.array([ping.round_trip_ns for ping in self._pings], float)
         # Any extra time may all have been spent one way, which moves the offset by half of it.
-        rows = [
-            (
-                (BEST_ERROR_NS + (ping.round_trip_ns - quickest_ns) / 2) ** -2,
-                ping.device_ns - origin.device_ns,
-                ping.offset_ns - origin.offset_ns,
-            )
-            for ping in self._pings
-        ]
-        total = sum(weight for weight, _, _ in rows)
-        mean_x = sum(weight * x for weight, x, _ in rows) / total
-        mean_y = sum(weight * y for weight, _, y in rows) / total
-        spread = sum(weight * (x - mean_x) ** 2 for weight, x, _ in rows) + USUAL_DRIFT**-2
-        slope = sum(weight * (x - mean_x) * (y - mean_y) for weight, x, y in rows) / spread
-        self._line = origin.device_ns + round(mean_x), origin.offset_ns + round(mean_y), slope
+        errors_ns = BEST_ERROR_NS + (round_trips_ns - round_trips_ns.min()) / 2
+        weights = errors_ns**-2
+        mean_time_ns = float(weights @ times_ns / weights.sum())
+        mean_offset_ns = float(weights @ offsets_ns / weights.sum())
+        times_ns -= mean_time_ns
+        offsets_ns -= mean_offset_ns
+        slope = float(weights @ (times_ns * offsets_ns) / (weights @ times_ns**2 + USUAL_DRIFT**-2))
+        self._line = _Line(
+            origin.device_ns + round(mean_time_ns), origin.offset_ns + round(mean_offset_ns), slope
+        )

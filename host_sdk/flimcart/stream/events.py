@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Disconnected:
+    """The link to the cart is lost, or a replay has ended. A live cart's lasers go off by themselves."""
+
     reason: str
 
 
@@ -48,8 +50,8 @@ class Losses:
     points_lost: int  # measured, but never arrived
     points_dropped: int  # arrived, but not taken before the queue filled or the next scan began
     other_events_dropped: int
-    messages_missing: int
-    frames_damaged: int
+    messages_missing: int  # gaps in the box's sequence numbers, whatever the message
+    frames_damaged: int  # frames of the link, not of video, that failed their checksum
 
 
 class EventStream:
@@ -65,8 +67,8 @@ class EventStream:
         self.sessions = 0
         self.waveforms_every = 0  # as the application asked; a recorder has the box send them all
         self.scanning = False
-        self.scan_error: FlimcartError | None = None
-        self.next_index = 0
+        self.scan_error: FlimcartError | None = None  # what ended the latest scan, for `points` to raise
+        self.next_index = 0  # of the point that should come next
         self.cue_listener: Callable[[Cue], object] | None = None
         self._cues = CueWatch()
         self._scan: Scan | None = None  # the latest to have begun
@@ -78,10 +80,15 @@ class EventStream:
         dropped = self.inbox.dropped.copy()
         points = dropped.pop(Point, 0)
         return Losses(
-            self.lost["points"], points, dropped.total(), self.lost["missing"], self.lost["damaged"]
+            points_lost=self.lost["points"],
+            points_dropped=points,
+            other_events_dropped=dropped.total(),
+            messages_missing=self.lost["missing"],
+            frames_damaged=self.lost["damaged"],
         )
 
     def handle(self, message: Message, received_ns: int) -> None:
+        """Take a message from the box, and queue the events that it gives."""
         match message:
             case Measurement():
                 if not self._joined_mid_scan:  # or the earlier points are no loss
@@ -96,9 +103,9 @@ class EventStream:
             case Pong():
                 self.clock.update(message, received_ns)
             case Reply(status=Status() as status):
-                self._follow(status, received_ns)
+                self._follow_status(status, received_ns)
             case Status():
-                self._follow(message, received_ns)
+                self._follow_status(message, received_ns)
                 self.inbox.put(message)
             case Waveforms():
                 every = self.waveforms_every if message.scan else 1  # scan 0 is a sample that was asked for
@@ -110,7 +117,7 @@ class EventStream:
                 self._begin_session(message, received_ns)
 
     def release_points(self, now_ns: int, *, flush: bool = False) -> None:
-        """Call after each batch of messages."""
+        """Queue the points that need wait no longer for their video. Call it after each batch of messages."""
         flush = flush or not self.status.video
         for measurement, received_ns, position in self._placement.take(now_ns, flush=flush):
             host_ns = self.clock.host_ns(measurement.device_ns)
@@ -119,6 +126,7 @@ class EventStream:
             )
 
     def disconnect(self, reason: str, scan_error: FlimcartError, now_ns: int) -> None:
+        """Tell the application that the link is lost. `scan_error` is raised to it if a scan was running."""
         self.release_points(now_ns, flush=True)
         if self.scanning:
             self.scan_error = scan_error
@@ -150,18 +158,18 @@ class EventStream:
         self._count_lost_tail(welcome.status.scan)
         self.sessions += 1
         if self.sessions == 1 and scan and scan.end is None:  # a watcher, or a replay
-            self._follow(welcome.status, received_ns)
+            self._follow_status(welcome.status, received_ns)
             self.next_index = scan.points
             self._joined_mid_scan = True
 
     def _end_forgotten_scan(self, status: Status) -> None:
-        """A box that has restarted, or another cart, will never report the end of the scan under way."""
+        """End a scan that the box no longer knows of, as after a restart or a change of cart."""
         scan = self.status.scan
         if scan and scan.end is None and not same_scan(scan, status.scan):
             self.inbox.put(replace(scan, points=max(scan.points, self.next_index), end=Ending.CART_LOST))
 
-    def _follow(self, status: Status, received_ns: int) -> None:
-        """Every status repeats the scan, so a lost message cannot hide its start or end."""
+    def _follow_status(self, status: Status, received_ns: int) -> None:
+        """Notice a scan's start or end. Every status repeats the scan, so a lost message hides neither."""
         for notice in status.notices:
             # A program that waits in a warm-up has no other way to tell.
             if notice not in self.status.notices:
@@ -190,6 +198,7 @@ class EventStream:
             self.scanning = False
 
     def _count_lost_tail(self, scan: Scan | None) -> None:
+        """Count the points that a scan made after the last one to arrive."""
         if scan and same_scan(scan, self._scan) and not self._tail_counted:
             self.lost["points"] += max(0, scan.points - self.next_index)
         self.next_index = 0

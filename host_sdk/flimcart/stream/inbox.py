@@ -36,11 +36,14 @@ class Inbox(Generic[T]):
             self._changed.notify_all()
 
     def take(self, timeout_s: float, limit: int | None = None) -> list[T]:
+        """The oldest items, up to `limit` or all, waiting up to `timeout_s` for the first."""
         with self.attending(), self._changed:
             self._changed.wait_for(lambda: self._items, timeout_s)
-            return [self._items.popleft() for _ in range(min(len(self._items), limit or len(self._items)))]
+            count = min(len(self._items), limit) if limit else len(self._items)
+            return [self._items.popleft() for _ in range(count)]
 
     def discard(self, unwanted: Callable[[T], bool]) -> None:
+        """Drop the items for which `unwanted` is true, and count them."""
         with self._changed:
             self.dropped.update(type(item) for item in self._items if unwanted(item))
             self._items = deque((item for item in self._items if not unwanted(item)), self._items.maxlen)
@@ -58,4 +61,5 @@ class Inbox(Generic[T]):
                 self._attendants -= 1
 
     def idle_ms(self) -> int:
+        """How long ago the application last asked for events; 0 while it waits for them."""
         return 0 if self._attendants else (now_ns() - self._attended_ns) // 1_000_000

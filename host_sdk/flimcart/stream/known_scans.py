@@ -22,6 +22,7 @@ _lock = threading.Lock()
 
 
 def note_scan(case: str, number: int, resumes: int | None, context: Context, site: str | None = None) -> None:
+    """Remember this scan, if it is the case's latest."""
     with _lock:
         if case not in _last_scans or _last_scans[case].number < number:
             _last_scans[case] = _LastScan(number, resumes, context, site)
@@ -36,10 +37,9 @@ def start_command(case: str, context: Context, site: str | None, *, resume: bool
     last = _last_scans.get(case)
     if last is None:
         return StartScan(context=context, resume=resume, site=site)
+    if resume:
+        context = last.context
+        site = last.site
     return StartScan(
-        context=last.context if resume else context,
-        resume=resume,
-        last_number=last.number,
-        last_resumes=last.resumes,
-        site=last.site if resume else site,
+        context=context, resume=resume, last_number=last.number, last_resumes=last.resumes, site=site
     )

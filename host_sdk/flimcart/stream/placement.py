@@ -15,6 +15,9 @@ MAX_SPEED_PER_S = 3.0
 END_REACH = 1.3  # of the time between two sightings: how far beyond them a scan's two ends are placed
 MAX_WAIT_NS = 500_000_000  # for a frame that comes after the point
 
+_SHORTEST_GAP_S = 0.03  # a speed is judged over at least this long, so that jitter does not pass for a jump
+_KEPT_SIGHTINGS = 64
+
 
 class Point(Measurement):
     """A measurement with what the host knows of it."""
@@ -39,9 +42,10 @@ class Placement:
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[Measurement, int]] = deque()
-        self._sightings: deque[_Sighting] = deque(maxlen=64)
+        self._sightings: deque[_Sighting] = deque(maxlen=_KEPT_SIGHTINGS)
         self._video_ns: int | None = None  # the moment of the latest frame, with or without the beam
-        self._first_ns = self._last_ns = 0  # of the latest unbroken run of points
+        self._first_ns = 0  # of the latest unbroken run of points
+        self._last_ns = 0
 
     @property
     def waiting(self) -> int:
@@ -61,7 +65,10 @@ class Placement:
             self._sightings.append(_Sighting(beam.device_ns, beam.x, beam.y))
 
     def take(self, host_ns: int, *, flush: bool) -> list[tuple[Measurement, int, Position | None]]:
-        """Those that need wait no longer, or all of them with `flush`, with arrival time and position."""
+        """Remove the measurements that need wait no longer, or all of them with `flush`.
+
+        Each comes with its `host_ns` of arrival and its position, which is None if it could not be placed.
+        """
         ready = []
         while self._waiting:
             measurement, received_ns = self._waiting[0]
@@ -74,26 +81,34 @@ class Placement:
         return ready
 
     def _video_has_passed(self, device_ns: int) -> bool:
-        """No frame that is yet to come could help to place this point."""
-        needed = 2 if device_ns - self._first_ns < MAX_GAP_NS and not self._between(device_ns) else 1
+        """Whether no frame that is yet to come could help to place this point."""
+        precedes_the_sightings = device_ns - self._first_ns < MAX_GAP_NS and not self._between(device_ns)
+        needed = 2 if precedes_the_sightings else 1  # later sightings; extrapolating takes two
         if len(self._sightings) >= needed and self._sightings[-needed].device_ns >= device_ns:
             return True
         return self._video_ns is not None and self._video_ns >= device_ns + needed * MAX_GAP_NS
 
     def _between(self, device_ns: int) -> Position | None:
+        """Interpolated between the sightings on either side of this moment."""
         for after, before in pairwise(reversed(self._sightings)):
             if before.device_ns < device_ns:
                 return _along(before, after, device_ns) if device_ns <= after.device_ns else None
         return None
 
     def _at_start(self, device_ns: int) -> Position | None:
-        lit = [each for each in self._sightings if each.device_ns >= self._first_ns]
-        if len(lit) < 2 or not self._first_ns <= device_ns <= lit[0].device_ns:
+        """Extrapolated back from a scan's first two sightings, for a point that came before them."""
+        sightings = [each for each in self._sightings if each.device_ns >= self._first_ns]
+        if len(sightings) < 2:
             return None
-        reach_ns = END_REACH * (lit[1].device_ns - lit[0].device_ns)
-        return _along(lit[0], lit[1], device_ns) if lit[0].device_ns - self._first_ns <= reach_ns else None
+        first, second = sightings[:2]
+        if not self._first_ns <= device_ns <= first.device_ns:
+            return None
+        if first.device_ns - self._first_ns > END_REACH * (second.device_ns - first.device_ns):
+            return None
+        return _along(first, second, device_ns)
 
     def _at_end(self, device_ns: int, flush: bool) -> Position | None:
+        """Extrapolated on from a scan's last two sightings, for a point that came after them."""
         has_ended = flush or (self._video_ns or 0) > self._last_ns + MAX_GAP_NS // 2
         if not has_ended or len(self._sightings) < 2 or device_ns < self._sightings[-1].device_ns:
             return None
@@ -108,7 +123,9 @@ def _along(first: _Sighting, second: _Sighting, device_ns: int) -> Position | No
     gap_ns = second.device_ns - first.device_ns
     across = second.x - first.x
     down = second.y - first.y
-    if not 0 < gap_ns <= MAX_GAP_NS or math.hypot(across, down) > MAX_SPEED_PER_S * max(gap_ns / 1e9, 0.03):
+    if not 0 < gap_ns <= MAX_GAP_NS:
+        return None
+    if math.hypot(across, down) > MAX_SPEED_PER_S * max(gap_ns / 1e9, _SHORTEST_GAP_S):
         return None
     share = (device_ns - first.device_ns) / gap_ns
     x = first.x + share * across

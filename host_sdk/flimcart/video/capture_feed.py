@@ -19,13 +19,17 @@ TIMEOUT_MS = 5000
 RETRY_S = 0.5
 REOPEN_AFTER_DAMAGED = 30  # frames in a row
 
+_USUAL_FPS = 30  # for a file that states none that can be believed
+_HIGHEST_FPS = 240
+
 
 class CaptureFeed:
     """OpenCV queues frames and dates them badly, so a thread reads each at once and stamps it."""
 
     def __init__(self, source: int | str | os.PathLike[str], mode: CaptureMode) -> None:
         self.name = str(source)
-        self.dropped = self.damaged = 0
+        self.dropped = 0
+        self.damaged = 0
         self._damaged_run = 0
         self._failure: FlimcartError | None = None
         self._is_file = not self.name.isdecimal() and Path(self.name).is_file()
@@ -34,21 +38,22 @@ class CaptureFeed:
         self._closing = threading.Event()
         self._is_device = self.name.isdecimal() or Path(self.name).is_char_device()
         self._mode = mode
-        self._instead: str | None = None
+        self._mode_instead: str | None = None  # what the device gives, if it refuses the mode
         if mode != CaptureMode() and not self._is_device:
             raise FlimcartError(f"{self.name}: only a camera or capture card takes a size, rate or format")
         self._capture = self._open()
-        if self._instead:
+        if self._mode_instead:
             self._capture.release()
-            raise FlimcartError(f"{self.name}: it has no such mode, and offers {self._instead}")
+            raise FlimcartError(f"{self.name}: it has no such mode, and offers {self._mode_instead}")
         if not self._grab():
-            raise FlimcartError(f"{self.name}: {self._cause()}")
+            raise FlimcartError(f"{self.name}: {self._why_no_frames()}")
         self._reader = start_thread("video", self._read, self._fail)
 
     def __iter__(self) -> Iterator[HostFrame]:
         """Frames until the source is closed. Raises FlimcartError if they stop coming."""
         while not self._closing.is_set():
-            if frame := self.read(TIMEOUT_MS / 1000):
+            frame = self.read(TIMEOUT_MS / 1000)
+            if frame:
                 yield frame
             elif not self._closing.is_set():
                 raise FlimcartError(f"{self.name}: the video has stopped: check its cable or its server")
@@ -57,7 +62,8 @@ class CaptureFeed:
         """The newest frame not yet taken, or None if none comes in time."""
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self._failure or self._closing.is_set(), timeout_s)
-            frame, self._newest = self._newest, None
+            frame = self._newest
+            self._newest = None
         if frame is None and self._failure:
             cause = f"reading the video failed: {self._failure}; open it again"
             raise FlimcartError(f"{self.name}: {cause}") from self._failure
@@ -71,20 +77,18 @@ class CaptureFeed:
 
     def _open(self) -> cv2.VideoCapture:
         if self._is_device:
-            # By name, OpenCV would try FFmpeg first, which takes no size.
-            capture = (
-                cv2.VideoCapture(int(self.name))
-                if self.name.isdecimal()
-                else cv2.VideoCapture(self.name, cv2.CAP_V4L2)
-            )
-            self._instead = self._mode.apply(capture) if capture.isOpened() else None
+            if self.name.isdecimal():
+                capture = cv2.VideoCapture(int(self.name))
+            else:  # left to choose, OpenCV would try FFmpeg first, which takes no size
+                capture = cv2.VideoCapture(self.name, cv2.CAP_V4L2)
+            self._mode_instead = self._mode.apply(capture) if capture.isOpened() else None
             return capture
         if self._is_file or "://" in self.name:
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
             return cv2.VideoCapture(self.name, cv2.CAP_FFMPEG, limits)
         return cv2.VideoCapture(self.name)
 
-    def _cause(self) -> str:
+    def _why_no_frames(self) -> str:
         if self._is_file:
             return "not a video that OpenCV can decode, or it is damaged or not readable"
         if "://" in self.name:
@@ -105,8 +109,7 @@ class CaptureFeed:
             self._changed.notify_all()
 
     def _read_until_closed(self) -> None:
-        fps = self._capture.get(cv2.CAP_PROP_FPS)
-        period_s = 1 / (fps if 1 <= fps <= 240 else 30) if self._is_file else 0.0
+        period_s = self._frame_period_s()
         due_s = time.monotonic()
         grabbed = True
         while not self._closing.is_set():
@@ -121,6 +124,13 @@ class CaptureFeed:
             due_s = max(due_s + period_s, time.monotonic())
             self._closing.wait(due_s - time.monotonic())
 
+    def _frame_period_s(self) -> float:
+        """A file has to be paced. Any other source paces itself."""
+        if not self._is_file:
+            return 0.0
+        fps = self._capture.get(cv2.CAP_PROP_FPS)
+        return 1 / fps if 1 <= fps <= _HIGHEST_FPS else 1 / _USUAL_FPS
+
     def _grab(self) -> bool:
         try:
             return self._capture.grab()
@@ -130,7 +140,7 @@ class CaptureFeed:
 
     def _decode(self, host_ns: int) -> None:
         try:
-            image = self._capture.retrieve()[1]
+            _, image = self._capture.retrieve()
         except cv2.error:  # an empty Motion JPEG buffer raises, where a garbled one gives None
             image = None
         if image is None:

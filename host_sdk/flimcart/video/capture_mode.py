@@ -25,22 +25,25 @@ class CaptureMode:
             raise FlimcartError(f"a video's width and height are 1 to {LARGEST[0]}, not {self.size}")
 
     def apply(self, capture: cv2.VideoCapture) -> str | None:
-        """Returns what the device gives instead, if it refuses something that was asked for by name."""
+        """Ask the device for this mode. Returns what it gives instead, if it refuses any stated part."""
         self._ask(capture, self.fourcc)
-        if self.fourcc is None and 0 < capture.get(cv2.CAP_PROP_FPS) < (self.fps or SMOOTH_FPS) - 1:
+        is_too_slow = 0 < capture.get(cv2.CAP_PROP_FPS) < (self.fps or SMOOTH_FPS) - 1
+        if is_too_slow and self.fourcc is None:
             self._ask(capture, "MJPG")
-        size = round(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), round(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
-        fps, code = capture.get(cv2.CAP_PROP_FPS), int(capture.get(cv2.CAP_PROP_FOURCC))
-        granted = (
-            self.size in (None, size)
-            and (self.fps is None or fps <= 0 or abs(fps - self.fps) < 1)
-            and (self.fourcc is None or code == cv2.VideoWriter.fourcc(*self.fourcc.upper()))
-        )
+        width = round(capture.get(cv2.CAP_PROP_FRAME_WIDTH))
+        height = round(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        fps = capture.get(cv2.CAP_PROP_FPS)
+        code = int(capture.get(cv2.CAP_PROP_FOURCC))
+        has_size = self.size in (None, (width, height))
+        has_rate = self.fps is None or fps <= 0 or abs(fps - self.fps) < 1  # some drivers state no rate
+        has_format = self.fourcc is None or code == cv2.VideoWriter.fourcc(*self.fourcc.upper())
+        if has_size and has_rate and has_format:
+            return None
         fourcc = (code % 2**32).to_bytes(4, "little").decode("ascii", "replace")
-        return None if granted else f"{size[0]}x{size[1]} at {fps:g} frames a second, in {fourcc}"
+        return f"{width}x{height} at {fps:g} frames a second, in {fourcc}"
 
     def _ask(self, capture: cv2.VideoCapture, fourcc: str | None) -> None:
-        """In this order, since each format has its own sizes, and each size its own rates."""
+        """Set the format, size and rate in that order: each format has its sizes, and each size its rates."""
         if fourcc:
             capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*fourcc.upper()))
         width, height = self.size or LARGEST

@@ -10,6 +10,7 @@ Matrix = Literal["bt601", "bt709", "bt2020"]
 
 _RED_AND_BLUE_IN_LUMA = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 _STANDARD_DEFINITION_LINES = 576
+_NO_CHROMA = 128
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,16 @@ class ColourSpace:
 
     def from_bgr(self, lines: int) -> NDArray[np.float64]:
         """The 3 × 4 affine map from blue, green and red to Y, U and V, for a frame of this height."""
-        matrix = self.matrix or ("bt709" if lines > _STANDARD_DEFINITION_LINES else "bt601")
-        red, blue = _RED_AND_BLUE_IN_LUMA[matrix]
+        usual_matrix = "bt709" if lines > _STANDARD_DEFINITION_LINES else "bt601"
+        red, blue = _RED_AND_BLUE_IN_LUMA[self.matrix or usual_matrix]
         luma = np.array([blue, 1 - red - blue, red])
         u = ((1, 0, 0) - luma) / (2 * (1 - blue))
         v = ((0, 0, 1) - luma) / (2 * (1 - red))
-        black, luma_span, chroma_span = (0, 255, 255) if self.full_range else (16, 219, 224)
+        black = 0 if self.full_range else 16
+        luma_span = 255 if self.full_range else 219
+        chroma_span = 255 if self.full_range else 224
         scaled = np.array([luma * luma_span, u * chroma_span, v * chroma_span]) / 255
-        return np.column_stack([scaled, (black, 128, 128)])
+        return np.column_stack([scaled, (black, _NO_CHROMA, _NO_CHROMA)])
 
     def to_bgr(self, lines: int) -> NDArray[np.float64]:
         """The inverse of `from_bgr`."""

@@ -47,7 +47,7 @@ def yuv_planes(frame: Frame, pixel_format: PixelFormat) -> Planes | None:
 
 
 def frame_size(frame: Frame, pixel_format: PixelFormat) -> tuple[int, int]:
-    """Its width and height. Raises ValueError for an array that cannot be in this format."""
+    """A frame's width and height. Raises ValueError for an array that cannot be in this format."""
     shape = np.shape(frame)
     if getattr(frame, "dtype", None) == np.uint8 and frame.size:
         match pixel_format, shape:
@@ -71,7 +71,11 @@ def to_bgr(
     size: tuple[int, int] | None = None,
     colour_space: ColourSpace | None = None,
 ) -> Frame:
-    """The frame in BGR, as a `Recorder` takes it, and scaled to any `size`. It may be the same array."""
+    """The frame in BGR, as a `Recorder` takes it. It may be the same array.
+
+    `size` is a width and height in pixels to scale it to. `colour_space` is the matrix and range of a YUV
+    frame. Raises ValueError for an array that cannot be in `pixel_format`.
+    """
     pixel_format = PixelFormat(pixel_format)
     own_size = frame_size(frame, pixel_format)
     size = size or own_size
@@ -86,8 +90,10 @@ def to_bgr(
 
 
 def _resize(frame: Frame, size: tuple[int, int]) -> Frame:
-    if frame.shape[1::-1] == (3 * size[0], 3 * size[1]):  # as from 1080p: the same result, with no arithmetic
-        return np.asarray(
-            cv2.resize(frame[1::3, 1:], None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST), np.uint8
-        )
-    return np.asarray(cv2.resize(frame, size), np.uint8)
+    height, width = frame.shape[:2]
+    if (width, height) != (3 * size[0], 3 * size[1]):
+        return np.asarray(cv2.resize(frame, size), np.uint8)
+    # At a third, as from 1080p, bilinear sampling lands on the middle pixel of each 3 × 3: just pick those.
+    from_the_middles = frame[1::3, 1:]
+    picked = cv2.resize(from_the_middles, None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST)
+    return np.asarray(picked, np.uint8)

@@ -7,13 +7,16 @@ from flimcart.errors import RecordingError
 from flimcart.recording.replay import Replay, playing
 from flimcart.video.host_frame import HostFrame
 
+_WAIT_S = 0.1  # after which iteration looks again at whether it has been closed
+
 
 class ReplayFeed:
     """Frames keep their recorded `host_ns`. Iteration ends with the last one."""
 
     def __init__(self, source: str) -> None:
         self.name = str(source)
-        self.dropped = self.damaged = 0
+        self.dropped = 0
+        self.damaged = 0
         self._ended = False
         self._replay: Replay | None = None
         if playing(self.name):
@@ -21,7 +24,8 @@ class ReplayFeed:
 
     def __iter__(self) -> Iterator[HostFrame]:
         while not self._ended:
-            if frame := self._next(0.1):
+            frame = self._next(_WAIT_S)
+            if frame:
                 yield frame
 
     def read(self, timeout_s: float) -> HostFrame | None:
@@ -54,6 +58,7 @@ class ReplayFeed:
         return HostFrame(bgr, replay.recording.frames_host_ns[number])
 
     def _follow(self) -> Replay:
+        """Join the replay of the same file. Raises RecordingError if there is none, or it has no video."""
         replay = playing(self.name)
         if not replay:
             raise RecordingError(f"{self.name}: its video plays with its cart: connect to the same URL first")

@@ -12,10 +12,14 @@ from flimcart.video.replay_feed import ReplayFeed
 
 
 class VideoSource:
-    """A camera's number or device, a stream's URL, or a file, which plays in a loop at its own rate.
+    """The host's video: always the newest frame, stamped on arrival. Use it in a `with` block.
 
-    A source that fails is reopened. `replay:FILE` is the video of the recording that `connect` is playing.
-    A camera or capture card is asked for its largest picture, unless `size`, `fps` or `fourcc` say otherwise.
+    - `source`: a camera's number or device, a stream's URL, or a file, which plays in a loop at its own
+      rate. `replay:FILE` is the video of the recording that `connect` is playing.
+    - `size`, `fps`, `fourcc`: the width and height in pixels, frames a second and format, such as `MJPG`,
+      to ask of a camera or capture card. By default it is asked for its largest picture.
+
+    Raises FlimcartError if the source gives no frame, or has no such mode. One that fails later is reopened.
     """
 
     def __init__(
@@ -32,12 +36,12 @@ class VideoSource:
 
     @property
     def dropped(self) -> int:
-        """Frames that the application was too slow to take."""
+        """How many frames the application was too slow to take."""
         return self._feed.dropped
 
     @property
     def damaged(self) -> int:
-        """Frames that could not be decoded, and were passed over."""
+        """How many frames could not be decoded, and were passed over."""
         return self._feed.damaged
 
     def __enter__(self) -> Self:

@@ -19,7 +19,8 @@ from flimcart.errors import FlimcartError
 Floats = NDArray[np.float64]
 
 MAX_FILE_BYTES = 1 << 20
-NEAREST_MM, FURTHEST_MM = 20.0, 300.0  # of tissue from the endoscope
+NEAREST_MM = 20.0  # of tissue from the endoscope
+FURTHEST_MM = 300.0
 
 _NAMES = {
     "left_matrix": ("m1", "k1", "cameramatrix1", "leftcameramatrix", "cameramatrixleft"),
@@ -29,7 +30,14 @@ _NAMES = {
     "rotation": ("r", "rotation"),
     "translation_mm": ("t", "translation"),
 }
-_BASELINES_MM = (1.0, 30.0)
+_DISTORTION_TERMS = (4, 5, 8, 12, 14)  # as OpenCV's models of a lens have
+_SHORTEST_BASELINE_MM = 1.0
+_LONGEST_BASELINE_MM = 30.0
+_LEAST_SIDEWAYS = 0.9  # of the baseline
+_MOST_OFF_CENTRE = 0.15  # of the picture: its principal point, from its middle
+_SUBPIXELS = 16  # the matcher's disparities are in sixteenths, and it searches a multiple of 16 of them
+_MOST_SPREAD = 0.06  # of a cell's disparities, over their mean; more is an edge in depth
+_DETAIL_GAIN = 4  # with which detail is given to the matcher, about mid-grey
 _MATCHED_HEIGHT_PX = 240
 _CELL_PX = 8  # of the reduced picture: each gives one reading
 _LEAST_MATCHED = 0.6  # of a cell
@@ -52,13 +60,14 @@ class ScaleReadings(NamedTuple):
         return float(np.linalg.norm(self._place_mm(a_px) - self._place_mm(b_px)))
 
     def _place_mm(self, xy_px: ArrayLike) -> Floats:
-        """On the plane through the nearest readings."""
+        """The tissue's place at a pixel, on a plane fitted to the nearest readings."""
         if not len(self.xy_px):
             return np.full(3, np.nan)
         offsets_px = self.xy_px - np.asarray(xy_px)
         near = np.argsort(np.linalg.norm(offsets_px, axis=1))[:_PLANE_READINGS]
         design = np.column_stack([np.ones(len(near)), offsets_px[near]])
-        return np.asarray(np.linalg.lstsq(design, self.places_mm[near], rcond=None)[0][0])
+        plane = np.linalg.lstsq(design, self.places_mm[near], rcond=None)[0]
+        return np.asarray(plane[0])  # its constant term, since the offsets count from the pixel
 
 
 _NO_READINGS = ScaleReadings(np.empty(0), np.empty((0, 2)), np.empty((0, 3)))
@@ -66,7 +75,11 @@ _NO_READINGS = ScaleReadings(np.empty(0), np.empty((0, 2)), np.empty((0, 3)))
 
 @dataclass(frozen=True, eq=False)
 class StereoCalibration:
-    """The right eye's rotation and translation are from the left's, as OpenCV has them."""
+    """A stereo endoscope's calibration, as OpenCV has it. `load` reads one.
+
+    Each eye has a 3 × 3 camera matrix in pixels, and its lens's distortion coefficients. `rotation` and
+    `translation_mm` lead from the left eye's frame to the right's.
+    """
 
     left_matrix: Floats
     left_distortion: Floats
@@ -93,37 +106,56 @@ class StereoCalibration:
         size = None
         if "imagewidth" in entries and "imageheight" in entries:
             size = (int(entries["imagewidth"].item()), int(entries["imageheight"].item()))
-        if problem := _misshapen(found):
+        problem = _misshapen(found)
+        if problem:
             raise FlimcartError(f"{where}: {problem}")
-        if found["rotation"].size == 3:
+        if found["rotation"].size == 3:  # a rotation vector
             found["rotation"] = np.asarray(cv2.Rodrigues(found["rotation"])[0], float)
         found["translation_mm"] = _in_mm(found["translation_mm"].reshape(3, 1), where)
         return cls(**found, size=size)
 
 
 class StereoScale:
-    """For eyes of this `size`. Raises FlimcartError if the calibration is not theirs."""
+    """Measures the scale from a pair of frames. `size` is the width and height of one eye, in pixels.
+
+    Raises FlimcartError if the calibration is not for eyes of that size.
+    """
 
     def __init__(self, calibration: StereoCalibration, size: tuple[int, int]) -> None:
         self.size = size
         left = _resized(calibration.left_matrix, calibration.size or size, size)
         right = _resized(calibration.right_matrix, calibration.size or size, size)
         _require_centred(left, size)
-        self._left = left, calibration.left_distortion
+        self._left_matrix = left
+        self._left_distortion = calibration.left_distortion
         self._reduced = (round(size[0] * _MATCHED_HEIGHT_PX / size[1]), _MATCHED_HEIGHT_PX)
-        small_left = _resized(left, size, self._reduced), calibration.left_distortion
-        small_right = _resized(right, size, self._reduced), calibration.right_distortion
-        self._to_rectified, right_turn, *_ = cv2.stereoRectify(
-            *small_left, *small_right, self._reduced, calibration.rotation, calibration.translation_mm
-        )
+        small_left = _resized(left, size, self._reduced)
+        small_right = _resized(right, size, self._reduced)
+        left_turn, right_turn = cv2.stereoRectify(
+            small_left,
+            calibration.left_distortion,
+            small_right,
+            calibration.right_distortion,
+            self._reduced,
+            calibration.rotation,
+            calibration.translation_mm,
+        )[:2]
+        self._to_rectified = np.asarray(left_turn, float)
         # Both eyes are rectified to the left one's lens: OpenCV's own choice fails for strong distortion.
-        self._lens = small_left[0]
-        self._maps = [
-            _rectifying_map(*eye, np.asarray(turn, float), self._lens, self._reduced)
-            for eye, turn in ((small_left, self._to_rectified), (small_right, right_turn))
-        ]
+        self._lens = small_left
+        self._left_map = _rectifying_map(
+            small_left, calibration.left_distortion, self._to_rectified, self._lens, self._reduced
+        )
+        self._right_map = _rectifying_map(
+            small_right,
+            calibration.right_distortion,
+            np.asarray(right_turn, float),
+            self._lens,
+            self._reduced,
+        )
         self._depth_times_disparity = self._lens[0, 0] * float(np.linalg.norm(calibration.translation_mm))
-        self._disparities = 16 * int(np.ceil(self._depth_times_disparity / NEAREST_MM / 16))
+        widest_disparity_px = self._depth_times_disparity / NEAREST_MM
+        self._disparities = _SUBPIXELS * int(np.ceil(widest_disparity_px / _SUBPIXELS))
         self._matcher = cv2.StereoSGBM.create(
             numDisparities=self._disparities,
             blockSize=7,
@@ -136,29 +168,35 @@ class StereoScale:
         )
 
     def measure(self, left: NDArray[np.uint8], right: NDArray[np.uint8]) -> ScaleReadings:
-        """From the two eyes' BGR frames of one moment, at any size of the same shape."""
-        left, right = self._grey(left), self._grey(right)
+        """The scale over the picture, from the two eyes' BGR frames of one moment.
+
+        They may be of any size that has the shape of `size`. If they do not match, there are no readings.
+        """
+        left = self._grey(left)
+        right = self._grey(right)
         # A console in its 2D mode sends one eye twice, which would pass for a flat scene at some depth.
         if cv2.norm(_detail(left), _detail(right)) <= _SAME_EYE * cv2.norm(_detail(left)):
             return _NO_READINGS
-        left, right = (
-            np.asarray(cv2.remap(grey, source, None, cv2.INTER_LINEAR), np.uint8)
-            for grey, source in zip((left, right), self._maps, strict=True)
-        )
-        cells = self._cell_disparities(left, right)
-        in_both = (_cell_means(np.minimum(left, right) > _DARKEST) > _LEAST_MATCHED).sum()
-        rows, columns = np.nonzero(~np.isnan(cells))
-        if len(rows) < max(_LEAST_CELLS * in_both, _PLANE_READINGS):
+        left = np.asarray(cv2.remap(left, self._left_map, None, cv2.INTER_LINEAR), np.uint8)
+        right = np.asarray(cv2.remap(right, self._right_map, None, cv2.INTER_LINEAR), np.uint8)
+        disparities_px = self._cell_disparities(left, right)
+        cells_lit_in_both = (_cell_means(np.minimum(left, right) > _DARKEST) > _LEAST_MATCHED).sum()
+        rows, columns = np.nonzero(~np.isnan(disparities_px))
+        if len(rows) < max(_LEAST_CELLS * cells_lit_in_both, _PLANE_READINGS):
             return _NO_READINGS
-        middles = (np.column_stack([columns, rows]) + 0.5) * _CELL_PX - 0.5
-        rays = np.column_stack([middles, np.ones(len(rows))]) @ np.linalg.inv(self._lens).T
-        places_mm = (
-            rays * (self._depth_times_disparity / cells[rows, columns])[:, None]
-        ) @ self._to_rectified
-        here, across, down = (self._projected(places_mm + step) for step in ((0, 0, 0), (1, 0, 0), (0, 1, 0)))
-        px_per_mm = np.sqrt(np.abs(np.linalg.det(np.stack([across - here, down - here], axis=1))))
-        inside = ((here >= 0) & (here < self.size)).all(axis=1)
-        return ScaleReadings(1 / px_per_mm[inside], here[inside], places_mm[inside])
+        middles_px = (np.column_stack([columns, rows]) + 0.5) * _CELL_PX - 0.5
+        rays = np.column_stack([middles_px, np.ones(len(rows))]) @ np.linalg.inv(self._lens).T
+        depths_mm = self._depth_times_disparity / disparities_px[rows, columns]
+        return self._readings_at((rays * depths_mm[:, None]) @ self._to_rectified)
+
+    def _readings_at(self, places_mm: Floats) -> ScaleReadings:
+        """The scale at each place comes from the pixels that a square millimetre there covers."""
+        xy_px = self._projected(places_mm)
+        across_px = self._projected(places_mm + np.array([1, 0, 0])) - xy_px
+        down_px = self._projected(places_mm + np.array([0, 1, 0])) - xy_px
+        px_per_mm = np.sqrt(np.abs(np.linalg.det(np.stack([across_px, down_px], axis=1))))
+        inside = ((xy_px >= 0) & (xy_px < self.size)).all(axis=1)
+        return ScaleReadings(1 / px_per_mm[inside], xy_px[inside], places_mm[inside])
 
     def _grey(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
         # Two steps, because averaging by a whole factor is several times quicker.
@@ -169,19 +207,16 @@ class StereoScale:
         return np.asarray(grey, np.uint8)
 
     def _cell_disparities(self, left: NDArray[np.uint8], right: NDArray[np.uint8]) -> Floats:
-        """Each cell's mean, or NaN where too little of it matched or it straddles an edge in depth."""
+        """Each cell's mean disparity in pixels. NaN where too little matched, or it straddles an edge."""
         left_detail = _detail(left)
         right_detail = _detail(right)
-        # The matcher leaves out a strip at the left as wide as its search.
-        padded = [
-            np.pad(cv2.convertScaleAbs(detail, alpha=4, beta=128), ((0, 0), (self._disparities, 0)))
-            for detail in (left_detail, right_detail)
-        ]
-        disparity = self._matcher.compute(*padded)[:, self._disparities :].astype(np.float32) / 16
+        subpixels = self._matcher.compute(self._for_matcher(left_detail), self._for_matcher(right_detail))
+        disparity = subpixels[:, self._disparities :].astype(np.float32) / _SUBPIXELS
         matched = (disparity > self._depth_times_disparity / FURTHEST_MM) & (left > _DARKEST)
         share = np.maximum(_cell_means(matched), 1e-9)
         mean = _cell_means(disparity * matched) / share
-        level = _cell_means(disparity**2 * matched) / share - mean**2 < (0.06 * mean) ** 2
+        variance = _cell_means(disparity**2 * matched) / share - mean**2
+        level = variance < (_MOST_SPREAD * mean) ** 2
 
         y, x = np.indices(left.shape)
         in_right = np.dstack([x - disparity, y]).astype(np.float32)
@@ -190,14 +225,22 @@ class StereoScale:
         alike = _cell_means(left_detail * twin) > _LEAST_CORRELATION * strength
         return np.where((share >= _LEAST_MATCHED) & level & alike, mean, np.nan)
 
+    def _for_matcher(self, detail: NDArray[np.float32]) -> NDArray[np.uint8]:
+        """As bytes, and padded: the matcher leaves out a strip at the left as wide as its search."""
+        levels = np.asarray(cv2.convertScaleAbs(detail, alpha=_DETAIL_GAIN, beta=128), np.uint8)
+        return np.pad(levels, ((0, 0), (self._disparities, 0)))
+
     def _projected(self, places_mm: Floats) -> Floats:
-        return np.asarray(cv2.projectPoints(places_mm, np.zeros(3), np.zeros(3), *self._left)[0][:, 0], float)
+        """The left eye's pixels of these places."""
+        unmoved = np.zeros(3)
+        xy_px, _ = cv2.projectPoints(places_mm, unmoved, unmoved, self._left_matrix, self._left_distortion)
+        return np.asarray(xy_px[:, 0], float)
 
 
 def _rectifying_map(
     matrix: Floats, distortion: Floats, turn: Floats, lens: Floats, size: tuple[int, int]
 ) -> NDArray[np.float32]:
-    """For `cv2.remap`. It leaves black the rim where a fitted distortion runs wild and folds back."""
+    """A map for `cv2.remap`. It leaves black the rim where a fitted distortion runs wild and folds back."""
     source = cv2.initUndistortRectifyMap(matrix, distortion, turn, lens, size, cv2.CV_32FC2)[0]
     stretch = np.linalg.det(np.stack(np.gradient(source, axis=(1, 0)), axis=-1))
     _, parts = cv2.connectedComponents(((stretch > 0.5) & (stretch < 2)).astype(np.uint8))
@@ -206,7 +249,7 @@ def _rectifying_map(
 
 
 def _detail(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Less the shading, which differs between the eyes."""
+    """The picture less its shading, which differs between the eyes."""
     levels = grey.astype(np.float32)
     return np.asarray(cv2.GaussianBlur(levels, (0, 0), 0.7) - cv2.blur(levels, (7, 7)), np.float32)
 
@@ -218,7 +261,7 @@ def _cell_means(values: NDArray[np.floating] | NDArray[np.bool_]) -> Floats:
 
 
 def _read_entries(path: Path) -> dict[str, Floats]:
-    """Its numbers and matrices, by name in lower case with no underscores."""
+    """A file's numbers and matrices, by name in lower case with no underscores."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise FlimcartError(f"{path}: it is over {MAX_FILE_BYTES >> 20} MB, so it is no calibration")
@@ -237,11 +280,12 @@ def _read_entries(path: Path) -> dict[str, Floats]:
 
 
 def _misshapen(matrices: dict[str, Floats]) -> str | None:
+    """What is wrong with the first of these that cannot be a camera's, or None."""
     for field, matrix in matrices.items():
         if field.endswith("matrix"):
             fits = matrix.shape == (3, 3) and matrix[0, 0] > 0 and matrix[1, 1] > 0
         elif field.endswith("distortion"):
-            fits = matrix.size in (4, 5, 8, 12, 14)
+            fits = matrix.size in _DISTORTION_TERMS
         else:
             fits = matrix.size == 3 or (field == "rotation" and matrix.shape == (3, 3))
         if not (fits and np.isfinite(matrix).all()):
@@ -251,11 +295,12 @@ def _misshapen(matrices: dict[str, Floats]) -> str | None:
 
 
 def _in_mm(translation: Floats, where: str) -> Floats:
+    """The translation in millimetres, from millimetres or metres. Its length tells which."""
     baseline = float(np.linalg.norm(translation))
-    if -translation[0, 0] < 0.9 * baseline:
+    if -translation[0, 0] < _LEAST_SIDEWAYS * baseline:
         raise FlimcartError(f"{where}: its T does not put the second eye to the right of the first")
     for unit_mm in (1, 1000):
-        if _BASELINES_MM[0] <= baseline * unit_mm <= _BASELINES_MM[1]:
+        if _SHORTEST_BASELINE_MM <= baseline * unit_mm <= _LONGEST_BASELINE_MM:
             return translation * unit_mm
     raise FlimcartError(
         f"{where}: its eyes are {baseline:.3g} apart, which is neither millimetres nor metres"
@@ -263,14 +308,18 @@ def _in_mm(translation: Floats, where: str) -> Floats:
 
 
 def _resized(matrix: Floats, size: tuple[int, int], wanted: tuple[int, int]) -> Floats:
+    """A camera matrix for pictures of `size`, as it is once they are scaled to `wanted`."""
     across, down = np.divide(wanted, size)
     resizing = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
     return np.asarray(resizing @ matrix)
 
 
 def _require_centred(matrix: Floats, size: tuple[int, int]) -> None:
-    """A calibration made at another size would give wrong millimetres, and most files state no size."""
-    if (np.abs(matrix[:2, 2] / size - 0.5) > 0.15).any():
+    """Refuse a calibration that was made at another size: it would give wrong millimetres.
+
+    Most files state no size, so the principal point has to tell.
+    """
+    if (np.abs(matrix[:2, 2] / size - 0.5) > _MOST_OFF_CENTRE).any():
         raise FlimcartError(
             f"the stereo calibration is centred on {matrix[0, 2]:.0f}, {matrix[1, 2]:.0f}, so it is not for "
             f"eyes of {size[0]} by {size[1]}: add image_width and image_height to it"

@@ -23,9 +23,10 @@ class Planes(NamedTuple):
         return len(self.y) // len(self.u)
 
     def to_bgr(self, size: tuple[int, int], colour_space: ColourSpace) -> Plane:
-        """Scaled first, so that little is left to convert."""
+        """The frame in BGR, at this width and height. It is scaled first, so that little is converted."""
         # Smoothed chroma would hide the stripes by which planes in the wrong layout are noticed.
-        u, v = (cv2.resize(plane, size, interpolation=cv2.INTER_NEAREST_EXACT) for plane in (self.u, self.v))
+        u = cv2.resize(self.u, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        v = cv2.resize(self.v, size, interpolation=cv2.INTER_NEAREST_EXACT)
         yuv = cv2.merge([cv2.resize(self.y, size), u, v])
         return np.asarray(cv2.transform(yuv, colour_space.to_bgr(len(self.y))), np.uint8)
 
@@ -34,10 +35,10 @@ class Planes(NamedTuple):
 
         A pixel that the layer does not cover keeps its colour, so a chroma sample that it shares is left.
         """
-        rows = box[0]
-        columns = slice(box[1].start // 2 * 2, (box[1].stop + 1) // 2 * 2)
+        rows, columns = box
+        columns = slice(columns.start // 2 * 2, (columns.stop + 1) // 2 * 2)  # widened to whole samples
         part = rgba[rows, columns]
-        to_yuv = colour_space.from_bgr(len(self.y))[:, [2, 1, 0, 3]]
+        to_yuv = colour_space.from_bgr(len(self.y))[:, [2, 1, 0, 3]]  # reordered for red, green and blue
         y, u, v = cv2.split(cv2.transform(cv2.cvtColor(part, cv2.COLOR_RGBA2RGB), to_yuv))
         alpha = part[..., 3] * np.float32(1 / 255)
         luma = self.y[rows, columns]
@@ -45,6 +46,7 @@ class Planes(NamedTuple):
 
         down = self.chroma_rows
         size = (part.shape[1] // 2, part.shape[0] // down)
+        # Whether the layer covers every pixel that a chroma sample spans.
         covered = cv2.erode(alpha, np.ones((down, 2), np.uint8), anchor=(0, 0))[::down, ::2] > 0
         weight = cv2.resize(alpha, size, interpolation=cv2.INTER_AREA) * covered
         chroma_box = np.s_[rows.start // down : rows.stop // down, columns.start // 2 : columns.stop // 2]

@@ -55,7 +55,7 @@ def test_a_stalled_disk_blocks_nobody_and_what_it_costs_is_counted_in_the_file(t
     with start(tmp_path / "case") as writer, writer._write_lock:
         for number in range(300):
             writer.add_message(Token(token=number), number)
-            writer.add_frame(FRAME, number)
+            writer.add_frame(FRAME, number * 10**9)  # each ends a segment, so the second meets the stall
     with flimcart.Recording(tmp_path / "case") as recording:
         tally = list(recording.messages(Tally))[-1][0]
         assert len(list(recording.messages(Token))) == 300 - tally.messages_dropped <= 100

@@ -19,6 +19,8 @@ from flimcart_protocol.usb_identity import USB_INTERFACE
 
 READ_TIMEOUT_S = 0.05
 _WRITE_TIMEOUT_S = 1.0
+_BAUD = 115200  # pyserial needs one, and USB ignores it
+_SOCKET_READ_BYTES = 1 << 16
 _BULK_READ_BYTES = 16384  # a multiple of every packet size, or a read can overflow
 _WINDOWS_BUFFER_BYTES = 1 << 20  # pyserial asks for 4 kB there, which raw shots fill in 4 ms
 
@@ -41,6 +43,7 @@ class Transport(Protocol):
 
 @contextmanager
 def _opening(name: str) -> Iterator[None]:
+    """Turn an OSError from opening `name` into the SDK's error for its cause."""
     try:
         yield
     except OSError as error:
@@ -49,9 +52,8 @@ def _opening(name: str) -> Iterator[None]:
 
 def _explain(name: str, error: OSError) -> FlimcartError:
     # On Windows pyserial gives only the text of the error underneath, and a port in use is "denied".
-    if error.errno in (errno.EBUSY, errno.EAGAIN) or (
-        error.errno is None and "PermissionError" in str(error)
-    ):
+    in_use_on_windows = error.errno is None and "PermissionError" in str(error)
+    if error.errno in (errno.EBUSY, errno.EAGAIN) or in_use_on_windows:
         return CartBusy(f"{name} is open in another program: close that program")
     if error.errno in (errno.EACCES, errno.EPERM):
         return AccessDenied(f"no permission to open {name}: {DENIED_FIX}")
@@ -63,7 +65,7 @@ class SerialTransport:
         with _opening(port):
             # Without the lock, two readers would each get half of the bytes.
             self._port = serial.Serial(
-                port, 115200, timeout=READ_TIMEOUT_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
+                port, _BAUD, timeout=READ_TIMEOUT_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
             )
         if hasattr(self._port, "set_buffer_size"):
             self._port.set_buffer_size(rx_size=_WINDOWS_BUFFER_BYTES)
@@ -72,7 +74,10 @@ class SerialTransport:
         if os.name == "posix":
             return drain(self._port.fileno(), READ_TIMEOUT_S)
         first: bytes = self._port.read(1)
-        return first and first + self._port.read(self._port.in_waiting)
+        if not first:
+            return b""
+        rest: bytes = self._port.read(self._port.in_waiting)
+        return first + rest
 
     def write(self, data: bytes) -> None:
         self._port.write(data)
@@ -88,9 +93,10 @@ class SocketTransport:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
     def read(self) -> bytes:
-        if not select.select([self._socket], [], [], READ_TIMEOUT_S)[0]:
+        readable, _, _ = select.select([self._socket], [], [], READ_TIMEOUT_S)
+        if not readable:
             return b""
-        data = self._socket.recv(65536)
+        data = self._socket.recv(_SOCKET_READ_BYTES)
         if not data:
             raise ConnectionResetError("the other end hung up")
         return data
@@ -108,11 +114,8 @@ def cart_interface(device: Any) -> Any | None:
     with suppress(usb.core.USBError, NotImplementedError):
         for configuration in device:
             for found in configuration:
-                if (
-                    found.bInterfaceClass,
-                    found.bInterfaceSubClass,
-                    found.bInterfaceProtocol,
-                ) == USB_INTERFACE:
+                kind = (found.bInterfaceClass, found.bInterfaceSubClass, found.bInterfaceProtocol)
+                if kind == USB_INTERFACE:
                     return found
     return None
 

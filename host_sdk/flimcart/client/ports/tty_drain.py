@@ -1,7 +1,9 @@
 """Empties a POSIX serial port in one turn of the interpreter.
 
 A terminal gives 4 kB a read, and raw shots come at 1.2 MB/s. After each ordinary read, a thread waits up to
-5 ms for the interpreter if the application is busy, so it would fall far behind. These reads keep it.
+5 ms for the interpreter if the application is busy, so it would fall far behind. These reads go
+through `ctypes.PyDLL`, which holds on to the interpreter's lock during the call.
+
 Beside a busy Python thread on another core, they took all 1.2 MB/s from a pseudo-terminal, and pyserial's
 own reads 0.4 to 0.6 MB/s.
 """
@@ -11,6 +13,7 @@ import functools
 import select
 import struct
 
+_READ_BYTES = 4096
 _MOST_BYTES = 1 << 16
 _REFILL_MS = 1  # the longest wait for the rest of a frame
 
@@ -26,16 +29,22 @@ def _libc() -> ctypes.PyDLL:
 
 def drain(descriptor: int, timeout_s: float) -> bytes:
     """What has arrived at a non-blocking port, or nothing after the time-out. OSError if it has gone."""
-    if not select.select([descriptor], [], [], timeout_s)[0]:
+    readable, _, _ = select.select([descriptor], [], [], timeout_s)
+    if not readable:
         return b""
     libc = _libc()
-    buffer = ctypes.create_string_buffer(4096)
+    buffer = ctypes.create_string_buffer(_READ_BYTES)
+    pollfd = ctypes.create_string_buffer(struct.pack("ihh", descriptor, select.POLLIN, 0))
     data = bytearray()
-    waiting = ctypes.create_string_buffer(struct.pack("ihh", descriptor, select.POLLIN, 0))
-    while len(data) < _MOST_BYTES and (count := libc.read(descriptor, buffer, len(buffer))) > 0:
+    while len(data) < _MOST_BYTES:
+        count = libc.read(descriptor, buffer, _READ_BYTES)
+        if count <= 0:
+            break
         data += buffer[:count]  # type: ignore[arg-type]
-        # A short read is a slow line, and no backlog: never wait for that with the interpreter held.
-        if count < len(buffer) // 2 or libc.poll(waiting, 1, _REFILL_MS if data[-1] else 0) <= 0:
+        if count < _READ_BYTES // 2:  # a slow line, and no backlog: never wait for that with the lock held
+            break
+        ends_a_frame = data[-1] == 0
+        if libc.poll(pollfd, 1, 0 if ends_a_frame else _REFILL_MS) <= 0:
             break
     if not data:
         raise ConnectionResetError("the port has gone")

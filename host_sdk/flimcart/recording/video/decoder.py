@@ -12,12 +12,15 @@ Frame = NDArray[np.uint8]
 
 
 def decode_picture(payload: bytes) -> Frame | None:
-    picture = cv2.imdecode(np.frombuffer(payload, np.uint8), cv2.IMREAD_COLOR) if payload else None
+    """A lone JPEG or WebP frame, or None if it is damaged."""
+    if not payload:
+        return None
+    picture = cv2.imdecode(np.frombuffer(payload, np.uint8), cv2.IMREAD_COLOR)
     return None if picture is None else np.asarray(picture, np.uint8)
 
 
 class SegmentDecoder:
-    """It reads forwards only."""
+    """Decodes one segment's pictures, forwards only."""
 
     def __init__(self, index: SegmentIndex, payload: bytes) -> None:
         self.position = -1  # the number of the picture last read
@@ -26,7 +29,7 @@ class SegmentDecoder:
         self._capture = cv2.VideoCapture(self._stream, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])  # type: ignore[call-overload]
 
     def picture(self, number: int) -> Frame | None:
-        """At the size at which it was given to the recorder."""
+        """The picture at the size that the recorder was given, or None if it cannot be decoded."""
         while self.position < number:
             if not self._capture.grab():
                 return None
@@ -34,7 +37,8 @@ class SegmentDecoder:
         decoded, picture = self._capture.retrieve()
         if not decoded:
             return None
-        if picture.shape[1::-1] != self._size:
+        height, width = picture.shape[:2]
+        if (width, height) != self._size:
             picture = cv2.resize(picture, self._size)
         return np.asarray(picture, np.uint8)
 

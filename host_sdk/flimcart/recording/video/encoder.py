@@ -19,13 +19,15 @@ from flimcart.recording.video.segment_layout import MAX_FRAMES, SegmentIndex
 
 SEGMENT_NS = 500_000_000  # a crash loses the segment that is open
 MAX_BYTES_PER_S = 1_250_000  # 4.5 GB an hour
-MAX_LINES, MIN_LINES = 720, 360  # sizes are stated at the first, and tissue is tracked at the second
+MAX_LINES = 720  # at which sizes are stated
+MIN_LINES = 360  # at which tissue is tracked
 JPEG_QUALITY = 85
 
 _SMALLEST_PX = 16
 _AIMED_SHARE = 0.9  # of the greatest rate
 _GROWTH = 1.05  # of the pictures' height, from one segment to the next
 _NOMINAL_FPS = 30  # the index has the true times
+_AVI_INDEX_BYTES = 32  # for each picture, with room to spare
 
 Frame = NDArray[np.uint8]
 
@@ -40,7 +42,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self._lines = float(MAX_LINES)
-        self._frames: list[tuple[int, int]] = []
+        self._frames: list[tuple[int, int]] = []  # of the open segment: each one's host_ns and picture
         self._latest: Frame | None = None
         self._movie: _Movie | None = None
 
@@ -52,7 +54,7 @@ class Encoder:
         return not in_time or len(self._frames) == MAX_FRAMES or frame.shape != self._latest.shape
 
     def add(self, frame: Frame, host_ns: int) -> None:
-        """The frame is kept, and must not be changed."""
+        """Add a frame to the open segment. It is not copied, so the caller must not change it."""
         picture = 0
         if self._latest is not None:
             if self._movie is None:
@@ -65,6 +67,7 @@ class Encoder:
         self._latest = frame
 
     def finish(self) -> Segment | None:
+        """Close the open segment and return it, or None if it has no frame."""
         frames = self._frames
         latest = self._latest
         movie = self._movie
@@ -73,18 +76,20 @@ class Encoder:
         self._movie = None
         if latest is None:
             return None
+        first_ns, _ = frames[0]
+        last_ns, _ = frames[-1]
         if movie is None:
-            jpeg = cv2.imencode(".jpg", latest, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1]
-            return Segment(encode_chunk(Kind.FRAME, frames[0][0], jpeg.tobytes()), 1)
-        index = SegmentIndex((latest.shape[1], latest.shape[0]), frames)
-        payload = index.encode() + movie.close()
-        span_ns = frames[-1][0] - frames[0][0]
-        if span_ns > SEGMENT_NS / 2:
-            seconds = span_ns / 1e9 * len(frames) / (len(frames) - 1)
-            self._hold_rate(len(payload) / seconds)
-        return Segment(encode_chunk(Kind.SEGMENT, frames[0][0], payload), len(frames))
+            _, jpeg = cv2.imencode(".jpg", latest, (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))
+            return Segment(encode_chunk(Kind.FRAME, first_ns, jpeg.tobytes()), 1)
+        height, width = latest.shape[:2]
+        payload = SegmentIndex((width, height), frames).encode() + movie.close()
+        if last_ns - first_ns > SEGMENT_NS / 2:  # a shorter one says little of the rate
+            frame_s = (last_ns - first_ns) / 1e9 / (len(frames) - 1)
+            self._hold_rate(len(payload) / (frame_s * len(frames)))
+        return Segment(encode_chunk(Kind.SEGMENT, first_ns, payload), len(frames))
 
     def _hold_rate(self, bytes_per_s: float) -> None:
+        """Choose the next segment's height. The rate goes with the area, and so with the height squared."""
         change = math.sqrt(_AIMED_SHARE * MAX_BYTES_PER_S / bytes_per_s)
         self._lines = min(max(self._lines * min(change, _GROWTH), MIN_LINES), MAX_LINES)
 
@@ -95,9 +100,10 @@ class Encoder:
 
 
 class _Movie:
-    """OpenCV writes only to a named file. Its folder is one that only this user can read.
+    """The AVI file of one segment.
 
-    The name is removed at once, so that a crash leaves no video behind. Windows refuses until it is closed.
+    OpenCV writes only to a named file, so it is made in a folder that only this user can read. The name is
+    removed at once, so that a crash leaves no video behind. Windows refuses until it is closed.
     """
 
     def __init__(self, size: tuple[int, int]) -> None:
@@ -126,12 +132,13 @@ class _Movie:
         with self._folder, self._file:
             content = self._file.read()
         # OpenCV does not report a write that fails, but the file then lacks the index that ends it.
-        if b"idx1" not in content[-32 * (self.pictures + 1) :]:
+        if b"idx1" not in content[-_AVI_INDEX_BYTES * (self.pictures + 1) :]:
             raise OSError(0, f"no room for video in {self._path.parents[1]}")
         return content
 
 
 def _same(frame: Frame, other: Frame) -> bool:
+    """Whether two frames are equal. One row settles it for nearly all that are not."""
     middle = len(frame) // 2
     return np.array_equal(frame[middle], other[middle]) and np.array_equal(frame, other)
 

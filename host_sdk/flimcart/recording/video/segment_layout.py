@@ -14,7 +14,7 @@ MAX_INDEX_BYTES = _HEAD.size + MAX_FRAMES * _FRAME.size + _CRC.size
 
 
 class SegmentIndex(NamedTuple):
-    """Frames that repeat bit for bit share a picture, so that a freeze stays one."""
+    """A segment's frames. Those that repeat bit for bit share a picture, so that a freeze stays one."""
 
     size: tuple[int, int]
     frames: list[tuple[int, int]]  # host_ns and picture
@@ -30,7 +30,10 @@ class SegmentIndex(NamedTuple):
 
 
 def decode_index(start: bytes) -> SegmentIndex | None:
-    """From a segment's first bytes. It has its own checksum, so that opening a file reads no pictures."""
+    """The index that a segment begins with, or None if it is damaged.
+
+    It has its own checksum, so that opening a file reads no pictures.
+    """
     if len(start) < _HEAD.size:
         return None
     count, width, height = _HEAD.unpack_from(start)

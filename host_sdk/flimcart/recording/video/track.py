@@ -119,7 +119,10 @@ class VideoTrack:
         return self._shows_tissue(offered)
 
     def _shows_tissue(self, offered: _Offered) -> bool:
-        """An overlay may skip frames. Such a frame is kept if those on both sides of it show the tissue."""
+        """Whether an overlay found the case's tissue in this frame. It waits a moment for its word.
+
+        An overlay may skip frames. Such a frame counts if those on both sides of it show the tissue.
+        """
 
         def settled() -> bool:
             if not self._judgements:

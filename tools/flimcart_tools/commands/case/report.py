@@ -35,9 +35,9 @@ def report(
     picture: places.Picture = None,
 ) -> None:
     """Write a page of findings and their pictures: for a recording, a record for the hospital."""
-    from flimcart.recording.reader import is_recording
+    from flimcart.recording.reader import is_meant_as_recording
 
-    if is_recording(recording) or recording.suffix.lower() == ".flimrec":
+    if is_meant_as_recording(recording):
         from flimcart_tools.theatre.report.folder import write_report
 
         instrument_options = (model, site, context, background, detectors or None, calibration, rate, min_snr)
