@@ -127,9 +127,9 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
     lifetimes_ns = values["lifetime"]
     _require_ns(path, lifetime_names, lifetimes_ns)
     snr_db = values.get("snr")
-    status = point_status(lifetimes_ns, snr_db, min_snr_db, words_in(sheet.text("status"), "ok"))
+    status = point_status(lifetimes_ns, snr_db, min_snr_db, words_in(sheet, "status", "ok"))
     if sheet.has("untrusted"):
-        status[np.isin(words_in(sheet.text("untrusted")), list(_TRUE))] = UNTRUSTED
+        status[np.isin(words_in(sheet, "untrusted"), list(_TRUE))] = UNTRUSTED
     scans, scan_names = _scans(sheet)
     lit = np.asarray(np.isfinite(lifetimes_ns).any(axis=1))
     places = table_places(sheet, _if_any(values.get("px")), _if_any(values.get("mm")), scans, lit)
@@ -149,7 +149,7 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
         snr_db=_if_any(snr_db),
         places_px=places.xy_px,
         scans=scans,
-        contexts=words_in(sheet.text("context")),
+        contexts=words_in(sheet, "context"),
         times_s=values["time"][:, 0] if "time" in values else np.broadcast_to(np.nan, len(sheet)),
         simulated=_simulated(sheet),
         mm_per_px=places.mm_per_px,
@@ -167,7 +167,7 @@ def point_status(
     Such tools write 0 or a huge value for a failure. Those become NaN here, in both arrays.
     """
     lifetimes_ns[~((lifetimes_ns > 0) & (lifetimes_ns <= MAX_LIFETIME_NS))] = np.nan
-    status = np.full(len(lifetimes_ns), "ok", object) if stated is None else stated.copy()
+    status = np.array(["ok"], object).repeat(len(lifetimes_ns)) if stated is None else stated.copy()
     status[(status == "ok") & np.isnan(lifetimes_ns).any(axis=1)] = NO_LIFETIME
     if snr_db is not None:
         snr_db[snr_db == 0] = np.nan
@@ -185,7 +185,7 @@ def refuse_own_calls(labels: Sheet) -> None:
         (scores,) = scored.numbers("score", gaps=True)
     except InputError:
         return  # not our scores
-    if scored and np.mean(words_in(scored.text("label")) == labels_of(scores)) >= _OWN_CALLS:
+    if scored and np.mean(words_in(scored, "label") == labels_of(scores)) >= _OWN_CALLS:
         raise InputError(
             f"{labels.path}: its labels follow its scores, so they are a model's own calls, as "
             "`flimcart analyze` writes them; give labels from pathology, in a file with no score column"
@@ -231,7 +231,7 @@ def _earlier_results(sheet: Sheet) -> list[str]:
     label = "model_label" if sheet.has("model_label") else "label"
     names = [score, *(f"intensity_ratio{number + 1}" for number in range(MAX_CHANNELS))]
     scores = sheet.text(score).str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-    if np.array_equal(labels_of(scores), words_in(sheet.text(label))):
+    if np.array_equal(labels_of(scores), words_in(sheet, label)):
         names.append(label)
     return names
 
@@ -278,23 +278,22 @@ def _point_numbers(sheet: Sheet) -> NDArray[np.int64]:
 
 def _scans(sheet: Sheet) -> tuple[NDArray[np.int64], list[OwnColumn]]:
     """Each row's scan. Whole numbers are kept. Names are numbered as they come, and kept in a column."""
-    cells = sheet.text("scan")
-    names, codes = coded(cells)
+    names, codes = coded(sheet, "scan")
     if names == [""]:
         return np.broadcast_to(np.int64(1), len(sheet)), []
     if all(name.isdecimal() and len(name) <= _MAX_SCAN_DIGITS for name in names):
         return np.array([int(name) for name in names], np.int64)[codes], []
-    return codes.astype(np.int64) + 1, [OwnColumn("scan_name", cells)]
+    return codes.astype(np.int64) + 1, [OwnColumn("scan_name", sheet.text("scan"))]
 
 
 def _simulated(sheet: Sheet) -> bool:
-    cells = sheet.text("simulated")
-    names, _ = coded(cells)
+    names, _ = coded(sheet, "simulated")
     marks = set()
     for name in filter(None, names):
         mark = name.lower()
         if mark not in _TRUE | _FALSE:
-            raise sheet.only(cells == name).row(0).error(f"its simulated is {mark!r:.40}, not true or false")
+            row = sheet.only(sheet.text("simulated") == name).row(0)
+            raise row.error(f"its simulated is {mark!r:.40}, not true or false")
         marks.add(mark in _TRUE)
     if len(marks) > 1:
         raise InputError(f"{sheet.path}: it mixes simulated and measured points; keep them apart")

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flimcart_tools.files.names import person_key
+from flimcart_tools.files.tables.spreadsheet import Sheet
 
 Words = NDArray[Any]
 """A `str` for each row. As objects they take 8 bytes a row, however long the longest is."""
@@ -14,17 +15,20 @@ Words = NDArray[Any]
 _MAX_WORD_CHARACTERS = 32
 
 
-def coded(cells: pl.Series) -> tuple[list[str], NDArray[Any]]:
-    """The different texts in the order that they come, and each cell's place among them."""
-    first = cells[0] if len(cells) else ""
-    if (cells == first).all():
-        return [first], np.zeros(len(cells), np.uint8)
+def coded(sheet: Sheet, column: str) -> tuple[list[str], NDArray[Any]]:
+    """A column's different texts in the order that they come, and each row's place among them."""
+    all_alike = np.zeros(len(sheet), np.uint8)
+    if not (sheet and sheet.has(column)):
+        return [""], all_alike
+    cells = sheet.text(column)
+    if (cells == cells[0]).all():
+        return [cells[0]], all_alike
     names = cells.unique(maintain_order=True).to_list()
     return names, cells.cast(pl.Enum(names)).to_physical().to_numpy()
 
 
-def words_in(cells: pl.Series, empty: str = "") -> Words:
+def words_in(sheet: Sheet, column: str, empty: str = "") -> Words:
     """Each cell in lower case and with single spaces, or `empty` if it has nothing. It may be read-only."""
-    names, codes = coded(cells)
+    names, codes = coded(sheet, column)
     words = np.array([person_key(name)[:_MAX_WORD_CHARACTERS] or empty for name in names], object)
-    return np.broadcast_to(words, len(cells)) if len(words) == 1 else words[codes]
+    return np.broadcast_to(words, len(sheet)) if len(words) == 1 else words[codes]
