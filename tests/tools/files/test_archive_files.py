@@ -1,5 +1,6 @@
 """The lab's results, its position files and its video, through `flimcart analyze`."""
 
+import json
 import shutil
 import subprocess
 from dataclasses import replace
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 
+from flimcart import Anchors
 from flimcart_kernel import InputError, Model
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.commands.lab.analyze import analyze
@@ -78,10 +80,27 @@ def test_the_video_puts_points_on_the_tissue_however_the_camera_moves(tmp_path, 
     # The video is 360 px high, and places are at 720.
     assert np.abs(placed.places_px[::4] - 2 * PATH_PX).max() < 5 and not placed.still_camera
     assert np.abs(placed.in_reference()[::4] - 2 * (PATH_PX + shifts_px[(frame or 0) - 1])).max() < 5
+    beside_px = placed.in_reference(Anchors(placed.places_px[:1] + np.array([(10, 0), (500, 0)]), 1))
+    np.testing.assert_allclose(beside_px - placed.in_reference()[0], [(10, 0), (np.nan, np.nan)], atol=1)
     untracked = replace(files, track=False).place(TIMES_S)
     assert untracked.still_camera and np.abs(untracked.places_px[::4] - 2 * PATH_PX).max() > 100
     with pytest.raises(InputError, match="give the video of that run"):
         replace(files, positions=write_positions(tmp_path / "short.txt", PATH_PX[:20])).place(TIMES_S)
+
+
+def test_on_pulled_tissue_a_point_is_on_its_own_tissue_or_is_said_to_be_left_out(shared_data):
+    video = shared_data / "tracks/pulled_tissue.mp4"
+    labelled = json.loads(video.with_suffix(".json").read_text())
+    frames = [0, 60, 90, 150, 175]  # those that show both of its labelled points
+    seen_px = np.array([labelled[str(each)] for each in frames]) * 720 / 760
+    times_s = np.repeat(frames, 2) / 30
+    placed = PlaceFiles(video=video, reference_frame=61).place(times_s, seen_px.reshape(-1, 2))
+    true_px = seen_px[frames.index(60)]
+    errors_px = np.linalg.norm(placed.in_reference().reshape(-1, 2, 2) - true_px, axis=2)
+    left_out = np.isnan(errors_px).sum()
+    assert np.nanmax(errors_px) < 20
+    assert left_out <= 5
+    assert placed.reference_notes()[0].startswith(f"{left_out} points are neither labelled nor drawn")
 
 
 def test_a_model_of_the_lab_tools_lifetimes_says_so_when_it_meets_the_kernels(tmp_path, capsys):

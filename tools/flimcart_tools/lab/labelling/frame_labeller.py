@@ -97,7 +97,7 @@ def open_frame_labeller(
     placed = files.place(points.times_s, points.places_px)
     if placed is None:
         raise InputError(f"{path}: labels need each point's place: give --positions, or x_px and y_px")
-    for caveat in placed.notes:
+    for caveat in placed.notes + placed.reference_notes():
         note(f"{path}: {caveat}.")
     own = points.scans == (scans[0] if scan is None else scan)
     return FrameLabeller(

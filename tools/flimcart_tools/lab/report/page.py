@@ -44,6 +44,9 @@ def write_scan_report(request: Request, picture: Path | None, folder: Path, *, o
         statuses = run_through(analysis, places_px, None, [kept.add])
         findings = findings_of(analysis, kept)
         caveats = [each.rstrip(".") for each in (*analysis.caveats(), failure(analysis, statuses)) if each]
+    placed = analysis.placed()
+    if placed and frame is not None:
+        caveats += placed.reference_notes()
     if not request.model:
         caveats.append("with no --model there are lifetimes, but no calls and no verdict")
 

@@ -191,6 +191,7 @@ def _placed(entry: Entry, classes: Classes) -> Entry:
     if mask:
         on_mask_px = mask.from_frame(placed.in_reference(), HEIGHT_PX)
         indices = mask.at(on_mask_px)
+        caveats += tuple(placed.reference_notes())
         outside = mask.share_outside(on_mask_px)
         if outside > _STRAY_SHARE:
             caveats += (
