@@ -17,7 +17,8 @@ ROOTS = {
 }
 SIMD = Path("cext/flimcart_kernel/chain/simd")
 # A fused multiply-add would round intensities differently on Arm, and they decide what is blood.
-FLAGS = ["-O3", "-ffp-contract=off", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()]
+# With no errno to set, square roots can use vectors.
+FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", *os.environ.get("FLIMCART_CFLAGS", "-g0").split()]
 
 extensions = [
     Extension(
@@ -42,7 +43,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
-        include_path=["cext"],
+        include_path=["cext", "firmware"],
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

@@ -13,8 +13,8 @@ from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_firmware.configuration.config import BoxConfig
 from flimcart_firmware.configuration.hardware import Hardware
 from flimcart_firmware.lasers.aiming_poll import AimingPoll
-from flimcart_firmware.lasers.dose import SpotDose
-from flimcart_firmware.lasers.dose_record import DoseRecord
+from flimcart_firmware.lasers.dose.record import DoseRecord
+from flimcart_firmware.lasers.dose.spot_dose import SpotDose
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import GATE_SHUT_NS, EmissionLimits, Inputs, Safety
 from flimcart_firmware.link.host_port import HostPort
@@ -37,7 +37,6 @@ from flimcart_protocol.codes import State
 from flimcart_protocol.messages import (
     DOSE_WARNING_SHARE,
     MAX_SAMPLE_POINTS,
-    Beam,
     Counters,
     Hello,
     Status,
@@ -101,7 +100,7 @@ class Box:
         )
         self._dose_record = DoseRecord(Path(config.state_dir), worker)
         self._dose = SpotDose(limits, digitizer.shot_rate_hz, self._dose_record.share)
-        self._scanner = Scanner(self._emission, host, self._timing, self._dose, self._counters)
+        self._scanner = Scanner(self._emission, host, self._timing, self._counters)
         self._commands = Commands(
             hardware=hardware,
             safety=self._safety,
@@ -226,13 +225,14 @@ class Box:
         timing = self._timing
         aiming = self.lasers[1]
         sightings = tap.take()
-        for message in timing.update(now_ns, sightings):
-            self._host.send(message)
-            # Until the blinks have shown the beam, and so its delay, a sighting may be any blue spot.
-            if not isinstance(message, Beam) or message.video_delay_ns is None:
-                continue
-            if message.x is not None and message.y is not None:
-                self._dose.see_beam(message.x, message.y)
+        for sighting in sightings:
+            beams = timing.see(now_ns, sighting)
+            for beam in beams:
+                self._host.send(beam)
+            self._dose.see_frame(beams, sighting.tissue_motion)
+        blinks = timing.advance(now_ns)
+        if blinks:
+            self._host.send(blinks)
         aiming.see(sightings, timing)
         tap.advice = timing.advice
         tap.searching = timing.may_be_in_view(now_ns) or aiming.watching

@@ -33,7 +33,7 @@ Experiment = Iterator[Blinks | None]  # advanced once in each pass of the loop
 
 
 class BeamTiming:
-    """The loop calls `lit` and `update` on each pass, and hands `advice` to the finder."""
+    """On each pass the loop calls `lit`, `see` for each new frame, and `advance`. It hands `advice` on."""
 
     def __init__(self) -> None:
         self.delay_ns: int | None = None
@@ -92,30 +92,32 @@ class BeamTiming:
     def may_be_in_view(self, now_ns: int) -> bool:
         return self.measuring or not self._blinker.was_dark(now_ns - MAX_DELAY_NS, now_ns)
 
-    def update(self, now_ns: int, sightings: list[Sighting]) -> list[Beam | Blinks]:
-        """The messages for the host."""
+    def see(self, now_ns: int, frame: Sighting) -> list[Beam]:
+        """Take the next frame. Returns the messages for the host, which may be of earlier frames too."""
         self._now_ns = now_ns
-        messages: list[Beam | Blinks] = []
-        for frame in sightings:
-            self._frame_ns = now_ns
-            self.has_video = True
-            self._watch_for_freeze(frame)
-            is_doubled = frame.repeated and frame.arrival_ns - self._changed_ns <= DOUBLED_NS
-            if frame.searched and not is_doubled:
-                self._frames.append(frame)
-                beams = self._report(frame)
-                if self.may_be_in_view(now_ns):
-                    messages += beams
+        self._frame_ns = now_ns
+        self.has_video = True
+        self._watch_for_freeze(frame)
+        is_doubled = frame.repeated and frame.arrival_ns - self._changed_ns <= DOUBLED_NS
+        if is_doubled or not frame.searched:
+            return []
+        self._frames.append(frame)
+        beams = self._report(frame)
+        return beams if self.may_be_in_view(now_ns) else []
+
+    def advance(self, now_ns: int) -> Blinks | None:
+        """Carry on with any pattern or wink. Returns the message for the host as a pattern ends."""
+        self._now_ns = now_ns
         if self.has_video and now_ns - self._frame_ns > _VIDEO_LOST_NS:
-            self.has_video = self.frozen = False
+            self.has_video = False
+            self.frozen = False
             self.forget()
         if self._experiment:
             try:
-                if blinks := next(self._experiment):
-                    messages.append(blinks)
+                return next(self._experiment)
             except StopIteration:
                 self._experiment = None
-        return messages
+        return None
 
     @property
     def _period_ns(self) -> int:

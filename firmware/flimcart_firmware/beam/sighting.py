@@ -21,6 +21,12 @@ class Candidate(NamedTuple):
         return self.odds is not None and self.odds >= threshold
 
 
+class TissueMotion(NamedTuple):
+    """How the tissue round the beam has moved since the last frame that had one of these."""
+
+    xy: tuple[float, float] | None  # as shares of the frame's width and height; None if it is not known
+
+
 class Sighting(NamedTuple):
     """One frame."""
 
@@ -28,6 +34,7 @@ class Sighting(NamedTuple):
     searched: bool
     candidates: tuple[Candidate, ...] = ()
     repeated: bool = False  # the frame is the last one again
+    tissue_motion: TissueMotion | None = None  # in one frame of every few
 
     def candidate(self, track: int) -> Candidate | None:
         return next((each for each in self.candidates if each.track == track), None)

@@ -65,17 +65,21 @@ class VideoTap:
             self._counters["frames"] += 1
 
     def _search(self, frame: VideoFrame) -> None:
-        self.size = frame.bgr.shape[1], frame.bgr.shape[0]
+        height, width, _ = frame.bgr.shape
+        self.size = (width, height)
         searching = self.searching
         repeated = self._repeats.repeats(frame.bgr)
+        tissue_motion = None
         if not searching:
             self._candidates = None
-        elif self._candidates is None:  # its tracks have gone stale meanwhile
-            self._finder.forget()
-        if searching and not (repeated and self._candidates is not None):
+        elif self._candidates is None or not repeated:
+            if self._candidates is None:  # the finder's tracks have gone stale meanwhile
+                self._finder.forget()
             self._candidates = self._finder.follow(frame.bgr, self.advice)
+            tissue_motion = self._finder.tissue_motion
         if len(self._sightings) < _MOST_WAITING:
-            self._sightings.append(Sighting(frame.device_ns, searching, self._candidates or (), repeated))
+            candidates = self._candidates or ()
+            self._sightings.append(Sighting(frame.device_ns, searching, candidates, repeated, tissue_motion))
         else:
             self._counters["frames_dropped"] += 1
 

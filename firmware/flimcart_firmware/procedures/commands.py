@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from flimcart_firmware.configuration.hardware import Hardware
-from flimcart_firmware.lasers.dose import SpotDose
+from flimcart_firmware.lasers.dose.spot_dose import SpotDose
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import Safety
 from flimcart_firmware.link.host_session import Answer, HostSession, Refusal

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from flimcart_firmware.beam.beam_timing import BeamTiming
-from flimcart_firmware.lasers.dose import SpotDose
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession, Refusal
 from flimcart_firmware.measuring.case import Case
 from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
@@ -61,7 +60,6 @@ class Scanner:
         emission: Emission,
         host: HostSession,
         timing: BeamTiming,
-        dose: SpotDose,
         counters: defaultdict[str, int],
     ) -> None:
         self.tissue_ns = NEVER_NS  # of the latest point that showed tissue
@@ -69,7 +67,6 @@ class Scanner:
         self._host = host
         self._timing = timing
         self._counters = counters
-        self._dose = dose
         self._reader: PointReader | None = None
         self._processing_ns: list[int] = []
 
@@ -121,10 +118,7 @@ class Scanner:
             if host.waveforms_every and measurement["index"] % host.waveforms_every == 0:
                 shared = {name: measurement[name] for name in ("scan", "index", "control_v")}
                 host.send(Waveforms(**shared, counts=point.to_bytes()))
-            good = measurement["status"] is PointStatus.OK
-            if good or measurement["status"] is PointStatus.BLOOD:
+            if measurement["status"] in (PointStatus.OK, PointStatus.BLOOD):
                 self.tissue_ns = point.device_ns
-            if good and not self._emission.on_standard:
-                self._dose.see_lifetimes(measurement["lifetimes_ns"])
             self._counters["points"] += 1
             self._processing_ns.append(time.perf_counter_ns() - began_ns)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flimcart_firmware import drivers
-from flimcart_firmware.lasers.dose_record import FILE_NAME, DoseRecord
+from flimcart_firmware.lasers.dose.record import FILE_NAME, DoseRecord
 from flimcart_protocol.messages import (
     Beam,
     CaptureBackground,

@@ -5,48 +5,89 @@ import math
 import numpy as np
 import pytest
 
+from flimcart_firmware.beam.sighting import TissueMotion
 from flimcart_firmware.configuration.config import LimitsConfig
-from flimcart_firmware.lasers.dose import SpotDose
-from flimcart_firmware.lasers.tissue_change import Level, TissueChange
-from flimcart_tools.simulation.hand.point_noise import PointNoise
+from flimcart_firmware.lasers.dose.beam_path import BeamPath
+from flimcart_firmware.lasers.dose.spot_dose import SpotDose
+from flimcart_protocol.messages import Beam
 
 LIMIT_S = 16.36  # 1 J/cm² on a 1 mm spot, from 1 µJ at 480 Hz
-HERE, THERE = (0.4, 0.6), (0.7, 0.3)
+HERE = (0.4, 0.6)
+THERE = (0.7, 0.3)
 
 
 class Probe:
-    """Plays 30 frames and 120 points a second. `beam` and `lifetime` are constants, or functions of time."""
+    """Plays 30 frames a second.
 
-    def __init__(self, noise_ns=0.03, earlier_share=0.0, **limits):
+    `beam` is a place, or a function of time that gives one. `tissue` gives the place of some piece of the
+    tissue, whose motion is then measured in every sixth frame.
+    """
+
+    def __init__(self, earlier_share=0.0, **limits):
         self.dose = SpotDose(LimitsConfig(**limits), 480, earlier_share)
-        self.now_s, self.highest = 100.0, 0.0
-        self._noise_ns, self._rng = noise_ns, np.random.default_rng(0)
+        self.now_s = 100.0
+        self.highest_s = 0.0
 
     @property
     def dose_s(self):
         return self.dose.share * LIMIT_S
 
-    def run(self, seconds, beam=None, lifetime=None, lit=True):
-        noise_ns = (self._noise_ns * self._rng.standard_t(4, (round(30 * seconds), 4, 3))).tolist()
-        for frame, rows in enumerate(noise_ns):
-            self.dose.advance(round(self.now_s * 1e9), lit=lit)
-            if place := beam(frame / 30) if callable(beam) else beam:
-                self.dose.see_beam(*place)
-            if mean_ns := lifetime(frame / 30) if callable(lifetime) else lifetime:
-                for first, second, third in rows:
-                    self.dose.see_lifetimes((4 + first, mean_ns + second, 3 + third))
-            self.now_s += 1 / 30
-            self.highest = max(self.highest, self.dose.share)
+    def run(self, seconds, beam=None, tissue=None, lit=True):
+        for frame in range(round(30 * seconds)):
+            self._show(frame, beam, tissue, lit)
         self.dose.advance(round(self.now_s * 1e9), lit=False)
         return self
+
+    def seconds_to_the_limit(self, beam, tissue=None):
+        for frame in range(30 * 60):
+            self._show(frame, beam, tissue, lit=True)
+            if self.dose.share >= 1:
+                return frame / 30
+        return math.inf
 
     def wait(self, seconds):
         self.now_s += seconds
         return self
 
+    def _show(self, frame, beam, tissue, lit):
+        time_s = frame / 30
+        self.dose.advance(round(self.now_s * 1e9), lit=lit)
+        x, y = (beam(time_s) if callable(beam) else beam) or (None, None)
+        motion = None
+        if tissue and frame % 6 == 0:
+            motion = TissueMotion(tuple(np.subtract(tissue(time_s), tissue(time_s - 0.2))))
+        self.dose.see_frame([Beam(device_ns=0, video_delay_ns=0, x=x, y=y)], motion)
+        self.now_s += 1 / 30
+        self.highest_s = max(self.highest_s, self.dose_s)
+
+
+def still(t):
+    return HERE
+
 
 def breathing(t):
     return 0.4 + 0.05 * math.sin(1.5 * t), 0.6 + 0.03 * math.cos(t)
+
+
+def deep_breathing(t):
+    return 0.4 + 0.08 * math.sin(1.5 * t), 0.6 + 0.05 * math.cos(t)
+
+
+def breathing_with_a_pulse(t):
+    x, y = deep_breathing(t)
+    return x + 0.015 * math.sin(8 * t), y
+
+
+def going_round(t):
+    return 0.4 + 0.09 * math.sin(1.3 * t), 0.6 + 0.16 * math.cos(1.3 * t)
+
+
+def heaving(t):
+    return 0.4 + 0.15 * math.sin(1.5 * t), 0.6 + 0.1 * math.cos(t)
+
+
+def panning(t):
+    return 0.1 + 0.04 * t, 0.2 + 0.02 * t
 
 
 def trembling(t):
@@ -57,8 +98,8 @@ def two_false_sightings_in_eight(t):
     return THERE if round(30 * t) % 8 in (4, 5) else HERE
 
 
-def textured(t):
-    return 4 + 0.4 * math.sin(3 * t)
+def glide(start, end, seconds):
+    return lambda t: tuple(np.add(start, np.subtract(end, start) * t / seconds))
 
 
 def test_the_limit_follows_from_the_energy_the_spot_and_the_dose_allowed():
@@ -68,113 +109,140 @@ def test_the_limit_follows_from_the_energy_the_spot_and_the_dose_allowed():
 
 
 @pytest.mark.parametrize(
-    ("beam", "lifetime", "noise_ns"),
+    "beam",
     [
-        (None, None, 0),
-        (None, 4, 0.4),
-        (None, lambda t: 4 - 0.005 * t, 0.03),
-        (None, lambda t: 3.5 + 0.5 * math.exp(-t / 12), 0.03),
-        (None, lambda t: 4 + 0.04 * (t % 2 > 1), 0.005),
-        (HERE, textured, 0.03),
-        (lambda t: HERE if t % 2 < 1.6 else None, textured, 0.03),
-        (trembling, textured, 0.03),
-        (two_false_sightings_in_eight, 4, 0.03),
-        (breathing, lambda t: 4 - 0.005 * t, 0.03),
-        (breathing, None, 0),
-        (lambda t: HERE if t % 4 < 2 else None, 4, 0.03),
-        (lambda t: (0.01, 0.5 + 0.4 * math.sin(t)), 4, 0.03),
-        (lambda t: (0.99, 0.5 + 0.4 * math.sin(t)), 4, 0.03),
-        (lambda t: (0.5 + 0.4 * math.sin(t), 0.99), 4, 0.03),
+        None,
+        HERE,
+        lambda t: HERE if t % 2 < 1.6 else None,
+        lambda t: HERE if t % 4 < 2 else None,
+        trembling,
+        two_false_sightings_in_eight,
+        breathing,
+        deep_breathing,
+        breathing_with_a_pulse,
+        going_round,
+        lambda t: deep_breathing(t) if t % 3 < 1.5 else None,
+        lambda t: (0.01, 0.5 + 0.4 * math.sin(t)),
+        lambda t: (0.99, 0.5 + 0.4 * math.sin(t)),
+        lambda t: (0.5 + 0.4 * math.sin(t), 0.99),
+        lambda t: (0.5 + 0.4 * math.sin(t), 0.01),
     ],
 )
-def test_without_evidence_of_a_move_all_light_falls_on_one_spot(beam, lifetime, noise_ns):
-    assert Probe(noise_ns).run(16, beam, lifetime).dose_s == pytest.approx(16, abs=0.01)
+def test_without_evidence_of_a_move_all_light_falls_on_one_spot(beam):
+    assert Probe().run(16, beam).dose_s == pytest.approx(16, abs=0.01)
+
+
+@pytest.mark.parametrize("measured_share", [0.85, 1])
+@pytest.mark.parametrize("motion", [deep_breathing, breathing_with_a_pulse, heaving, panning])
+def test_a_beam_that_moves_with_its_tissue_is_resting_however_far_it_goes(motion, measured_share):
+    def tissue(t):
+        return np.multiply(motion(t), measured_share)
+
+    assert Probe().seconds_to_the_limit(motion, tissue) == pytest.approx(LIMIT_S, abs=0.1)
+
+
+def test_a_beam_that_keeps_its_place_in_the_picture_is_resting_though_the_tissue_heaves():
+    assert Probe().run(16, HERE, heaving).dose_s == pytest.approx(16, abs=0.01)
+
+
+@pytest.mark.parametrize(("beam", "tissue"), [(still, None), (still, still), (breathing, breathing)])
+@pytest.mark.parametrize("period_s", [1 / 15, 0.5, 2, 12])
+@pytest.mark.parametrize("apart", [0.035, 0.08, 0.3])
+def test_sightings_that_are_half_on_a_reflection_end_no_rest(beam, tissue, period_s, apart):
+    def sighting(t):
+        x, y = beam(t)
+        return (x + apart, y) if t % period_s >= period_s / 2 else (x, y)
+
+    assert Probe().seconds_to_the_limit(sighting, tissue) == pytest.approx(LIMIT_S, abs=0.3)
 
 
 @pytest.mark.parametrize("seconds", [0.1, 0.7])
-@pytest.mark.parametrize("beam", [None, lambda t: HERE, breathing])
+@pytest.mark.parametrize("beam", [None, still, breathing, deep_breathing])
 def test_short_scans_add_up_however_long_the_dark_between_them(beam, seconds):
     probe = Probe()
     for scan in range(20):
-        probe.run(seconds, beam and beam(probe.now_s), 4).wait(3600 if scan == 10 else 1.3)
+        probe.run(seconds, beam and beam(probe.now_s))
+        probe.wait(3600 if scan == 10 else 1.3)
     assert probe.dose_s == pytest.approx(20 * seconds, abs=0.01)
 
 
 @pytest.mark.parametrize(
-    ("beam", "lifetime", "most_s"),
+    ("beam", "tissue", "most_s"),
     [
-        (lambda t: (0.1 + 0.13 * t, 0.5), 4, 0.7),  # faster than breathing
-        (lambda t: (0.1 + 0.06 * t, 0.5), 4, 4.0),  # further
-        (lambda t: (0.1 + 0.02 * t, 0.5), lambda t: 4 + 0.2 * t, 2.6),  # over other tissue
-        (lambda t: (0.1 + 0.13 * t, 0.03), 4, 0.7),  # near the edge
-        (None, textured, 1.5),
+        (lambda t: (0.1 + 0.13 * t, 0.5), None, 0.8),
+        (lambda t: (0.1 + 0.06 * t, 0.5), None, 1.4),
+        (lambda t: (0.1 + 0.13 * t, 0.03), None, 0.8),  # near the edge
+        (lambda t: (0.1 + 0.02 * t, 0.5), still, 2.2),
+        (lambda t: np.add(breathing(t), (0.05 * t, 0)).tolist(), breathing, 3.2),
     ],
 )
-def test_each_kind_of_evidence_ends_a_stay(beam, lifetime, most_s):
-    assert 0.25 < Probe().run(6, beam, lifetime).highest * LIMIT_S < most_s
+def test_a_beam_that_keeps_breaking_new_ground_gathers_little(beam, tissue, most_s):
+    assert 0.25 < Probe().run(6, beam, tissue).highest_s < most_s
 
 
-@pytest.mark.parametrize(("first", "second"), [(HERE, THERE), (None, None), (breathing, THERE)])
-def test_a_probe_that_comes_back_adds_to_the_dose(first, second):
-    probe = Probe().run(8, first, 4).run(3, second, 5)
-    assert probe.dose_s < 3.5
-    assert probe.run(4, first, 4).dose_s == pytest.approx(12, abs=1)
+def test_a_small_area_can_be_swept_for_long_only_where_the_tissues_motion_is_known():
+    def loops(t):
+        return 0.5 + 0.06 * math.sin(1.1 * t), 0.5 + 0.1 * math.sin(1.7 * t)
+
+    assert Probe().seconds_to_the_limit(loops, still) == math.inf
+    assert Probe().seconds_to_the_limit(loops) < LIMIT_S + 2
 
 
-@pytest.mark.parametrize("share_of_the_specimens", [0.45, 1])
-@pytest.mark.parametrize("beam", [None, breathing])
-def test_noise_that_wanders_as_a_resting_probe_tilts_is_no_move(beam, share_of_the_specimens):
-    rng, times_s = np.random.default_rng(1), np.arange(16 * 120) / 120
-    noise, flat = PointNoise(rng, share_of_the_specimens), np.full((len(times_s), 3), 4.0)
-    for rest in range(4):
-        dose = SpotDose(LimitsConfig(), 480)
-        rows = noise.added(times_s + 20 * rest, flat, flat)[0] + rng.normal(0, 0.055, flat.shape)
-        for time_s, row in zip(times_s.tolist(), rows.tolist(), strict=True):
-            dose.advance(round(time_s * 1e9), lit=True)
-            dose.see_lifetimes(row)
-            if beam:
-                dose.see_beam(*beam(time_s))
-        assert dose.share == pytest.approx(16 / LIMIT_S, abs=0.001)
+def test_a_wide_area_can_be_swept_for_long_with_the_beam_alone():
+    def loops(t):
+        return 0.5 + 0.12 * math.sin(1.1 * t), 0.5 + 0.2 * math.sin(1.7 * t)
 
-
-@pytest.mark.parametrize(("step_ns", "changed"), [(0.615, False), (0.625, True)])
-def test_a_slow_batch_averages_the_wander_down(step_ns, changed):
-    tissue = TissueChange()
-    for point in range(48):
-        tissue.add((4 + step_ns * (point // 24) + 0.1 * (-1) ** point,), point / 23 * 1.4e9)
-    assert tissue.changed == changed
-
-
-def test_a_beam_that_keeps_its_place_takes_over_no_rest_from_elsewhere():
-    assert Probe().run(8, HERE, 4).run(3, THERE, 5).run(3, THERE, 4).dose_s < 6.5
-
-
-@pytest.mark.parametrize("beam", [lambda t: HERE, breathing])
-@pytest.mark.parametrize("glint_s", [0.3, 0.75])
-def test_a_glint_that_draws_the_sightings_off_for_a_moment_ends_no_rest(beam, glint_s):
-    probe = Probe().run(16, lambda t: THERE if t % 7 > 7 - glint_s else beam(t))
-    assert 16 <= probe.dose_s + 0.01 < 16.7
+    assert Probe().seconds_to_the_limit(loops) == math.inf
 
 
 @pytest.mark.parametrize(
-    ("away_s", "there", "back", "resumed"),
-    [
-        (0.7, 0.6, 0.435, True),
-        (0.7, 0.6, 0.445, False),
-        (1.8, 0.6, 0.435, False),
-        (0.7, 0.445, 0.375, True),
-        (0.7, 0.435, 0.375, False),
-        (0.7, 0.435, 0.385, True),
-    ],
+    ("beam", "tissue", "within_s"), [(still, None, 1), (heaving, heaving, 1), (breathing, None, 2.5)]
 )
-def test_only_a_short_jump_and_a_jump_back_pass_for_a_glint(away_s, there, back, resumed):
-    probe = Probe().run(4, HERE).run(away_s, (there, 0.6)).run(1, (back, 0.6))
+def test_a_probe_that_travels_away_and_comes_back_adds_to_the_dose(beam, tissue, within_s):
+    aside = np.add(beam(0), (0.4, 0))
+    probe = Probe().run(4 * math.pi, beam, tissue)
+    probe.run(1, glide(beam(0), aside, 1), tissue and still)
+    assert probe.dose_s < 1
+    probe.run(1, glide(aside, beam(0), 1), tissue and still)
+    assert probe.run(4, beam, tissue).dose_s == pytest.approx(4 * math.pi + 4, abs=within_s)
+
+
+@pytest.mark.parametrize("beam", [still, breathing])
+def test_a_beam_that_jumps_away_and_back_takes_all_the_light_between(beam):
+    probe = Probe().run(8, beam).run(3, THERE)
+    assert probe.dose_s < 3.5
+    assert probe.run(4, beam).dose_s == pytest.approx(15, abs=0.01)
+
+
+@pytest.mark.parametrize(("away_s", "joined"), [(14, True), (16, False)])
+def test_a_beam_that_stays_away_for_three_breaths_had_moved(away_s, joined):
+    probe = Probe().run(1, HERE).run(away_s / 2, THERE).run(away_s / 2, (0.2, 0.2)).run(1, HERE)
+    assert probe.dose_s == pytest.approx(2 + away_s if joined else 2, abs=0.5)
+
+
+def test_the_time_away_is_counted_afresh_each_time_that_the_beam_leaves():
+    probe = Probe().run(1, HERE)
+    for elsewhere in (THERE, (0.2, 0.2)):
+        probe.run(9, elsewhere).run(1, HERE)
+    assert probe.dose_s == pytest.approx(21, abs=0.01)
+
+
+@pytest.mark.parametrize("beam", [still, breathing])
+@pytest.mark.parametrize("glint_s", [0.3, 0.75])
+def test_a_glint_that_draws_the_sightings_off_for_a_moment_ends_no_rest(beam, glint_s):
+    probe = Probe().run(16, lambda t: THERE if t % 7 > 7 - glint_s else beam(t))
+    assert probe.dose_s == pytest.approx(16, abs=0.01)
+
+
+@pytest.mark.parametrize(("back", "resumed"), [(0.435, True), (0.445, False)])
+def test_only_a_beam_that_comes_close_has_returned(back, resumed):
+    probe = Probe().run(4, HERE).run(0.7, THERE).run(1, (back, 0.6))
     assert (probe.dose_s > 5) == resumed
 
 
 def test_a_beam_that_is_lost_on_its_way_back_from_a_glint_resumes_its_rest():
     probe = Probe().run(3, (0.39, 0.6)).run(1, HERE).run(0.3, (0.365, 0.6)).run(0.5)
-    assert 5.8 <= probe.run(1, (0.405, 0.6)).dose_s < 6.1  # the spell of the jump counts at both places
+    assert 5.75 <= probe.run(1, (0.405, 0.6)).dose_s < 6.1
 
 
 def test_a_glint_that_fades_by_steps_ends_no_rest():
@@ -182,69 +250,64 @@ def test_a_glint_that_fades_by_steps_ends_no_rest():
     assert probe.dose_s >= 5.75
 
 
-def splashed(t):
-    return 4 + 0.6 * (t % 5 > 4.8)
-
-
-@pytest.mark.parametrize("beam", [None, breathing])
-def test_a_splash_only_interrupts_a_rest(beam):
-    assert Probe().run(14.5, beam, splashed).dose_s > 13
-
-
 @pytest.mark.parametrize(
-    ("between_ns", "away", "dose_s"), [(5, 0.045, 8), (5, 0.055, 3), (4, 0.015, 8), (4, 0.025, 3)]
+    ("first_s", "second_s", "aside", "taken_over"),
+    [(6, 3, 0.045, True), (6, 3, 0.055, False), (4, 3, 0.045, False), (6, 2, 0.045, False)],
 )
-def test_a_rest_is_taken_over_only_near_where_its_beam_was(between_ns, away, dose_s):
-    probe = Probe().run(4.5, HERE, 4).run(0.5, HERE, between_ns).run(1.7, THERE, 4)
-    assert probe.run(3, (0.4 + away, 0.6), 4).dose_s == pytest.approx(dose_s, abs=0.7)
+def test_a_rest_goes_only_to_a_beam_that_lingers_nearby(first_s, second_s, aside, taken_over):
+    probe = Probe().run(first_s, HERE).run(1, glide(HERE, (0.9, 0.6), 1))
+    probe.run(second_s, (0.4 + aside, 0.6))
+    assert probe.dose_s == pytest.approx(first_s + second_s if taken_over else second_s, abs=0.5)
 
 
-@pytest.mark.parametrize("lifetime", [4, splashed])
+@pytest.mark.parametrize("tissue", [None, still])
 @pytest.mark.parametrize("rows_apart", [0, 0.03])
-def test_the_stretches_of_a_slow_sweep_over_even_tissue_do_not_add_up(lifetime, rows_apart):
+def test_the_stretches_of_a_slow_sweep_do_not_add_up(rows_apart, tissue):
     def to_and_fro(t):
         rows = 0.06 * t / 0.5
         return 0.2 + 0.5 * abs(rows % 2 - 1), 0.1 + rows_apart * rows
 
-    assert Probe().run(25, to_and_fro, lifetime).highest < 0.5
-
-
-def test_a_rest_is_taken_over_with_the_beam_in_view_for_only_one_of_the_two():
-    left = Probe().run(8, HERE, 4).run(0.9, THERE, 4).run(0.9, (0.2, 0.2), 5).run(2, (0.8, 0.8), 5)
-    assert left.run(4, None, 4).dose_s > 11
-    assert Probe().run(8, None, 4).run(3, None, 5).run(1, None, 4).run(3, HERE, 4).dose_s > 11
-
-
-@pytest.mark.parametrize(("first", "second"), [(None, HERE), (HERE, None)])
-def test_lifetimes_that_change_as_the_beam_comes_or_goes_are_no_glint(first, second):
-    assert Probe().run(5, first, 4).run(0.9, None, 5).run(1, second, 5).dose_s < 2
-
-
-def test_a_beam_that_comes_back_after_a_change_out_of_view_has_its_places_dose():
-    assert 6.8 <= Probe().run(5, HERE, 4).run(1.2, None, 5).run(0.6, HERE, 5).dose_s < 7.1
+    assert Probe().run(25, to_and_fro, tissue).highest_s < LIMIT_S / 2
 
 
 def test_a_probe_that_sets_off_from_an_earlier_rest_does_not_take_it_over():
-    probe = Probe().run(6, HERE, 4).run(3, THERE, 4)
-    assert probe.run(2.4, lambda t: (0.4 + 0.015 * t, 0.6), 4).dose_s < 3
+    probe = Probe().run(6, HERE, still).run(3, glide(HERE, THERE, 3), still).run(0.5, HERE, still)
+    assert probe.run(2.4, lambda t: (0.4 + 0.03 * t, 0.6), still).dose_s < 3
 
 
-def test_a_breath_that_has_mostly_doubled_back_is_a_rest():
-    def breath(t):
-        return 0.4 + 0.04 * min(t, 8 - t), 0.6
+def test_passes_over_a_rests_ground_do_not_add_up_to_lingering():
+    probe = Probe().run(6, HERE).run(1, glide(HERE, (0.9, 0.6), 1))
+    for _ in range(3):
+        probe.run(1.2, (0.44, 0.6)).run(1, glide((0.44, 0.6), (0.9, 0.6), 1))
+    assert probe.run(1.2, (0.36, 0.6)).dose_s < 2
 
-    assert Probe().run(6.2, breath).run(0.5, THERE).run(0.6, breath(6.2)).dose_s > 7
+
+def test_a_rest_that_was_taken_over_is_handed_on_whole_and_once():
+    probe = Probe()
+    for x in (0.4, 0.43, 0.46):
+        probe.run(1, glide((x, 0.6), (0.9, 0.6), 1) if probe.dose_s else None).run(5.5, (x, 0.6))
+    assert probe.dose_s == pytest.approx(16.5, abs=1)
 
 
 def test_scrubbing_between_two_places_doses_both():
-    probe = Probe().run(20, lambda t: HERE if t % 1.6 < 0.8 else THERE, 4)
-    assert probe.dose_s == pytest.approx(10, abs=1)
+    def scrubbing(t):
+        share = min(max(0.5 + 2 * math.sin(2 * math.pi * t / 4), 0), 1)
+        return glide(HERE, THERE, 1)(share)
+
+    resting_share = 0.42
+    assert Probe().run(21, scrubbing).dose_s == pytest.approx(21 * resting_share, abs=0.5)
 
 
 def test_light_given_while_the_beam_was_hidden_counts_where_it_reappears_and_where_it_was():
     probe = Probe().run(1, HERE).run(6)
     assert probe.run(1, THERE).dose_s == pytest.approx(7, abs=0.3)
+    probe.run(1, glide(THERE, (0.1, 0.3), 1))
     assert probe.run(1, HERE).dose_s == pytest.approx(8, abs=0.5)
+
+
+def test_light_given_while_the_beam_is_hidden_adds_to_all_that_its_last_place_has_had():
+    probe = Probe().run(1.5, HERE).run(1, glide(HERE, (0.9, 0.6), 1)).run(1, HERE)
+    assert probe.run(5).dose_s == pytest.approx(7.5, abs=0.4)
 
 
 @pytest.mark.parametrize(
@@ -259,21 +322,32 @@ def test_light_given_while_the_beam_was_hidden_counts_where_it_reappears_and_whe
     ],
 )
 def test_a_spot_stays_at_its_limit_until_the_beam_is_seen_elsewhere(seen, freed):
-    probe = Probe().run(16.4, HERE, 4).wait(600).run(1, seen, lit=False)
-    assert probe.dose_s < 0.5 if freed else probe.dose_s == pytest.approx(16.4, abs=0.01)
+    probe = Probe().run(16.4, HERE).wait(600).run(1, seen, lit=False)
+    assert probe.dose_s == pytest.approx(0 if freed else 16.4, abs=0.5 if freed else 0.01)
 
 
 @pytest.mark.parametrize(
     ("before", "freed"),
     [
         (lambda probe: probe.run(6, THERE), True),
+        (lambda probe: probe.run(6, THERE).run(1).run(1, THERE), True),
         (lambda probe: probe.run(4, THERE), False),
-        (lambda probe: probe.run(3, THERE).run(2).run(3, THERE), False),
+        (lambda probe: probe.run(3, THERE).run(0.7).run(3, THERE), False),
         (lambda probe: probe.run(6, HERE).run(3, THERE), False),
     ],
 )
-def test_a_small_shift_is_a_move_only_after_a_whole_breath_was_watched_on_that_spot(before, freed):
-    assert (before(Probe()).wait(600).run(1, (0.76, 0.3), lit=False).dose_s < 1) == freed
+def test_a_small_shift_in_the_dark_is_a_move_only_after_a_whole_breath_was_watched(before, freed):
+    probe = before(Probe()).wait(600).run(1, (0.76, 0.3), lit=False)
+    assert (probe.dose_s < 1) == freed
+
+
+def test_a_place_that_breathing_showed_in_the_dark_stays_the_spots_in_the_light():
+    probe = Probe().run(4, THERE).run(1, (0.76, 0.3), lit=False)
+    assert probe.run(1, (0.76, 0.3)).dose_s == pytest.approx(5, abs=0.01)
+
+
+def test_a_far_shift_in_the_dark_is_a_move_at_once():
+    assert Probe().run(2, HERE).run(1, THERE, lit=False).dose_s < 0.5
 
 
 @pytest.mark.parametrize(("frames", "freed"), [(2, False), (3, True)])
@@ -282,79 +356,75 @@ def test_a_place_takes_three_sightings(frames, freed):
     assert (probe.dose_s < 1) == freed
 
 
+@pytest.mark.parametrize(("apart_s", "freed"), [(0.25, True), (0.6, False)])
+def test_sightings_make_a_place_only_while_they_are_fresh(apart_s, freed):
+    probe = Probe().run(6, HERE).wait(600)
+    for _ in range(3):
+        probe.run(1 / 30, THERE, lit=False).run(apart_s, lit=False)
+    assert (probe.dose_s < 1) == freed
+
+
+def test_a_spot_is_no_evidence_until_the_videos_delay_is_known():
+    probe = Probe().run(6, HERE).wait(600).run(0.3, lit=False)
+    probe.dose.see_frame([Beam(device_ns=0, video_delay_ns=None, x=0.7, y=0.3) for _ in range(5)], None)
+    assert probe.run(0.5, lit=False).dose_s == pytest.approx(6, abs=0.01)
+
+
 def test_a_sweep_is_weighed_more_often_under_a_stronger_laser():
-    assert Probe(pulse_energy_uj=16).run(1.5, lambda t: (0.1 + 0.5 * t, 0.5)).highest < 0.4
-
-
-def test_a_move_made_out_of_view_leaves_the_dose_at_the_last_place_seen():
-    probe = Probe().run(5, HERE, 4).run(4, None, 5)
-    assert probe.dose_s < 4
-    assert 6 < probe.run(1, None, 3).run(1, THERE, 3).run(1, HERE).dose_s < 9
-
-
-@pytest.mark.parametrize(("seconds", "lifetime"), [(1.5, 4), (3, 4.15)])
-def test_a_rest_is_not_taken_over_by_a_passing_sweep_or_by_other_lifetimes(seconds, lifetime):
-    assert Probe().run(8, None, 4).run(3, None, 5).run(seconds, None, lifetime).dose_s < seconds + 0.5
-
-
-def test_a_rest_with_no_lifetimes_is_taken_over_by_none():
-    assert Probe().run(3, HERE).run(3, THERE, 4).dose_s < 3.5
-
-
-def test_noisy_levels_never_match():
-    assert not Level((4.0,), (0.21,), 0).matches(Level((4.0,), (0.21,), 0))
-    assert Level((4.0,), (0.19,), 0).matches(Level((4.09,), (0.19,), 0))
-
-
-def test_a_noisy_spell_and_a_drift_slower_than_the_levels_kept_are_no_change():
-    noisy, drifting = TissueChange(), TissueChange()
-    for point in range(48):
-        noisy.add((4 if point < 24 else 4.2 + 0.1 * (-1) ** point,), 0)
-    for point in range(24 * 40):
-        drifting.add((4 + 0.0035 * (point // 24),), 0)
-    assert not noisy.changed and not drifting.changed
+    probe = Probe(pulse_energy_uj=16).run(1.5, lambda t: (0.1 + 0.5 * t, 0.5))
+    assert probe.highest_s / LIMIT_S < 0.4
 
 
 def test_the_operators_word_clears_the_dose_and_a_restart_does_not():
-    probe = Probe(earlier_share=0.5).run(2, HERE, 4)
+    probe = Probe(earlier_share=0.5).run(2, HERE)
     assert probe.dose_s == pytest.approx(LIMIT_S / 2 + 2, abs=0.01)
     probe.dose.probe_moved()
     assert probe.dose.share == 0
-    assert probe.run(2, HERE, 4).dose_s == pytest.approx(2, abs=0.01)
+    assert probe.run(2, HERE).dose_s == pytest.approx(2, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("step_ns", "noise_ns", "apart_s", "changed"),
-    [
-        (0.055, 0, 0, False),
-        (0.065, 0, 0, True),
-        (0.13, 0, 2, False),
-        (0.15, 0, 2, True),
-        (0.86, 0.1, 0, False),
-        (0.89, 0.1, 0, True),
-    ],
-)
-def test_a_change_of_lifetime_must_pass_noise_and_bleaching(step_ns, noise_ns, apart_s, changed):
-    tissue = TissueChange()
-    for mean_ns, lit_s in [(4, 1), (4 - step_ns, 1 + apart_s)]:
-        for point in range(24):
-            assert not tissue.changed
-            tissue.add((3, mean_ns + noise_ns * (-1) ** point), lit_s * 1e9)
-    assert tissue.changed == changed
+def travels(step, legs, tissue_step=0.0, unmeasured=()):
+    """For each leg of four equal steps, whether the path then says that the beam has travelled."""
+    path = BeamPath()
+    verdicts = []
+    for leg in range(legs + 1):
+        for frame in range(4):
+            path.see_beam(0, 0.1 + step * (4 * leg + frame), 0.5)
+        path.see_tissue(None if leg in unmeasured else (4 * tissue_step, 0))
+        verdicts.append(path.take_fix(0).travelled)
+    return verdicts[1:]
 
 
-@pytest.mark.parametrize("evidence", ["beam and lifetimes", "beam"])
-def test_a_real_hand_is_never_cut_short(shared_data, evidence):
-    """Every row as it came, with the false places and the missing lifetimes, and each run twice."""
-    dose, now_s, highest = SpotDose(LimitsConfig(), 480), 0, 0
+def test_a_slide_must_pass_a_tremor_its_longest_step_and_the_error_in_the_tissues_motion():
+    assert travels(0.003, 6) == [False, False, True, False, False, True]
+    assert travels(0.0098, 1) == [False]
+    assert travels(0.0102, 1) == [True]
+    assert travels(0.0056, 3, tissue_step=0.002) == [False, False, True]
+    assert travels(0.0053, 3, tissue_step=0.002) == [False, False, False]
+
+
+def test_a_slide_is_neither_counted_across_a_gap_in_the_measurements_nor_from_long_ago():
+    assert travels(0.003, 6, unmeasured={2}) == [False, False, False, False, False, True]
+    assert not any(travels(0.0002, 60))
+
+
+def test_the_tissue_may_be_measured_before_any_beam_is_seen():
+    assert Probe().run(1, None, heaving).dose_s == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("tissue_is_measured", [True, False])
+def test_a_real_hand_is_never_cut_short(shared_data, tissue_is_measured):
+    """Every row as it came, with the false places, and each run twice. The specimen lay still."""
+    dose = SpotDose(LimitsConfig(), 480)
+    began_s = 0
+    highest = 0
     for run in (1, 2, 1, 2):
-        rows = np.loadtxt(shared_data / f"specimen/run{run}.csv", delimiter=",", skiprows=1).tolist()
-        for _, time_s, x_px, y_px, _, *lifetimes_ns in (row[:8] for row in rows):
-            dose.advance(round((now_s + time_s) * 1e9), lit=True)
-            dose.see_beam(x_px / 1280, y_px / 720)
-            if "lifetimes" in evidence and min(lifetimes_ns) > 0:
-                dose.see_lifetimes(lifetimes_ns)
+        rows = np.loadtxt(shared_data / f"specimen/run{run}.csv", delimiter=",", skiprows=1)
+        for index, (time_s, x_px, y_px) in enumerate(rows[:, 1:4].tolist()):
+            dose.advance(round((began_s + time_s) * 1e9), lit=True)
+            beam = Beam(device_ns=0, video_delay_ns=0, x=x_px / 1280, y=y_px / 720)
+            dose.see_frame([beam], TissueMotion((0, 0)) if tissue_is_measured and index % 4 == 0 else None)
             highest = max(highest, dose.share)
-        now_s += time_s
-    print(f"\nhighest share, on {evidence}: {highest:.2f}")
+        began_s += time_s
+    print(f"\nhighest share: {highest:.2f}")
     assert highest < 1

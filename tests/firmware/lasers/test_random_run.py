@@ -44,7 +44,7 @@ def keep_the_background(cases, resuming, connect=Cases.connect):
             "light ends after a stop on a bad link",
         ),
         (
-            "flimcart_firmware.lasers.dose.SpotDose.share",
+            "flimcart_firmware.lasers.dose.spot_dose.SpotDose.share",
             0.0,
             ["scan_in_short_bursts"],
             "one spot's dose is bounded across scans",

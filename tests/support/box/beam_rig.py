@@ -19,10 +19,11 @@ from flimcart.video.crop import Crop
 from flimcart.video.pixel_format import PixelFormat
 from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.beam.video_tap import VideoTap
+from flimcart_firmware.configuration.config import LimitsConfig
 from flimcart_firmware.drivers import VideoFrame
 from flimcart_firmware.drivers.bench_mode import NoLaser
 from flimcart_firmware.lasers.aiming_poll import AimingPoll
-from flimcart_protocol.messages import Beam
+from flimcart_firmware.lasers.dose.spot_dose import SpotDose
 from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.simulation.video.beam_spot import draw_beam
 from flimcart_tools.simulation.video.troubles import add_sensor_noise
@@ -37,6 +38,11 @@ CLOCK = SimpleNamespace(host_ns=lambda device_ns: device_ns)
 @cache
 def small_cavity():
     return cv2.resize(cavity(), SIZE, interpolation=cv2.INTER_AREA)
+
+
+def shifted(frame, step_px):
+    move = np.array([[1, 0, step_px[0]], [0, 1, step_px[1]]], float)
+    return cv2.warpAffine(frame, move, SIZE, borderMode=cv2.BORDER_REFLECT)
 
 
 def loops(time_s):
@@ -85,6 +91,8 @@ class BeamRig:
         self.timing, self.poll = BeamTiming(), AimingPoll("aiming laser", self._laser, lambda: self.now_ns)
         self._tap, self._placement = VideoTap(self, Counter()), Placement()
         self.host = host and Placing(Crop(), None, PixelFormat.BGR, ColourSpace(), side_by_side=False)
+        self.dose = SpotDose(LimitsConfig(), 480)
+        self.highest_dose_share = 0.0
         self.run(0.2, armed=False)
 
     def read(self):
@@ -153,11 +161,18 @@ class BeamRig:
         self.poll.want(armed)
         self.poll.exchange()
         sightings = tap.take()
-        for message in timing.update(self.now_ns, sightings):
-            if isinstance(message, Beam):
-                self._placement.add_beam(message)
-            if self.host:
-                (self.host.add_beam if isinstance(message, Beam) else self.host.add_blinks)(message, CLOCK)
+        self.dose.advance(self.now_ns, lit=emitting)
+        self.highest_dose_share = max(self.highest_dose_share, self.dose.share)
+        for sighting in sightings:
+            beams = timing.see(self.now_ns, sighting)
+            self.dose.see_frame(beams, sighting.tissue_motion)
+            for beam in beams:
+                self._placement.add_beam(beam)
+                if self.host:
+                    self.host.add_beam(beam, CLOCK)
+        blinks = timing.advance(self.now_ns)
+        if blinks and self.host:
+            self.host.add_blinks(blinks, CLOCK)
         self.poll.see(sightings, timing)
         tap.advice, tap.searching = timing.advice, timing.may_be_in_view(self.now_ns) or self.poll.watching
         self.was_frozen |= timing.frozen

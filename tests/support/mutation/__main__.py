@@ -21,9 +21,9 @@ PARTS = {
     "dose": (
         ["firmware/lasers/test_dose.py", "firmware/lasers/test_box_dose.py"],
         {
-            "flimcart_firmware.lasers.dose": None,
-            "flimcart_firmware.lasers.tissue_change": None,
-            "flimcart_firmware.lasers.dose_record": None,
+            "flimcart_firmware.lasers.dose.spot_dose": None,
+            "flimcart_firmware.lasers.dose.beam_path": None,
+            "flimcart_firmware.lasers.dose.record": None,
             "flimcart_firmware.box": r"Box\.(_has_uv_limit|_dose_share|_book_dose)",
         },
     ),

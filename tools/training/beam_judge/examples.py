@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_firmware.beam.finder.beam_shape import Blob, Image, describe
-from flimcart_firmware.beam.finder.spots import Spot, candidates
+from flimcart_firmware.beam.finder.candidates import candidates
+from flimcart_firmware.beam.finder.spots import Spot
 from training.beam_judge.backdrops import SIDE
 from training.beam_judge.lights import shine, shine_broken
 

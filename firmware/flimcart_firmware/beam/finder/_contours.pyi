@@ -1,7 +1,6 @@
-from cv2.typing import MatLike
-
-WINDOW: int
+import numpy as np
+from numpy.typing import NDArray
 
 def fit_contours(
-    patch: MatLike, left: float, top: float, right: float, bottom: float
+    image: NDArray[np.uint8], start: complex, scale: float
 ) -> tuple[complex, complex, float]: ...

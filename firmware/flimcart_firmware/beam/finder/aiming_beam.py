@@ -8,14 +8,13 @@ Looks alone cannot tell the beam from a good likeness, so several spots are foll
 Lengths are pixels of a frame 360 high, and positions are x + iy.
 """
 
-from collections.abc import Iterable
-from itertools import count, islice
+from itertools import count
 
-import cv2
-import numpy as np
-
-from flimcart_firmware.beam.finder.bare_tissue import BareTissue
+from flimcart_firmware.beam.finder._rings import mean_blue
+from flimcart_firmware.beam.finder._steel import lies_on_instrument
+from flimcart_firmware.beam.finder.bare_tissue import BareTissue, halved, in_halved
 from flimcart_firmware.beam.finder.beam_shape import Image
+from flimcart_firmware.beam.finder.candidates import MAX_CANDIDATES, Start, candidates
 from flimcart_firmware.beam.finder.spot_track import (
     CERTAIN,
     GLINT_RADIUS,
@@ -25,19 +24,26 @@ from flimcart_firmware.beam.finder.spot_track import (
     judge_as_broken,
     judge_at,
 )
-from flimcart_firmware.beam.finder.spots import BROKEN_REACH, LOPSIDED, MAX_CANDIDATES, Part, Spot, candidates
-from flimcart_firmware.beam.finder.surroundings import lies_on_instrument
-from flimcart_firmware.beam.sighting import FOUND, LENIENT, Advice, Candidate
+from flimcart_firmware.beam.finder.spots import BROKEN_REACH, LOPSIDED, Part, Size, Spot, shrunk
+from flimcart_firmware.beam.finder.tissue_motion import TissueWatch
+from flimcart_firmware.beam.sighting import FOUND, LENIENT, Advice, Candidate, TissueMotion
 
-WORK_HEIGHT = 360
-MAX_TRACKS = 6
-KEPT_FRAMES = 15  # a track outlasts the longest blink
-MAX_LEAP = 64  # from where a lost track leads, to a spot that may carry it on
+_WORK_HEIGHT = 360
+_NARROWEST = 32
+_WIDEST = 8 * _WORK_HEIGHT
+_MAX_TRACKS = 6
+_KEPT_FRAMES = 15  # a track outlasts the longest blink
+_MAX_LEAP = 64  # from where a lost track leads, to a spot that may carry it on
 # While the beam is surely followed, the whole frame is searched only this often. More often while it
 # stands still, since its track may have stuck to a look-alike that it crossed.
-SEARCH_FRAMES_MOVING, SEARCH_FRAMES_STILL = 15, 5
-LIGHT_REACH = 12  # half the side of the square in which a candidate's `light` is measured
-FAINT, ROUND = 80, 0.75  # a spot's brightness and symmetry
+_SEARCH_FRAMES_MOVING = 15
+_SEARCH_FRAMES_STILL = 5
+_TISSUE_FRAMES = 6  # between two looks at the tissue
+_LIGHT_REACH = 12  # half the side of the square in which a candidate's `light` is measured
+_FAINT = 80  # a spot's brightness
+_ROUND = 0.75  # and its symmetry
+
+_Finds = dict[SpotTrack, Find]
 
 
 class BeamFinder:
@@ -45,16 +51,18 @@ class BeamFinder:
 
     def __init__(self) -> None:
         self.on_instrument = False  # the spot that `find` just gave lies on steel
-        self._tracks: list[SpotTrack] = []
+        self.tissue_motion: TissueMotion | None = None  # if `follow` measured it in the latest frame
         self._numbers = count()
         self._likeliest: int | None = None
-        self._bare = BareTissue()
         self._unsearched_frames = 0
+        self.forget()
 
     def forget(self) -> None:
-        """For a break in the video."""
-        self._tracks = []
+        """Start afresh, after a break in the video."""
+        self._tracks: list[SpotTrack] = []
         self._bare = BareTissue()
+        self._tissue = TissueWatch()
+        self._frames = 0
 
     def find(self, frame: Image) -> tuple[float, float] | None:
         """The pixel of the spot that is most like the beam, or None: for video with no laser to blink."""
@@ -64,36 +72,47 @@ class BeamFinder:
         if best is None:
             return None
         self._likeliest = best.track
-        return best.xy[0] * frame.shape[1] - 0.5, best.xy[1] * frame.shape[0] - 0.5
+        height, width, _ = frame.shape
+        return best.xy[0] * width - 0.5, best.xy[1] * height - 0.5
 
     def follow(self, frame: Image, advice: Advice) -> tuple[Candidate, ...]:
         """Every spot that is being followed, whether or not this frame shows it."""
-        height, width = frame.shape[:2]
-        size = (min(max(round(width * WORK_HEIGHT / height / 2) * 2, 32), 8 * WORK_HEIGHT), WORK_HEIGHT)
+        size = _work_size(frame)
         for track in self._tracks:
             track.advance()
         finds = self._look_along_tracks(frame, size, advice)
-        if self._needs_whole_search(finds, advice):
-            self._search_whole(Part(np.asarray(cv2.resize(frame, size), np.uint8), 0j), finds, advice)
+        beam = self._track_numbered(advice.beam)
+        if self._needs_whole_search(finds, beam):
+            self._search_whole(Part(shrunk(frame, size), 0j), finds, advice)
         for track, find in finds.items():
-            self._accept(track, find, frame, size)
-        self._bare.add(frame, size, [track.spot for track in finds])
+            if find.judged or track.faint or track.on_instrument or find.odds < CERTAIN:
+                find = self._examined(track, find, frame, size)
+            track.accept(find)
+        self.tissue_motion = None
+        if self._frames % _TISSUE_FRAMES == 0:
+            self._look_at_tissue(halved(frame, size), finds, beam)
+        self._frames += 1
         self._forget_tracks(advice)
-        in_view = (track for track in self._tracks if _is_inside(track.expected, size))
-        return tuple(_candidate(track, frame, size) for track in in_view)
+        return tuple(
+            [_candidate(each, frame, size) for each in self._tracks if _is_inside(each.expected, size)]
+        )
 
-    def _look_along_tracks(
-        self, frame: Image, size: tuple[int, int], advice: Advice
-    ) -> dict[SpotTrack, Find]:
-        """Seek each spot where its travel leads. No two tracks keep the same spot."""
-        finds: dict[SpotTrack, Find] = {}
+    def _track_numbered(self, number: int | None) -> SpotTrack | None:
+        for track in self._tracks:
+            if track.number == number:
+                return track
+        return None
+
+    def _look_along_tracks(self, frame: Image, size: Size, advice: Advice) -> _Finds:
+        """Seek each spot where its travel leads, the beam's first. No two tracks keep the same spot."""
+        finds: _Finds = {}
         for track in sorted(self._tracks, key=lambda track: track.number != advice.beam):
             find = track.by_glance(frame, size) or track.by_judge(frame, size)
             # A look-alike that flickered in and out of being followed would have to be refuted each time.
             threshold = LENIENT if track.number in advice.look_alikes else advice.threshold
             if find is None or find.odds < threshold:
                 continue
-            other = next((other for other in finds if finds[other].spot.overlaps(find.spot)), None)
+            other = _track_on(find.spot, finds)
             if other is None:
                 finds[track] = find
             elif not other.expected.overlaps(find.spot):  # the other has strayed onto this one's spot
@@ -103,47 +122,49 @@ class BeamFinder:
                 self._tracks.remove(track)
         return finds
 
-    def _needs_whole_search(self, finds: dict[SpotTrack, Find], advice: Advice) -> bool:
+    def _needs_whole_search(self, finds: _Finds, beam: SpotTrack | None) -> bool:
         self._unsearched_frames += 1
-        beam = next((track for track in finds if track.number == advice.beam), None)
-        if beam is None or finds[beam].odds < CERTAIN:
+        if beam is None or beam not in finds or finds[beam].odds < CERTAIN:
             return True
-        return self._unsearched_frames >= (SEARCH_FRAMES_MOVING if beam.moving else SEARCH_FRAMES_STILL)
+        return self._unsearched_frames >= (_SEARCH_FRAMES_MOVING if beam.moving else _SEARCH_FRAMES_STILL)
 
-    def _search_whole(self, whole: Part, finds: dict[SpotTrack, Find], advice: Advice) -> None:
+    def _search_whole(self, whole: Part, finds: _Finds, advice: Advice) -> None:
         """Add to `finds` the spots that no track led to."""
         self._unsearched_frames = 0
         sure = [find.spot for find in finds.values() if find.odds >= CERTAIN]
-        starts = (start for start in candidates(whole.image, 2 * MAX_CANDIDATES) if _is_clear(start[0], sure))
-        fresh = list(islice(starts, MAX_CANDIDATES))
-        for find in self._judge_all(whole, fresh, advice.threshold):
+        fresh = [start for start in candidates(whole.image, 2 * MAX_CANDIDATES) if _is_clear(start, sure)]
+        for find in self._judge_all(whole, fresh[:MAX_CANDIDATES], advice.threshold):
             self._assign(find, finds, advice)
         for track in self._tracks:
-            is_found = track in finds and finds[track].odds >= FOUND
-            if not is_found and (by_rim := track.by_rim(whole)):
-                self._assign(by_rim, finds, advice)
+            if track not in finds or finds[track].odds < FOUND:
+                by_rim = track.by_rim(whole)
+                if by_rim:
+                    self._assign(by_rim, finds, advice)
 
-    def _judge_all(self, whole: Part, starts: list[tuple[complex, float]], threshold: float) -> list[Find]:
+    def _judge_all(self, whole: Part, starts: list[Start], threshold: float) -> list[Find]:
         """The blobs that pass, best first. The best that is in doubt is judged again from its own centre."""
-        finds = [self._favoured(find) for start in starts if (find := judge(whole, *start))]
+        judged = (judge(whole, start.centre, start.radius) for start in starts)
+        finds = [self._favoured(find) for find in judged if find]
         doubtful = [find for find in finds if LENIENT < find.odds < FOUND]
         if doubtful:
             spot = max(doubtful, key=lambda find: find.odds).spot
-            if again := judge_at(whole, spot):
+            again = judge_at(whole, spot)
+            if again:
                 finds.append(self._favoured(again))
             if all(find.odds < FOUND for find in finds):
                 finds += map(self._favoured, judge_as_broken(whole, spot))
         return sorted((find for find in finds if find.odds >= threshold), key=lambda find: -find.odds)
 
     def _favoured(self, find: Find) -> Find:
-        return find._replace(odds=find.odds + max((each.favour(find) for each in self._tracks), default=0))
+        return find.favoured_by(max((track.favour(find) for track in self._tracks), default=0))
 
-    def _assign(self, find: Find, finds: dict[SpotTrack, Find], advice: Advice) -> None:
+    def _assign(self, find: Find, finds: _Finds, advice: Advice) -> None:
         """Give a find to the track that has its spot, or else to the nearest lost one, or else a new one."""
-        for track, other in finds.items():
-            if other.spot.overlaps(find.spot):
-                finds[track] = find if find.odds > other.odds else other
-                return
+        holder = _track_on(find.spot, finds)
+        if holder:
+            if find.odds > finds[holder].odds:
+                finds[holder] = find
+            return
 
         def leap(track: SpotTrack) -> float:
             return abs(track.expected.centre - find.spot.centre)
@@ -151,17 +172,20 @@ class BeamFinder:
         def may_continue(track: SpotTrack) -> bool:
             if track.number in advice.look_alikes:  # it must not pass its bad name on to the beam
                 return track.expected.overlaps(find.spot)
-            return leap(track) < MAX_LEAP
+            return leap(track) < _MAX_LEAP
 
         lost = [track for track in self._tracks if track not in finds and may_continue(track)]
-        if not lost:
-            lost = [SpotTrack(next(self._numbers), find.spot)]
-            self._tracks += lost
-        finds[min(lost, key=leap)] = find
+        if lost:
+            track = min(lost, key=leap)
+        else:
+            track = SpotTrack(next(self._numbers), find.spot)
+            self._tracks.append(track)
+        finds[track] = find
 
-    def _accept(self, track: SpotTrack, find: Find, frame: Image, size: tuple[int, int]) -> None:
-        """Centre the find exactly, and see what it lies on."""
-        part, spot = find.part, find.spot
+    def _examined(self, track: SpotTrack, find: Find, frame: Image, size: Size) -> Find:
+        """Centre the find exactly, and note on its track what it is like and what it lies on."""
+        part = find.part
+        spot = find.spot
         if find.judged:
             spot = part.centred(spot)
             pieces = None
@@ -169,37 +193,56 @@ class BeamFinder:
                 pieces = Part.around(frame, size, spot, BROKEN_REACH).gathered(spot)
             track.broken = pieces is not None
             spot = pieces or spot
-            track.faint = (
-                part.brightness(spot) < FAINT and spot.radius > GLINT_RADIUS and spot.symmetry < ROUND
-            )
+            is_wide_and_uneven = spot.radius > GLINT_RADIUS and spot.symmetry < _ROUND
+            track.faint = is_wide_and_uneven and part.brightness(spot) < _FAINT
         if track.faint:
             spot = self._bare.centred(frame, size, spot)
         if find.judged or find.odds < CERTAIN or track.on_instrument:
-            track.on_instrument = lies_on_instrument(frame, part.image, part.corner, spot.centre, spot.radius)
-        track.accept(find._replace(spot=spot))
+            zoom = len(frame) / _WORK_HEIGHT
+            track.on_instrument = lies_on_instrument(
+                frame, zoom, part.image, part.corner, spot.centre, spot.radius
+            )
+        return Find(spot, find.odds, part, find.judged)
+
+    def _look_at_tissue(self, picture: Image, finds: _Finds, beam: SpotTrack | None) -> None:
+        self._bare.add(picture, [track.spot for track in finds])
+        self.tissue_motion = self._tissue.measure(picture, in_halved(beam.expected.centre) if beam else None)
 
     def _forget_tracks(self, advice: Advice) -> None:
-        kept = [track for track in self._tracks if track.unseen <= KEPT_FRAMES]
+        kept = [track for track in self._tracks if track.unseen_frames <= _KEPT_FRAMES]
         kept.sort(key=lambda track: (track.number != advice.beam, -track.odds))
-        self._tracks = kept[:MAX_TRACKS]
+        self._tracks = kept[:_MAX_TRACKS]
 
 
-def _is_clear(place: complex, spots: Iterable[Spot]) -> bool:
-    return all(abs(place - spot.centre) > spot.radius for spot in spots)
+def _work_size(frame: Image) -> Size:
+    """The size at which a frame is searched. Its width is even, so that it can be halved."""
+    height, width, _ = frame.shape
+    work_width = 2 * round(width * _WORK_HEIGHT / height / 2)
+    return min(max(work_width, _NARROWEST), _WIDEST), _WORK_HEIGHT
 
 
-def _is_inside(spot: Spot, size: tuple[int, int]) -> bool:
+def _track_on(spot: Spot, finds: _Finds) -> SpotTrack | None:
+    """The track that has already found this spot."""
+    for track, find in finds.items():
+        if find.spot.overlaps(spot):
+            return track
+    return None
+
+
+def _is_clear(start: Start, spots: list[Spot]) -> bool:
+    return all(abs(start.centre - spot.centre) > spot.radius for spot in spots)
+
+
+def _is_inside(spot: Spot, size: Size) -> bool:
     return 0 <= spot.centre.real + 0.5 <= size[0] and 0 <= spot.centre.imag + 0.5 <= size[1]
 
 
-def _candidate(track: SpotTrack, frame: Image, size: tuple[int, int]) -> Candidate:
+def _candidate(track: SpotTrack, frame: Image, size: Size) -> Candidate:
     centre = track.expected.centre
     x = float(centre.real + 0.5) / size[0]
     y = float(centre.imag + 0.5) / size[1]
-    height, width = frame.shape[:2]
-    reach = LIGHT_REACH * height // WORK_HEIGHT + 1
-    row = int(y * height)
-    column = int(x * width)
-    around = frame[max(row - reach, 0) : row + reach, max(column - reach, 0) : column + reach]
-    odds = None if track.unseen else track.odds
-    return Candidate(track.number, (x, y), odds, cv2.mean(around)[0], track.on_instrument, track.broken)
+    height, width, _ = frame.shape
+    light_side = 2 * (_LIGHT_REACH * height // _WORK_HEIGHT + 1)
+    light = mean_blue(frame, complex(x * width - 0.5, y * height - 0.5), light_side)
+    odds = None if track.unseen_frames else track.odds
+    return Candidate(track.number, (x, y), odds, light, track.on_instrument, track.broken)

@@ -13,7 +13,7 @@ WEIGHTS_PATH = Path(__file__).with_suffix(".npz")
 
 
 def log_odds(features: NDArray[np.float32]) -> float:
-    """That a blob with these `beam_shape` features is the beam."""
+    """The log-odds that a blob with these `beam_shape` features is the beam."""
     *hidden, last = _layers()
     for layer in hidden:
         features = np.maximum(features @ layer[:-1] + layer[-1], 0)
