@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flimcart.drawing.captions import answer_captions, notice_captions, status_captions
-from flimcart.drawing.disks.canvas import Warp, draw_warps
-from flimcart.drawing.layer import Layer, Pasted, Traces, blank_pixels, in_pixels
+from flimcart.drawing.disks.warp import Warp, box_of_warps, draw_warps
+from flimcart.drawing.layer import Box, Layer, Pasted, Traces, blank_pixels, in_pixels
 from flimcart.drawing.legend import Key, hidden_sign, legend_captions, scale_bar_captions
 from flimcart.drawing.outlines.labels import LabelBoard
 from flimcart.drawing.outlines.plan import Outlines
@@ -45,10 +45,11 @@ class Figure:
     def draw_on(self, layer: Layer, board: LabelBoard, old: Traces) -> None:
         """Draw on a layer that is clear but for the `old` traces. The board has the last frame's labels."""
         captions = self._captions(layer.size)
-        wiped = layer.wipe(old, captions, filled=in_pixels(self.wash.box, layer.size) if self.wash else None)
+        wiped = layer.wipe(old, captions, filled=self._map_box(layer.size))
         if self.wash:
             self.wash.draw(layer)
-        draw_warps(layer, self.warps, self.style)
+        elif self.warps:
+            draw_warps(layer, self.warps, self.style)
         if self.hidden is not None:
             _draw_hidden_signs(layer, self.hidden)
         for strokes in reversed(self.outlines.strokes):
@@ -56,6 +57,11 @@ class Figure:
         if self.outlines.labels:
             board.draw(layer, self.outlines.labels, [caption.box for caption in captions])
         layer.paste_captions(captions, old, wiped)
+
+    def _map_box(self, size: tuple[int, int]) -> Box | None:
+        if self.wash:
+            return in_pixels(self.wash.box, size)
+        return box_of_warps(self.warps, size) if self.warps else None
 
     def _captions(self, size: tuple[int, int]) -> list[Pasted]:
         captions: list[Pasted] = []

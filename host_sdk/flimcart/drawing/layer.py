@@ -128,7 +128,7 @@ class Layer:
 
         What will be covered anyway is left: the box that is about to be `filled`, and the coming `captions`.
         """
-        boxes = old.boxes if len(old.boxes) <= _WIPED_ONE_BY_ONE else [_box_round(old.boxes)]
+        boxes = old.boxes if len(old.boxes) <= _WIPED_ONE_BY_ONE else [box_round(old.boxes)]
         coming = {caption.box for caption in captions}
         gone = [_within(caption.box, self.size) for caption in old.captions if caption.box not in coming]
         wiped = [part for box in [*boxes, *filter(None, gone)] for part in _outside(box, filled)]
@@ -138,7 +138,7 @@ class Layer:
 
     def paste_captions(self, captions: Sequence[Pasted], old: Traces, wiped: Sequence[Box]) -> None:
         """Put captions over all else. One that an earlier frame left whole in this memory stays as it is."""
-        disturbed = [*wiped, _box_round(self.traces.boxes)] if self.traces.boxes else [*wiped]
+        disturbed = [*wiped, box_round(self.traces.boxes)] if self.traces.boxes else [*wiped]
         same = [new is before for new, before in zip(captions, old.captions, strict=False)]
         if len(captions) != len(old.captions):
             same = [False] * len(captions)
@@ -254,7 +254,8 @@ def _overlap(one: Box, other: Box) -> bool:
     return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
 
 
-def _box_round(boxes: Sequence[Box]) -> Box:
+def box_round(boxes: Sequence[Box]) -> Box:
+    """The smallest box that holds them all."""
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return min(lefts), min(tops), max(rights), max(bottoms)
 

@@ -1,29 +1,40 @@
-"""A map's points as hard disks, summed into tiles, so that drawing never visits a point twice."""
+"""A map's points as hard disks, summed into square tiles of tissue, so that no point is visited twice."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.case.point_rows import MAX_CHANNELS, Rows, is_placed
 from flimcart.case.tissue_map import MAX_TILES, TILE
+from flimcart.drawing.disks.border import MARGIN, SCALE, inside_border
 from flimcart_protocol.calls import is_cancer
 
-DOT_RADIUS = 2.5
-SCALE = 4  # tissue units to a pixel of the survey that finds the scan's border
-BRIDGED = 56  # passes of the probe that are closer than this, in tissue units, have one border
-MARGIN = BRIDGED // SCALE // 2 + 3  # that `_enclose` needs round what was visited
+DOT_RADIUS = 2.5  # tissue units
 
-# The planes of Tile.disks. Each pixel sums the disks that cover it.
+# The planes of Tile.disks. Each pixel sums the disks that cover it. There is a LIFETIME for each channel.
 CALLED, CANCER, SCORE, MEASURED, LIFETIME = range(5)
 
 # The bits of Tile.traces.
-VISITED, CANCER_DOT = 1, 2
+VISITED = 1
+CANCER_DOT = 2
 
-TileKey = tuple[int, int, int]  # the piece, the column and the row
+# The values of Tile.dots, other than 0 for none.
+_LATEST_HEALTHY = 1
+_LATEST_CANCER = 2
+
+_PIXELS_AT_ONCE = 100_000  # of the disks in a batch of points
+_SURVEYED_SIDE = TILE // SCALE
+
+
+class TileKey(NamedTuple):
+    piece: int
+    column: int
+    row: int
 
 
 def _plane(side: int = TILE) -> NDArray[np.uint8]:
@@ -32,32 +43,37 @@ def _plane(side: int = TILE) -> NDArray[np.uint8]:
 
 @dataclass
 class Tile:
+    """It has a pixel for each tissue unit. `revision` counts its changes."""
+
     disks: NDArray[np.float32] = field(
         default_factory=lambda: np.zeros((LIFETIME + MAX_CHANNELS, TILE, TILE), np.float32)
     )
-    dots: NDArray[np.uint8] = field(default_factory=_plane)  # the latest call: 0 none, 1 healthy, 2 cancer
+    dots: NDArray[np.uint8] = field(default_factory=_plane)  # the latest call
     traces: NDArray[np.uint8] = field(default_factory=_plane)
-    # From 0 outside the scan's border to 255 inside, at the survey's scale, with a pixel more on each side.
-    inside: NDArray[np.uint8] = field(default_factory=lambda: _plane(TILE // SCALE + 2))
+    # From 0 outside the scan's border to 255 inside, at the border's scale, with a pixel more on each side.
+    inside: NDArray[np.uint8] = field(default_factory=lambda: _plane(_SURVEYED_SIDE + 2))
     revision: int = 0
 
 
 class DiskTiles:
-    """The time to draw depends on the area scanned, not on the number of points."""
+    """One map's tiles. The time to draw them depends on the area scanned, not on the number of points."""
 
     def __init__(self, radius: float) -> None:
         self.radius = radius
         self.tiles: dict[TileKey, Tile] = {}
         self.rows_taken = 0
         self._rows_surveyed = 0
+        self._reach = max(radius, DOT_RADIUS)
+        self._steps = np.arange(int(2 * self._reach) + 1)  # across the square round a disk
 
     def catch_up(self, rows: Rows) -> None:
         """Add those of a map's rows that are new."""
-        new = rows[self.rows_taken :]
+        batch_size = max(_PIXELS_AT_ONCE // len(self._steps) ** 2, 1)
+        for first in range(self.rows_taken, len(rows), batch_size):
+            batch = rows[first : first + batch_size]
+            for key, indices in self._by_tile(batch).items():
+                self._add(key, batch if len(indices) == len(batch) else batch.take(indices))
         self.rows_taken = len(rows)
-        for row in new[is_placed(new)]:
-            x, y = row["xy"].tolist()
-            self._add(int(row["piece"]), x, y, float(row["score"]), row["lifetimes_ns"][: row["channels"]])
 
     def survey(self) -> None:
         """Bring the border of the scanned area up to date."""
@@ -66,30 +82,42 @@ class DiskTiles:
             for cluster in _clusters(set(self.tiles)):
                 self._survey(cluster)
 
-    def _add(self, piece: int, x: float, y: float, score: float, lifetimes_ns: NDArray[np.float32]) -> None:
-        called = math.isfinite(score)
-        values = np.zeros(LIFETIME + lifetimes_ns.size, np.float32)
-        if called:
-            values[:MEASURED] = 1, is_cancer(score), score
-        if lifetimes_ns.size and np.isfinite(lifetimes_ns).all():
-            values[MEASURED] = 1
-            values[LIFETIME:] = lifetimes_ns
-        reach = max(self.radius, DOT_RADIUS)
-        for i, columns in _spans(x - reach, x + reach):
-            for j, rows in _spans(y - reach, y + reach):
-                tile = self._tile((piece, i, j))
-                dx = np.arange(columns.start, columns.stop) + (i * TILE - x)
-                dy = np.arange(rows.start, rows.stop) + (j * TILE - y)
-                squared = dx**2 + dy[:, None] ** 2
-                disk = squared <= self.radius**2
-                tile.disks[: len(values), rows, columns] += values[:, None, None] * disk
-                tile.traces[rows, columns] |= disk
-                if called:
-                    dot = squared <= DOT_RADIUS**2
-                    tile.dots[rows, columns][dot] = 1 + values[CANCER]
-                    if values[CANCER]:
-                        tile.traces[rows, columns][dot] |= CANCER_DOT
-                tile.revision += 1
+    def _by_tile(self, rows: Rows) -> dict[TileKey, list[int]]:
+        """For each tile, the indices of the rows whose disks reach it."""
+        by_tile: dict[TileKey, list[int]] = {}
+        places = rows["xy"].tolist()
+        pieces = rows["piece"].tolist()
+        for index in np.flatnonzero(is_placed(rows)).tolist():
+            x, y = places[index]
+            for column, row in product(self._tiles_reached(x), self._tiles_reached(y)):
+                by_tile.setdefault(TileKey(pieces[index], column, row), []).append(index)
+        return by_tile
+
+    def _tiles_reached(self, middle: float) -> range:
+        return range(math.ceil(middle - self._reach) // TILE, math.floor(middle + self._reach) // TILE + 1)
+
+    def _add(self, key: TileKey, rows: Rows) -> None:
+        tile = self._tile(key)
+        tile.revision += 1
+        # These are (points, x and y, steps), and then (points, down, across).
+        xy = (rows["xy"] - (key.column * TILE, key.row * TILE))[..., None]
+        pixels = np.ceil(xy - self._reach).astype(int) + self._steps
+        squares = np.where((pixels >= 0) & (pixels < TILE), (pixels - xy) ** 2, np.inf)
+        squared_distances = squares[:, 0, None] + squares[:, 1, :, None]
+        indices = pixels[:, 0, None] + TILE * pixels[:, 1, :, None]
+
+        in_disk = squared_distances <= self.radius**2
+        covered = indices[in_disk]
+        areas = in_disk.sum(axis=(1, 2))
+        for plane, values in zip(tile.disks, _summed_values(rows), strict=False):
+            np.add.at(plane.reshape(-1), covered, values.repeat(areas))
+        tile.traces.reshape(-1)[covered] |= VISITED
+
+        in_dot = (squared_distances <= DOT_RADIUS**2) & np.isfinite(rows["score"])[:, None, None]
+        dotted = indices[in_dot]
+        cancer = np.repeat(is_cancer(rows["score"]), in_dot.sum(axis=(1, 2)))
+        tile.dots.reshape(-1)[dotted] = np.where(cancer, _LATEST_CANCER, _LATEST_HEALTHY)
+        tile.traces.reshape(-1)[dotted[cancer]] |= CANCER_DOT
 
     def _tile(self, key: TileKey) -> Tile:
         if key not in self.tiles:
@@ -97,18 +125,19 @@ class DiskTiles:
         return self.tiles[key]
 
     def _survey(self, keys: list[TileKey]) -> None:
-        side = TILE // SCALE
+        """Find the border round a cluster of tiles, and give each tile its part."""
+        side = _SURVEYED_SIDE
         sparse = np.s_[SCALE // 2 :: SCALE]
         piece, first_column, first_row = np.min(keys, axis=0).tolist()
         _, columns, rows = (np.ptp(keys, axis=0) + 1).tolist()
         visited = np.zeros((rows * side + 2 * MARGIN, columns * side + 2 * MARGIN), np.uint8)
         for key in keys:
-            left = (key[1] - first_column) * side + MARGIN
-            top = (key[2] - first_row) * side + MARGIN
+            left = (key.column - first_column) * side + MARGIN
+            top = (key.row - first_row) * side + MARGIN
             visited[top : top + side, left : left + side] = self.tiles[key].traces[sparse, sparse] & VISITED
-        inside = np.asarray(cv2.GaussianBlur(_enclose(visited) * 255, (5, 5), 0), np.uint8)
-        for column, row in np.ndindex(columns, rows):
-            key = piece, first_column + column, first_row + row
+        inside = inside_border(visited)
+        for column, row in product(range(columns), range(rows)):
+            key = TileKey(piece, first_column + column, first_row + row)
             left = column * side + MARGIN
             top = row * side + MARGIN
             part = inside[top - 1 : top + side + 1, left - 1 : left + side + 1]
@@ -119,29 +148,29 @@ class DiskTiles:
                     tile.revision += 1
 
 
-def _enclose(visited: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """1 inside the border: what was visited, the narrow gaps in it, and any hole that it surrounds."""
-    reach = BRIDGED / SCALE / 2
-    grown = cv2.distanceTransform(1 - visited, cv2.DIST_L2, 5) <= reach
-    inside = (cv2.distanceTransform(grown.view(np.uint8), cv2.DIST_L2, 5) > reach).view(np.uint8) | visited
-    outlines = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return np.asarray(cv2.drawContours(inside, outlines, -1, (1,), cv2.FILLED), np.uint8)
-
-
-def _spans(low: float, high: float) -> Iterator[tuple[int, slice]]:
-    """Split the whole numbers from `low` to `high` among tiles."""
-    first = math.ceil(low)
-    last = math.floor(high)
-    for index in range(first // TILE, last // TILE + 1):
-        yield index, slice(max(first - index * TILE, 0), min(last + 1 - index * TILE, TILE))
+def _summed_values(rows: Rows) -> NDArray[np.float32]:
+    """What each point adds to the planes of `Tile.disks`: (planes, points)."""
+    channels = int(rows["channels"].max())
+    values = np.zeros((LIFETIME + channels, len(rows)), np.float32)
+    called = np.isfinite(rows["score"])
+    values[CALLED] = called
+    values[CANCER] = is_cancer(rows["score"])
+    values[SCORE] = np.where(called, rows["score"], 0)
+    lifetimes_ns = rows["lifetimes_ns"].T[:channels]
+    known = np.isfinite(lifetimes_ns)
+    measured = (known.sum(axis=0) == rows["channels"]) & (rows["channels"] > 0)
+    values[MEASURED] = measured
+    values[LIFETIME:] = np.where(known & measured, lifetimes_ns, 0)
+    return values
 
 
 def _clusters(keys: set[TileKey]) -> Iterator[list[TileKey]]:
     """Groups of tiles that touch."""
     while keys:
         cluster = [keys.pop()]
-        for piece, i, j in cluster:
-            touching = keys & {(piece, i + di, j + dj) for di in (-1, 0, 1) for dj in (-1, 0, 1)}
+        for piece, column, row in cluster:  # which grows as this goes
+            around = product((column - 1, column, column + 1), (row - 1, row, row + 1))
+            touching = keys & {TileKey(piece, *each) for each in around}
             keys -= touching
             cluster += touching
         yield cluster
