@@ -1,9 +1,11 @@
 """Reads YUV frames, and paints on them without a round trip through RGB."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from flimcart.video.colour_space import ColourSpace
@@ -38,21 +40,34 @@ class Planes(NamedTuple):
         rows, columns = box
         columns = slice(columns.start // 2 * 2, (columns.stop + 1) // 2 * 2)  # widened to whole samples
         part = rgba[rows, columns]
-        to_yuv = colour_space.from_bgr(len(self.y))[:, [2, 1, 0, 3]]  # reordered for red, green and blue
-        y, u, v = cv2.split(cv2.transform(cv2.cvtColor(part, cv2.COLOR_RGBA2RGB), to_yuv))
-        alpha = part[..., 3] * np.float32(1 / 255)
+        alpha = cv2.extractChannel(part, 3)
+        if not cv2.countNonZero(alpha):
+            return
+        yuv = cv2.transform(cv2.cvtColor(part, cv2.COLOR_RGBA2RGB), _from_rgb(colour_space, len(self.y)))
+        y, u, v = (_times(plane, alpha) for plane in cv2.split(yuv))
         luma = self.y[rows, columns]
-        luma[:] = cv2.blendLinear(y, luma, alpha, 1 - alpha)
+        luma[:] = cv2.add(_times(np.ascontiguousarray(luma), cv2.bitwise_not(alpha)), y)
 
         down = self.chroma_rows
         size = (part.shape[1] // 2, part.shape[0] // down)
-        # Whether the layer covers every pixel that a chroma sample spans.
-        covered = cv2.erode(alpha, np.ones((down, 2), np.uint8), anchor=(0, 0))[::down, ::2] > 0
-        weight = cv2.resize(alpha, size, interpolation=cv2.INTER_AREA) * covered
+        # The least alpha of the pixels that each chroma sample spans.
+        least = cv2.erode(alpha, np.ones((down, 2), np.uint8), anchor=(0, 0))[::down, ::2]
+        bare = (least == 0).view(np.uint8)
+        showing_through = cv2.bitwise_not(cv2.resize(alpha, size))
         chroma_box = np.s_[rows.start // down : rows.stop // down, columns.start // 2 : columns.stop // 2]
         for paint, plane in ((u, self.u), (v, self.v)):
-            laid = cv2.resize(paint * alpha, size, interpolation=cv2.INTER_AREA) * covered
-            plane[chroma_box] = np.rint(plane[chroma_box] * (1 - weight) + laid)
+            under = np.ascontiguousarray(plane[chroma_box])
+            painted = cv2.add(_times(under, showing_through), cv2.resize(paint, size))
+            plane[chroma_box] = cv2.copyTo(under, bare, painted)
+
+
+@lru_cache(4)
+def _from_rgb(colour_space: ColourSpace, lines: int) -> NDArray[np.float64]:
+    return colour_space.from_bgr(lines)[:, [2, 1, 0, 3]]
+
+
+def _times(plane: MatLike, alpha: MatLike) -> MatLike:
+    return cv2.multiply(plane, alpha, scale=1 / 255)
 
 
 def nv12_planes(frame: Plane) -> Planes:

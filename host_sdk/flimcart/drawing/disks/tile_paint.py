@@ -3,6 +3,7 @@
 Each pixel first gets an ink, which is a row of the style's table of colours.
 """
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -55,7 +56,7 @@ def ink_table(style: Style) -> PackedPixels:
     """Each ink's colour in this style."""
 
     def alpha(coats: float) -> int:
-        return int(round(255 * (1 - (1 - style.opacity) ** coats)))
+        return round(255 * (1 - math.pow(1 - style.opacity, coats)))
 
     table = np.zeros((1 + LEVELS + len(_OTHER_INKS), 4), np.uint8)
     scale = table[HEALTHY_INK : CANCER_INK + 1]
