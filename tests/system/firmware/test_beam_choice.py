@@ -56,13 +56,14 @@ def test_a_beam_that_the_judge_doubts_is_learnt_from_its_blinks():
     assert_placed(rig, 2, share=0.6, within_px=10)
 
 
-def test_a_beam_that_is_broken_into_glints_is_followed():
+@pytest.mark.parametrize("phase_ms", [3, 27, 40])
+def test_a_beam_that_is_broken_into_glints_is_followed_as_one(phase_ms):
     def broken(frame, xy, share):
         big = cv2.resize(frame, (1280, 720))
         draw_broken_beam(big, 2 * xy + 0.5)
         frame[:] = cv2.resize(big, SIZE)
 
-    assert_placed(BeamRig(beam=broken, fps=15).background(), 1.5, share=0.9, within_px=40)
+    assert_placed(BeamRig(beam=broken, fps=15, phase_ms=phase_ms).background(), 1.5, share=0.95, within_px=25)
 
 
 @pytest.mark.parametrize("phase_ms", [3, 28, 53, 78])

@@ -84,10 +84,7 @@ class BeamFinder:
         beam = self._track_numbered(advice.beam)
         if self._needs_whole_search(finds, beam):
             self._search_whole(Part(shrunk(frame, size), 0j), finds, advice)
-        for track, find in finds.items():
-            if find.judged or track.faint or track.on_instrument or find.odds < CERTAIN:
-                find = self._examined(track, find, frame, size)
-            track.accept(find)
+        finds = self._accept(finds, frame, size)
         self.tissue_motion = None
         if self._frames % _TISSUE_FRAMES == 0:
             self._look_at_tissue(halved(frame, size), finds, beam)
@@ -181,6 +178,20 @@ class BeamFinder:
             track = SpotTrack(next(self._numbers), find.spot)
             self._tracks.append(track)
         finds[track] = find
+
+    def _accept(self, finds: _Finds, frame: Image, size: Size) -> _Finds:
+        """Give each find to its track, and return those that were taken."""
+        accepted: _Finds = {}
+        for track, find in finds.items():
+            if find.judged or track.faint or track.on_instrument or find.odds < CERTAIN:
+                find = self._examined(track, find, frame, size)
+            is_new = track.unseen_frames == 0
+            if is_new and track.broken and _track_on(find.spot, accepted):  # another piece of the same beam
+                self._tracks.remove(track)
+            else:
+                track.accept(find)
+                accepted[track] = find
+        return accepted
 
     def _examined(self, track: SpotTrack, find: Find, frame: Image, size: Size) -> Find:
         """Centre the find exactly, and note on its track what it is like and what it lies on."""

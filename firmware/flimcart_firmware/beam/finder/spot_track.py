@@ -121,6 +121,8 @@ class SpotTrack:
         looks = self._sure_looks
         if looks is None or self.unseen_frames > 1 or self._unjudged_frames >= _GLANCE_FRAMES:
             return None
+        if self.broken:  # a glance would stay with one glint, which the beam leaves behind
+            return None
         expected = self.expected
         part = Part.around(frame, size, expected, _GLANCE_REACHES * expected.reach)
         spot = part.centred(expected)
