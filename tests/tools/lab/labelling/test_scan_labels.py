@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.lab.label import label
@@ -11,7 +12,7 @@ from flimcart_tools.lab.labelling.frame_labeller import carried_labels
 from flimcart_tools.lab.labelling.landmarks import fit_landmarks
 from flimcart_tools.lab.labelling.mask import Mask
 from support.lab.lab_archive import write_panning_video, write_positions, write_results
-from support.lab.lab_case import read_rows
+from support.lab.lab_case import Case, read_rows
 
 PLACES_PX = np.random.default_rng(0).uniform((400, 160), (880, 560), (1500, 2))
 CENTRE_PX, RADIUS_PX = (700, 300), 90
@@ -81,6 +82,27 @@ def test_a_mask_of_any_size_serves_as_a_cohorts_labels_under_a_stated_mapping(ta
     cohort.write_text("patient,scan,labels\nA,a.csv,labels.csv\n")
     assert set(labels_in(tmp_path / "labels.csv")) == {"lymphoid", "HGD"}
     assert np.array_equal(read_cohort(cohort, classes=tmp_path / "classes.csv")[0].classes, entry.classes)
+
+
+def test_an_older_scan_is_labelled_at_the_rate_that_it_is_analysed_at(tmp_path, capsys):
+    case = Case(tmp_path)
+    case.write(root={"WFAverage": 4})
+    path_px = np.linspace((500, 300), (700, 300), 20)
+    options = {
+        "positions": write_positions(tmp_path / "run.txt", path_px),
+        "painted": [disk(tmp_path / "mask.png", (1280, 720), CENTRE_PX, RADIUS_PX)],
+    }
+    label(case.scan, out=tmp_path / "assumed.csv", **options)
+    assert "assume 480 Hz" in capsys.readouterr().err
+    label(case.scan, out=tmp_path / "given.csv", rate=160, **options)
+    assert labels_in(tmp_path / "assumed.csv")[-2] == "healthy"
+    assert labels_in(tmp_path / "given.csv")[-2] == "cancer"
+
+
+def test_a_picture_that_would_unpack_to_gigabytes_is_refused(table, tmp_path):
+    Image.new("1", (13_000, 13_000)).save(tmp_path / "huge.png", compress_level=1)
+    with pytest.raises(InputError, match="160 megapixels"):
+        label(table, painted=[tmp_path / "huge.png"], out=tmp_path / "labels.csv")
 
 
 def test_tissue_in_colour_is_not_taken_for_paint(table, tmp_path, shared_data):

@@ -1,3 +1,5 @@
+"""`flimcart analyze`"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -23,9 +25,7 @@ def analyze(
     model: Annotated[
         Path | None, Option(help="A model to score with, in place of any recorded. Its settings are used.")
     ] = None,
-    rate: Annotated[
-        float | None, Option(metavar="HZ", help="The laser's rate, if the file has none.")
-    ] = None,
+    rate: places.Rate = None,
     lab_settings: Annotated[
         bool, Option("--lab-settings", help="Deconvolve as the lab's MATLAB tool does.")
     ] = False,

@@ -96,6 +96,18 @@ class LabScan:
         """Each point's time since the first."""
         return np.arange(self.points) * (self.shots_per_point / self.rate_hz)
 
+    def caveats(self) -> Iterator[str]:
+        """What the user should know of the file."""
+        if self.cut_short:
+            yield (
+                f"cut short: {self.points} whole points were read, and {self.lost_points} that it "
+                "declares were lost, with any that it never recorded"
+            )
+        if self.rate_assumed:
+            yield f"it gives no laser rate, so times assume {self.rate_hz:g} Hz; --rate sets another"
+        if self.shots_assumed:
+            yield f"it gives no WFAverage; by its voltages, a point has {self.shots_per_point} shot(s)"
+
     def blocks(self) -> Iterator[ScanBlock]:
         """Every point in order, a few megabytes at a time."""
         point_samples = self.sampling.record_samples * max(self.shots_per_point, SHOTS_PER_POINT)

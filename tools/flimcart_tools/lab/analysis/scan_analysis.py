@@ -119,16 +119,7 @@ class ScanAnalysis(WaveformAnalysis):
         return self._shots(self.scan.read(point, 1))
 
     def caveats(self) -> Iterator[str]:
-        scan = self.scan
-        if scan.cut_short:
-            yield (
-                f"cut short: {scan.points} whole points were read, and {scan.lost_points} that it "
-                "declares were lost, with any that it never recorded"
-            )
-        if scan.rate_assumed:
-            yield f"it gives no laser rate, so times assume {scan.rate_hz:g} Hz; --rate sets another"
-        if scan.shots_assumed:
-            yield f"it gives no WFAverage; by its voltages, a point has {scan.shots_per_point} shot(s)"
+        yield from self.scan.caveats()
         if self._no_calls:
             yield self._no_calls
         if self._model:

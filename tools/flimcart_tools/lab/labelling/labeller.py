@@ -1,4 +1,4 @@
-"""The two halves of `flimcart label`: writing pictures to paint, and reading labels from them."""
+"""`flimcart label` on a recording: writing pictures to paint, and reading labels from them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,61 +17,47 @@ from flimcart_tools.files.output import note
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import write_png
-from flimcart_tools.files.writing.tables import write_csv
+from flimcart_tools.lab.labelling.classes import Classes
 from flimcart_tools.lab.labelling.frame_labeller import FrameLabeller
+from flimcart_tools.lab.labelling.labels_file import write_labels
 from flimcart_tools.lab.labelling.matching import find_reference
 from flimcart_tools.lab.labelling.painting import OTHER_COLOUR, Painting
 from flimcart_tools.lab.labelling.placed_scan import PlacedScan, Reference, place_scans
-from flimcart_tools.lab.labelling.reference_picture import picture_of_labels, picture_to_paint, shown_in
-
-_NAMES = {CANCER: "cancer", HEALTHY: "healthy", UNLABELLED: ""}
+from flimcart_tools.lab.labelling.reference_picture import picture_of_labels, picture_to_paint
 
 
 @dataclass(frozen=True)
 class Labeller:
     recording: Recording
-    points: int
+    points: int  # in the whole recording
     scans: list[PlacedScan]  # that a painted picture may be of
     references: list[Reference]  # to export
 
     def export(self, first: Output, outputs: Outputs) -> None:
+        """Write a picture to paint for each reference. Those after the first get numbered names."""
         further = [
-            outputs.claim(_numbered(first.path, at), irreplaceable) for at in range(1, len(self.references))
+            outputs.claim(_numbered(first.path, index), irreplaceable)
+            for index in range(1, len(self.references))
         ]
         for output, reference in zip([first, *further], self.references, strict=True):
-            write_png(output, picture_to_paint(self._frame(reference), shown_in(reference)))
+            write_png(output, picture_to_paint(self._frame(reference), reference.shown()))
             scan = reference.placed.scan
             shown = np.isfinite(reference.pixels()[:, 0]).sum()
             print(f"Wrote {output.path}: {scan}. It shows {shown} of those {scan.points}.")
 
     def label(self, paintings: Sequence[Painting], out: Output, checks: Sequence[Output]) -> None:
-        """A point that two pictures disagree on gets no label."""
-        found = [find_reference(each, self.recording, self.scans, self.references) for each in paintings]
-        seen = {code: np.zeros(self.points, bool) for code in (CANCER, HEALTHY, OTHER_COLOUR)}
-        for painting, reference in zip(paintings, found, strict=True):
-            codes = painting.codes_at(reference.pixels(), reference.view.size)
-            if not np.isin(codes, (CANCER, HEALTHY)).any():
-                raise InputError(
-                    f"{painting.path}: no red or green paint lies on a point: paint inside the outline"
-                )
-            for code, mask in seen.items():
-                mask[reference.placed.scan.rows] |= codes == code
-        doubtful = np.sum(list(seen.values()), axis=0) > 1
-        labels = np.select([doubtful, seen[CANCER], seen[HEALTHY]], [UNLABELLED, CANCER, HEALTHY], UNLABELLED)
-        labels = labels.astype(np.int8)
-        self._write_labels(out, labels)
-        for placed in dict.fromkeys(reference.placed for reference in found):
-            own = labels[placed.scan.rows]
-            cancer, healthy, none = ((own == code).sum() for code in _NAMES)
-            unplaced = placed.scan.points - placed.placed_points
-            print(f"{placed.scan}: {cancer} cancer, {healthy} healthy, {none} neither ({unplaced} unplaced)")
-        if count := (doubtful | seen[OTHER_COLOUR]).sum():
-            note(
-                f"{count} points have no label because their paint is mixed, in dispute or of another colour."
-            )
-        for check, reference in zip(checks, found, strict=True):
+        """Write the labels, and for each painting a picture to check them by."""
+        references = [find_reference(each, self.recording, self.scans, self.references) for each in paintings]
+        labels, unclear = self._read_paint(paintings, references)
+        simulated = any(placed.scan.status.simulated for placed in self.scans)
+        write_labels(out, range(self.points), Classes().names(labels), simulated=simulated)
+        for placed in dict.fromkeys(reference.placed for reference in references):
+            print(_tally(placed, labels[placed.scan.rows]))
+        if unclear:
+            note(f"{unclear} points have no label as their paint is mixed, in dispute or of another colour.")
+        for check, reference in zip(checks, references, strict=True):
             own = labels[reference.placed.scan.rows]
-            write_png(check, picture_of_labels(self._frame(reference), shown_in(reference), own))
+            write_png(check, picture_of_labels(self._frame(reference), reference.shown(), own))
         names = ", ".join(str(each.path) for each in checks)
         print(f"Wrote {out.path}. Look at {names} to see that it is what you meant.")
 
@@ -79,45 +65,75 @@ class Labeller:
         """The frame that is exported first, for a picture that cannot be recognised by its texture."""
         reference = self.references[0]
         numbers = np.arange(self.points)[reference.placed.scan.rows]
-        return FrameLabeller(self._frame(reference), shown_in(reference), numbers)
+        return FrameLabeller(self._frame(reference), reference.shown(), numbers)
 
-    def _write_labels(self, out: Output, labels: NDArray[np.int8]) -> None:
-        simulated = str(any(placed.scan.status.simulated for placed in self.scans)).lower()
-        rows = ((row, _NAMES[code], simulated) for row, code in enumerate(labels.tolist()))
-        write_csv(out, ["point", "label", "simulated"], rows)
+    def _read_paint(
+        self, paintings: Sequence[Painting], references: Sequence[Reference]
+    ) -> tuple[NDArray[np.int8], int]:
+        """Every point's label, and how many have none because they lie under other or disagreeing paint."""
+        red = np.zeros(self.points, bool)
+        green = np.zeros(self.points, bool)
+        other = np.zeros(self.points, bool)
+        for painting, reference in zip(paintings, references, strict=True):
+            codes = painting.codes_at(reference.pixels(), reference.view.size)
+            if not np.isin(codes, (CANCER, HEALTHY)).any():
+                raise InputError(
+                    f"{painting.path}: no red or green paint lies on a point: paint inside the outline"
+                )
+            rows = reference.placed.scan.rows
+            red[rows] |= codes == CANCER
+            green[rows] |= codes == HEALTHY
+            other[rows] |= codes == OTHER_COLOUR
+        unclear = other | (red & green)
+        labels = np.full(self.points, UNLABELLED, np.int8)
+        labels[red & ~unclear] = CANCER
+        labels[green & ~unclear] = HEALTHY
+        return labels, int(unclear.sum())
 
     def _frame(self, reference: Reference) -> Picture:
-        frame = self.recording.frame(reference.number)
-        assert frame is not None  # it was tracked
-        return frame[:, : reference.view.size[0]]  # of two eyes, the left
+        frame = reference.frame(self.recording)
+        if frame is None:
+            raise InputError(f"{self.recording.path}: that frame is damaged: choose another with --at")
+        return frame
 
 
 @contextmanager
 def open_labeller(path: Path, ordinal: int | None, at_s: float | None) -> Iterator[Labeller]:
-    """With no scan named, the cavity scans are exported, or every scan if there are none."""
+    """For the scan of this number, at this time in it.
+
+    With no scan named, the cavity scans are exported, or every scan if there are none.
+    """
     with Recording(path) as recording:
         scans = recorded_scans(recording)
-        chosen = {key: scan for key, scan in scans.items() if ordinal in (None, scan.ordinal)}
+        chosen = [key for key, scan in scans.items() if ordinal in (None, scan.ordinal)]
         if not chosen:
             raise InputError(f"{path}: it holds {', '.join(map(str, scans.values())) or 'no scan'}")
         if not recording.frames_host_ns:
             raise InputError(f"{path}: it was recorded with no video")
-        placed = place_scans(path, chosen)
+        placed = place_scans(recording, chosen)
         for flaw in recording.flaws():
             note(f"{path}: {flaw}.")
         if not placed:
             raise InputError(
                 f"{path}: no point can be placed: the cart saw no beam, or the video shows no tissue"
             )
-        usual = [each for each in placed if each.scan.context == "cavity"] or placed
-        yield Labeller(
-            recording, total_points(scans), placed, [one for each in usual for one in each.references(at_s)]
-        )
+        cavities = [each for each in placed if each.scan.context == "cavity"]
+        references = [reference for each in cavities or placed for reference in each.references(at_s)]
+        yield Labeller(recording, total_points(scans), placed, references)
 
 
-def check_path(out: Path, at: int) -> Path:
-    return _numbered(out.with_name(f"{out.stem}-check.png"), at)
+def check_path(out: Path, index: int) -> Path:
+    """Where the picture to check labels by goes, for the painting of this index."""
+    return _numbered(out.with_name(f"{out.stem}-check.png"), index)
 
 
-def _numbered(path: Path, at: int) -> Path:
-    return path.with_stem(f"{path.stem}-{at + 1}") if at else path
+def _numbered(path: Path, index: int) -> Path:
+    return path.with_stem(f"{path.stem}-{index + 1}") if index else path
+
+
+def _tally(placed: PlacedScan, labels: NDArray[np.int8]) -> str:
+    cancer = np.count_nonzero(labels == CANCER)
+    healthy = np.count_nonzero(labels == HEALTHY)
+    neither = len(labels) - cancer - healthy
+    unplaced = placed.scan.points - placed.placed_points
+    return f"{placed.scan}: {cancer} cancer, {healthy} healthy, {neither} neither ({unplaced} unplaced)"

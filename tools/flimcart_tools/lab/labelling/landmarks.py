@@ -12,22 +12,27 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import t as student
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.files.tables.spreadsheet import read_sheet
 
 _COLUMNS = ("cavity_x", "cavity_y", "specimen_x", "specimen_y")
-_FEWEST_PAIRS, _FEWEST_TO_STRETCH, _MOST_PAIRS = 3, 6, 1000
+_FEWEST_PAIRS = 3
+_FEWEST_TO_STRETCH = 6
+_MOST_PAIRS = 1000
 _SURE = 0.95  # that a labelled point is on its own side of a straight border
 _LEAST_ERROR_PX = 2.0  # of a click, in the cavity's picture
 _CLEARLY_BETTER = 0.5  # one fit's error over another's
 
+Terms = Callable[[Floats], Floats]
+"""A kind of map that is linear in its parameters. It gives their factors, as [place, x or y, parameter]."""
+
 
 def _turned(xy: Floats) -> Floats:
-    """[place, output x or y, parameter]."""
-    (x, y), one, zero = xy.T, np.ones(len(xy)), np.zeros(len(xy))
+    """A rotation, a scale and a shift."""
+    x, y = xy.T
+    one = np.ones(len(xy))
+    zero = np.zeros(len(xy))
     return np.array([[x, -y, one, zero], [y, x, zero, one]]).transpose(2, 0, 1)
 
 
@@ -36,15 +41,18 @@ def _mirrored(xy: Floats) -> Floats:
 
 
 def _stretched(xy: Floats) -> Floats:
-    terms = np.column_stack([xy, np.ones(len(xy))])
-    return np.stack([np.pad(terms, ((0, 0), (0, 3))), np.pad(terms, ((0, 0), (3, 0)))], axis=1)
+    """Any affine map, mirrored or not."""
+    x, y = xy.T
+    one = np.ones(len(xy))
+    zero = np.zeros(len(xy))
+    return np.array([[x, y, one, zero, zero, zero], [zero, zero, zero, x, y, one]]).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Carrier:
-    """From pixels of the cavity's picture to those of the specimen's."""
+    """The map of one kind that best takes these pixels of the cavity's picture to those of the specimen's."""
 
-    terms: Callable[[Floats], Floats]
+    terms: Terms
     cavity_px: Floats
     specimen_px: Floats
 
@@ -52,16 +60,18 @@ class Carrier:
         return np.asarray(self.terms(xy_px) @ self._parameters)
 
     def doubt_px(self, xy_px: Floats) -> Floats:
-        """How far, in the specimen's pixels, each place may be out in any one direction."""
-        terms = self.terms(xy_px)[:, 0]
-        leverage = np.sum(terms @ np.linalg.inv(self._design.T @ self._design) * terms, axis=1)
-        return np.asarray(student.ppf(_SURE, self._freedom) * self.error_px * np.sqrt(1 + leverage))
+        """How far, in the specimen's pixels, each of the cavity's places may be out in any one direction."""
+        from scipy.special import stdtrit  # Student's quantile; scipy.stats is slow to load
+
+        for_x = self.terms(xy_px)[:, 0]
+        leverage = np.sum(for_x @ np.linalg.inv(self._design.T @ self._design) * for_x, axis=1)
+        return np.asarray(stdtrit(self._freedom, _SURE) * self.error_px * np.sqrt(1 + leverage))
 
     @property
     def error_px(self) -> float:
         """The standard deviation of a landmark along one axis, in the specimen's pixels."""
-        misses = self.to_specimen(self.cavity_px) - self.specimen_px
-        return max(float(np.sqrt(np.sum(misses**2) / self._freedom)), _LEAST_ERROR_PX * self.zoom)
+        residuals = self.to_specimen(self.cavity_px) - self.specimen_px
+        return max(float(np.sqrt(np.sum(residuals**2) / self._freedom)), _LEAST_ERROR_PX * self.zoom)
 
     @property
     def zoom(self) -> float:
@@ -74,15 +84,18 @@ class Carrier:
 
     @property
     def _determinant(self) -> float:
-        return float(np.linalg.det(self.to_specimen(np.eye(2)) - self.to_specimen(np.zeros((1, 2)))))
+        origin = self.to_specimen(np.zeros((1, 2)))
+        return float(np.linalg.det(self.to_specimen(np.eye(2)) - origin))
 
     @property
     def _freedom(self) -> int:
-        return int(self._design.shape[0] - self._design.shape[1])
+        equations, parameters = self._design.shape
+        return int(equations - parameters)
 
     @cached_property
     def _design(self) -> Floats:
-        return np.vstack(list(self.terms(self.cavity_px)))
+        """A row for each landmark's x, and one for its y."""
+        return np.concatenate(self.terms(self.cavity_px))
 
     @cached_property
     def _parameters(self) -> Floats:
@@ -90,16 +103,21 @@ class Carrier:
 
 
 def read_landmarks(path: Path) -> Carrier:
+    """Read a table with a row for each pair, and fit them. Raises `InputError`."""
+    from flimcart_tools.files.tables.spreadsheet import read_sheet  # it loads polars
+
     sheet = read_sheet(path, _COLUMNS)
     if not _FEWEST_PAIRS <= len(sheet) <= _MOST_PAIRS:
         raise InputError(f"{path}: it has {len(sheet)} pairs, not {_FEWEST_PAIRS} to {_MOST_PAIRS}")
+    pairs = sheet.matrix(_COLUMNS)
     try:
-        return fit_landmarks(*np.hsplit(np.column_stack(sheet.numbers(*_COLUMNS)), 2))
+        return fit_landmarks(pairs[:, :2], pairs[:, 2:])
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def fit_landmarks(cavity_px: Floats, specimen_px: Floats) -> Carrier:
+    """The simplest map that fits these pairs. Raises `InputError` if they cannot tell a mirror image."""
     fits = [Carrier(terms, cavity_px, specimen_px) for terms in (_turned, _mirrored)]
     best, other = sorted(fits, key=lambda fit: fit.error_px)
     if not best.error_px < _CLEARLY_BETTER * other.error_px:

@@ -1,4 +1,9 @@
-"""Finds which frame was painted. Paint programs keep no metadata, so it goes by the picture's texture."""
+"""Finds which frame was painted. Paint programs keep no metadata, so it goes by the picture's texture.
+
+The parts of the painting that are bare of paint are correlated with each candidate frame. The likest few of
+each scan are then compared as `--export` would have drawn them, outline and caption included. A frame that
+`--export` gives by default is preferred unless another is clearly liker.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,53 +15,73 @@ from numpy.typing import NDArray
 from flimcart.drawing.captions import Picture
 from flimcart.recording.reader import Recording
 from flimcart_kernel import InputError
-from flimcart_tools.lab.labelling.painting import Painting
+from flimcart_tools.lab.labelling.painting import Painting, is_same_shape, thumbnail
 from flimcart_tools.lab.labelling.placed_scan import PlacedScan, Reference
-from flimcart_tools.lab.labelling.reference_picture import picture_to_paint, shown_in
+from flimcart_tools.lab.labelling.reference_picture import picture_to_paint
 
 Plane = NDArray[np.float32]
 
-_SIZE = (320, 180)
 _SHORTLIST = 3  # of each scan
+_WHOLLY_BARE = 0.99  # of the pixels that make up one of a thumbnail's
+_PAINT_MARGIN = np.ones((7, 7))  # paint's edge reaches this far into the texture
+# Texture is the difference of two blurs, in a thumbnail's pixels, and saturates at a few grey levels.
+_FINE_BLUR_PX = 0.7
+_COARSE_BLUR_PX = 2
+_FULL_TEXTURE_LEVELS = 3
 _FAINTEST_TEXTURE = 0.15
 _MIN_TEXTURED = 0.02  # of the picture, bare of paint, to know it by
 _MIN_LIKENESS = 0.7
 _CLEARLY_BETTER = 0.7  # one match's shortfall from 1, over another's
+# A picture shows its tissue in colour if enough of it has the frame's colours, and varies as those do.
+_SAME_COLOUR_LEVELS = 16
+_COLOURED_LEVELS = 24
+_MIN_IN_COLOUR = 0.05
+_MIN_COLOUR_LIKENESS = 0.5
 _PAINT_ON_GREY = "paint on the grey picture that --export writes"
 
 
 class _Match(NamedTuple):
-    likeness: float
+    likeness: float  # a correlation
     reference: Reference
+
+    def rank(self) -> tuple[float, int]:
+        return self.likeness, self.reference.number
+
+    def is_clearly_better(self, other: "_Match") -> bool:
+        return 1 - self.likeness < _CLEARLY_BETTER * (1 - other.likeness)
+
+
+class _BareTexture:
+    """A painting's texture where there is no paint."""
+
+    def __init__(self, painting: Painting) -> None:
+        wholly_bare = thumbnail(painting.bare.astype(np.float32)) > _WHOLLY_BARE
+        self._bare = cv2.erode(wholly_bare.astype(np.uint8), _PAINT_MARGIN) > 0
+        self._texture = self._texture_of(painting.bgr)
+
+    def is_enough(self) -> bool:
+        return bool((np.abs(self._texture) > _FAINTEST_TEXTURE).sum() >= _MIN_TEXTURED * self._bare.size)
+
+    def likeness(self, picture: Picture | None) -> float:
+        return 0.0 if picture is None else _correlation(self._texture, self._texture_of(picture))
+
+    def _texture_of(self, picture: Picture) -> Plane:
+        return _texture(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY))[self._bare]
 
 
 def find_reference(
     painting: Painting, recording: Recording, scans: Sequence[PlacedScan], exported: Sequence[Reference]
 ) -> Reference:
-    """`exported` are the frames that the same options export, for paint that hides the whole picture."""
-    bare = cv2.erode((_small(painting.bare.astype(np.float32)) > 0.99).astype(np.uint8), np.ones((7, 7))) > 0
-    texture = _texture(cv2.cvtColor(painting.bgr, cv2.COLOR_BGR2GRAY))[bare]
-    if (np.abs(texture) > _FAINTEST_TEXTURE).sum() < _MIN_TEXTURED * bare.size:
+    """The frame that was painted. Raises `InputError` if it is none, or could be of several scans.
+
+    `exported` are the frames that the same options export, for paint that hides the whole picture.
+    """
+    texture = _BareTexture(painting)
+    if not texture.is_enough():
         return _only_reference(painting, exported)
-
-    def likeness(reference: Reference, *, as_exported: bool) -> float:
-        frame = recording.frame(reference.number)
-        if frame is None:
-            return 0.0
-        picture = picture_to_paint(frame, shown_in(reference)) if as_exported else frame
-        return _correlation(texture, _texture(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY))[bare])
-
-    def best_of(scan: PlacedScan) -> _Match:
-        ranked = sorted(scan.candidates, key=lambda each: -likeness(each, as_exported=False))
-        usual = [each for each in exported if each.placed is scan]
-        matches = [_Match(likeness(each, as_exported=True), each) for each in (*usual, *ranked[:_SHORTLIST])]
-        best = max(matches, key=_rank)
-        best_usual = max(matches[: len(usual)] or matches, key=_rank)
-        # Borders and on-screen text are the same in every frame, and may be all that is left bare.
-        return best if _clearly_better(best, best_usual) else best_usual
-
-    best, *others = sorted(map(best_of, scans), key=_rank, reverse=True)
-    frame = recording.frame(best.reference.number)
+    matches = [_best_match(texture, recording, scan, exported) for scan in scans]
+    best, *others = sorted(matches, key=_Match.rank, reverse=True)
+    frame = best.reference.frame(recording)
     if frame is not None and _shows_tissue_colour(painting, frame):
         raise InputError(
             f"{painting.path}: its tissue is in colour, which passes for paint: {_PAINT_ON_GREY}"
@@ -66,12 +91,30 @@ def find_reference(
             f"{painting.path}: it matches no frame of {recording.path}: {_PAINT_ON_GREY}, "
             "and do not crop, turn or frame it"
         )
-    if others and not _clearly_better(best, others[0]):
+    if others and not best.is_clearly_better(others[0]):
         raise InputError(f"{painting.path}: it could be of more than one scan: name it with --scan")
     return best.reference
 
 
+def _best_match(
+    texture: _BareTexture, recording: Recording, scan: PlacedScan, exported: Sequence[Reference]
+) -> _Match:
+    def as_exported(reference: Reference) -> _Match:
+        frame = reference.frame(recording)
+        picture = None if frame is None else picture_to_paint(frame, reference.shown())
+        return _Match(texture.likeness(picture), reference)
+
+    ranked = sorted(scan.candidates, key=lambda each: -texture.likeness(each.frame(recording)))
+    usual = [as_exported(each) for each in exported if each.placed is scan]
+    shortlist = [as_exported(each) for each in ranked[:_SHORTLIST] if each not in exported]
+    best = max(usual + shortlist, key=_Match.rank)
+    best_usual = max(usual, key=_Match.rank, default=best)
+    # Borders and on-screen text are the same in every frame, and may be all that is left bare.
+    return best if best.is_clearly_better(best_usual) else best_usual
+
+
 def _only_reference(painting: Painting, exported: Sequence[Reference]) -> Reference:
+    """For a painting that shows too little of its frame to know it by."""
     if not painting.has_flat_colours:
         raise InputError(
             f"{painting.path}: it is in colour all over, which passes for paint: {_PAINT_ON_GREY}"
@@ -80,8 +123,8 @@ def _only_reference(painting: Painting, exported: Sequence[Reference]) -> Refere
         raise InputError(
             f"{painting.path}: too little of the frame shows to know it: name it with --scan and --at"
         )
-    (width, height), (own_height, own_width) = exported[0].view.size, painting.bare.shape
-    if abs(own_width / own_height * height / width - 1) > 0.01:
+    width, height = exported[0].view.size
+    if not is_same_shape(painting.size, (width, height)):
         raise InputError(
             f"{painting.path}: it has another shape than the {width}×{height} frame: do not crop it"
         )
@@ -90,35 +133,24 @@ def _only_reference(painting: Painting, exported: Sequence[Reference]) -> Refere
 
 def _shows_tissue_colour(painting: Painting, frame: Picture) -> bool:
     """Thin red paint can have the tissue's colour too, but does not vary as that does."""
-    ours = _small(painting.bgr)
-    theirs = _small(frame)
-    alike = (cv2.absdiff(ours, theirs).max(axis=2) < 16) & (np.ptp(theirs, axis=2) > 24)
-    if alike.mean() < 0.05:
+    painted = thumbnail(painting.bgr)
+    filmed = thumbnail(frame)
+    same_colour = cv2.absdiff(painted, filmed).max(axis=2) < _SAME_COLOUR_LEVELS
+    alike = same_colour & (np.ptp(filmed, axis=2) > _COLOURED_LEVELS)
+    if alike.mean() < _MIN_IN_COLOUR:
         return False
-    ours, theirs = (
-        _texture(cv2.cvtColor(each, cv2.COLOR_BGR2YCrCb)[..., 1])[alike] for each in (ours, theirs)
-    )
-    return _correlation(ours, theirs) > 0.5
 
+    def redness(picture: Picture) -> Plane:
+        return np.asarray(_texture(cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)[..., 1])[alike])
 
-def _clearly_better(match: _Match, other: _Match) -> bool:
-    return 1 - match.likeness < _CLEARLY_BETTER * (1 - other.likeness)
-
-
-def _rank(match: _Match) -> tuple[float, int]:
-    return match.likeness, match.reference.number
-
-
-def _small(image: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(cv2.resize(image, _SIZE, interpolation=cv2.INTER_AREA))
+    return _correlation(redness(painted), redness(filmed)) > _MIN_COLOUR_LIKENESS
 
 
 def _texture(plane: NDArray[Any]) -> Plane:
     """Fine detail, clipped so that glare, captions and pen marks count for no more than tissue."""
-    small = _small(plane).astype(np.float32)
-    return np.asarray(
-        np.tanh((cv2.GaussianBlur(small, (0, 0), 0.7) - cv2.GaussianBlur(small, (0, 0), 2)) / 3)
-    )
+    small = thumbnail(plane).astype(np.float32)
+    detail = cv2.GaussianBlur(small, (0, 0), _FINE_BLUR_PX) - cv2.GaussianBlur(small, (0, 0), _COARSE_BLUR_PX)
+    return np.asarray(np.tanh(detail / _FULL_TEXTURE_LEVELS))
 
 
 def _correlation(first: Plane, second: Plane) -> float:

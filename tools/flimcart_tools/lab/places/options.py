@@ -23,3 +23,6 @@ Picture = Annotated[
     Path | None,
     Option(help="A picture of the tissue, in place of that frame.", rich_help_panel=_PANEL),
 ]
+Rate = Annotated[
+    float | None, Option(metavar="HZ", help="The laser's rate, if the file has none.", rich_help_panel=_PANEL)
+]
