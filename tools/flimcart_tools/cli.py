@@ -65,9 +65,8 @@ def build_app(only: str | None = None) -> typer.Typer:
                 continue
             module = importlib.import_module(commands.MODULES[name])
             settings = getattr(module, "CONTEXT_SETTINGS", None)
-            app.command(cls=Command, rich_help_panel=group.heading, context_settings=settings)(
-                getattr(module, name)
-            )
+            register = app.command(cls=Command, rich_help_panel=group.heading, context_settings=settings)
+            register(getattr(module, name))
     return app
 
 

@@ -1,12 +1,23 @@
-"""Real-time priority for a host that times the cart, and not its own computer."""
+"""How a host shares its computer with the SDK's reading thread, which must answer the cart in time."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from flimcart_firmware.drivers.scheduling import set_priority
 
 HOST_PRIORITY = 15  # below the box's points, and above its video
+
+_SWITCH_INTERVAL_S = 0.0005  # a tenth of Python's own
+
+
+def share_the_processor() -> None:
+    """For a command that works on video: keep that work from starving the link on a small computer."""
+    import cv2
+
+    cv2.setNumThreads(1)  # its idle threads spin
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 
 @contextmanager

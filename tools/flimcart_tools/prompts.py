@@ -9,12 +9,14 @@ from flimcart_kernel import InputError
 from flimcart_protocol.messages import Target
 from flimcart_tools.simulation.standard import STANDARD_NS
 
+_LONGEST_DYE_NS = 15
+_GENERATOR_FILES = {"air": "background.csv", "standard": "scan.csv"}
 _PLACES = {"air": "Hold the probe in the air", "standard": "Hold the probe still, just above the dye"}
 
 
 @contextmanager
 def naming_the_reset(verb: str) -> Iterator[None]:
-    """The SDK's errors name its own calls, which are of no use at a command line."""
+    """Word a fault or lost link in this block with `--reset-fault`, in place of the SDK's own calls."""
     try:
         yield
     except (flimcart.CartFault, flimcart.LinkLost) as error:
@@ -25,11 +27,13 @@ def naming_the_reset(verb: str) -> Iterator[None]:
 def require_no_fault(cart: flimcart.Cart, *, reset: bool) -> None:
     if reset:
         cart.reset_fault()
-    if fault := cart.status.fault:
+    fault = cart.status.fault
+    if fault:
         raise flimcart.CartFault(fault.cause, fault.detail)
 
 
 def confirm_laser(cart: flimcart.Cart) -> None:
+    """Ask for a typed yes if the laser is real. Raises InputError without it."""
     if cart.recording or cart.info.read_only:
         raise InputError(f"{cart.url} can only be watched: give the URL of a cart")
     if cart.info.real_laser:
@@ -39,24 +43,27 @@ def confirm_laser(cart: flimcart.Cart) -> None:
 
 
 def place_probe(cart: flimcart.Cart, target: Target) -> None:
-    """The emulator has an operator of its own."""
+    """Wait for the probe, or a generator's waveforms, to be in place. The emulator has its own operator."""
     if cart.info.real_laser:
         _ask(f"{_PLACES[target]}, then press Enter: ")
     elif cart.info.serial != "EMULATOR":
-        _ask(f"Play {'background' if target == 'air' else 'scan'}.csv, then press Enter: ")
+        _ask(f"Play {_GENERATOR_FILES[target]}, then press Enter: ")
     if cart.status.dose_share:
         cart.probe_moved()
 
 
 def dye_lifetimes(cart: flimcart.Cart, given_ns: list[float] | None) -> list[float]:
-    """One for each channel. A real dye's are never assumed: an error in them would pass into every result."""
+    """The dye's lifetime in each channel. A real dye's is never assumed: every result rests on it."""
     channels = cart.info.channels
     if not given_ns and cart.info.real_laser:
         raise InputError("give the dye's known lifetime with --dye-ns")
     lifetimes_ns = given_ns or [STANDARD_NS]
-    if len(lifetimes_ns) not in (1, channels) or not all(0 <= each <= 15 for each in lifetimes_ns):
-        raise InputError(f"--dye-ns takes one lifetime or {channels}, each of 0 to 15 ns")
-    return lifetimes_ns * (channels // len(lifetimes_ns))
+    in_range = all(0 <= each <= _LONGEST_DYE_NS for each in lifetimes_ns)
+    if len(lifetimes_ns) not in (1, channels) or not in_range:
+        raise InputError(f"--dye-ns takes one lifetime or {channels}, each of 0 to {_LONGEST_DYE_NS} ns")
+    if len(lifetimes_ns) == 1:
+        return [lifetimes_ns[0] for _ in range(channels)]
+    return lifetimes_ns
 
 
 def _ask(question: str) -> str:

@@ -15,7 +15,10 @@ import pygame
 from flimcart.drawing.captions import Picture
 from flimcart_kernel.errors import InputError
 
-ESCAPE, SPACE, ENTER, BACKSPACE = "\x1b", " ", "\r", "\b"
+ESCAPE = "\x1b"
+SPACE = " "
+ENTER = "\r"
+BACKSPACE = "\b"
 CLOSE = "close window"
 
 # By key and not by text, so that no modifier or keyboard layout can keep a stop from arriving.
@@ -42,6 +45,8 @@ NAMED_KEYS = {
     pygame.K_TAB: "tab",
     pygame.K_PAUSE: "pause",
 }
+_BUTTONS = (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT)
+_NO_BREAK_SPACE = "\xa0"  # which Python does not count as printable
 _UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back on
 
 
@@ -69,30 +74,31 @@ class Window:
             raise InputError("the display cannot be opened: check DISPLAY, or use ssh -X")
 
     def show(self, picture: Picture, *, full_screen: bool = False, text: bool = False) -> list[str | Click]:
-        """Returns the keys and clicks since the last call, in order. A key is its character, or its name.
+        """Show the picture, and return the keys and clicks since the last call, in order.
 
-        `text` lets the keyboard's layout and input method have their say. The latter may swallow a stop.
+        A key is its character, or its name. `text` lets the keyboard's layout and input method have their
+        say. The latter may swallow a stop.
         """
         place = _draw(picture, self._arranged(picture, full_screen))
         if text != self._text:
             self._text = text
-            (pygame.key.start_text_input if text else pygame.key.stop_text_input)()
-        done: list[str | Click] = []
+            if text:
+                pygame.key.start_text_input()
+            else:
+                pygame.key.stop_text_input()
+        deeds: list[str | Click] = []
         zoom = len(picture) / place.height
         for event in pygame.event.get():
             if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
-                done.append(CLOSE)
+                deeds.append(CLOSE)
             elif event.type == pygame.KEYDOWN:
-                typed = event.unicode if event.unicode.isprintable() or event.unicode == "\xa0" else ""
-                if key := _KEYS.get(event.key) or NAMED_KEYS.get(event.key) or typed:
-                    done.append(key)
-            elif event.type == pygame.MOUSEBUTTONDOWN and event.button in (
-                pygame.BUTTON_LEFT,
-                pygame.BUTTON_RIGHT,
-            ):
+                key = _key_of(event)
+                if key:
+                    deeds.append(key)
+            elif event.type == pygame.MOUSEBUTTONDOWN and event.button in _BUTTONS:
                 x, y = (np.subtract(event.pos, place.topleft) + 0.5) * zoom - 0.5
-                done.append(Click((float(x), float(y)), event.button == pygame.BUTTON_RIGHT))
-        return done
+                deeds.append(Click((float(x), float(y)), event.button == pygame.BUTTON_RIGHT))
+        return deeds
 
     def close(self) -> None:
         if self._window:
@@ -111,6 +117,16 @@ class Window:
         return self._window
 
 
+def _key_of(event: pygame.Event) -> str:
+    """The character or name of a key that was pressed. It is empty for one that means nothing here."""
+    if event.key in _KEYS:
+        return _KEYS[event.key]
+    if event.key in NAMED_KEYS:
+        return NAMED_KEYS[event.key]
+    typed: str = event.unicode
+    return typed if typed.isprintable() or typed == _NO_BREAK_SPACE else ""
+
+
 def _open(title: str, picture: Picture) -> pygame.Window:
     whole = _rect_of(picture)
     fitted = whole.fit((0, 0), pygame.display.get_desktop_sizes()[0])
@@ -124,7 +140,7 @@ def _open(title: str, picture: Picture) -> pygame.Window:
 
 
 def _draw(picture: Picture, window: pygame.Window) -> pygame.Rect:
-    """As large as fits, between black bars. Returns where it is."""
+    """Draw the picture as large as fits, between black bars. Returns its place in the window."""
     surface = window.get_surface()
     whole = _rect_of(picture)
     place = whole.fit(surface.get_rect())

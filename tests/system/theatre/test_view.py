@@ -178,6 +178,25 @@ def test_the_cavity_is_outlined_by_clicks_and_no_key_is_a_command_meanwhile(tmp_
             assert console.finished
 
 
+def test_the_cavity_is_outlined_by_the_beams_path_between_two_presses(tmp_path, capsys):
+    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
+        live = flimcart.LiveOverlay(cart)
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
+            while live.points < 300:
+                console.next_picture()
+            console.press("w")
+            assert capsys.readouterr().out == "Follow the cavity's rim with the beam, then press w.\n"
+            path = []
+            while live.points < 700:  # more than a turn of the sample's spiral
+                console.next_picture()
+                path += [anchor for _, anchor in live.anchored]
+            console.press("w")
+            assert capsys.readouterr().out == "Cavity outlined.\n"
+            assert live.finding().of_cavity and not live.tracing
+            enclosed_px = cv2.contourArea(cv2.convexHull(np.array(path, np.float32)))
+            assert live.finding().coverage.area_px == pytest.approx(enclosed_px, rel=0.1)
+
+
 def test_the_text_of_a_refused_mark_gives_no_commands(tmp_path, capsys):
     with flimcart.connect("replay:") as cart, flimcart.VideoSource("replay:") as video:
         live = flimcart.LiveOverlay(cart)

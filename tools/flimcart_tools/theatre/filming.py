@@ -6,13 +6,10 @@ that slow tracking costs the recording no frame.
 """
 
 import math
-import sys
 import threading
 import time
 from collections import deque
 from typing import Self
-
-import cv2
 
 import flimcart
 from flimcart.live.live_case import LiveCase
@@ -21,17 +18,17 @@ from flimcart.video.host_frame import HostFrame
 from flimcart.video.source import VideoSource
 from flimcart_tools.files.output import note
 from flimcart_tools.files.video_file import quieten_opencv
+from flimcart_tools.priority import share_the_processor
 
 _LAST_FRAMES_S = 0.6  # the video is late, by up to half a second
 _LAST_POINTS_S = 2.0  # the longest wait for a scan's last points to reach the map
 _NO_VIDEO_S = 2.0
 _TICK_S = 0.05
-_SWITCH_INTERVAL_S = 0.0005
 
 
 def open_video(name: str, size: tuple[int, int] | None, fps: float | None, fourcc: str | None) -> VideoSource:
     quieten_opencv()
-    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
+    share_the_processor()
     return VideoSource(name, size=size, fps=fps, fourcc=fourcc)
 
 
@@ -56,8 +53,6 @@ class Filming:
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
-        self._usual_switch_interval_s = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)  # so that the cart is answered while a frame is tracked
         self._filming = start_thread("filming", self._film, self._filming_failed)
         self._mapping = start_thread("mapping", self._map, self._mapping_failed)
         return self
@@ -70,7 +65,6 @@ class Filming:
             self._done.set()
             self._filming.join()
             self._mapping.join()
-            sys.setswitchinterval(self._usual_switch_interval_s)
         if self._video.damaged:
             note(f"{self._video.damaged} frames from {self._video.name} were damaged, and passed over.")
 

@@ -159,11 +159,12 @@ def _stopping(cart: flimcart.Cart) -> Iterator[None]:
 def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
     lost = cart.losses.points_lost
     scan = cart.status.scan
+    ending = scan.end if scan and scan.end else "a lost link"
     simulated = "simulated " if cart.info.status.simulated else ""
     print(
         f"Wrote {recorder.path}, {recorder.bytes_written / 1e6:.1f} MB: "
         f"{recorder.points} {simulated}points and {recorder.frames} frames of video. "
-        f"The scan's end: {(scan and scan.end) or 'a lost link'}."
+        f"The scan's end: {ending}."
     )
     if recorder.frames_left_out:
         note(f"{recorder.frames_left_out} frames that show no scanned tissue were left out.")

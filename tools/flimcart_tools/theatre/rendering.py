@@ -16,6 +16,8 @@ from flimcart_tools.files.video_file import DEFAULT_FPS, quieten_opencv
 from flimcart_tools.files.writing.outputs import Output
 from flimcart_tools.files.writing.videos import video_writer
 
+_RUN_FRAMES = 10
+_HIGHEST_FPS = 120
 _STALE_NS = 500_000_000
 _LONGEST_GAP_NS = 5_000_000_000  # a longer one is cut to this
 
@@ -23,7 +25,8 @@ _LONGEST_GAP_NS = 5_000_000_000  # a longer one is cut to this
 def render_recording(path: Path, out: Output, style: Style) -> None:
     quieten_opencv()
     with play(path) as playback:
-        if style.channel > (channels := playback.cart.info.channels):
+        channels = playback.cart.info.channels
+        if style.channel > channels:
             raise InputError(f"{path}: it has {channels} channels, and no channel {style.channel}")
         fps = _frame_rate(playback.recording.frames_host_ns)
         written = 0
@@ -37,21 +40,22 @@ def render_recording(path: Path, out: Output, style: Style) -> None:
 
 
 def _frame_rate(times_ns: list[int]) -> float:
-    """Over runs of frames, since they arrive unevenly."""
-    run = min(len(times_ns) // 2, 10)
+    """The video's usual frames a second. It is judged over runs of frames, since they arrive unevenly."""
+    run = min(len(times_ns) // 2, _RUN_FRAMES)
     if not run:
         return DEFAULT_FPS
     period_ns = float(np.median(np.subtract(times_ns[run:], times_ns[:-run]))) / run
-    return float(np.clip(round(1e9 / max(period_ns, 1)), 1, 120))
+    return float(np.clip(round(1e9 / max(period_ns, 1)), 1, _HIGHEST_FPS))
 
 
 def _steady(playback: Playback, style: Style, fps: float) -> Iterator[Picture]:
-    """Repeats or skips pictures to keep time, and shows a blank one where the video had stopped."""
+    """One picture for each period. It repeats or skips frames, and is blank where the video had stopped."""
     cart, video, recording = playback
     live = LiveOverlay(cart, Overlay(style), recording.crop)
     period_ns = round(1e9 / fps)
     picture = None
-    due_ns = shown_ns = recording.frames_host_ns[0]
+    due_ns = recording.frames_host_ns[0]  # the moment of the next picture to be written
+    shown_ns = due_ns  # and of the frame that `picture` shows
     with progress("Frames", len(recording.frames_host_ns)) as advance:
         for frame, host_ns in video:
             due_ns = max(due_ns, host_ns - _LONGEST_GAP_NS)

@@ -1,6 +1,7 @@
-"""The three OpenIGTLink messages that the bridge sends, with version 1 headers, which every client reads.
+"""The three OpenIGTLink messages that the bridge sends, after the protocol's specification.
 
-They are packed here, since pyigtl packs a point at a time and is no dependency of the product.
+Their headers are of version 1, which every client reads. They are packed here, since pyigtl packs a point at
+a time and is no dependency of the product.
 """
 
 import struct
@@ -22,10 +23,19 @@ POINT = np.dtype(
 )
 
 _HEADER = struct.Struct(">H12s20sQQQ")  # version, type, device, time in 2^-32 s, body's size, body's CRC
+_HEADER_VERSION = 1
+_TICKS_PER_S = 2**32
+# Version, components, scalar type, byte order, coordinates, size, axes and centre, and the part that is sent
 _IMAGE = struct.Struct(">HBBBB3H12f6H")
-_UINT8, _LITTLE_ENDIAN, _RAS = 3, 2, 1
+_IMAGE_VERSION = 1
+_UINT8 = 3
+_LITTLE_ENDIAN = 2
+_RAS = 1  # right, anterior, superior
 _AXES = np.diag([-1.0, -1.0, 1.0])
-_US_ASCII, _UTF_8 = 3, 106
+_STRING = struct.Struct(">HH")  # the character set, by its number at IANA, and the length
+_US_ASCII = 3
+_UTF_8 = 106
+_STRING_BYTES = 1 << 16
 
 
 def to_world(xy_px: ArrayLike) -> NDArray[np.float64]:
@@ -35,10 +45,12 @@ def to_world(xy_px: ArrayLike) -> NDArray[np.float64]:
 
 def image_message(device: str, rgba: NDArray[np.uint8], unix_s: float) -> bytes:
     height, width, components = rgba.shape
-    size = width, height, 1
-    axes = _AXES.ravel()
+    size = (width, height, 1)
     centre = to_world(((width - 1) / 2, (height - 1) / 2))
-    header = _IMAGE.pack(1, components, _UINT8, _LITTLE_ENDIAN, _RAS, *size, *axes, *centre, 0, 0, 0, *size)
+    pixel_layout = (components, _UINT8, _LITTLE_ENDIAN)
+    placement = (_RAS, *size, *_AXES.ravel(), *centre)
+    whole_image = (0, 0, 0, *size)
+    header = _IMAGE.pack(_IMAGE_VERSION, *pixel_layout, *placement, *whole_image)
     return _message("IMAGE", device, header + rgba.tobytes(), unix_s)
 
 
@@ -48,24 +60,20 @@ def point_message(device: str, points: NDArray[Any], unix_s: float) -> bytes:
 
 
 def string_message(device: str, text: str, unix_s: float) -> bytes:
-    data = fitted(text, 1 << 16)
-    return _message(
-        "STRING",
-        device,
-        struct.pack(">HH", _US_ASCII if text.isascii() else _UTF_8, len(data)) + data,
-        unix_s,
-    )
+    data = fitted(text, _STRING_BYTES)
+    character_set = _US_ASCII if text.isascii() else _UTF_8
+    return _message("STRING", device, _STRING.pack(character_set, len(data)) + data, unix_s)
 
 
 def fitted(text: str, field_bytes: int) -> bytes:
-    """Cut between characters, with room for the zero that C clients look for."""
-    return text.encode(errors="replace")[: field_bytes - 1].decode(errors="ignore").encode()
+    """The text as UTF-8, cut between characters to fit a field with the zero that C clients look for."""
+    cut = text.encode(errors="replace")[: field_bytes - 1]
+    return cut.decode(errors="ignore").encode()
 
 
 def _message(kind: str, device: str, body: bytes, unix_s: float) -> bytes:
-    return (
-        _HEADER.pack(
-            1, kind.encode(), device.encode(), round(unix_s * 2**32), len(body), crc64.ecma_182(body)
-        )
-        + body
+    ticks = round(unix_s * _TICKS_PER_S)
+    header = _HEADER.pack(
+        _HEADER_VERSION, kind.encode(), device.encode(), ticks, len(body), crc64.ecma_182(body)
     )
+    return header + body

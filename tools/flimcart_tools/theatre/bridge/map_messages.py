@@ -20,15 +20,26 @@ from flimcart.live.layers import STALE, STALE_NS
 from flimcart.tracking.anchors import Anchors, as_anchors
 from flimcart_tools.theatre.bridge import igtl
 
-LAYER, FINDING, STATUS = "FLImLayer", "FLImFinding", "FLImStatus"
-CANCER, HEALTHY, NO_CALL = "FLImCancer", "FLImHealthy", "FLImNoCall"
-REGIONS, DOUBTFUL, MARKS = "FLImRegions", "FLImDoubtful", "FLImMarks"
+# The devices' names
+LAYER = "FLImLayer"
+FINDING = "FLImFinding"
+STATUS = "FLImStatus"
+CANCER = "FLImCancer"
+HEALTHY = "FLImHealthy"
+NO_CALL = "FLImNoCall"
+REGIONS = "FLImRegions"
+DOUBTFUL = "FLImDoubtful"
+MARKS = "FLImMarks"
+
 MAX_LISTED = 200
 
-_GREY, _WHITE, _AMBER = (128, 128, 128), (255, 255, 255), (255, 170, 0)
-_FINEST_CELL = (
-    8.0  # in tissue units; a list has one point for each cell, and the cells grow until it is short
-)
+_GREY = (128, 128, 128)
+_WHITE = (255, 255, 255)
+_AMBER = (255, 170, 0)
+_SIZE_BEFORE_VIDEO = (1280, 720)
+# A long list keeps one point in each cell of a grid, and the cells grow until it is short.
+_FINEST_CELL = 8.0  # in tissue units
+_CELL_GROWTH = 1.25
 
 
 class _Places(NamedTuple):
@@ -43,7 +54,10 @@ class MapMessages:
     def __init__(self, cart: flimcart.Cart, live: flimcart.LiveOverlay) -> None:
         self._cart = cart
         self._live = live
-        healthy, cancer = (bgr[::-1] for bgr in CALL_COLOURS[live.overlay.style.palette])
+        healthy_bgr, cancer_bgr = CALL_COLOURS[live.overlay.style.palette]
+        healthy = healthy_bgr[::-1]
+        cancer = cancer_bgr[::-1]
+        # Each list's group and RGB colour, by its device.
         self._lists = {
             CANCER: ("cancer", cancer),
             HEALTHY: ("healthy", healthy),
@@ -52,7 +66,7 @@ class MapMessages:
             DOUBTFUL: ("doubtful", _AMBER),
             MARKS: ("mark", _WHITE),
         }
-        self._size = (1280, 720)
+        self._size = _SIZE_BEFORE_VIDEO
         self._updated_ns = -STALE_NS
 
     def update(self, frame: NDArray[np.uint8], host_ns: int) -> None:
@@ -61,6 +75,7 @@ class MapMessages:
         self._updated_ns = flimcart.now_ns()
 
     def pack(self) -> bytes:
+        """All the messages for the map as it is now."""
         live = self._live
         layer = live.layer(self._size)
         if flimcart.now_ns() - self._updated_ns > STALE_NS:
@@ -74,7 +89,7 @@ class MapMessages:
         return self._pack(layer, [*live.warnings(), live.status_line()], places)
 
     def pack_stopped(self) -> bytes:
-        """A client keeps what it last got, so the last is no map."""
+        """The messages that take the map away, for the bridge's end: a client keeps what it last got."""
         figure = Figure(warnings=(STALE,), simulated=self._cart.status.simulated)
         return self._pack(figure.draw(self._size).pixels, [STALE], {})
 
@@ -101,20 +116,16 @@ class MapMessages:
     def _pack(self, layer: NDArray[np.uint8], lines: Sequence[str], places: dict[str, _Places]) -> bytes:
         unix_s = time.time()
         finding = self._live.snapshot.finding
-        stamp = ["SIMULATED"] if self._cart.status.simulated else []
-        return b"".join(
-            [
-                igtl.image_message(LAYER, layer, unix_s),
-                *(
-                    igtl.point_message(each, self._located(each, places.get(each)), unix_s)
-                    for each in self._lists
-                ),
-                igtl.string_message(FINDING, "\n".join([*stamp, finding.verdict, finding.line]), unix_s),
-                igtl.string_message(STATUS, "\n".join([*stamp, *lines]), unix_s),
-            ]
-        )
+        stamp = "SIMULATED\n" if self._cart.status.simulated else ""
+        messages = [igtl.image_message(LAYER, layer, unix_s)]
+        for device in self._lists:
+            messages.append(igtl.point_message(device, self._located(device, places.get(device)), unix_s))
+        messages.append(igtl.string_message(FINDING, f"{stamp}{finding.verdict}\n{finding.line}", unix_s))
+        messages.append(igtl.string_message(STATUS, stamp + "\n".join(lines), unix_s))
+        return b"".join(messages)
 
     def _located(self, device: str, places: _Places | None) -> NDArray[Any]:
+        """A device's list of points: those in the frame, or else one that Slicer hides."""
         group, rgb = self._lists[device]
         points = np.zeros(len(places.names) if places else 0, igtl.POINT)
         if places and len(points):
@@ -122,11 +133,13 @@ class MapMessages:
             points["position"] = igtl.to_world(xy_px)
             points["name"] = [self._name(each) for each in places.names]
             points["diameter"] = places.diameters_px
-            points = points[((xy_px >= -0.5) & (xy_px < np.subtract(self._size, 0.5))).all(axis=1)]
+            in_frame = ((xy_px >= -0.5) & (xy_px < np.subtract(self._size, 0.5))).all(axis=1)
+            points = points[in_frame]
         alpha = 255
         if not len(points):
             points = np.zeros(1, igtl.POINT)
-            group, alpha = "none", 0  # Slicer hides it
+            group = "none"
+            alpha = 0
         points["group"] = group
         points["rgba"] = (*rgb, alpha)
         points["owner"] = LAYER
@@ -138,7 +151,7 @@ class MapMessages:
 
 
 def _calls(rows: Rows) -> dict[str, _Places]:
-    """Their names are empty, since Slicer writes each beside its point."""
+    """The placed points, by call. Their names are empty, since Slicer writes each beside its point."""
     placed = rows[is_placed(rows)]
     scores = placed["score"]
     places = {}
@@ -149,10 +162,12 @@ def _calls(rows: Rows) -> dict[str, _Places]:
 
 
 def _thinned(rows: Rows) -> Rows:
-    """Spread evenly over the tissue, so that a lone point stays and a crowd is thinned."""
+    """At most MAX_LISTED rows, spread evenly over the tissue, so that a lone point stays."""
     cell = _FINEST_CELL
     while len(rows) > MAX_LISTED:
-        cells = np.floor(rows["xy"] / cell) @ (1, 1j)
-        rows = rows[np.sort(np.unique(cells, return_index=True)[1])]
-        cell *= 1.25
+        column, row = np.floor(rows["xy"] / cell).T
+        cells = column + 1j * row  # one number for each, which sorts far faster than a pair
+        _, first_in_each = np.unique(cells, return_index=True)
+        rows = rows[np.sort(first_in_each)]
+        cell *= _CELL_GROWTH
     return rows

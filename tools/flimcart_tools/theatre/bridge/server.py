@@ -13,7 +13,8 @@ MAX_CLIENTS = 16
 
 _TICK_S = 0.05
 _STUCK_S = 10.0  # a client that takes no message for this long is dropped
-_PARTING_S = 2.0
+_PARTING_S = 2.0  # for a client to take the last messages
+_READ_BYTES = 1 << 16
 
 
 class Server:
@@ -50,7 +51,7 @@ class Server:
         return sum(client.is_alive() for client in self._clients)
 
     def publish(self, messages: bytes) -> None:
-        """They take the place of any that a client has not begun to receive."""
+        """Send these to every client, in place of any that it has not begun to receive."""
         with self._changed:
             self._newest = messages
             self._changed.notify_all()
@@ -58,20 +59,21 @@ class Server:
     def _accept(self) -> None:
         with self._listener:
             while not self._closing:
-                if select.select([self._listener], [], [], _TICK_S)[0]:
+                if _is_readable(self._listener, _TICK_S):
                     with suppress(OSError):
                         self._welcome(self._listener.accept()[0])
 
     def _welcome(self, connection: socket.socket) -> None:
         if self.clients >= MAX_CLIENTS:
-            return connection.close()
+            connection.close()
+            return
         client = threading.Thread(target=self._serve, args=(connection, self._newest), daemon=True)
         client.start()
-        self._clients = [*(each for each in self._clients if each.is_alive()), client]
-        return None
+        alive = [each for each in self._clients if each.is_alive()]
+        self._clients = [*alive, client]
 
     def _serve(self, connection: socket.socket, sent: bytes) -> None:
-        """What was published before it came counts as `sent`, since it may be old."""
+        """One client's thread. What was published before it came counts as `sent`, since it may be old."""
         with connection, suppress(OSError):
             connection.settimeout(_STUCK_S)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -79,10 +81,16 @@ class Server:
                 with self._changed:
                     if self._newest is sent and not self._closing:
                         self._changed.wait(_TICK_S)
-                    newest, closing = self._newest, self._closing
+                    newest = self._newest
+                    closing = self._closing
                 if newest is not sent:
-                    connection.sendall(sent := newest)
-                if select.select([connection], [], [], 0)[0] and not connection.recv(1 << 16):
+                    connection.sendall(newest)
+                    sent = newest
+                has_left = _is_readable(connection, 0) and not connection.recv(_READ_BYTES)
+                if has_left or closing:
                     return
-                if closing:
-                    return
+
+
+def _is_readable(connection: socket.socket, timeout_s: float) -> bool:
+    readable, _, _ = select.select([connection], [], [], timeout_s)
+    return bool(readable)

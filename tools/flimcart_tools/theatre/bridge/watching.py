@@ -2,16 +2,18 @@
 
 import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
 
 import flimcart
 from flimcart.recording.replay import SCHEME
+from flimcart.video.host_frame import HostFrame
 from flimcart_kernel import InputError
 from flimcart_tools.files.output import note
 from flimcart_tools.theatre.bridge.map_messages import MapMessages
 from flimcart_tools.theatre.bridge.server import Server
 
 _WAIT_S = 0.05
+_EARLY_SHARE = 0.9  # of the period, after which the next is sent: frames come a little unevenly
 _ONLY_WATCHES = (
     "the bridge only watches. Give it the URL that `flimcart view --share PORT` or `cart.share()` serves, "
     "or replay:FILE"
@@ -19,7 +21,7 @@ _ONLY_WATCHES = (
 
 
 def watch(url: str) -> flimcart.Cart:
-    """Never keeps control of a cart."""
+    """Connect to a shared stream or a replay. Raises InputError for a cart, and keeps no control of it."""
     if not url.startswith((SCHEME, "tcp:")):
         raise InputError(f"{url}: {_ONLY_WATCHES}")
     cart = flimcart.connect(url)
@@ -32,27 +34,32 @@ def watch(url: str) -> flimcart.Cart:
 def serve(
     server: Server, cart: flimcart.Cart, live: flimcart.LiveOverlay, video: flimcart.VideoSource, fps: float
 ) -> None:
-    """Until Ctrl-C, or the end of a replay, whose last map stays with its clients."""
+    """Publish the map until Ctrl-C, or the end of a replay, whose last map stays with its clients."""
     messages = MapMessages(cart, live)
     sent_s = -math.inf
     note(f"Serving OpenIGTLink on 127.0.0.1:{server.port}. Ctrl-C stops it.")
-    with suppress(KeyboardInterrupt):
-        if cart.recording:
-            note("The replay begins when a client connects.")
-            while not server.clients:
-                time.sleep(_WAIT_S)
-            frames = iter(video)
-        else:
-            frames = None
-        while True:
-            frame = next(frames, None) if frames else video.read(_WAIT_S)
+    try:
+        for frame in _replayed_frames(server, video) if cart.recording else _live_frames(video):
             if frame:
-                messages.update(*frame)
-            elif frames:
-                return server.publish(messages.pack())
+                messages.update(frame.bgr, frame.host_ns)
             else:
                 live.take_events()
-            if server.clients and time.monotonic() - sent_s >= 0.9 / fps:  # frames come a little unevenly
+            if server.clients and time.monotonic() - sent_s >= _EARLY_SHARE / fps:
                 sent_s = time.monotonic()
                 server.publish(messages.pack())
-    return server.publish(messages.pack_stopped())
+        server.publish(messages.pack())
+    except KeyboardInterrupt:
+        server.publish(messages.pack_stopped())
+
+
+def _replayed_frames(server: Server, video: flimcart.VideoSource) -> Iterator[HostFrame | None]:
+    note("The replay begins when a client connects.")
+    while not server.clients:
+        time.sleep(_WAIT_S)
+    yield from video
+
+
+def _live_frames(video: flimcart.VideoSource) -> Iterator[HostFrame | None]:
+    """For ever. While no frame comes it gives None, so that clients still hear of that."""
+    while True:
+        yield video.read(_WAIT_S)

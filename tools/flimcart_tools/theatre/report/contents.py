@@ -24,7 +24,9 @@ from flimcart_tools.theatre.report.timeline import Event, read_timeline
 
 FORMAT = 1
 
-_MOST = 0.9  # of a map in its picture, or of its points placed; less is worth a warning
+_LEAST_SHARE = 0.9  # of a map in its picture, or of its points placed; less is worth a warning
+
+_RESTORED_BEFORE_S = -1  # anything dated this long before the recording's start came from an earlier one
 
 Fields = dict[str, Any]
 
@@ -83,9 +85,9 @@ class _Reporter:
         return Report(contents, pictures)
 
     def _time_s(self, host_ns: int) -> float | None:
-        """None for what was restored from an earlier recording."""
+        """Seconds from the recording's start. None for what was restored from an earlier recording."""
         seconds = (host_ns - self._recording.started_host_ns) / 1e9
-        return round(max(seconds, 0), 2) if seconds > -1 else None
+        return round(max(seconds, 0), 2) if seconds > _RESTORED_BEFORE_S else None
 
     def _picture(self, case: Case, scan: ScanMap) -> Picture | None:
         best = self._best_frames.get(scan)
@@ -94,7 +96,7 @@ class _Reporter:
         return draw_scan(self._recording, case, scan, best, simulated=self._history.simulated)
 
     def _zoom(self, case: Case, scan: ScanMap) -> float:
-        """So that sizes in pixels are those that the scan's picture shows."""
+        """The pixels of the scan's picture in one unit of the map, in which sizes are then stated."""
         best = self._best_frames.get(scan)
         return read_view(case.snapshot(up_to=scan), best.view if best else None).zoom
 
@@ -147,7 +149,9 @@ class _Reporter:
             }
             for key in keys
         ]
-        outcomes = sum((self._history.of_scan[key].outcomes for key in keys), Counter[str]())
+        outcomes: Counter[str] = Counter()
+        for key in keys:
+            outcomes += self._history.of_scan[key].outcomes  # which leaves out counts of 0
         return {
             "case": scan.case,
             "scan": scan.number,
@@ -156,7 +160,7 @@ class _Reporter:
             "cause": finding.cause,
             "reason": finding.reason,
             "line": finding.line_at(zoom),
-            "limit_px": _rounded(finding.limit_px and finding.limit_px * zoom),
+            "limit_px": _scaled(finding.limit_px, zoom),
             "limit_mm": _rounded(finding.limit_mm),
             "regions": [
                 _region(each, zoom) for each in sorted(finding.regions, key=lambda each: each.number)
@@ -166,19 +170,21 @@ class _Reporter:
                 {
                     "why": each.why,
                     "diameter_px": _rounded(each.diameter * zoom),
-                    "diameter_mm": _rounded(finding.mm_per_px and each.diameter * finding.mm_per_px),
+                    "diameter_mm": _scaled(each.diameter, finding.mm_per_px),
                 }
                 for each in finding.unassessed
             ],
             "coverage": {
                 "of": "cavity" if finding.of_cavity else "area_scanned",
-                **{name: getattr(finding.coverage, name) for name in ("called", "no_call", "gaps")},
+                "called": finding.coverage.called,
+                "no_call": finding.coverage.no_call,
+                "gaps": finding.coverage.gaps,
             },
             "points": {
                 "measured": max(outcomes.total(), scan.points),
                 "placed": scan.tissue.points,
                 "unplaced_cancer": scan.unplaced_cancer,
-                "outcomes": dict(+outcomes),
+                "outcomes": dict(outcomes),
             },
             "sweeps": sweeps,
             "picture_time_s": self._time_s(best.host_ns) if best else None,
@@ -188,24 +194,28 @@ class _Reporter:
     def _caveats(
         self, case: Case, scan: ScanMap, finding: CaseFinding, outcomes: Counter[str]
     ) -> Iterator[str]:
+        """Each reason to read the scan's finding with care, as a sentence."""
         first = self._recorded.scans.get((scan.case, scan.number))
         if first is None or first.first_index:
             yield "This scan began before the recording did."
-        if first and not outcomes["healthy"] + outcomes["cancer"]:
-            why = (first.status.scan and first.status.scan.no_calls) or first.status.no_calls
+        calls = outcomes["healthy"] + outcomes["cancer"]
+        if first and calls == 0:
+            why = first.status.no_calls
+            if first.status.scan and first.status.scan.no_calls:
+                why = first.status.scan.no_calls
             if why:
                 yield f"The cart gave no calls: {why.rstrip('.')}."
         elif first and first.status.finding_rule is None:
             yield "The model is of an earlier format, so the finding rests on scores alone: see the picture."
         if not (self._recording.frames_host_ns or scan.tissue.points):
             yield "There is no video to place its points on."
-        elif scan.tissue.points < _MOST * outcomes.total():
+        elif scan.tissue.points < _LEAST_SHARE * outcomes.total():
             placed = scan.tissue.points / outcomes.total()
             yield f"Only {placed:.0%} of the points could be placed on the tissue."
         if finding.unplaced_suspect:
             yield "Some points that could not be placed look like cancer."
         best = self._best_frames.get(scan)
-        if best and best.shown_points < _MOST * scan.tissue.points:
+        if best and best.shown_points < _LEAST_SHARE * scan.tissue.points:
             yield (
                 f"No frame shows the whole map, and this one shows about "
                 f"{best.shown_points / scan.tissue.points:.0%}. The table lists every region."
@@ -232,3 +242,7 @@ def _region(region: Region, zoom: float) -> Fields:
 
 def _rounded(value: float | None) -> float | None:
     return None if value is None or not np.isfinite(value) else round(float(value), 2)
+
+
+def _scaled(value: float | None, factor: float | None) -> float | None:
+    return None if value is None or factor is None else _rounded(value * factor)

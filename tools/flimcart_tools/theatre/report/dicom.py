@@ -38,7 +38,7 @@ _PIXELS = Code("{pixels}", "UCUM", "pixels")
 
 
 def dicom_files(report: Report, stamp: str) -> dict[str, bytes]:
-    """The files by name. Each carries `stamp`."""
+    """The content of each file, by its name. Each carries `stamp`, by which a later report knows it."""
     study = _Study(report.contents, stamp)
     scans = report.contents["scans"]
     pictures = {
@@ -50,7 +50,7 @@ def dicom_files(report: Report, stamp: str) -> dict[str, bytes]:
 
 
 def require_fits(identity: Identity) -> None:
-    """An identifier that was shortened might be another patient's."""
+    """Refuse identifiers that DICOM cannot hold: one that was shortened might be another patient's."""
     for name, most in (("patient_id", MAX_PATIENT_ID_BYTES), ("accession_number", MAX_ACCESSION_BYTES)):
         value = getattr(identity, name)
         if len(value.encode()) > most or "\\" in value:
@@ -76,10 +76,10 @@ class _Study:
     def picture(self, scan: Fields, bgr: Picture | None) -> Dataset:
         """A scan with no video gets a blank picture, so that its finding has something to refer to."""
         if bgr is None:
-            bgr = np.zeros((_NO_PICTURE[1], _NO_PICTURE[0], 3), np.uint8)
-            Figure(status=scan["line"], simulated=self._contents["simulated"]).draw(_NO_PICTURE).blend_into(
-                bgr
-            )
+            width, height = _NO_PICTURE
+            bgr = np.zeros((height, width, 3), np.uint8)
+            caption = Figure(status=scan["line"], simulated=self._contents["simulated"])
+            caption.draw(_NO_PICTURE).blend_into(bgr)
         recorded = self._recorded
         image = hd.sc.SCImage(
             pixel_array=np.ascontiguousarray(bgr[..., ::-1]),
@@ -145,34 +145,29 @@ class _Study:
         return datetime.fromisoformat(recorded_utc) if recorded_utc else None
 
     def _case_evaluations(self) -> hd.sr.ContainerContentItem:
-        identity = self._contents["identity"]
+        """What is said of the case as a whole."""
         texts = [
             ("notice", "Notice", f"{self._notice}. Not a medical device."),
             ("case_line", "Finding of the case", self._case["line"]),
-            *((name, name.capitalize(), identity[name]) for name in ("site", "side", "operator")),
-            *(
-                (
-                    "earlier",
-                    "Earlier region",
-                    f"Scan {each['scan']}, {each['region'] or 'doubtful'}: {each['words']}",
-                )
-                for each in self._case["earlier_regions"]
-            ),
-            *(("flaw", "Flaw", flaw) for flaw in self._contents["flaws"]),
         ]
+        for name in ("site", "side", "operator"):
+            texts.append((name, name.capitalize(), self._contents["identity"][name]))
+        for each in self._case["earlier_regions"]:
+            what = each["region"] or "doubtful"
+            texts.append(("earlier", "Earlier region", f"Scan {each['scan']}, {what}: {each['words']}"))
+        for flaw in self._contents["flaws"]:
+            texts.append(("flaw", "Flaw", flaw))
+        verdict = _verdict(self._case["verdict"])
+        items: list[hd.sr.ContentItem] = [
+            hd.sr.CodeContentItem(_code("case_verdict", "Verdict of the case"), verdict, "CONTAINS")
+        ]
+        items += [_text(value, meaning, text) for value, meaning, text in texts if text]
         container = hd.sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
-        container.ContentSequence = hd.sr.ContentSequence(
-            [
-                hd.sr.CodeContentItem(
-                    _code("case_verdict", "Verdict of the case"), _verdict(self._case), "CONTAINS"
-                ),
-                *(_text(*each) for each in texts if each[2]),
-            ]
-        )
+        container.ContentSequence = hd.sr.ContentSequence(items)
         return container
 
     def _groups(self, scan: Fields, image: Dataset) -> Iterator[Any]:
-        """One for the scan, and one for each of its regions and doubtful places."""
+        """The measurement groups: one for the scan, and one for each of its regions and doubtful places."""
         name = f"Scan {scan['scan']}"
         source = hd.sr.SourceImageForMeasurementGroup.from_source_image(image)
         limit = _length(
@@ -182,7 +177,7 @@ class _Study:
             tracking_identifier=self._tracking(name),
             measurements=limit,
             qualitative_evaluations=[
-                hd.sr.QualitativeEvaluation(_code("verdict", "Verdict"), _verdict(scan))
+                hd.sr.QualitativeEvaluation(_code("verdict", "Verdict"), _verdict(scan["verdict"]))
             ],
             source_images=[source],
         )
@@ -195,7 +190,7 @@ class _Study:
                 "tracking_identifier": self._tracking(
                     f"{name}, {verdict} region {region['region'] or index}"
                 ),
-                "finding_type": _verdict({"verdict": verdict}),
+                "finding_type": _verdict(verdict),
                 "measurements": _length(codes.SCT.Diameter, region["diameter_mm"], region["diameter_px"]),
             }
             if len(region["outline_px"] or ()) < 3:
@@ -214,6 +209,7 @@ class _Study:
         return hd.sr.TrackingIdentifier(uid=_uid(self._study_uid, name), identifier=name)
 
     def _marked(self, dataset: Dataset) -> Dataset:
+        """The dataset, with what every file of the study says of itself."""
         dataset.SpecificCharacterSet = _UTF_8
         dataset.ContentQualification = "RESEARCH"
         dataset.StudyDescription = f"FLIm ({self._notice})"
@@ -230,9 +226,8 @@ def _code(value: str, meaning: str) -> Code:
     return Code(value, _SCHEME, meaning)
 
 
-def _verdict(finding: Fields) -> Code:
-    verdict = str(finding["verdict"])
-    return _code(verdict, verdict.replace("_", " ").capitalize())
+def _verdict(verdict: str) -> Code:
+    return _code(str(verdict), verdict.replace("_", " ").capitalize())
 
 
 def _text(value: str, meaning: str, text: str) -> hd.sr.TextContentItem:
@@ -240,6 +235,7 @@ def _text(value: str, meaning: str, text: str) -> hd.sr.TextContentItem:
 
 
 def _length(name: Code, mm: float | None, px: float | None) -> list[hd.sr.Measurement] | None:
+    """A measurement in millimetres where there is a scale, and otherwise in pixels."""
     if mm is not None:
         return [hd.sr.Measurement(name, mm, codes.UCUM.Millimeter)]
     return None if px is None else [hd.sr.Measurement(name, px, _PIXELS)]

@@ -14,7 +14,7 @@ from flimcart_tools.theatre.report.page import write_report_page
 
 
 def write_report(recording: Path, folder: Path, *, dicom: bool, overwrite: bool) -> list[Path]:
-    """Returns the files that it wrote."""
+    """Write the page, report.json and any DICOM files into `folder`. Returns their paths."""
     if dicom:
         try:
             from flimcart_tools.theatre.report.dicom import dicom_files, require_fits

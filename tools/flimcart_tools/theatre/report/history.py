@@ -27,7 +27,7 @@ def read_history(recording: Recording) -> History:
     scans = recorded_scans(recording)
     of_scan: dict[ScanKey, ScanHistory] = defaultdict(ScanHistory)
     tally = Tally()
-    box_losses = Counter[str]()
+    box_losses: Counter[str] = Counter()
     latest = recording.info.status
     simulated = latest.simulated
     for message, host_ns in recording.messages(Measurement, Tally, *STATUS_KINDS):
@@ -38,7 +38,8 @@ def read_history(recording: Recording) -> History:
                 of_scan[key].seconds = (message.device_ns - (scans[key].device_ns or 0)) / 1e9
         elif isinstance(message, Tally):
             tally = message
-        elif status := status_in(message):
+        status = status_in(message)
+        if status:
             if status.scan and status.scan.end:
                 of_scan[status.scan.case, status.scan.number].end = status.scan.end
             for name in ("missed_triggers", "overruns", "frames_dropped"):

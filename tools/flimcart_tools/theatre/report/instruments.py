@@ -13,12 +13,15 @@ _UNSAVED = "not saved in this recording"
 
 
 def instruments(recording: Recording, scans: Iterable[RecordedScan]) -> list[dict[str, str]]:
-    """One table for each set of them that was used."""
+    """A table of headings and words for each set of model, calibration and check that was used."""
     used: dict[tuple[str | None, str | None, str], list[str]] = defaultdict(list)
     for scan in scans:
         status = scan.status
         key = status.model_sha256, status.calibration_sha256, _check(status.check)
-        used[key].append(str((status.scan.resumes or status.scan.number) if status.scan else scan.ordinal))
+        number = scan.ordinal
+        if status.scan:
+            number = status.scan.resumes or status.scan.number
+        used[key].append(str(number))
     return [
         {
             "Scans": ", ".join(dict.fromkeys(numbers)),
@@ -37,14 +40,18 @@ def _model(content: bytes | None, calibration_sha256: str | None) -> str:
         model = Model.from_bytes(content or b"")
     except InputError as error:
         return str(error) if content else _UNSAVED
-    kind = f"{' and '.join(model.contexts)} scans" if model.contexts else "scans"
-    patients = f" of {count} patients" if (count := model.provenance.get("patients")) else ""
-    other = (
-        ", with another calibration"
-        if calibration_sha256 not in (model.calibrations or [calibration_sha256])
-        else ""
-    )
-    return f"trained on {'simulated ' if model.simulated else ''}{kind}{patients}{other}"
+    words = "trained on"
+    if model.simulated:
+        words += " simulated"
+    if model.contexts:
+        words += f" {' and '.join(model.contexts)}"
+    words += " scans"
+    patients = model.provenance.get("patients")
+    if patients:
+        words += f" of {patients} patients"
+    if model.calibrations and calibration_sha256 not in model.calibrations:
+        words += ", with another calibration"
+    return words
 
 
 def _calibration(content: bytes | None) -> str:
@@ -59,7 +66,12 @@ def _calibration(content: bytes | None) -> str:
 def _check(check: DyeCheck | None) -> str:
     if check is None:
         return "none recorded"
-    outcome = "failed" if not check.passed else "passed, but had expired" if check.expired else "passed"
+    if not check.passed:
+        outcome = "failed"
+    elif check.expired:
+        outcome = "passed, but had expired"
+    else:
+        outcome = "passed"
     if not check.utc_s:  # the recording has been anonymised
         return outcome
     return f"{outcome}; made {datetime.fromtimestamp(check.utc_s, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,7 +1,5 @@
 """Puts a report's contents into the words and tables of report.html."""
 
-from typing import Any
-
 from flimcart.case.case_finding import size_words
 from flimcart_tools.files.writing.outputs import Output
 from flimcart_tools.files.writing.pages import write_page
@@ -35,12 +33,12 @@ _MOST_UNASSESSED = 5  # the largest are listed
 
 
 def write_report_page(report: Report, output: Output) -> None:
+    """Each table is a list of rows, whose first holds the headings."""
     contents = report.contents
-    several_cases = len(contents["cases"]) > 1
-    scans = [
-        _scan(scan, contents, several_cases) | {"picture": None if picture is None else picture_uri(picture)}
-        for scan, picture in zip(contents["scans"], report.pictures, strict=True)
-    ]
+    scans = []
+    for scan, picture in zip(contents["scans"], report.pictures, strict=True):
+        uri = None if picture is None else picture_uri(picture)
+        scans.append(_scan(scan, contents) | {"picture": uri})
     write_page(
         output,
         "theatre/report/report.html",
@@ -49,25 +47,34 @@ def write_report_page(report: Report, output: Output) -> None:
         about=_about(contents),
         flaws=contents["flaws"],
         cases=[case | {"earlier": _earlier_regions(case)} for case in contents["cases"]],
-        summary=[
-            ["Scan", "Time", "Finding"],
-            *([each["title"], each["time"], each["line"]] for each in scans),
-        ],
+        summary=_summary(scans),
         scans=scans,
-        marks=[
-            ["Mark", "Scan", "Time", "Text"],
-            *(
-                [each["mark"], each["scan"] or "", _time(each["time_s"]), each["text"]]
-                for each in contents["marks"]
-            ),
-        ],
-        timeline=[
-            ["Time", "What", "Detail"],
-            *([_time(each["time_s"]), in_words(each["kind"]), each["text"]] for each in contents["timeline"]),
-        ],
+        marks=_marks(contents["marks"]),
+        timeline=_timeline(contents["timeline"]),
         losses={_LOSSES[name]: f"{count:,}" for name, count in contents["losses"].items()},
         instruments=contents["instruments"],
     )
+
+
+def _summary(scans: list[Fields]) -> list[list[str]]:
+    rows = [["Scan", "Time", "Finding"]]
+    for scan in scans:
+        rows.append([scan["title"], scan["time"], scan["line"]])
+    return rows
+
+
+def _marks(marks: list[Fields]) -> list[list[str]]:
+    rows = [["Mark", "Scan", "Time", "Text"]]
+    for mark in marks:
+        rows.append([mark["mark"], mark["scan"] or "", _time(mark["time_s"]), mark["text"]])
+    return rows
+
+
+def _timeline(events: list[Fields]) -> list[list[str]]:
+    rows = [["Time", "What", "Detail"]]
+    for event in events:
+        rows.append([_time(event["time_s"]), in_words(event["kind"]), event["text"]])
+    return rows
 
 
 def _about(contents: Fields) -> dict[str, str]:
@@ -91,7 +98,8 @@ def _earlier_regions(case: Fields) -> list[list[str]]:
     return rows
 
 
-def _scan(scan: Fields, contents: Fields, several_cases: bool) -> dict[str, Any]:
+def _scan(scan: Fields, contents: Fields) -> Fields:
+    several_cases = len(contents["cases"]) > 1
     name = f"Case {scan['case']}, scan" if several_cases else "Scan"
     return scan | {
         "title": f"{name} {scan['scan']}: {scan['context']}",
@@ -100,18 +108,16 @@ def _scan(scan: Fields, contents: Fields, several_cases: bool) -> dict[str, Any]
         "regions": _regions(scan, contents["wavelengths_nm"]),
         "coverage": _coverage(scan),
         "points": _points(scan["points"]),
-        "sweeps": [
-            ["Began", "Seconds", "Ended by"],
-            *(
-                [
-                    _time(each["time_s"]),
-                    f"{each['seconds']:.1f}",
-                    _ENDS.get(each["end"], in_words(each["end"])),
-                ]
-                for each in scan["sweeps"]
-            ),
-        ],
+        "sweeps": _sweeps(scan["sweeps"]),
     }
+
+
+def _sweeps(sweeps: list[Fields]) -> list[list[str]]:
+    rows = [["Began", "Seconds", "Ended by"]]
+    for sweep in sweeps:
+        ended_by = _ENDS.get(sweep["end"], in_words(sweep["end"]))
+        rows.append([_time(sweep["time_s"]), f"{sweep['seconds']:.1f}", ended_by])
+    return rows
 
 
 def _regions(scan: Fields, wavelengths_nm: list[float]) -> list[list[str]]:
@@ -133,7 +139,7 @@ def _regions(scan: Fields, wavelengths_nm: list[float]) -> list[list[str]]:
 
 
 def _coverage(scan: Fields) -> dict[str, str]:
-    """A scan that was not assessed has none: a share of it would read as reassurance."""
+    """The coverage's table. A scan that was not assessed has none: a share would read as reassurance."""
     if scan["verdict"] == "not_assessed":
         return {}
     coverage = scan["coverage"]
@@ -143,7 +149,8 @@ def _coverage(scan: Fields) -> dict[str, str]:
         "Measured, with no call": f"{coverage['no_call']:.0%}",
         "Missed by the probe": f"{coverage['gaps']:.0%}",
     }
-    if largest := scan["unassessed"][:_MOST_UNASSESSED]:
+    largest = scan["unassessed"][:_MOST_UNASSESSED]
+    if largest:
         facts["Largest unassessed parts"] = ", ".join(
             f"{size_words(each['diameter_mm'], each['diameter_px'])}: {in_words(each['why'])}"
             for each in largest

@@ -25,19 +25,23 @@ class BestFrame:
 
 
 def replay_for_pictures(recording: Recording) -> tuple[RecordedCase, dict[ScanMap, BestFrame]]:
+    """The recording's case, and the best frame of each scan that has any."""
     recorded = replayed(recording.path)
     best = {}
-    for scan in (each for case in recorded.cases for each in case.scans):
-        own = [each for each in recorded.sightings if each.case == scan.case and each.scan in scan.numbers]
-        if own:
-            best[scan] = _best_frame(own)
+    for case in recorded.cases:
+        for scan in case.scans:
+            own = [
+                each for each in recorded.sightings if each.case == scan.case and each.scan in scan.numbers
+            ]
+            if own:
+                best[scan] = _best_frame(own)
     return recorded, best
 
 
 def draw_scan(
     recording: Recording, case: Case, scan: ScanMap, best: BestFrame, *, simulated: bool
 ) -> Picture | None:
-    """The left eye, with the case as it stood when this scan was over."""
+    """The scan's picture: the left eye, with the case as it stood when this scan was over."""
     frame = recording.frame(recording.frames_host_ns.index(best.host_ns))
     if frame is None:
         return None
@@ -50,5 +54,7 @@ def draw_scan(
 
 def _best_frame(sightings: list[Sighting]) -> BestFrame:
     worths = [each.shown_points * (1 + _MARK_WORTH * each.marks) for each in sightings]
-    good = [each for each, worth in zip(sightings, worths, strict=True) if worth >= _AS_GOOD * max(worths)]
-    return BestFrame(good[-1].host_ns, good[-1].view(), good[-1].shown_points)
+    least_worth = _AS_GOOD * max(worths)
+    good = [each for each, worth in zip(sightings, worths, strict=True) if worth >= least_worth]
+    latest = good[-1]
+    return BestFrame(latest.host_ns, latest.view(), latest.shown_points)

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 from flimcart.live.notes import ReplayedNotes
@@ -57,7 +56,7 @@ def _commands(recording: Recording) -> Iterator[Event]:
 
 
 def _overlay_commands(recording: Recording) -> Iterator[Event]:
-    """Those that change a finding. A scale may be given again and again, so only a new source counts."""
+    """The operator's acts that change a finding. Of many scales, only one from a new source counts."""
     source = None
     for topic, fields, host_ns in ReplayedNotes(recording).deeds(sys.maxsize):
         if topic == "cavity":
@@ -71,7 +70,7 @@ def _overlay_commands(recording: Recording) -> Iterator[Event]:
 
 
 def _cart_events(recording: Recording) -> Iterator[Event]:
-    """Each status repeats the latest fault and scan, so only the first to tell of one counts."""
+    """Lost links, refusals, faults and scans' ends, each when it was first told of."""
     opening = recording.info, recording.started_host_ns
     earlier_scan = recording.info.status.scan
     told: set[object] = {earlier_scan} if earlier_scan and earlier_scan.end else set()
@@ -85,7 +84,8 @@ def _cart_events(recording: Recording) -> Iterator[Event]:
         status = status_in(message)
         if status is None:
             continue
-        fault, scan = status.fault, status.scan
+        fault = status.fault
+        scan = status.scan
         if fault and (fault.cause, fault.device_ns) not in told:
             told.add((fault.cause, fault.device_ns))
             yield Event(host_ns, "fault", f"{in_words(fault.cause).capitalize()}: {fault.detail}")
@@ -109,12 +109,21 @@ def _warnings(shown: list[tuple[Shown, int]]) -> Iterator[Event]:
 
 def _findings(shown: list[tuple[Shown, int]]) -> Iterator[Event]:
     """While only its figures change, a finding is given as it began and as it ended."""
-    findings = [(each, host_ns) for each, host_ns in shown if each.scan is not None]
-    for _, group in groupby(findings, lambda entry: (entry[0].scan, _gist(entry[0].finding))):
-        changes = [next(same) for _, same in groupby(group, lambda entry: entry[0].finding)]
-        for each, host_ns in changes[:1] + changes[1:][-1:]:
-            yield Event(host_ns, "finding", f"Scan {each.scan}. {each.finding}")
+    runs: list[list[Event]] = []  # of findings that differ only in their figures
+    last = Shown()
+    for each, host_ns in shown:
+        if each.scan is None or (each.scan, each.finding) == (last.scan, last.finding):
+            continue
+        if (each.scan, _gist(each.finding)) != (last.scan, _gist(last.finding)):
+            runs.append([])
+        runs[-1].append(Event(host_ns, "finding", f"Scan {each.scan}. {each.finding}"))
+        last = each
+    for run in runs:
+        yield run[0]
+        if len(run) > 1:
+            yield run[-1]
 
 
 def _gist(text: str) -> str:
+    """The text without its figures."""
     return re.sub(r"\d[\d.,]*", "", text)

@@ -23,8 +23,8 @@ class CartCommands:
         self._keys = keys
         self._say = say
         self._commander = ThreadPoolExecutor(1)
-        self._stopper = ThreadPoolExecutor(1)
-        self._clerk = ThreadPoolExecutor(1)
+        self._stopper = ThreadPoolExecutor(1)  # waits for stops, which have been sent already
+        self._clerk = ThreadPoolExecutor(1)  # does what fires no laser
         self._running: Future[str] | None = None
         self._closing = False
         self._ask_for_waveforms()
@@ -39,6 +39,7 @@ class CartCommands:
 
     @property
     def may_emit(self) -> bool:
+        """Whether the lasers are on, or a command that could light them is under way."""
         return self._busy or self._cart.status.emitting
 
     def new_case(self, *, has_maps: bool) -> None:
@@ -113,7 +114,7 @@ class CartCommands:
         return f"Next scan: {self.context}."
 
     def in_background(self, errand: Callable[[], str]) -> None:
-        """For what fires no laser, such as saving a file. These wait their turn."""
+        """Do something that fires no laser, such as saving a file. These wait their turn."""
         self._submit(errand, self._clerk)
 
     @property

@@ -43,8 +43,10 @@ class CaseFiles:
 
     def add_frame(self, frame: HostFrame, skipped: int) -> None:
         """`skipped` counts all the frames so far that the viewer was too slow to take."""
-        missed, self._skipped = skipped - self._skipped, skipped
-        if recorder := self.recorder:
+        missed = skipped - self._skipped
+        self._skipped = skipped
+        recorder = self.recorder
+        if recorder:
             recorder.add_frame(*frame, missed=missed)
 
     def start_recording(self, path: Path | None = None) -> str:
@@ -59,7 +61,8 @@ class CaseFiles:
 
     def stop_recording(self) -> str:
         with self._changing:
-            recorder, self.recorder = self.recorder, None
+            recorder = self.recorder
+            self.recorder = None
             if recorder is None:
                 return ""
             recorder.close()
@@ -73,7 +76,9 @@ class CaseFiles:
     @property
     def site(self) -> str | None:
         """The anatomical site of this patient's scans, if it was given."""
-        return (self._identity.site or None) if self._identity else None
+        if self._identity and self._identity.site:
+            return self._identity.site
+        return None
 
     def begin_case(self, *, had_a_scan: bool) -> str:
         """If the new case has ended the recording, the next patient gets a file of their own."""

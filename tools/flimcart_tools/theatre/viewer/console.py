@@ -25,6 +25,11 @@ from flimcart_tools.window import CLOSE, ESCAPE
 STALE_VIDEO_S = 0.5
 KEY_WAIT_S = 0.04  # the longest that a key, such as the stop, waits for a frame that does not come
 NOTICE_S = 12.0
+OPACITY_STEP = 0.1
+
+_STAMP_MARGIN = 1 / 72  # of the picture's height
+_PROMPT_DOWN = 0.84  # of the picture's height
+_PROMPT_SIZE = 1.1  # of the usual lettering
 
 _OF_A_LIVE_CART = {
     Action.NEW_CASE,
@@ -64,9 +69,12 @@ class Console:
         self._maps = MapControls(live, cart.info.channels)
         self._dialogue: Dialogue | None = None
         self._question = ""
-        self._notice = ("", 0.0)
-        self._picture: Picture = np.zeros((720, 1280, 3), np.uint8)
-        self._frame, self._frame_ns, self._frame_s = self._picture, 0, time.monotonic()
+        self._notice = ""
+        self._notice_s = 0.0  # when it was given
+        self._picture: Picture = np.zeros((720, 1280, 3), np.uint8)  # the latest, with all that is drawn
+        self._frame = self._picture  # the latest, as it came
+        self._frame_ns = 0
+        self._frame_taken_s = time.monotonic()
         self._actions = self._usable_actions()
         self._panel = Panel(cart, self._key_list())
 
@@ -81,10 +89,10 @@ class Console:
         return bool(self._dialogue and self._dialogue.takes_text) and not self._commands.may_emit
 
     def press(self, key: str) -> None:
-        """Esc and the stop's keys stop the lasers at all times, even in the middle of a mark's text."""
+        """Take a key. Esc and the stop's keys stop the lasers at all times, even in a mark's text."""
         action = Action.QUIT if key == CLOSE else self._keys.action(key)
-        stops = key == ESCAPE or action is Action.STOP
-        stops |= action is Action.START_OR_STOP and self._commands.may_emit
+        pedal_stops = action is Action.START_OR_STOP and self._commands.may_emit
+        stops = key == ESCAPE or action is Action.STOP or pedal_stops
         if self._question:
             self._question = ""
             if key.lower() == "y" and not stops:
@@ -94,7 +102,8 @@ class Console:
             if not stops and key != CLOSE:
                 return
         if key == ESCAPE:
-            self.full_screen &= self._dialogue is not None
+            if self._dialogue is None:
+                self.full_screen = False
             self._dialogue = None
             self._do(Action.STOP)
             if self._live.tracing:
@@ -107,7 +116,7 @@ class Console:
             self._do(action)
 
     def click(self, xy_px: Pixel, *, right: bool = True) -> None:
-        """At a pixel of what `next_picture` last gave.
+        """Take a click at a pixel of what `next_picture` last gave.
 
         Only the right button begins a mark, as the left may only be giving the window its focus.
         """
@@ -125,13 +134,16 @@ class Console:
     def next_picture(self) -> Picture:
         """The newest frame with its map, or a blank one that says why there is none."""
         live = self._live
-        if frame := self._video.read(KEY_WAIT_S):
+        frame = self._video.read(KEY_WAIT_S)
+        if frame:
             self._files.add_frame(frame, self._video.dropped)
-            self._picture = self._stamp(live.compose(*frame, captions=not self.full_screen))
-            (self._frame, self._frame_ns), self._frame_s = frame, time.monotonic()
+            self._picture = self._stamp(live.compose(frame.bgr, frame.host_ns, captions=not self.full_screen))
+            self._frame = frame.bgr
+            self._frame_ns = frame.host_ns
+            self._frame_taken_s = time.monotonic()
         else:
             live.take_events()
-            if time.monotonic() - self._frame_s > STALE_VIDEO_S:
+            if time.monotonic() - self._frame_taken_s > STALE_VIDEO_S:
                 self._picture = self._stamp(self._without_video())
         self._panel.follow(live.events)
         for event in live.events:
@@ -141,14 +153,14 @@ class Console:
                 self._say(f"Disconnected: {event.reason}.")
         if self.full_screen:
             return self._picture
-        notice = self._notice[0] if time.monotonic() - self._notice[1] < NOTICE_S else ""
+        notice = self._notice if time.monotonic() - self._notice_s < NOTICE_S else ""
         panel = self._panel.draw(
             live.snapshot.finding, self._facts(), notice, " ".join(self._cart.status.notices)
         )
         return np.hstack([at_720p(self._picture), panel])
 
     def _usable_actions(self) -> dict[Action, Callable[[], str | None]]:
-        """Each returns what to tell the operator, unless it does so itself later."""
+        """What each action that this cart allows does. Each may return a notice for the operator."""
         commands = self._commands
         maps = self._maps
         keys = self._keys
@@ -174,8 +186,8 @@ class Console:
             Action.MAP_TYPE: maps.next_map,
             Action.MARGIN: partial(maps.next_margin, keys.press(Action.SET_SCALE)),
             Action.EARLIER_SCANS: maps.toggle_earlier,
-            Action.FAINTER: partial(maps.change_opacity, -0.1),
-            Action.STRONGER: partial(maps.change_opacity, 0.1),
+            Action.FAINTER: partial(maps.change_opacity, -OPACITY_STEP),
+            Action.STRONGER: partial(maps.change_opacity, OPACITY_STEP),
             Action.COLOURS: maps.next_palette,
             Action.MUTE: self._toggle_sound,
             Action.SNAPSHOT: lambda: commands.in_background(partial(self._files.snapshot, self._picture)),
@@ -194,15 +206,24 @@ class Console:
         names = {action: action.replace("_", " ") for action in self._actions}
         if self._cart.recording:
             names[Action.START_SCAN] = "next scan"
-        return [(key, name) for action, name in names.items() if (key := self._keys.key_for(action))]
+        listed = []
+        for action, name in names.items():
+            key = self._keys.key_for(action)
+            if key:
+                listed.append((key, name))
+        return listed
 
     def _do(self, action: Action) -> None:
-        if action in self._actions and (notice := self._actions[action]()):
+        if action not in self._actions:
+            return
+        notice = self._actions[action]()
+        if notice:
             self._say(notice)
 
     def _without_video(self) -> Picture:
         """A live view shows nothing stale. A replay keeps its last frame, so that its maps can be studied."""
-        cart, live = self._cart, self._live
+        cart = self._cart
+        live = self._live
         if cart.recording:
             live.redraw()
             return live.paint(self._frame)
@@ -215,8 +236,9 @@ class Console:
         return picture
 
     def _stamp(self, picture: Picture) -> Picture:
+        """Draw the viewer's own things on the picture: the recording's state, any clicks, and a prompt."""
         height, width = picture.shape[:2]
-        corner = (width - height / 72, height - height / 72)
+        corner = (width - _STAMP_MARGIN * height, height - _STAMP_MARGIN * height)
         recorder = self._files.recorder
         if self._cart.recording:
             draw_label(picture, "REPLAY", corner, (1, 1), BLACK, WHITE)
@@ -228,8 +250,11 @@ class Console:
             draw_label(picture, f"REC {recorder.bytes_written / 1e6:.0f} MB", corner, (1, 1), WHITE, RED)
         if self._dialogue:
             self._dialogue.draw(picture)
-        if line := self._prompt():
-            draw_label(picture, line, (width / 2, 0.84 * height), (0.5, 1), BLACK, WHITE, 1.1)
+        prompt = self._prompt()
+        if prompt:
+            draw_label(
+                picture, prompt, (width / 2, _PROMPT_DOWN * height), (0.5, 1), BLACK, WHITE, _PROMPT_SIZE
+            )
         return picture
 
     def _prompt(self) -> str:
@@ -259,7 +284,8 @@ class Console:
         return facts
 
     def _say(self, notice: str) -> None:
-        self._notice = notice, time.monotonic()
+        self._notice = notice
+        self._notice_s = time.monotonic()
         if notice:
             print(notice, flush=True)
 
@@ -278,10 +304,12 @@ class Console:
 
     def _begin(self, dialogue: Dialogue) -> str:
         self._dialogue = dialogue
-        return dialogue.prompt.partition("   ")[0]
+        instruction, _, _keys_help = dialogue.prompt.partition("   ")
+        return instruction
 
     def _begin_mark(self, xy_px: Pixel | None) -> str:
-        self._dialogue = marking = Marking(self._live, xy_px, self._frame_ns)
+        marking = Marking(self._live, xy_px, self._frame_ns)
+        self._dialogue = marking
         return marking.refusal or "Type the mark's text."
 
     def _follow_dialogue(self, notice: str) -> None:

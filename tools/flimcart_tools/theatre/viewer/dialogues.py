@@ -19,6 +19,8 @@ from flimcart_tools.window import BACKSPACE, ENTER
 Pixel = tuple[float, float]
 
 MAX_CORNERS = 200
+_MAX_WIDTH_CHARACTERS = 8
+_CROSS_PX = 14  # at 720p
 _NOT_TRACKED = "The tissue is not being tracked"
 _HIDDEN = "Its tissue is hidden: press Enter when it is back in view."
 
@@ -44,7 +46,7 @@ class Dialogue(ABC):
 
     @abstractmethod
     def draw(self, picture: Picture) -> None:
-        """What has been clicked so far."""
+        """Draw what has been clicked so far."""
 
 
 class Marking(Dialogue):
@@ -60,7 +62,9 @@ class Marking(Dialogue):
         xy_px = xy_px or live.beam_px
         if xy_px is None:
             self.refusal = "The beam is not in view: right-click on the place to mark."
-        elif np.isnan(anchor := live.tracker.anchor(xy_px, frame_ns)).any():
+            return
+        anchor = live.tracker.anchor(xy_px, frame_ns)
+        if np.isnan(anchor).any():
             self.refusal = f"{_NOT_TRACKED}, so it cannot be marked."
         else:
             self._anchor = anchor
@@ -118,8 +122,8 @@ class Outlining(Dialogue):
         return ""
 
     def type(self, key: str) -> str:
-        if key == BACKSPACE:
-            del self._corners[-1:]
+        if key == BACKSPACE and self._corners:
+            self._corners.pop()
         if key != ENTER:
             return ""
         corners_px = self._corners_px()
@@ -172,7 +176,7 @@ class Measuring(Dialogue):
         if len(self._ends_px) < 2:
             return ""
         if key != ENTER:
-            self._text = _edited(self._text, key)[:8]
+            self._text = _edited(self._text, key)[:_MAX_WIDTH_CHARACTERS]
             return ""
         try:
             width_mm = float(self._text.lower().replace(",", ".").removesuffix("mm"))
@@ -206,13 +210,16 @@ class CuttingOut(Dialogue):
         earlier = live.finding().earlier
         settled = {(each.scan, each.region.number) for each in earlier}
         settled -= {(each.scan, each.region.number) for each in earlier if each.is_open}
-        self._to_ask: list[tuple[int, int]] = []
+        self._to_ask: list[tuple[int, int]] = []  # a scan, and one of its regions
         for scan in live.scans:
-            if scan.context == "surface" and scan.end is not None:
-                numbers = sorted(region.number for region in scan.regions())
-                numbers += [0] if scan.finding().doubtful else []
-                self._to_ask += [(scan.number, each) for each in numbers if each not in scan.cut_out]
-        self._to_ask = [each for each in self._to_ask if each not in settled]
+            if scan.context != "surface" or scan.end is None:
+                continue
+            numbers = sorted(region.number for region in scan.regions())
+            if scan.finding().doubtful:
+                numbers.append(0)  # which stands for all of its doubtful places
+            for number in numbers:
+                if number not in scan.cut_out and (scan.number, number) not in settled:
+                    self._to_ask.append((scan.number, number))
         self.done = not self._to_ask
 
     @property
@@ -242,7 +249,7 @@ class CuttingOut(Dialogue):
 
 
 def _edited(text: str, key: str) -> str:
-    """A key with a name, such as f1, types nothing."""
+    """The text after this key. A key with a name, such as f1, types nothing."""
     if key == BACKSPACE:
         return text[:-1]
     return text + key if len(key) == 1 else text
@@ -254,4 +261,4 @@ def _draw_clicks(picture: Picture, places_px: Positions) -> None:
     for ink, extra in ((BLACK, 2), (WHITE, 0)):
         cv2.polylines(picture, [shown.reshape(-1, 1, 2)], False, ink, width + extra, cv2.LINE_AA)
         for x, y in shown.tolist():
-            cv2.drawMarker(picture, (x, y), ink, cv2.MARKER_CROSS, 14 * width, width + extra)
+            cv2.drawMarker(picture, (x, y), ink, cv2.MARKER_CROSS, _CROSS_PX * width, width + extra)

@@ -85,19 +85,23 @@ class KeyMap:
 
     def __init__(self, changes: Mapping[Action, Sequence[str]] | None = None) -> None:
         changes = changes or {}
-        self._actions = {
-            key: action for action, keys in _USUAL_KEYS.items() if action not in changes for key in keys
-        }
-        self._actions |= {key: action for action, keys in changes.items() for key in keys}
+        self._actions: dict[str, Action] = {}
+        for action, usual_keys in _USUAL_KEYS.items():
+            if action not in changes:
+                self._actions |= dict.fromkeys(usual_keys, action)
+        for action, keys in changes.items():
+            self._actions |= dict.fromkeys(keys, action)
         self._actions[SPACE] = Action.STOP
 
     def action(self, key: str) -> Action | None:
         return self._actions.get(key.lower())
 
     def key_for(self, action: Action) -> str | None:
-        """The name of its first key."""
-        keys = [key for key, each in self._actions.items() if each is action]
-        return (keys[0].strip() or "space") if keys else None
+        """The name of the action's first key, or None if it has none."""
+        for key, each in self._actions.items():
+            if each is action:
+                return "space" if key == SPACE else key
+        return None
 
     def press(self, action: Action) -> str:
         """Advice such as "press b"."""
@@ -120,9 +124,8 @@ def read_key_map(path: Path) -> KeyMap:
     for name, given in read_toml(path).items():
         try:
             action = _action_named(name)
-            changes[action] = [
-                _key_named(each, action) for each in (given if isinstance(given, list) else [given])
-            ]
+            key_names = given if isinstance(given, list) else [given]
+            changes[action] = [_key_named(each, action) for each in key_names]
             for key in changes[action]:
                 if owners.setdefault(key, action) is not action:
                     raise InputError(f"{key!r} is given to both {owners[key]} and {action}")

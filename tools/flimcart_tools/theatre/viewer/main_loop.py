@@ -1,12 +1,9 @@
 """The viewer's main loop: from its options to a cart, a video and a window."""
 
 import signal
-import sys
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import cv2
 
 import flimcart
 from flimcart.drawing.overlay import Overlay
@@ -18,6 +15,7 @@ from flimcart.video.source import VideoSource
 from flimcart.video.stereo_scale import StereoCalibration
 from flimcart_kernel.errors import InputError
 from flimcart_tools.files.video_file import quieten_opencv
+from flimcart_tools.priority import share_the_processor
 from flimcart_tools.theatre.viewer.case_files import CaseFiles
 from flimcart_tools.theatre.viewer.console import Console
 from flimcart_tools.theatre.viewer.keys import Action, KeyMap
@@ -48,8 +46,7 @@ def run_viewer(url: str | None, options: Options) -> None:
     if not has_display():
         raise InputError("there is no display for the window: set DISPLAY, or use ssh -X")
     quieten_opencv()
-    cv2.setNumThreads(1)  # its idle threads spin, which starves the link on a small host
-    sys.setswitchinterval(0.0005)  # so that the SDK's thread answers the cart while this one draws
+    share_the_processor()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         # First in, so that the lasers are heard to go off.
@@ -64,11 +61,7 @@ def run_viewer(url: str | None, options: Options) -> None:
         live.stereo = options.stereo
         if options.restore:
             live.restore(options.restore)
-            steps = [Action.RESET_FAULT] if cart.status.fault else []
-            if not cart.status.background:
-                steps.append(Action.BACKGROUND)
-            steps.append(Action.RESUME_SCAN)
-            advice = f"To resume, {' and then '.join(map(options.keys.press, steps))}."
+            advice = _how_to_resume(cart, options.keys)
             print(f"Restored the map from {options.restore}. {advice}", flush=True)
         if options.share_port is not None:
             print(f"Shared at {cart.share(options.share_port).url}", flush=True)
@@ -81,15 +74,25 @@ def run_viewer(url: str | None, options: Options) -> None:
         console.full_screen = options.full_screen
         while not console.finished:
             picture = console.next_picture()
-            for done in window.show(picture, full_screen=console.full_screen, text=console.wants_text):
-                if isinstance(done, Click):
-                    console.click(done.xy_px, right=done.right)
+            for deed in window.show(picture, full_screen=console.full_screen, text=console.wants_text):
+                if isinstance(deed, Click):
+                    console.click(deed.xy_px, right=deed.right)
                 else:
-                    console.press(done)
+                    console.press(deed)
+
+
+def _how_to_resume(cart: flimcart.Cart, keys: KeyMap) -> str:
+    steps = []
+    if cart.status.fault:
+        steps.append(Action.RESET_FAULT)
+    if not cart.status.background:
+        steps.append(Action.BACKGROUND)
+    steps.append(Action.RESUME_SCAN)
+    return f"To resume, {' and then '.join(map(keys.press, steps))}."
 
 
 def _identity(options: Options) -> flimcart.Identity:
-    """A restored case is still of the same patient."""
+    """Who the case is of. Unless the options say, a restored case is still of the same patient."""
     if options.identity or not options.restore:
         return options.identity
     with flimcart.Recording(options.restore) as recording:

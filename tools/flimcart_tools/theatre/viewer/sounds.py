@@ -14,6 +14,9 @@ from flimcart import Cue, CueKind
 SAMPLES_PER_S = 22_050
 BUFFER_SAMPLES = 256  # 12 ms
 _FADE_S = 0.008  # with none, a note clicks
+_SIGNED_16_BITS = -16  # as pygame writes it
+_FULL_SCALE = 32_767
+_POLL_MS = 10
 
 # Each is a row of (Hz, seconds), where 0 Hz is a rest.
 TUNES = {
@@ -35,7 +38,9 @@ class Sounds:
         self._sounds = {}
         try:
             # With no changes allowed, SDL converts to whatever the device wants.
-            pygame.mixer.init(SAMPLES_PER_S, -16, 1, BUFFER_SAMPLES, allowedchanges=0)
+            pygame.mixer.init(
+                SAMPLES_PER_S, _SIGNED_16_BITS, channels=1, buffer=BUFFER_SAMPLES, allowedchanges=0
+            )
             self._sounds = {kind: pygame.mixer.Sound(buffer=_samples(kind, volume).data) for kind in CueKind}
         except pygame.error as error:
             self.trouble = f"no sound: {error}"
@@ -50,7 +55,7 @@ class Sounds:
     def close(self) -> None:
         """Lets the last sound end, which is that of the lasers going off."""
         while self._sounds and pygame.mixer.get_busy():
-            pygame.time.wait(10)
+            pygame.time.wait(_POLL_MS)
         pygame.mixer.quit()
 
 
@@ -60,4 +65,4 @@ def _samples(kind: CueKind, volume: float) -> NDArray[np.int16]:
         times_s = np.arange(round(seconds * SAMPLES_PER_S)) / SAMPLES_PER_S
         fade = np.minimum(np.minimum(times_s, seconds - times_s) / _FADE_S, 1)
         notes.append(fade * np.sin(2 * np.pi * pitch_hz * times_s))
-    return np.asarray(np.rint(np.concatenate(notes) * volume * 32_767), np.int16)
+    return np.asarray(np.rint(np.concatenate(notes) * volume * _FULL_SCALE), np.int16)
