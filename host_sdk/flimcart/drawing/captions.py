@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart.drawing.layer import MAX_SIDE_PX, Pasted
+from flimcart.drawing.layer import MAX_SIDE_PX
 from flimcart.drawing.lettering import lettering
+from flimcart.drawing.sprites import Pasted
 from flimcart_findings import Verdict
 
 Picture = NDArray[np.uint8]

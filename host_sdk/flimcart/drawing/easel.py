@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from flimcart.drawing.figure import Figure
-from flimcart.drawing.layer import Layer, Pixels, Traces, blank_pixels
+from flimcart.drawing.layer import Layer, Traces, blank_pixels
 from flimcart.drawing.outlines.labels import LabelBoard
+from flimcart.drawing.sprites import Pixels
 
 _SPARES = 2
 

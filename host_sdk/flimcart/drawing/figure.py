@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from flimcart.drawing.boxes import Box, in_pixels
 from flimcart.drawing.captions import answer_captions, notice_captions, status_captions
 from flimcart.drawing.disks.warp import Warp, box_of_warps, draw_warps
-from flimcart.drawing.layer import Box, Layer, Pasted, Traces, blank_pixels, in_pixels
+from flimcart.drawing.layer import Layer, Traces, blank_pixels
 from flimcart.drawing.legend import Key, hidden_sign, legend_captions, scale_bar_captions
 from flimcart.drawing.outlines.labels import LabelBoard
 from flimcart.drawing.outlines.plan import Outlines
+from flimcart.drawing.sprites import Pasted
 from flimcart.drawing.style import Style
 from flimcart.drawing.washes.wash import Wash
 from flimcart.tracking.tissue_view import Positions

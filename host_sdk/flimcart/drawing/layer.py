@@ -1,71 +1,19 @@
 """A transparent picture to lay over the video."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import zip_longest
 
 import cv2
 import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from flimcart.drawing.boxes import Box, box_round, outside, overlaps_any, within
+from flimcart.drawing.sprites import Pasted, Pixels, Sign
+
 BAND_PX = 64  # of rows; a band stays in the CPU's cache, and only its painted part is worked on
 MAX_SIDE_PX = 8192
 _WIPED_ONE_BY_ONE = 24  # boxes; with more, it is quicker to wipe the box round them all
-
-Pixels = NDArray[np.uint8]
-Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels
-Shares = tuple[float, float, float, float]  # the same, from 0 to 1 between the frame's edges
-
-
-class Pasted(NamedTuple):
-    """An opaque RGBA picture, such as a label, and the pixel at which its top left corner goes."""
-
-    picture: Pixels
-    left: int
-    top: int
-
-    @classmethod
-    def at(cls, picture: Pixels, xy_px: tuple[float, float], align: tuple[float, float]) -> "Pasted":
-        """`align` is the point of the picture, from 0 to 1, that goes at `xy_px`."""
-        height, width = picture.shape[:2]
-        return cls(picture, round(xy_px[0] - width * align[0]), round(xy_px[1] - height * align[1]))
-
-    @property
-    def box(self) -> Box:
-        height, width = self.picture.shape[:2]
-        return self.left, self.top, self.left + width, self.top + height
-
-    def copy_into(self, target: Pixels) -> None:
-        """Copy as much of the picture as fits into one that has the same channels."""
-        left, top, right, bottom = self.box
-        part = target[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
-        rows, columns = part.shape[:2]
-        first_row = max(-top, 0)
-        first_column = max(-left, 0)
-        part[:] = self.picture[first_row : first_row + rows, first_column : first_column + columns]
-
-
-class Sign:
-    """A small square RGBA picture, mostly clear, that is stamped at many places."""
-
-    def __init__(self, picture: Pixels) -> None:
-        self.picture = picture
-        self.side_px = len(picture)
-        self.rows, self.columns = np.nonzero(picture[..., 3])
-        self.colours = picture.view(np.int32)[self.rows, self.columns, 0]
-
-
-def in_pixels(box: Shares, size: tuple[int, int]) -> Box:
-    """A part of the frame, in the pixels of a picture of this width and height that spans it."""
-    left, top, right, bottom = box
-    width, height = size
-    return round(left * width), round(top * height), round(right * width), round(bottom * height)
-
-
-def part_of(picture: MatLike, box: Shares) -> MatLike:
-    """That part of a picture that spans the frame."""
-    left, top, right, bottom = in_pixels(box, (picture.shape[1], picture.shape[0]))
-    return picture[top:bottom, left:right]
 
 
 def blank_pixels(size: tuple[int, int]) -> Pixels:
@@ -119,7 +67,7 @@ class Layer:
 
     def touch(self, left: int, top: int, right: int, bottom: int) -> None:
         """Note that this box has been painted. It may run past the edges."""
-        box = _within((left, top, right, bottom), self.size)
+        box = within((left, top, right, bottom), self.size)
         if box:
             self.traces.boxes.append(box)
 
@@ -130,24 +78,26 @@ class Layer:
         """
         boxes = old.boxes if len(old.boxes) <= _WIPED_ONE_BY_ONE else [box_round(old.boxes)]
         coming = {caption.box for caption in captions}
-        gone = [_within(caption.box, self.size) for caption in old.captions if caption.box not in coming]
-        wiped = [part for box in [*boxes, *filter(None, gone)] for part in _outside(box, filled)]
+        gone = [within(caption.box, self.size) for caption in old.captions if caption.box not in coming]
+        wiped: list[Box] = []
+        for box in filter(None, [*boxes, *gone]):
+            wiped += outside(box, filled)
         for left, top, right, bottom in wiped:
             self.pixels[top:bottom, left:right] = 0
         return wiped
 
     def paste_captions(self, captions: Sequence[Pasted], old: Traces, wiped: Sequence[Box]) -> None:
         """Put captions over all else. One that an earlier frame left whole in this memory stays as it is."""
-        disturbed = [*wiped, box_round(self.traces.boxes)] if self.traces.boxes else [*wiped]
-        same = [new is before for new, before in zip(captions, old.captions, strict=False)]
-        if len(captions) != len(old.captions):
-            same = [False] * len(captions)
-        disturbed += [before.box for before, kept in zip(old.captions, same, strict=False) if not kept]
-        for caption, kept in zip(captions, same, strict=True):
-            box = caption.box
-            if not kept or any(_overlap(box, other) for other in disturbed):
+        disturbed = list(wiped)
+        if self.traces.boxes:
+            disturbed.append(box_round(self.traces.boxes))
+        for caption, before in zip_longest(captions, old.captions):
+            if caption is not before and before is not None:
+                disturbed.append(before.box)  # it may have lain over one that stays
+        for caption, before in zip_longest(captions, old.captions[: len(captions)]):
+            if caption is not before or overlaps_any(caption.box, disturbed):
                 caption.copy_into(self.pixels)
-                disturbed.append(box)
+                disturbed.append(caption.box)
         self.traces.captions = captions
 
     def paste_labels(self, pictures: Sequence[Pixels], boxes: Sequence[Box]) -> None:
@@ -217,7 +167,7 @@ class Layer:
     def _painted(self) -> Iterator[Box]:
         """In the whole layer's pixels."""
         for box in [*self.traces.boxes, *(caption.box for caption in self.traces.captions)]:
-            inside = _within(box, self.size)
+            inside = within(box, self.size)
             if inside:
                 left, top, right, bottom = inside
                 yield left + self._left_px, top, right + self._left_px, bottom
@@ -242,33 +192,3 @@ def blend(rgba: Pixels, under: Pixels, *, rgb: bool) -> None:
     showing_through = cv2.merge([cv2.bitwise_not(alpha[covered])] * channels)
     cv2.multiply(under, showing_through, under, scale=1 / 255)
     cv2.add(under, over, under)
-
-
-def _within(box: Box, size: tuple[int, int]) -> Box | None:
-    """The part of a box that is in a frame of this size, if any."""
-    left, top, right, bottom = max(box[0], 0), max(box[1], 0), min(box[2], size[0]), min(box[3], size[1])
-    return (left, top, right, bottom) if left < right and top < bottom else None
-
-
-def _overlap(one: Box, other: Box) -> bool:
-    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
-
-
-def box_round(boxes: Sequence[Box]) -> Box:
-    """The smallest box that holds them all."""
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-    return min(lefts), min(tops), max(rights), max(bottoms)
-
-
-def _outside(box: Box, hole: Box | None) -> list[Box]:
-    """Up to four boxes that cover what a hole leaves of a box."""
-    if hole is None or not _overlap(box, hole):
-        return [box]
-    left, top, right, bottom = box
-    hole_top = max(hole[1], top)
-    hole_bottom = min(hole[3], bottom)
-    above = (left, top, right, hole_top)
-    below = (left, hole_bottom, right, bottom)
-    before = (left, hole_top, hole[0], hole_bottom)
-    after = (hole[2], hole_top, right, hole_bottom)
-    return [part for part in (above, below, before, after) if part[0] < part[2] and part[1] < part[3]]

@@ -9,10 +9,11 @@ import numpy as np
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.drawing.captions import MARGIN, SMALL_TEXT, WHITE, Picture, label_for
 from flimcart.drawing.disks.tile_paint import CANCER_INK, GAP, HEALTHY_INK, NO_CALL, ink_table
-from flimcart.drawing.layer import Pasted, Sign, blank_pixels, blend
+from flimcart.drawing.layer import blank_pixels, blend
 from flimcart.drawing.outlines import pens
 from flimcart.drawing.outlines.shapes import MANY_MARKS, MARK_RADIUS
 from flimcart.drawing.outlines.strokes import ring_sign
+from flimcart.drawing.sprites import Pasted, Sign
 from flimcart.drawing.style import DISK_MAPS, LEVELS, MapType, Palette, Style
 from flimcart.drawing.washes.flats import ASSESSED, MEASURED, MISSED, TINT
 
@@ -101,7 +102,7 @@ def scale_bar_captions(frame_size: tuple[int, int], mm_per_height: float) -> lis
     picture = _bar(round(length_mm / mm_per_height * height), max(int(_BAR_RIM * height), 1))
     bar = Pasted.at(picture, (MARGIN * height, _ABOVE_STATUS * height), align=(0, 1))
     words = label_for(frame_size, f"{length_mm:g} mm", size=SMALL_TEXT)
-    return [bar, Pasted.at(words, (bar.left, bar.top), align=(0, 1))]
+    return [bar, Pasted.at(words, bar.box[:2], align=(0, 1))]
 
 
 @lru_cache(8)
@@ -135,7 +136,7 @@ def _legend(frame_size: tuple[int, int], style: Style, keys: tuple[Key, ...]) ->
     padding = max(int(_LEGEND_PADDING * height), 1)
     legend = blank_pixels((max(row.shape[1] for row in rows) + padding, len(rows) * pitch + 2 * padding))
     for number, row in enumerate(rows):
-        Pasted(row, padding, padding + number * pitch).copy_into(legend)
+        Pasted.at(row, (padding, padding + number * pitch)).copy_into(legend)
     legend[..., 3] = 255
     return legend
 

@@ -14,10 +14,22 @@ from PIL import Image, ImageDraw, ImageFont
 
 # Pillow looks for these in the system's folders. They serve where there is no fontconfig.
 _USUAL_FONTS = (
-    *("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc"),  # Linux
-    *("segoeui.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "LeelawUI.ttf", "seguisym.ttf"),  # Windows
-    "Arial Unicode.ttf",  # macOS
+    # Linux
+    "DejaVuSans.ttf",
+    "NotoSansCJK-Regular.ttc",
+    # Windows
+    "segoeui.ttf",
+    "msyh.ttc",
+    "malgun.ttf",
+    "Nirmala.ttf",
+    "LeelawUI.ttf",
+    "seguisym.ttf",
+    # macOS
+    "Arial Unicode.ttf",
 )
+_LINE_HEIGHT = 1.5  # of the font's size
+_BASELINE = 1.1
+_INVISIBLE = "ZC"  # Unicode's categories of spaces and controls
 _NO_SUCH_CHARACTER = "\U0010ffff"
 _TRIAL_PX = 16
 _FONTCONFIG_S = 0.5
@@ -32,19 +44,19 @@ def lettering(text: str, size_px: int) -> NDArray[np.uint8]:
     """How much of each pixel a line of text covers, from 0 to 255. A character in no font is a box."""
     runs = [(run, _font(face, size_px)) for run, face in _runs(text)]
     widths = [font.getlength(run) for run, font in runs]
-    picture = Image.new("L", (round(sum(widths)) + 1, round(1.5 * size_px)))
+    picture = Image.new("L", (round(sum(widths)) + 1, round(_LINE_HEIGHT * size_px)))
     pen = ImageDraw.Draw(picture)
     left = 0.0
     for (run, font), width in zip(runs, widths, strict=True):
-        pen.text((left, 1.1 * size_px), run, fill=255, font=font, anchor="ls")
+        pen.text((left, _BASELINE * size_px), run, fill=255, font=font, anchor="ls")
         left += width
     return np.asarray(picture)
 
 
 @lru_cache(256)
 def _runs(text: str) -> list[tuple[str, _Face | None]]:
-    """One font for the whole line if there is one, so that its script is shaped and ordered as a whole."""
-    letters = "".join(sorted({each for each in text if unicodedata.category(each)[0] not in "ZC"}))
+    """The text in parts, each with its font. One font is preferred, so that a script is shaped as a whole."""
+    letters = "".join(sorted({each for each in text if unicodedata.category(each)[0] not in _INVISIBLE}))
     face = _face_with(letters)
     if face:
         return [(text, face)]
@@ -53,6 +65,7 @@ def _runs(text: str) -> list[tuple[str, _Face | None]]:
 
 @lru_cache(4096)
 def _face_with(characters: str) -> _Face | None:
+    """A font that has all of these characters, if the system has one."""
     for face in _installed_faces():
         if _has_all(face, characters):
             return face
@@ -85,7 +98,7 @@ def _ask_fontconfig(characters: str) -> _Face | None:
 
 
 def _has_all(face: _Face, characters: str) -> bool:
-    """A font draws every character that it lacks in the same way."""
+    """Whether a font has them all. It draws every character that it lacks in the same way."""
     font = _font(face, _TRIAL_PX)
     missing = bytes(font.getmask(_NO_SUCH_CHARACTER))
     return all(bytes(font.getmask(each)) != missing for each in characters)

@@ -34,7 +34,7 @@ class OverlayThread:
         self.frames_skipped = 0  # that a newer frame overtook while they waited
         self._on_update = on_update
         self._changed = threading.Condition()  # guards the five below, and is never held while working
-        self._frame: Callable[[], None] | None = None
+        self._waiting_update: Callable[[], None] | None = None
         self._events_wanted = False
         self._calls: deque[tuple[Callable[[LiveOverlay], Any], Future[Any]]] = deque()
         self._closed = False
@@ -52,18 +52,20 @@ class OverlayThread:
     def submit(self, frame: Picture, host_ns: int | None = None, right: Picture | None = None) -> None:
         """Hand over a copy of the frame, and return at once. The arguments are those of `LiveOverlay.update`.
 
-        Only the newest frame waits. If the thread has failed, this raises its error.
+        Only the newest frame waits. Raises ValueError for a bad frame, and the thread's error if it failed.
         """
         host_ns = now_ns() if host_ns is None else host_ns
         # A bad frame is the caller's error, and not the thread's.
-        for each in (frame,) if right is None else (frame, right):
-            frame_size(each, self.live.pixel_format)
-        update = partial(self.live.update, frame.copy(), host_ns, None if right is None else right.copy())
+        frame_size(frame, self.live.pixel_format)
+        if right is not None:
+            frame_size(right, self.live.pixel_format)
+            right = right.copy()
+        update = partial(self.live.update, frame.copy(), host_ns, right)
         with self._changed:
             self._check_running()
-            if self._frame:
+            if self._waiting_update:
                 self.frames_skipped += 1
-            self._frame = update
+            self._waiting_update = update
             self._changed.notify()
 
     def take_events(self) -> None:
@@ -78,7 +80,10 @@ class OverlayThread:
         return self.live.layer(size, eye)
 
     def call(self, action: Callable[[LiveOverlay], _Result]) -> Future[_Result]:
-        """Have the thread run `action(live)` between frames, as in `call(lambda live: live.mark("A"))`."""
+        """Have the thread run `action(live)` between frames, as in `call(lambda live: live.mark("A"))`.
+
+        The future gets its result or its error. Raises FlimcartError if 256 calls wait, or after `close`.
+        """
         future: Future[_Result] = Future()
         with self._changed:
             self._check_running()
@@ -112,17 +117,23 @@ class OverlayThread:
     def _fail(self, error: Exception) -> None:
         with self._changed:
             self._error = error
-            calls, self._calls = self._calls, deque()
+            calls = list(self._calls)
+            self._calls.clear()
         for _, future in calls:
             if future.set_running_or_notify_cancel():
                 future.set_exception(error)
 
+    def _is_wanted(self) -> bool:
+        return bool(self._waiting_update or self._events_wanted or self._calls or self._closed)
+
     def _do_what_waits(self) -> bool:
-        """False once the thread is closed and nothing is left."""
+        """Wait for work, and do it. Returns False once the thread is closed and nothing is left."""
         with self._changed:
-            self._changed.wait_for(lambda: self._frame or self._events_wanted or self._calls or self._closed)
-            update = self._frame or (self.live.take_events if self._events_wanted else None)
-            self._frame = None
+            self._changed.wait_for(self._is_wanted)
+            update = self._waiting_update
+            if update is None and self._events_wanted:
+                update = self.live.take_events
+            self._waiting_update = None
             self._events_wanted = False
             call_count = len(self._calls)
         if update:
@@ -130,11 +141,14 @@ class OverlayThread:
             if self._on_update:
                 self._on_update(self.live)
         for _ in range(call_count):
-            with self._changed:
-                action, future = self._calls.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(action(self.live))
-                except BaseException as error:  # as an executor does, or the caller would wait for ever
-                    future.set_exception(error)
+            self._answer_next_call()
         return bool(update or call_count)
+
+    def _answer_next_call(self) -> None:
+        with self._changed:
+            action, future = self._calls.popleft()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(action(self.live))
+            except BaseException as error:  # as an executor does, or the caller would wait for ever
+                future.set_exception(error)

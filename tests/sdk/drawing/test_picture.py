@@ -171,3 +171,14 @@ def test_words_in_other_scripts_are_drawn_as_themselves(words):
 def test_with_no_font_a_label_is_still_drawn(monkeypatch):
     monkeypatch.setattr(lettering, "_face_with", lambda _: None)
     assert label("mark 1: \U000f0000", 0.6, BLACK, WHITE, 500)[..., 0].min() < 60
+
+
+def test_every_region_is_outlined_however_many_there_are():
+    patches = [(x, y, 36) for x in range(130, 1200, 170) for y in range(130, 620, 150)]
+    case = ScannedCase()
+    case.scan((40, 50, 1240, 660), patches)
+    regions = case.finding().regions
+    assert len(regions) > 20
+    drawn = where(layer_of(case), pens.REGION.colour)
+    for region in regions:
+        assert (np.hypot(*(drawn - region.centre).T) < region.diameter / 2 + 8).sum() > 300

@@ -8,10 +8,10 @@ from cv2.typing import MatLike
 
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.case.tissue_map import TILE
+from flimcart.drawing.boxes import part_of
 from flimcart.drawing.disks.tile_paint import PackedPixels, paint_tile
 from flimcart.drawing.disks.tiles import DiskTiles, TileKey
 from flimcart.drawing.disks.warp import Warp
-from flimcart.drawing.layer import part_of
 from flimcart.drawing.style import Style
 from flimcart.tracking.patches.sheets import pieces_drawn
 from flimcart.tracking.tissue_view import Sheet, TissueView

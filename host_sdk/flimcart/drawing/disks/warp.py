@@ -12,8 +12,9 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
+from flimcart.drawing.boxes import Box, Shares, box_round, in_pixels
 from flimcart.drawing.disks.tile_paint import PackedPixels, precedence
-from flimcart.drawing.layer import Box, Layer, Shares, box_round, in_pixels
+from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import Style
 from flimcart.tracking.tissue_view import TISSUE_UNITS_PER_HEIGHT
 

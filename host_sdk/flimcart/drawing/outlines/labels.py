@@ -6,7 +6,8 @@ stands still rather than run into other text. So labels never overlap, and do no
 label that is not well placed looks for a better place, which keeps a crowd of them cheap.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart.drawing.boxes import Box, Shares, overlaps_any
 from flimcart.drawing.captions import SMALL_TEXT, Picture, label_for
-from flimcart.drawing.layer import Box, Layer, Shares
+from flimcart.drawing.layer import Layer
 from flimcart.drawing.outlines.pens import Pen
 from flimcart.tracking.tissue_view import Flags, Positions
 
@@ -118,9 +120,9 @@ class _Arranger:
             x, y = self._middle_of_side(index, stand.side)
             wanted = self._box_at(index, x + stand.offset[0], y + stand.offset[1])
             self._taken[index] = _NOWHERE
-            if not _meets(wanted, self._taken):
+            if not overlaps_any(wanted, self._taken):
                 self._move(index, wanted, stand.side, stand.offset)
-            elif _meets(stand.box, self._captions):
+            elif overlaps_any(stand.box, self._captions):
                 self._newcomers.append(index)
             else:
                 self._taken[index] = stand.box
@@ -140,7 +142,7 @@ class _Arranger:
             return
         index = turn % len(self.stands)
         stand = self.stands[index]
-        covers_a_shape = _meets(stand.box, self._spared)
+        covers_a_shape = overlaps_any(stand.box, self._spared)
         if stand.box == _NOWHERE or (stand.side == _APART and covers_a_shape):
             self._place(index)
         elif stand.side != _ABOVE or covers_a_shape:
@@ -155,19 +157,19 @@ class _Arranger:
         if label.rim is None and stand.side != _APART and index not in self._held:
             return
         left, top, right, bottom = stand.box
-        nearest = (np.inf, (0, 0), (0, 0))
+        leaders = []
         for x, y in self._rim(index):
-            label_x = min(max(x, left), right)
-            label_y = min(max(y, top), bottom)
-            distance = abs(complex(x - label_x, y - label_y))
-            if distance <= _JOINED_BEYOND * (bottom - top):
+            on_label = (min(max(x, left), right), min(max(y, top), bottom))
+            length_px = math.dist((x, y), on_label)
+            if length_px <= _JOINED_BEYOND * (bottom - top):
                 return
-            nearest = min(nearest, (distance, (round(x), round(y)), (round(label_x), round(label_y))))
-        _, start, end = nearest
+            leaders.append((length_px, (x, y), on_label))
+        _, on_shape, on_label = min(leaders)
+        ends = np.rint([on_shape, on_label]).astype(np.int32)
         weight = max(layer.size[1] // _ROWS_TO_A_LEADERS_PIXEL, 1)
-        cv2.line(layer.pixels, start, end, (*label.pen.paper[::-1], 255), weight)
-        (left, right), (top, bottom) = (sorted(pair) for pair in zip(start, end, strict=True))
-        layer.touch(left - weight, top - weight, right + weight + 1, bottom + weight + 1)
+        cv2.polylines(layer.pixels, [ends], False, (*label.pen.paper[::-1], 255), weight)
+        left, top, width, height = cv2.boundingRect(ends)
+        layer.touch(left - weight, top - weight, left + width + weight, top + height + weight)
 
     def _place(self, index: int) -> None:
         """Give a label the best free place. If the frame is full of labels, it has none."""
@@ -183,7 +185,7 @@ class _Arranger:
             x, y = self._middle_of_side(index, side)
             offset = (side[0] * (width / 2 + gap) - width / 2, side[1] * (height / 2 + gap) - height / 2)
             box = self._box_at(index, x + offset[0], y + offset[1])
-            if not (_meets(box, self._taken) or _meets(box, spared)):
+            if not (overlaps_any(box, self._taken) or overlaps_any(box, spared)):
                 self._move(index, box, side, offset)
                 return True
         return False
@@ -192,17 +194,18 @@ class _Arranger:
         """Put a label at the nearest free place. It keeps off the spared shapes if there is room nearby."""
         height, width = self.stands[index].picture.shape[:2]
         x, y = self._middle_of_side(index, _APART)
-        fallback = None
+        chosen = None
         for boxes in _boxes_nearest_first((x - width / 2, y - height / 2), (width, height), self._frame_size):
-            free = boxes[~_each_meets(boxes, self._taken)]
-            off_shapes = free[~_each_meets(free, self._spared)]
-            if len(off_shapes) or fallback is not None:
-                fallback = off_shapes[0] if len(off_shapes) else fallback
+            free = boxes[~_each_overlaps(boxes, self._taken)]
+            off_shapes = free[~_each_overlaps(free, self._spared)]
+            if len(off_shapes):
+                chosen = off_shapes[0]
+            if chosen is not None:
                 break
-            if len(free):
-                fallback = free[0]
-        if fallback is not None:
-            left, top, right, bottom = fallback.tolist()
+            if len(free):  # it will do, unless the next few have one that is off the shapes
+                chosen = free[0]
+        if chosen is not None:
+            left, top, right, bottom = chosen.tolist()
             self._move(index, (left, top, right, bottom), _APART, (left - x, top - y))
 
     def _move(self, index: int, box: Box, side: Side, offset: tuple[float, float]) -> None:
@@ -239,21 +242,12 @@ def _names(labels: Sequence[Label]) -> list[str]:
     return list(names)
 
 
-def _meets(box: Box, others: Iterable[Shares]) -> bool:
-    """Whether a box overlaps or touches any of the others."""
-    left, top, right, bottom = box
-    for other_left, other_top, other_right, other_bottom in others:
-        if top <= other_bottom and bottom >= other_top and left <= other_right and right >= other_left:
-            return True
-    return False
-
-
-def _each_meets(boxes: NDArray[np.int64], others: Sequence[Shares]) -> Flags:
-    """`_meets` for each row of an (n, 4) array."""
+def _each_overlaps(boxes: NDArray[np.int64], others: Sequence[Shares]) -> Flags:
+    """`overlaps_any` for each row of an (n, 4) array."""
     left, top, right, bottom = boxes.T
     other_left, other_top, other_right, other_bottom = np.reshape(others, (-1, 4)).T[..., None]
-    across = (left <= other_right) & (right >= other_left)
-    down = (top <= other_bottom) & (bottom >= other_top)
+    across = (left < other_right) & (right > other_left)
+    down = (top < other_bottom) & (bottom > other_top)
     return np.asarray((across & down).any(axis=0))
 
 

@@ -34,7 +34,6 @@ MARGIN = Pen(WHITE, 2, WHITE, SLATE, Dashes(5, 2))
 DOUBTFUL = Pen(WHITE, 2, BLACK, WHITE, Dashes(1, 1))
 EARLIER = Pen(_LILAC, 3, BLACK, _LILAC, Dashes(2, 2))
 EARLIER_LESSER = Pen(_LILAC, 1, BLACK, _LILAC, Dashes(2, 2))  # only doubtful, or a later region stands for it
-EARLIER_SUPERSEDED = Pen(_LILAC, 0.5, BLACK, _LILAC, Dashes(1, 1), faint=True)  # and so do many since
 SETTLED = Pen(_LILAC, 1, _LILAC, SLATE, Dashes(2, 2))
 MARK = Pen(_MINT, 2, BLACK, _MINT)
 CAVITY = Pen(_SKY, 2, _SKY, SLATE)

@@ -1,6 +1,6 @@
 """Chooses what is outlined of a case, with which pen and which words. All is in tissue coordinates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.case.case_finding import size_words
-from flimcart.case.earlier import EarlierRegion
+from flimcart.case.earlier import SETTLED_SHARE, EarlierRegion
 from flimcart.case.ground.shapes import deepest_in, even_path, rim_of
 from flimcart.case.region import Region
 from flimcart.case.scan_map import Mark
@@ -19,7 +19,7 @@ from flimcart.drawing.style import DISK_MAPS, MapType, Palette, Style
 from flimcart.tracking.anchors import Anchors, as_anchors
 from flimcart_findings import Unassessed
 
-MAX_OUTLINES = 20  # of each kind
+MAX_LABELS = 20  # of each kind of shape; the rest are outlined with none
 MAX_UNPLACED = 3
 MAX_NAMED_CONTINUED = 2  # earlier regions that a later one stands for; those before them have no label
 MANY_MARKS = 12  # with more, labels are shortened, or they would hide the tissue
@@ -59,27 +59,32 @@ class Shape(NamedTuple):
 def shapes_of(case: CaseSnapshot, style: Style) -> Iterator[Shape]:
     """The most important first: they are drawn on top, and their labels get the best places."""
     finding = case.finding
-    regions = finding.regions[:MAX_OUTLINES] if style.outlines else ()
+    regions = finding.regions if style.outlines else ()
     pen = pens.REGION if style.shown_map in (MapType.FINDING, MapType.OUTLINES) else pens.REGION_ON_MAP
-    for region in regions:
-        yield _region(region, pen, running=finding.running)
+    yield from _first_labelled(_region(region, pen, running=finding.running) for region in regions)
     yield from _marks(case.marks)
-    yield from _earlier(
-        [each for each in finding.earlier if style.earlier or (each.is_open and style.outlines)]
-    )
-    for region in regions:
+    earlier = [each for each in finding.earlier if style.earlier or (each.is_open and style.outlines)]
+    yield from _first_labelled(_earlier(earlier))
+    for region in regions[:MAX_LABELS]:
         if style.margin_mm and region.diameter_mm:
             path = _margin_path(region, style.margin_mm * region.diameter / region.diameter_mm)
             yield Shape(path, pens.MARGIN, f"{style.margin_mm:g} mm margin")
     if style.outlines and style.palette != Palette.PAPER:
-        for place in finding.doubtful[:MAX_OUTLINES]:
-            yield Shape(place.path, pens.DOUBTFUL, "scan here again", spared=True)
+        doubts = [
+            Shape(each.path, pens.DOUBTFUL, "scan here again", spared=True) for each in finding.doubtful
+        ]
+        yield from _first_labelled(doubts)
     if case.trace is not None and len(case.trace) > 1:
         yield Shape(case.trace, pens.CAVITY, "tracing the rim")
     elif case.cavity:
         yield Shape(case.cavity.path, pens.CAVITY)
     if style.outlines:
         yield from _unassessed(case, style)
+
+
+def _first_labelled(shapes: Iterable[Shape]) -> Iterator[Shape]:
+    for number, shape in enumerate(shapes):
+        yield shape if number < MAX_LABELS else shape._replace(text="")
 
 
 def _region(region: Region, pen: Pen, *, running: bool) -> Shape:
@@ -114,7 +119,7 @@ def _earlier(regions: Sequence[EarlierRegion]) -> Iterator[Shape]:
     """Those that count most against the case come first, and of those alike, the latest."""
     ranked = sorted(regions, key=lambda each: (not each.is_open, each.continued, each.doubtful, -each.scan))
     continued = 0
-    for earlier in ranked[:MAX_OUTLINES]:
+    for earlier in ranked:
         path = earlier.region.path
         text = f"{earlier.name}: {earlier.words}"
         if not earlier.is_open:
@@ -124,8 +129,8 @@ def _earlier(regions: Sequence[EarlierRegion]) -> Iterator[Shape]:
         elif continued < MAX_NAMED_CONTINUED:
             continued += 1
             yield Shape(path, pens.EARLIER_LESSER, text)
-        else:
-            yield Shape(_coarse_path(earlier.region), pens.EARLIER_SUPERSEDED)
+        elif earlier.rescanned_share < SETTLED_SHARE:  # or later outlines show all that is left of it
+            yield Shape(earlier.region.path, pens.EARLIER_LESSER)
 
 
 def _unassessed(case: CaseSnapshot, style: Style) -> Iterator[Shape]:
@@ -152,11 +157,6 @@ def _unassessed(case: CaseSnapshot, style: Style) -> Iterator[Shape]:
 def _margin_path(region: Region, margin: float) -> Anchors:
     path, _ = even_path(rim_of(region.outline, margin))
     return Anchors(path, region.piece)
-
-
-@lru_cache(2 * MAX_OUTLINES)
-def _coarse_path(region: Region) -> Anchors:
-    return Anchors(np.asarray(region.path)[::2], region.piece)
 
 
 @lru_cache(16)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.drawing.captions import REFERENCE_HEIGHT_PX, Picture
-from flimcart.drawing.layer import Layer, Sign, blank_pixels
+from flimcart.drawing.layer import Layer, blank_pixels
 from flimcart.drawing.outlines.pens import Pen
+from flimcart.drawing.sprites import Sign
 from flimcart.tracking.tissue_view import Positions
 
 _RING_STEPS = 16

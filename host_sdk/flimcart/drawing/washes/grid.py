@@ -49,12 +49,22 @@ class Extent(NamedTuple):
         return Extent(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def joined(self, other: "Extent") -> "Extent":
-        left, top = min(self.left, other.left), min(self.top, other.top)
-        return Extent(left, top, max(self.right, other.right), max(self.bottom, other.bottom))
+        """The box round both."""
+        return Extent(
+            min(self.left, other.left),
+            min(self.top, other.top),
+            max(self.right, other.right),
+            max(self.bottom, other.bottom),
+        )
 
     def within(self, other: "Extent") -> "Extent":
-        left, top = max(self.left, other.left), max(self.top, other.top)
-        return Extent(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
+        """What both cover."""
+        return Extent(
+            max(self.left, other.left),
+            max(self.top, other.top),
+            min(self.right, other.right),
+            min(self.bottom, other.bottom),
+        )
 
 
 class Grid(NamedTuple):

@@ -14,8 +14,9 @@ from cv2.typing import MatLike
 from flimcart.case.judging import Judged
 from flimcart.case.point_rows import Rows, is_placed
 from flimcart.case.snapshot import CaseSnapshot
+from flimcart.drawing.boxes import Shares, in_pixels, part_of
 from flimcart.drawing.captions import Picture
-from flimcart.drawing.layer import Layer, Shares, in_pixels, part_of
+from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import MapType, Style
 from flimcart.drawing.washes.flats import SMOOTHING, Flat, SmoothMap, Tint
 from flimcart.drawing.washes.grid import CELL, MAX_CELLS, Extent, Grid
