@@ -1,4 +1,10 @@
-"""Generalized one-class discriminative subspaces (GODS): Equation 1 of Hassan et al., MICCAI 2023."""
+"""Generalized one-class discriminative subspaces (GODS): Equation 1 of Hassan et al., MICCAI 2023.
+
+GODS holds normal data between two frames, each a set of planes at right angles. The data should lie above
+every plane of the first frame and below every plane of the second, by a margin, and yet as near to them as
+it can. A point that lies outside is novel. The frames must stay orthonormal, so they are found by conjugate
+gradients on a Stiefel manifold.
+"""
 
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
@@ -7,8 +13,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pymanopt
 from numpy.typing import ArrayLike, NDArray
-from pymanopt.manifolds import Euclidean, Product, Stiefel
+from pymanopt.manifolds import Euclidean
 from pymanopt.optimizers import ConjugateGradient
+from scipy.linalg import lapack
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,12 +28,34 @@ _BLOCK_ROWS = 4096  # keeps the temporaries in the cache
 
 
 class Frames(NamedTuple):
-    """Two orthonormal frames (features × planes) and their biases. Healthy is above 1 and below 2."""
+    """Two orthonormal frames, as [feature, plane], and their biases.
+
+    Normal data lies above the first frame's planes, and below the second's.
+    """
 
     w1: Floats
     w2: Floats
     b1: Floats
     b2: Floats
+
+    @classmethod
+    def box(cls, dimensions: int, planes: int, eta: float) -> Self:
+        """Both frames on the leading axes, a margin to either side of the origin."""
+        axes = np.eye(dimensions, planes)
+        return cls(axes, axes, np.full(planes, eta, float), np.full(planes, -eta, float))
+
+    def planes(self, eta: float) -> tuple[Floats, Floats]:
+        """The weights, as [plane, feature], and offsets of the region that clears every plane by `eta`.
+
+        A point is outside a plane where weights · point + offset is positive.
+        """
+        return np.hstack([-self.w1, self.w2]).T, eta + np.concatenate([-self.b1, self.b2])
+
+
+class Solution(NamedTuple):
+    frames: Frames
+    objective: float
+    steps: int
 
 
 def objective(frames: Frames, x: Floats, eta: float, nu: float) -> float:
@@ -35,41 +64,144 @@ def objective(frames: Frames, x: Floats, eta: float, nu: float) -> float:
     F = 1/2n Σ |W₁ᵀx + b₁|² + |W₂ᵀx + b₂|² + ν [η − min(W₁ᵀx + b₁)]₊² + ν [η + max(W₂ᵀx + b₂)]₊²
     """
     total = 0.0
-    for _, _, heights in _heights(frames, x):
-        shortfall = np.maximum(eta - heights.min(axis=0), 0)
-        total += np.vdot(heights, heights) + nu * (shortfall @ shortfall)
+    for _, heights in _heights(frames, x):
+        shortfalls = np.maximum(eta - heights.min(axis=1), 0)
+        total += np.vdot(heights, heights) + nu * np.vdot(shortfalls, shortfalls)
     return float(total) / (2 * len(x))
 
 
 def gradient(frames: Frames, x: Floats, eta: float, nu: float) -> Frames:
     """The Euclidean gradient of `objective`. Planes that tie for lowest share the hinge."""
-    by_w, by_b = np.zeros((2, *frames.w1.shape)), np.zeros((2, len(frames.b1)))
-    for side, rows, heights in _heights(frames, x):
-        lowest = heights.min(axis=0)
+    by_weights = np.zeros((2, *frames.w1.T.shape))
+    by_biases = np.zeros((2, len(frames.b1)))
+    for rows, heights in _heights(frames, x):
+        lowest = heights.min(axis=1, keepdims=True)
         is_lowest = heights == lowest
-        heights -= is_lowest * (nu * np.maximum(eta - lowest, 0) / is_lowest.sum(axis=0))
-        by_w[side] += (heights @ rows).T / len(x)
-        by_b[side] += heights.sum(axis=1) / len(x)
-    return Frames(by_w[0], -by_w[1], by_b[0], -by_b[1])
+        pull = nu * np.maximum(eta - lowest, 0) / is_lowest.sum(axis=1, keepdims=True)
+        heights -= is_lowest * pull
+        by_weights += heights @ rows
+        by_biases += heights.sum(axis=2)
+    by_weights /= len(x)
+    by_biases /= len(x)
+    return Frames(by_weights[0].T, -by_weights[1].T, by_biases[0], -by_biases[1])
 
 
-def _heights(frames: Frames, x: Floats) -> Iterator[tuple[int, Floats, Floats]]:
-    """Each frame's number, some rows, and their heights [plane, row] on the side where they should be."""
+def _heights(frames: Frames, x: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Blocks of rows, each with how far they are on the right side of each plane: [frame, plane, row]."""
+    weights = np.array([frames.w1.T, -frames.w2.T])
+    biases = np.array([frames.b1, -frames.b2])[..., None]
     for start in range(0, len(x), _BLOCK_ROWS):
         rows = x[start : start + _BLOCK_ROWS]
-        yield 0, rows, frames.w1.T @ rows.T + frames.b1[:, None]
-        yield 1, rows, -frames.w2.T @ rows.T - frames.b2[:, None]
+        yield rows, weights @ rows.T + biases
 
 
 def distance_outside(beyond: Floats) -> Floats:
-    """From how far a point is beyond each plane (last axis): its distance to the region, negative inside."""
-    return np.asarray(np.linalg.norm(np.maximum(beyond, 0), axis=-1) + np.minimum(beyond.max(axis=-1), 0))
+    """A point's distance to the region, negative inside, from how far it is beyond each plane (last axis)."""
+    outside = np.maximum(beyond, 0)
+    distance = np.sqrt(np.einsum("...i,...i->...", outside, outside))
+    return np.asarray(distance + np.minimum(beyond.max(axis=-1), 0))
+
+
+class _FrameManifold(Euclidean):  # type: ignore[misc]
+    """Orthonormal frames and free biases, in one array: the frames' rows, and then a row for each bias.
+
+    It is the product of pymanopt's Stiefel and Euclidean manifolds. On arrays this small, their
+    bookkeeping took five times as long as the objective did.
+    """
+
+    def __init__(self, dimensions: int, planes: int, *, tied: bool) -> None:
+        self._tied = tied
+        self._frame_rows = [slice(0, dimensions)]
+        if not tied:
+            self._frame_rows.append(slice(dimensions, 2 * dimensions))
+        super().__init__(len(self._frame_rows) * dimensions + 2, planes)
+
+    def point_of(self, frames: Frames) -> Floats:
+        return np.vstack(frames[1:] if self._tied else frames)
+
+    def slope_of(self, slopes: Frames) -> Floats:
+        """Tied frames are one, which feels the slopes of both."""
+        if self._tied:
+            slopes = slopes._replace(w2=slopes.w1 + slopes.w2)
+        return self.point_of(slopes)
+
+    def frames_of(self, point: Floats) -> Frames:
+        return Frames(point[self._frame_rows[0]], point[self._frame_rows[-1]], point[-2], point[-1])
+
+    def with_frames_times(self, matrix: Floats, vector: Floats) -> Floats:
+        product = vector.copy()
+        for rows in self._frame_rows:
+            product[rows] = matrix @ vector[rows]
+        return product
+
+    def inner_product(self, point: Floats, first: Floats, second: Floats) -> Any:
+        return np.vdot(first, second)  # a NumPy float, which the solver may divide by zero
+
+    def projection(self, point: Floats, vector: Floats) -> Floats:
+        tangent = vector.copy()
+        for rows in self._frame_rows:
+            overlap = point[rows].T @ vector[rows]
+            tangent[rows] -= point[rows] @ (overlap + overlap.T) / 2
+        return tangent
+
+    def transport(self, start: Floats, end: Floats, tangent: Floats) -> Floats:
+        return self.projection(end, tangent)
+
+    def retraction(self, point: Floats, tangent: Floats) -> Floats:
+        """Takes the step, and makes the frames orthonormal again by a QR decomposition."""
+        moved = point + tangent
+        for rows in self._frame_rows:
+            packed, reflectors, *_ = lapack.dgeqrf(moved[rows])
+            orthonormal, *_ = lapack.dorgqr(packed, reflectors)
+            moved[rows] = orthonormal * np.copysign(1, packed.diagonal())
+        return moved
+
+
+def solve(
+    x: Floats, start: Frames, eta: float, nu: float, *, tied: bool, most_steps: int, tolerance: float
+) -> Solution:
+    """Minimises `objective` over rows `x`. The biases of `start` are measured from the rows' mean.
+
+    `tied` holds both frames the same. It stops after `most_steps`, or at a gradient norm of `tolerance`.
+    """
+    # Centring moves only the biases, and uncouples them from the frames, which the solver needs.
+    centre = x.mean(axis=0)
+    centred = np.asfortranarray(x - centre)
+    manifold = _FrameManifold(*start.w1.shape, tied=tied)
+    on_manifold: Callable[[Any], Any] = pymanopt.function.numpy(manifold)
+
+    def cost(point: Floats) -> float:
+        return objective(manifold.frames_of(point), centred, eta, nu)
+
+    def slope(point: Floats) -> Floats:
+        return manifold.slope_of(gradient(manifold.frames_of(point), centred, eta, nu))
+
+    # Curvature in the frames follows the data's covariance, which can span many decades.
+    covariance = centred.T @ centred / len(x)
+    ridge = _RIDGE * np.trace(covariance) / len(covariance)
+    flattening = np.linalg.inv(covariance + (ridge or 1) * np.eye(len(covariance)))
+
+    def precondition(point: Floats, tangent: Floats) -> Floats:
+        return manifold.projection(point, manifold.with_frames_times(flattening, tangent))
+
+    problem = pymanopt.Problem(
+        manifold, on_manifold(cost), euclidean_gradient=on_manifold(slope), preconditioner=precondition
+    )
+    solver = ConjugateGradient(
+        max_iterations=most_steps, min_gradient_norm=tolerance, max_time=np.inf, verbosity=0
+    )
+    # pymanopt divides by a zero gradient at an exact minimum, just before it stops there.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        result = solver.run(problem, initial_point=manifold.point_of(start))
+    w1, w2, b1, b2 = manifold.frames_of(result.point)
+    frames = Frames(w1, w2, b1 - centre @ w1, b2 - centre @ w2)
+    return Solution(frames, float(result.cost), int(result.iterations))
 
 
 class GODS(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """A novelty detector that holds the training data between two frames of planes.
 
-    The defaults are the recipe that docs/method.md explains: whitened data, and both frames the same, so
+    The defaults are the recipe that docs/calls.md explains: whitened data, and both frames the same, so
     that they close a box. `whiten=False, tie_frames=False, init="random"` is the method as published.
 
     Parameters
@@ -127,14 +259,19 @@ class GODS(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         whitening = Whitening(np.zeros(width), np.eye(width))
         if self.whiten:
             whitening = fit_whitening(features, self.n_planes)
-        x = np.asfortranarray(whitening(features))
-        # Centring moves only the biases, and uncouples them from the frames, which the solver needs.
-        centre = x.mean(axis=0)
-        (w1, w2, b1, b2), self.objective_, self.n_iter_ = self._minimize(x - centre, self._start(len(centre)))
-        b1, b2 = b1 - centre @ w1, b2 - centre @ w2
-        self.frames_ = Frames(w1, w2, b1, b2)
-        self.coef_ = (whitening.matrix @ np.c_[-w1, w2]).T
-        self.intercept_ = self.eta + np.r_[-b1, b2] - self.coef_ @ whitening.mean
+        x = whitening(features)
+        self.frames_, self.objective_, self.n_iter_ = solve(
+            x,
+            self._start(x.shape[1]),
+            self.eta,
+            self.nu,
+            tied=self.tie_frames,
+            most_steps=self.max_iter,
+            tolerance=self.tol,
+        )
+        weights, offsets = self.frames_.planes(self.eta)
+        self.coef_ = weights @ whitening.matrix.T
+        self.intercept_ = offsets - self.coef_ @ whitening.mean
         self.offset_ = float(np.quantile(self._score(features), self.contamination))
         return self
 
@@ -166,46 +303,9 @@ class GODS(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _start(self, dimensions: int) -> Frames:
         planes = min(self.n_planes or dimensions, dimensions)
-        w1 = w2 = np.eye(dimensions, planes)
-        if self.init == "random":
-            w1, w2 = np.linalg.qr(
-                check_random_state(self.random_state).normal(size=(2, dimensions, planes))
-            ).Q
-        return Frames(w1, w2, np.full(planes, self.eta, float), np.full(planes, -self.eta, float))
-
-    def _minimize(self, x: Floats, start: Frames) -> tuple[Frames, float, int]:
-        count = 1 if self.tie_frames else 2
-        # The solver sees one point on St(d, K)^count, and both biases as one array.
-        manifold = Product([Stiefel(*start.w1.shape, k=count), Euclidean(2, len(start.b1))])
-
-        def unpack(w: Floats, b: Floats) -> Frames:
-            return Frames(*((w, w) if self.tie_frames else w), *b)
-
-        def cost(w: Floats, b: Floats) -> float:
-            return objective(unpack(w, b), x, self.eta, self.nu)
-
-        def slope_of(w: Floats, b: Floats) -> list[Floats]:
-            slopes = gradient(unpack(w, b), x, self.eta, self.nu)
-            return [slopes.w1 + slopes.w2 if self.tie_frames else np.array(slopes[:2]), np.array(slopes[2:])]
-
-        # Curvature in the frames follows the data's covariance, which can span many decades.
-        covariance = x.T @ x / len(x)
-        ridge = _RIDGE * np.trace(covariance) / len(covariance) or 1
-        flatten = np.linalg.inv(covariance + ridge * np.eye(len(covariance)))
-
-        def precondition(point: list[Floats], slope: list[Floats]) -> Any:
-            return manifold.projection(point, [flatten @ slope[0], slope[1]])
-
-        wrap: Callable[[Any], Any] = pymanopt.function.numpy(manifold)
-        solver = ConjugateGradient(
-            max_iterations=self.max_iter, min_gradient_norm=self.tol, max_time=np.inf, verbosity=0
-        )
-        # pymanopt divides by a zero gradient at an exact minimum, just before it stops there.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            result = solver.run(
-                pymanopt.Problem(
-                    manifold, wrap(cost), euclidean_gradient=wrap(slope_of), preconditioner=precondition
-                ),
-                initial_point=[start.w1 if self.tie_frames else np.array(start[:2]), np.array(start[2:])],
-            )
-        return unpack(*result.point), float(result.cost), int(result.iterations)
+        start = Frames.box(dimensions, planes, self.eta)
+        if self.init == "box":
+            return start
+        drawn = check_random_state(self.random_state).normal(size=(2, dimensions, planes))
+        w1, w2 = np.linalg.qr(drawn).Q
+        return start._replace(w1=w1, w2=w1 if self.tie_frames else w2)
