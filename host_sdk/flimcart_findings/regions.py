@@ -18,7 +18,7 @@ from flimcart_findings.geometry.masks import Part, closed, dilated, parts, parts
 from flimcart_findings.geometry.survey import Survey
 from flimcart_findings.geometry.tracing import traced
 from flimcart_findings.points import Floats, Integers, Mask, Points, is_cancer
-from flimcart_findings.rule import WINDOW_HALVES
+from flimcart_findings.rule import LIKE_CANCER_COSINE, WINDOW_HALVES, cosines
 
 _MOST_SEEDS = 24  # of each verdict, on one plot
 _EDGES = (0.3, 0.9)  # the lowest and highest that an outline follows, as shares of the contrast
@@ -109,9 +109,11 @@ class Grower:
         rows, columns = np.ogrid[: scanned.shape[0], : scanned.shape[1]]
         disc = scanned & ((rows - seed.row) ** 2 + (columns - seed.column) ** 2 <= (seed.half + 2) ** 2)
         highest = _EDGES[1] if seed.half <= _SMALL_HALF else _HIGHEST_LARGE_EDGE
-        field, lowest = self._field(seed.departure)
+        like_cancer = cosines(seed.departure, self._rule.contrast) > LIKE_CANCER_COSINE
+        follows_contrast = self._rule.directed or bool(like_cancer)
+        field, lowest = self._field(None if follows_contrast else seed.departure)
         own = self._to_half_height(field, (min(lowest, highest), highest), disc)
-        if own.any() and not self._rule.directed:
+        if own.any() and not follows_contrast:
             # The seed is the patch's most extreme part, so the whole patch gives a truer contrast.
             field, lowest = self._field(self._smoothed[own[scanned]].mean(axis=0))
             own = self._to_half_height(field, (min(lowest, highest), highest), disc)
@@ -139,19 +141,19 @@ class Grower:
             own = grown
         return own
 
-    def _field(self, departure: Floats) -> tuple[Floats, float]:
-        """Over the grid: the share of cancer's contrast, or for an undirected rule of this departure.
+    def _field(self, departure: Floats | None) -> tuple[Floats, float]:
+        """Over the grid: the share of this departure, or with None of cancer's contrast.
 
         With it comes the lowest share at which an edge is clear of healthy tissue's texture.
         """
         rule = self._rule
-        contrast = rule.contrast if rule.directed or not departure.any() else departure
+        contrast = rule.contrast if departure is None or not departure.any() else departure
         texture = rule.textures[_OUTLINE_SIZE]
         # Half of a plain projection keeps the outline from hanging on a direction in which little varies.
         weights = weights_along(contrast, texture + np.trace(texture) / len(texture) * np.eye(len(texture)))
         field = np.full(self._plot.shape, np.nan)
         field[self._survey.scanned] = self._smoothed @ weights
-        return field, float(np.clip(_EDGE_DEVIATIONS[rule.directed] * np.linalg.norm(weights), *_EDGES))
+        return field, float(np.clip(_EDGE_DEVIATIONS[departure is None] * np.linalg.norm(weights), *_EDGES))
 
     @cached_property
     def _smoothed(self) -> Floats:

@@ -14,6 +14,7 @@ from flimcart_findings.points import SCORE, Floats, log_light_of
 REVISION = 1
 WINDOW_HALVES = (1, 2, 3, 5, 8, 12, 18, 27)  # cells from a window's middle to its edge: 12 to 220 px across
 
+LIKE_CANCER_COSINE = 0.7  # from which a departure points the way of the contrast
 HEALTHY_SCORE = -0.4  # about the mean score of healthy tissue
 ASSUMED_SCORE = 1.5  # of cancer, where no labels say
 _STORED_DIGITS = 4
@@ -217,6 +218,12 @@ class Rule:
         known = self.features.always_known
         covariance = self._unwhitening.T @ self._unwhitening
         return np.asarray(np.linalg.solve(covariance[:known, :known], covariance[:known, known:]), float)
+
+
+def cosines(departures: Floats, contrast: Floats) -> Floats:
+    """How nearly each whitened departure from healthy tissue points the way of a contrast, from −1 to 1."""
+    lengths = np.linalg.norm(departures, axis=-1) * np.linalg.norm(contrast)
+    return np.asarray(departures @ contrast / (lengths + 1e-12))
 
 
 def _rule_on_scores(region_threshold: float | None) -> Rule:

@@ -47,7 +47,10 @@ def judged(finding: Finding, scan: Circumstances) -> Finding:
         places = "1 place is doubtful: scan it" if count == 1 else f"{count} places are doubtful: scan them"
         return replace(finding, verdict=Verdict.DOUBTFUL, reason=f"No region, but {places} again.")
     if finding.limit_px is None:
-        reason = "The scan is too noisy for this model: no patch would have been flagged 9 times in 10."
+        reason = (
+            "No patch would have been flagged 9 times in 10: the scan is too noisy for this model, or the "
+            "model's healthy tissue is too like cancer."
+        )
         return _not_assessed(finding, Cause.TOO_NOISY, reason)
     share = finding.coverage.called
     if finding.of_cavity and share < _LEAST_OF_CAVITY:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import delayed
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from flimcart_kernel import Caller, InputError, Model
+from flimcart_kernel import InputError, Model
 from flimcart_models.judging.figures import BY_PATIENT, FALSE_REGIONS, LESIONS_FOUND, TABLE_2
 from flimcart_models.judging.scans import JudgedScan, ScanResult, judge
-from flimcart_models.paper.baselines import Candidate, train_baselines
+from flimcart_models.paper.baselines import Baseline, Candidate, train_baselines
 from flimcart_models.paper.methods import Method
 from flimcart_models.patients import CANCER, HEALTHY, Patient
-from flimcart_models.training.deployed import rule_of
+from flimcart_models.training.deployed import rule_of, scan_scores
 from flimcart_models.training.sites import train_by_site
 from flimcart_models.training.thresholds import Recipe
 from flimcart_models.workers import in_parallel
@@ -41,11 +41,11 @@ class Fold:
 
 
 def require_enough(labels: Sequence[NDArray[np.int8]], methods: Sequence[Method]) -> None:
-    """Takes each patient's labels, so that it can refuse before there are features."""
-    healthy = sum(int((own == HEALTHY).sum()) >= MIN_HEALTHY_POINTS for own in labels)
-    if healthy < MIN_PATIENTS:
+    """Raises InputError for too few patients. It takes each one's labels, so it needs no features."""
+    with_healthy = sum(int((own == HEALTHY).sum()) >= MIN_HEALTHY_POINTS for own in labels)
+    if with_healthy < MIN_PATIENTS:
         raise InputError(
-            f"too few patients: {healthy} have {MIN_HEALTHY_POINTS} or more usable healthy points, "
+            f"too few patients: {with_healthy} have {MIN_HEALTHY_POINTS} or more usable healthy points, "
             f"and {MIN_PATIENTS} are needed"
         )
     with_cancer = sum(CANCER in own for own in labels)
@@ -63,42 +63,55 @@ def evaluate(
     deployed: bool = True,
     judged: Judged | None = None,
     most_groups: int | None = None,
-    curve: bool = False,
+    in_full: bool = False,
 ) -> dict[str, list[Fold]]:
-    """Each model's folds, by its key. Nothing that is fitted or chosen sees a patient under test.
+    """Each model's results for each patient, by the model's key.
 
-    Patients are left out one at a time, or in `most_groups` groups if there are more. `judged` has the scans
-    to judge, where they are not just those that train.
+    Nothing that is fitted or chosen sees a patient under test.
+
+    Args:
+        patients: those to train on.
+        methods: the paper's models to judge.
+        recipe: how every model is trained.
+        jobs: worker processes, or -1 for one for each core.
+        on_patients: called with the size of each group that is done.
+        deployed: whether to judge the model that `flimcart train` makes too.
+        judged: the scans to judge, where they are not just those that train.
+        most_groups: patients are left out one at a time, or in this many groups if there are more.
+        in_full: whether to add what only a report shows: the curve over thresholds, the paper's overlay,
+            and the deployed model without its sites.
+
+    Raises:
+        InputError: for too few patients.
     """
     require_enough([patient.labels for patient in patients], methods)
     if judged is None:
         judged = {patient.name: [JudgedScan.whole(scan) for scan in patient.scans] for patient in patients}
     groups = _groups(patients, judged, most_groups)
-    tasks = (
-        delayed(_leave_out)(
-            patients, {name: judged[name] for name in names}, methods, recipe, deployed, curve
-        )
-        for names in groups
-    )
+    tasks = []
+    for names in groups:
+        others = [patient for patient in patients if patient.name not in names]
+        left_out = {name: judged[name] for name in names}
+        tasks.append(partial(_train_and_judge, others, left_out, methods, recipe, deployed, in_full))
+
     found: dict[str, dict[str, Fold]] = {}
-    for group, by_key in enumerate(in_parallel(tasks, jobs)):
+    for group, by_key in enumerate(in_parallel(tasks, jobs, fork=True)):
         for key, folds in by_key.items():
-            found.setdefault(key, {}).update({fold.patient: replace(fold, group=group) for fold in folds})
+            for fold in folds:
+                found.setdefault(key, {})[fold.patient] = replace(fold, group=group)
         on_patients(len(groups[group]))
     if GENERAL in found:  # where a fold kept no site, its deployed model is the general one
         found[GENERAL] = found[DEPLOYED] | found[GENERAL]
     return {key: [folds[name] for name in judged] for key, folds in found.items()}
 
 
-def judge_model(model: Model, patient: str, scans: Sequence[JudgedScan], *, curve: bool = False) -> Fold:
-    """As the box would call each scan, with the model of its site."""
+def judge_model(model: Model, patient: str, scans: Sequence[JudgedScan], *, in_full: bool = False) -> Fold:
+    """Calls each scan as the box would, with the model of its site, and sets that against its labels."""
     results = []
     for scan in scans:
         own = model.for_site(scan.measured.site)
-        measured = scan.measured
-        scores = Caller(own, True).call(measured.features_ns, measured.light).score
-        results.append(judge(patient, scan, scores, rule_of(own), curve=curve))
-    return Fold(patient, results, rule_of(model).suspicious)
+        results.append(judge(patient, scan, scan_scores(own, scan.measured), rule_of(own), in_full=in_full))
+    return Fold(patient, results, rule_of(model).suspicious, model.provenance)
 
 
 def summarize(folds: Sequence[Fold]) -> dict[str, float | int | None]:
@@ -106,7 +119,7 @@ def summarize(folds: Sequence[Fold]) -> dict[str, float | int | None]:
     patients = [fold.scans for fold in folds]
     summary: dict[str, float | int | None] = {}
     for figure in TABLE_2:
-        values = [value for value, counts in figure.tallies(patients) if counts]
+        values = figure.patient_values(patients)
         summary[figure.key] = float(np.mean(values)) if values else None
         summary[f"{figure.key}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
         summary[f"{figure.key}_patients"] = len(values)
@@ -117,46 +130,48 @@ def summarize(folds: Sequence[Fold]) -> dict[str, float | int | None]:
 
 
 def _groups(patients: Sequence[Patient], judged: Judged, most: int | None) -> list[list[str]]:
-    """Dealing patients out in this order spreads their cancers, their healthy points and their sites."""
+    """Deals the patients' names into groups, so that cancers, healthy points and sites are spread."""
     trained = {patient.name: patient for patient in patients}
 
-    def order(name: str) -> tuple[bool, bool, str]:
+    def dealing_order(name: str) -> tuple[bool, bool, str]:
         labels = trained[name].labels if name in trained else np.zeros(0)
-        return CANCER not in labels, HEALTHY not in labels, judged[name][0].measured.site or ""
+        site = judged[name][0].measured.site or ""
+        return CANCER not in labels, HEALTHY not in labels, site
 
-    names = sorted(judged, key=order)
+    names = sorted(judged, key=dealing_order)
     count = min(most or len(names), len(names))
     return [names[group::count] for group in range(count)]
 
 
-def _leave_out(
+def _train_and_judge(
     patients: Sequence[Patient],
     judged: Judged,
     methods: Sequence[Method],
     recipe: Recipe,
     deployed: bool,
-    curve: bool,
+    in_full: bool,
 ) -> dict[str, list[Fold]]:
-    others = [patient for patient in patients if patient.name not in judged]
     folds: dict[str, list[Fold]] = {}
+    # The matrices are small, and BLAS's threads only fight over them.
     with threadpool_limits(1):
-        for baseline in train_baselines(others, methods, recipe) if methods else ():
-            rule, folds[baseline.method.key] = baseline.rule, []
-            for name, scans in judged.items():
-                results = [
-                    judge(name, scan, baseline.scores_of(scan.measured), rule, curve=curve) for scan in scans
-                ]
-                folds[baseline.method.key].append(
-                    Fold(name, results, rule.suspicious, baseline.choices, baseline.grid)
-                )
+        for baseline in train_baselines(patients, methods, recipe):
+            folds[baseline.method.key] = [
+                _judge_baseline(baseline, name, scans, in_full) for name, scans in judged.items()
+            ]
         if deployed:
-            model = train_by_site(others, recipe)
-            models = {DEPLOYED: model}
-            if model.sites:
-                models[GENERAL] = replace(model, sites={})
-            for key, own in models.items():
+            models = {DEPLOYED: train_by_site(patients, recipe, limit=False)}
+            if in_full and models[DEPLOYED].sites:
+                models[GENERAL] = replace(models[DEPLOYED], sites={})
+            for key, model in models.items():
                 folds[key] = [
-                    replace(judge_model(own, name, scans, curve=curve), choices=model.provenance)
-                    for name, scans in judged.items()
+                    judge_model(model, name, scans, in_full=in_full) for name, scans in judged.items()
                 ]
     return folds
+
+
+def _judge_baseline(baseline: Baseline, patient: str, scans: Sequence[JudgedScan], in_full: bool) -> Fold:
+    results = [
+        judge(patient, scan, baseline.scores_of(scan.measured), baseline.rule, in_full=in_full)
+        for scan in scans
+    ]
+    return Fold(patient, results, baseline.rule.suspicious, baseline.choices, baseline.grid)

@@ -1,4 +1,4 @@
-"""A cohort as arrays."""
+"""A cohort as arrays: patients, their scans, and each point's label."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,13 @@ from flimcart_findings.points import Points, scan_order_px
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.settings import FEATURES_A_CHANNEL, QUANTILES
 
-UNLABELLED, HEALTHY, CANCER = -1, 0, 1
+UNLABELLED = -1
+HEALTHY = 0
+CANCER = 1
 
+SAMPLE_POINTS = 500  # of each class from each patient, so that a long scan counts as a short one does
+
+_LONGEST_FILLED_GAP = 4  # times a scan's usual run of unlabelled points
 # The CDT of an exponential of 1 ns.
 _UNIT_CDT_NS = -np.log1p(-(np.arange(QUANTILES) + 0.5) / QUANTILES)
 
@@ -23,7 +28,7 @@ class LabelledScan:
 
     features_ns: Floats  # as `PointResults.features_ns`
     labels: NDArray[np.int8]
-    light: Floats | None = None
+    light: Floats | None = None  # [point, channel]
     places_px: Floats | None = None  # on the tissue, at 720p; NaN where unknown
     has_shape: bool = True  # False if the features were made from lifetimes alone
     snr_db: Floats | None = None  # [point, channel]
@@ -35,14 +40,20 @@ class LabelledScan:
     def channels(self) -> int:
         return int(self.features_ns.shape[1]) // FEATURES_A_CHANNEL
 
+    @property
+    def lifetimes_ns(self) -> Floats:
+        """[point, channel]."""
+        return self.features_ns[:, -self.channels :]
+
     def points(self, scores: Floats) -> Points:
-        """For the finding. These points all have lifetimes, so one with no score is under blood."""
+        """The scan as the finding takes it. All points have lifetimes, so no score means blood."""
         places_px = scan_order_px(len(scores)) if self.places_px is None else self.places_px
-        lifetimes_ns = self.features_ns[:, -self.channels :]
-        return Points(places_px, scores, lifetimes_ns, self.light, self.snr_db, np.isnan(scores), self.pieces)
+        blood = np.isnan(scores)
+        return Points(places_px, scores, self.lifetimes_ns, self.light, self.snr_db, blood, self.pieces)
 
     @cached_property
     def filled_labels(self) -> NDArray[np.int8]:
+        """See `fill_labels`."""
         return fill_labels(self.labels)
 
 
@@ -53,31 +64,51 @@ class Patient:
 
     @cached_property
     def labels(self) -> NDArray[np.int8]:
+        """Those of all the scans, end to end."""
         return np.concatenate([scan.labels for scan in self.scans])
 
-    @property
-    def features_ns(self) -> Floats:
-        return np.vstack([scan.features_ns for scan in self.scans])
-
-    @property
+    @cached_property
     def has_cancer(self) -> bool:
         return bool((self.labels == CANCER).any())
 
+    @cached_property
+    def healthy_sample(self) -> LabelledScan:
+        """Up to `SAMPLE_POINTS` healthy points from all the scans. Light that was not measured is zero."""
+        return self._sample(HEALTHY)
+
+    @cached_property
+    def cancer_sample(self) -> LabelledScan:
+        """As `healthy_sample`, of the points labelled cancer."""
+        return self._sample(CANCER)
+
+    def _sample(self, label: int) -> LabelledScan:
+        chosen = np.zeros(len(self.labels), bool)
+        chosen[spread_sample(np.flatnonzero(self.labels == label), SAMPLE_POINTS)] = True
+        scan_ends = np.cumsum([len(scan.labels) for scan in self.scans])
+        features_ns = []
+        light = []
+        for scan, rows in zip(self.scans, np.split(chosen, scan_ends[:-1]), strict=True):
+            features_ns.append(scan.features_ns[rows])
+            light.append(np.zeros((rows.sum(), scan.channels)) if scan.light is None else scan.light[rows])
+        return LabelledScan(np.vstack(features_ns), self.labels[chosen], np.vstack(light))
+
 
 def fill_labels(labels: NDArray[np.int8]) -> NDArray[np.int8]:
-    """For regions, which the box finds from every point.
+    """Fills in sparse labels, since the box finds regions from every point.
 
     Where only every n-th point is labelled, those between two like labels take that label. A gap much
     longer than the scan's usual one is unknown tissue, and stays so.
     """
     filled = labels.copy()
     known = np.flatnonzero(labels != UNLABELLED)
-    if len(known) > 1:
-        gaps = np.diff(known)
-        first = labels[known[:-1]]
-        alike = (first == labels[known[1:]]) & (gaps <= 4 * np.median(gaps - 1) + 1)
-        filled[known[0] : known[-1]] = np.repeat(np.where(alike, first, UNLABELLED), gaps)
-        filled[known] = labels[known]
+    if len(known) in (0, 1, len(labels)):
+        return filled
+    gaps = np.diff(known) - 1
+    before = labels[known[:-1]]
+    after = labels[known[1:]]
+    is_filled = (before == after) & (gaps <= _LONGEST_FILLED_GAP * np.median(gaps))
+    filled[known[0] : known[-1]] = np.repeat(np.where(is_filled, before, UNLABELLED), gaps + 1)
+    filled[known] = labels[known]
     return filled
 
 

@@ -6,20 +6,22 @@ import numpy as np
 
 from flimcart_kernel.arrays import Floats
 
+# As shares of the largest variance.
 _RANK_TOLERANCE = 1e-10
+_LEAST_KEPT_VARIANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
     mean: Floats
-    matrix: Floats  # features × components
+    matrix: Floats  # [feature, component]
 
     def __call__(self, features: Floats) -> Floats:
         return np.asarray(features @ self.matrix - self.mean @ self.matrix)
 
 
 def fit_whitening(features: Floats, components: int | None = None, *, full: bool = False) -> Whitening:
-    """Keep the leading components, or all in which the data varies. With `full`, keep every one.
+    """Keeps the leading `components`, or all in which the data varies. With `full`, it keeps every one.
 
     Features are first divided by the root of their spread (Pareto scaling). A CDT's late quantiles vary
     most and would otherwise lead; this way the leading components weigh a channel's quantiles evenly.
@@ -30,13 +32,16 @@ def fit_whitening(features: Floats, components: int | None = None, *, full: bool
     scale = np.diag(covariance) ** 0.25
     scale[scale == 0] = 1
     variances, axes = np.linalg.eigh(covariance / scale / scale[:, None])
-    variances, axes = variances[::-1], axes[:, ::-1]
+    variances = variances[::-1]
+    axes = axes[:, ::-1]
     rank = int((variances > _RANK_TOLERANCE * variances[0]).sum())
-    if full and rank:
-        variances, rank = np.maximum(variances, 1e-4 * variances[0]), len(variances)
     if not rank:
         return Whitening(mean, np.eye(len(mean))[:, :components])
+    if full:
+        variances = np.maximum(variances, _LEAST_KEPT_VARIANCE * variances[0])
+        rank = len(variances)
     kept = min(rank, components or rank)
     # An eigenvector's sign is arbitrary; fixing it makes the model the same everywhere.
-    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
-    return Whitening(mean, (axes * signs / scale[:, None])[:, :kept] / np.sqrt(variances[:kept]))
+    largest = axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))]
+    directions = axes * np.sign(largest) / scale[:, None]
+    return Whitening(mean, directions[:, :kept] / np.sqrt(variances[:kept]))

@@ -9,7 +9,7 @@ import pytest
 from flimcart_kernel import Caller
 from flimcart_models.patients import CANCER, UNLABELLED, Patient
 from flimcart_models.training.deployed import finding_of, train_deployed
-from flimcart_models.training.thresholds import auc
+from flimcart_models.training.held_out import auc
 from flimcart_tools.simulation.scans import FRAME_PX
 from flimcart_tools.simulation.tissue import Cavity, Patch, Population
 from support.lab.cohorts import RECIPE, XY, cavity_scan, plain_patients

@@ -13,7 +13,8 @@ from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_S
 from flimcart_models.paper.robust_covariance import RobustCovariance
 from flimcart_models.patients import LabelledScan, Patient, features_of
 from flimcart_models.training.deployed import scores_of, train_deployed
-from flimcart_models.training.thresholds import auc, upper_quantile
+from flimcart_models.training.held_out import auc
+from flimcart_models.training.thresholds import upper_quantile
 from support.lab.cohorts import RECIPE
 from support.lab.cohorts import plain_patients as patients
 
@@ -34,7 +35,7 @@ def test_nothing_that_is_fitted_or_chosen_sees_the_patient_under_test():
     every = gods_method(), OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM
     methods = [replace(method, grid=method.grid[:2]) for method in every]
     cohort = patients(3, 3, points=40)
-    changed = Patient("0", (LabelledScan(cohort[0].features_ns * 1.7, 1 - cohort[0].labels),))
+    changed = Patient("0", (LabelledScan(cohort[0].scans[0].features_ns * 1.7, 1 - cohort[0].labels),))
     before, after = (
         evaluate([first, *cohort[1:]], methods, RECIPE, jobs=1, most_groups=3)
         for first in (cohort[0], changed)

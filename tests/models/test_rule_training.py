@@ -9,19 +9,21 @@ from flimcart_kernel import Caller, InputError, Model, Settings
 from flimcart_models import reference
 from flimcart_models.patients import Patient
 from flimcart_models.training.deployed import finding_of, rule_of, scores_of, train_deployed
-from flimcart_models.training.thresholds import Recipe, auc
+from flimcart_models.training.held_out import auc
+from flimcart_models.training.thresholds import Recipe
 from support.lab.second_clinic import cohort, model, scan
 
 RECIPE = Recipe(Settings())
 
 
-def test_two_patients_whose_cancer_was_missed_are_named_and_do_not_set_the_thresholds():
+@pytest.mark.parametrize("mislabelled", [[5, 9], [4, 5, 9, 10]])
+def test_patients_whose_cancer_was_missed_are_named_and_do_not_set_the_thresholds(mislabelled):
     patients = cohort()
-    for seed in (5, 9):
+    for seed in mislabelled:
         missed = scan(seed, 110)
         patients[seed] = Patient("", (replace(missed, labels=0 * missed.labels),))
     misled = train_deployed(patients, RECIPE)
-    assert (misled.provenance["missed_cancer"], model().provenance["missed_cancer"]) == ([5, 9], [])
+    assert (misled.provenance["missed_cancer"], model().provenance["missed_cancer"]) == (mislabelled, [])
     assert rule_of(misled).suspicious == pytest.approx(rule_of(model()).suspicious, abs=0.6)
 
 

@@ -20,6 +20,9 @@ _BLOCK_CELLS = 4  # along a block's side
 _BLOCKS_AN_OBSERVATION = 25
 _MOST_OBSERVATIONS = 20
 _LEAST_EXPLAINED = 0.3  # of the sample, for a fit to be believed
+# The shares of cancer between which a scan holds two tissues.
+_LEAST_OF_TWO = 0.1
+_MOST_OF_TWO = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,11 @@ class Level:
     cancer_share: float  # of the sample, that is better explained as cancer than by the offset
     commonest: Floats  # the offset that it would take for the scan to be healthy tissue alone
     commonest_doubt: Floats  # the covariance of that among healthy patients
+
+    @property
+    def holds_two_tissues(self) -> bool:
+        """Whether the scan shows a contrast of its own: a fair share of cancer, and one of healthy tissue."""
+        return _LEAST_OF_TWO < self.cancer_share < _MOST_OF_TWO
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ _SPECTRUM_VARIES = 0.15  # between patients, in the log of the light
 _MOST_SPECTRUM_NATS = 14.0
 _TRIED_CONTRASTS = np.linspace(0, 2, 9)  # over the learnt one
 _FOREIGN_SQUARE = 17.0  # squared deviations, beyond the number of features
+_UNEXPLAINED_SQUARE = 6.0  # the same, for a level that a rule with no direction would flag as a whole
 
 
 class _Order(NamedTuple):
@@ -55,8 +56,15 @@ def why_unlike_training(sample: Sample, level: Level, rule: Rule, *, like_cancer
     if order is not None:
         moved = [str(index + 1) for index, channel in enumerate(order.lifetimes) if channel != index]
         return f"channels {', '.join(moved[:-1])} and {moved[-1]} seem swapped; check the cables or columns"
-    if rule.directed and _is_foreign(level, rule):
-        return "it may be another anatomical site, or another kind of cart; use a model trained for it"
+    square = _square_from_patients(level, rule) - rule.features.dimensions
+    if rule.directed:
+        if square > _FOREIGN_SQUARE:
+            return "it may be another anatomical site, or another kind of cart; use a model trained for it"
+    elif like_cancer and square > _UNEXPLAINED_SQUARE and not level.holds_two_tissues:
+        return (
+            "it may be another anatomical site or kind of cart, or all a cancer unlike the one that the "
+            "model expects; scan healthy tissue with it, or use a model trained for it"
+        )
     return None
 
 
@@ -67,16 +75,15 @@ def _lifetime_factor(features: Floats, rule: Rule) -> float:
     return float(np.exp(np.log(np.maximum(factors, 1e-9)).mean()))
 
 
-def _is_foreign(level: Level, rule: Rule) -> bool:
-    """Whether no amount of cancer brings the scan's commonest tissue among the training patients'."""
-    dimensions = rule.features.dimensions
+def _square_from_patients(level: Level, rule: Rule) -> float:
+    """Squared deviations from the patients to the scan's commonest tissue, less what cancer could explain."""
+    squares = []
     for contrast in _TRIED_CONTRASTS:
         apart = level.commonest - contrast * rule.contrast
         cancer_variance = min(contrast, 1) ** 2 * CANCER_VARIANCE
-        covariance = level.commonest_doubt + cancer_variance * np.eye(dimensions)
-        if apart @ np.linalg.solve(covariance, apart) <= dimensions + _FOREIGN_SQUARE:
-            return False
-    return True
+        covariance = level.commonest_doubt + cancer_variance * np.eye(len(apart))
+        squares.append(float(apart @ np.linalg.solve(covariance, apart)))
+    return min(squares)
 
 
 def _better_order(sample: Sample, rule: Rule, like_cancer: bool) -> _Order | None:

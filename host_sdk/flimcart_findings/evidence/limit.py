@@ -67,5 +67,5 @@ def _contrasts(rule: Rule, has_light: bool) -> Floats:
         features = rule.centre + rule.in_features(contrasts)
         features[:, rule.features.always_known :] = np.nan
         contrasts = rule.whitened(features)
-    # With no direction, only the size of the contrast is assumed, and that no healthy kind explains it.
-    return less_healthy_kinds(contrasts, rule) if rule.directed else contrasts
+    # The search takes healthy kinds off every cell, so a cancer that one of them explains is not flagged.
+    return less_healthy_kinds(contrasts, rule)

@@ -97,11 +97,14 @@ def fit_offsets(points: Floats, starts: Floats, with_cancer: Mask, observations:
 
 
 def _components(rule: Rule) -> tuple[Floats, Floats]:
-    """The centre and the variance of each healthy kind, and then of each kind of cancer."""
-    if rule.directed:
-        cancers = np.outer(_CANCER_CONTRASTS, rule.contrast)
-        cancer_variances = np.array(_CANCER_VARIANCES)
-    else:
-        cancers = np.zeros((1, rule.features.dimensions))
-        cancer_variances = np.array([NOVEL_VARIANCE])
+    """The centre and the variance of each healthy kind, and then of each kind of cancer.
+
+    A rule with no direction expects anything new. It is given its own contrast too, without which a scan
+    that is half cancer would have its level set midway.
+    """
+    cancers = np.outer(_CANCER_CONTRASTS, rule.contrast)
+    cancer_variances = np.array(_CANCER_VARIANCES)
+    if not rule.directed:
+        cancers = np.vstack([cancers, np.zeros(rule.features.dimensions)])
+        cancer_variances = np.append(cancer_variances, NOVEL_VARIANCE)
     return np.vstack([rule.kinds, cancers]), np.concatenate([kind_variances(rule), cancer_variances])

@@ -21,10 +21,7 @@ _LEAST_CONTRAST = 0.4  # of the learnt one: a level nearer than this to the typi
 _DEVIATIONS_FOR_TEXTURE = 0.7  # added at twice the usual variance
 _MOSTLY_CALLED = (0.6, 0.9)  # over this range of the share of cells that the box called cancer...
 _DEVIATIONS_FOR_CALLS = (0.0, 0.15)  # ...this is added
-# A scan with a share of cancer between these shows a contrast of its own, so its level may lie further out.
-_LEAST_OF_BOTH = 0.1
-_MOST_OF_BOTH = 0.7
-_DEVIATIONS_FOR_BOTH = 1.2
+_DEVIATIONS_FOR_BOTH = 1.2  # how much further out the level may lie, in a scan that shows both tissues
 
 
 def whole_strength(level: Level, own_spread: float, plots: Sequence[Cells], rule: Rule) -> float:
@@ -48,8 +45,7 @@ def plausible_level(level: Level, rule: Rule) -> Level:
     """The level, less any part of it towards cancer if no healthy patient lies so far off."""
     if not rule.between.any():
         return level
-    holds_both = _LEAST_OF_BOTH < level.cancer_share < _MOST_OF_BOTH
-    allowance = _DEVIATIONS_FOR_BOTH if holds_both else 0
+    allowance = _DEVIATIONS_FOR_BOTH if level.holds_two_tissues else 0
     if _strength_of_offset(level.offset, level, rule) - rule.suspicious < allowance:
         return level
     if not rule.directed:

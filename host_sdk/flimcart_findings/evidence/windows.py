@@ -104,15 +104,14 @@ def less_healthy_kinds(points: Floats, rule: Rule) -> Floats:
 
     A point that cancer explains better keeps its whole departure.
     """
-    if rule.directed:
-        cancer = rule.contrast
-        cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * float(cancer @ cancer)
-    else:
-        cancer = np.zeros_like(rule.contrast)
-        cancer_variance = NOVEL_VARIANCE
-    centres = np.vstack([rule.kinds, cancer])
+    centres = np.vstack([rule.kinds, rule.contrast])
+    cancer_variance = CANCER_VARIANCE + KIND_VARIES**2 * float(rule.contrast @ rule.contrast)
     variances = np.append(kind_variances(rule), cancer_variance)
     shares = np.append(rule.kind_shares, _CANCER_SHARE)
+    if not rule.directed:  # anything new may be cancer too
+        centres = np.vstack([centres, np.zeros_like(rule.contrast)])
+        variances = np.append(variances, NOVEL_VARIANCE)
+        shares = np.append(shares, _CANCER_SHARE)
 
     # The odds of each point's being each kind, as [kind, point].
     squares = squared_lengths(points) - 2 * centres @ points.T + squared_lengths(centres)[:, None]

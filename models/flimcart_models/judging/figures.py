@@ -12,7 +12,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_models.judging.intervals import Difference, Estimate, Kind, difference, estimate
 from flimcart_models.judging.scans import ScanResult
 from flimcart_models.patients import CANCER, HEALTHY
-from flimcart_models.training.thresholds import auc
+from flimcart_models.training.held_out import auc
 
 Scans = Sequence[ScanResult]  # of one patient
 Tally = tuple[float, float]
@@ -30,6 +30,10 @@ class Figure:
     def tallies(self, patients: Iterable[Scans]) -> Floats:
         """[patient, numerator or denominator]."""
         return np.array([self.tally(scans) if scans else (0, 0) for scans in patients], float).reshape(-1, 2)
+
+    def patient_values(self, patients: Iterable[Scans]) -> list[float]:
+        """Of a mean: the value of each patient who has one."""
+        return [value for value, counts in self.tallies(patients).tolist() if counts]
 
     def of(self, patients: Iterable[Scans]) -> Estimate | None:
         return estimate(self.tallies(patients), self.kind)

@@ -92,7 +92,7 @@ class ScanResult:
         return np.asarray((self.labels != UNLABELLED) & ~np.isnan(self.scores))
 
 
-def judge(patient: str, scan: JudgedScan, scores: Floats, rule: Rule, *, curve: bool) -> ScanResult:
+def judge(patient: str, scan: JudgedScan, scores: Floats, rule: Rule, *, in_full: bool) -> ScanResult:
     """`scores` are of the measured points. The finding sees every point, with a label or not."""
     points = scan.points(scores)
     truth = scan.truth
@@ -114,7 +114,7 @@ def judge(patient: str, scan: JudgedScan, scores: Floats, rule: Rule, *, curve: 
         scaled = rule.with_thresholds(scale * rule.suspicious, scale * rule.doubtful)
         return truth.outlined(find(points, scaled, mm_per_px=mm_per_px).regions)
 
-    red = truth.labels[truth.painted_red(points.scores)]
+    red = truth.labels[truth.painted_red(points.scores)] if in_full else np.zeros(0)
     return ScanResult(
         patient,
         scan.name,
@@ -124,7 +124,7 @@ def judge(patient: str, scan: JudgedScan, scores: Floats, rule: Rule, *, curve: 
         finding,
         outlined,
         lesions,
-        [at_scale(scale) for scale in CURVE_SCALES] if curve else [],
+        [at_scale(scale) for scale in CURVE_SCALES] if in_full else [],
         red_on_cancer=CANCER in red,
         red_on_healthy=HEALTHY in red,
         by_scan_order=truth.by_scan_order,

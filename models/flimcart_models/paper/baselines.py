@@ -14,34 +14,40 @@ import numpy as np
 from flimcart_findings import Rule
 from flimcart_kernel.arrays import Floats
 from flimcart_models.paper.methods import Method
-from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, spread_sample
+from flimcart_models.patients import LabelledScan, Patient, spread_sample
+from flimcart_models.training.held_out import auc_between, inner_folds
 from flimcart_models.training.reduction import (
-    REDUCTIONS,
     SEARCH_MARGIN,
     Reduction,
+    possible_reductions,
     reduction_matrix,
-    sample_of,
 )
-from flimcart_models.training.rule_training import score_rule
-from flimcart_models.training.thresholds import Recipe, auc, inner_folds, point_threshold
+from flimcart_models.training.rule.cross_validation import score_rule
+from flimcart_models.training.thresholds import Recipe, point_threshold
 from flimcart_models.whitening import Whitening, fit_whitening
 
 _HEALTHY_SPREAD = 0.5  # between the quartiles of the deployed model's scores, which the finding expects
-_SEARCH_POINTS = 500  # of each class, for each of the search's many fits
+_SEARCH_FIT_POINTS = 500  # of each class, for each of the search's many fits
+_SEARCH_TEST_POINTS = 250  # of each class, from each patient who ranks them
 
 
 class Candidate(NamedTuple):
+    """One point of the grid."""
+
     choices: dict[str, Any]
     auc: float | None  # the mean over held-out patients with cancer
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
+    """A fitted estimator, with the whitening of the features that it was fitted on."""
+
     method: Method
-    whitening: Whitening  # of the features
+    whitening: Whitening
     estimator: Any
 
     def novelty(self, features_ns: Floats) -> Floats:
+        """For each point. It is higher for those less like healthy tissue."""
         if not len(features_ns):
             return np.zeros(0)
         return self.method.novelty(self.estimator, self.whitening(features_ns))
@@ -49,6 +55,8 @@ class Scorer:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
+    """One of the paper's models, trained. A score is `scale` times the novelty less `threshold`."""
+
     method: Method
     scorer: Scorer
     threshold: float
@@ -61,83 +69,101 @@ class Baseline:
         return self.scale * (self.scorer.novelty(scan.features_ns) - self.threshold)
 
     def scores(self, patient: Patient) -> list[Floats]:
-        """For each scan."""
+        """`scores_of` each of the patient's scans."""
         return [self.scores_of(scan) for scan in patient.scans]
 
 
+class _Whitened(NamedTuple):
+    """Some patients' sampled points, reduced and whitened."""
+
+    whitening: Whitening  # straight from the features
+    healthy: Floats
+    cancer: Floats
+
+
 class _Fitter:
+    """Fits any method on one cohort, whole or without one fold."""
+
     def __init__(self, patients: Sequence[Patient], recipe: Recipe) -> None:
-        self.folds = np.array(inner_folds(patients))
-        reductions = REDUCTIONS[recipe.settings.cdt == "concatenated" :]  # that CDT has no channels' means
-        if not all(scan.has_shape for patient in patients for scan in patient.scans):
-            reductions = REDUCTIONS[:1]
-        self.matrices = {each: reduction_matrix(each, patients, recipe.channels) for each in reductions}
-        self._samples = [[sample_of(patient, label) for patient in patients] for label in (HEALTHY, CANCER)]
+        self.folds = inner_folds(patients)
+        self.matrices = {
+            reduction: reduction_matrix(reduction, patients, recipe.channels)
+            for reduction in possible_reductions(patients, recipe.settings)
+        }
+        self._patients = patients
+        self._whitened: dict[tuple[Reduction, int | None], _Whitened] = {}
 
     def fit(
-        self, method: Method, reduction: Reduction, parameters: dict[str, Any], without: int | None
+        self, method: Method, reduction: Reduction, parameters: dict[str, Any], without_fold: int | None
     ) -> Scorer:
-        matrix = self.matrices[reduction]
-        kept = np.flatnonzero(self.folds != without)
-        healthy, cancer = (np.vstack([own[index] @ matrix for index in kept]) for own in self._samples)
-        whiten = fit_whitening(healthy)
-        estimator = method.fit(parameters, whiten(healthy), whiten(cancer))
-        return Scorer(
-            method, Whitening(whiten.mean @ np.linalg.pinv(matrix), matrix @ whiten.matrix), estimator
-        )
+        if (reduction, without_fold) not in self._whitened:
+            self._whitened[reduction, without_fold] = self._whiten(reduction, without_fold)
+        whitening, healthy, cancer = self._whitened[reduction, without_fold]
+        return Scorer(method, whitening, method.fit(parameters, healthy, cancer))
 
     def held_out_auc(self, method: Method, reduction: Reduction, parameters: dict[str, Any]) -> float | None:
-        """Only the folds that hold cancer can rank a candidate."""
-        quick = replace(method, build=method.hasty or method.build, max_points=_SEARCH_POINTS)
+        """A candidate's merit. Only the patients who hold both cancer and healthy tissue can give it one."""
+        quick = replace(method, build=method.hasty or method.build, max_points=_SEARCH_FIT_POINTS)
         scorers: dict[int, Scorer] = {}
         aucs = []
-        for fold, *own in zip(self.folds.tolist(), *self._samples, strict=True):
-            healthy, cancer = (spread_sample(each, _SEARCH_POINTS // 2) for each in own)
-            if len(healthy) and len(cancer):
-                if fold not in scorers:
-                    scorers[fold] = self.fit(quick, reduction, parameters, fold)
-                labels = np.repeat([HEALTHY, CANCER], [len(healthy), len(cancer)]).astype(np.int8)
-                aucs.append(auc(labels, scorers[fold].novelty(np.vstack([healthy, cancer]))) or 0)
+        for patient, fold in zip(self._patients, self.folds, strict=True):
+            cancer = spread_sample(patient.cancer_sample.features_ns, _SEARCH_TEST_POINTS)
+            if not len(cancer) or not len(patient.healthy_sample.labels):
+                continue
+            healthy = spread_sample(patient.healthy_sample.features_ns, _SEARCH_TEST_POINTS)
+            if fold not in scorers:
+                scorers[fold] = self.fit(quick, reduction, parameters, fold)
+            novelties = scorers[fold].novelty(np.vstack([healthy, cancer]))
+            aucs.append(auc_between(novelties[: len(healthy)], novelties[len(healthy) :]))
         return float(np.mean(aucs)) if aucs else None
+
+    def _whiten(self, reduction: Reduction, without_fold: int | None) -> _Whitened:
+        matrix = self.matrices[reduction]
+        pairs = zip(self._patients, self.folds, strict=True)
+        kept = [patient for patient, fold in pairs if fold != without_fold]
+        healthy = np.vstack([patient.healthy_sample.features_ns @ matrix for patient in kept])
+        cancer = np.vstack([patient.cancer_sample.features_ns @ matrix for patient in kept])
+        whiten = fit_whitening(healthy)
+        from_features = Whitening(whiten.mean @ np.linalg.pinv(matrix), matrix @ whiten.matrix)
+        return _Whitened(from_features, whiten(healthy), whiten(cancer))
 
 
 def train_baselines(
     patients: Sequence[Patient], methods: Sequence[Method], recipe: Recipe
 ) -> Iterator[Baseline]:
-    """Cancer labels only rank the grid's candidates, unless the method is supervised."""
+    """Trains each method. Cancer labels only rank the grid's candidates, unless the method is supervised."""
+    if not methods:
+        return
     fitter = _Fitter(patients, recipe)
     for method in methods:
-        tried = list(product(fitter.matrices, method.grid))
-        grid = [
-            Candidate(
-                {"components": reduction, **parameters}, fitter.held_out_auc(method, reduction, parameters)
-            )
-            for reduction, parameters in tried
-        ]
-        merits = np.array([each.auc or 0 for each in grid])
-        merits[0] += SEARCH_MARGIN
-        best = int(merits.argmax())
-        reduction, parameters = tried[best]
-        without = {
-            fold: fitter.fit(method, reduction, parameters, fold) for fold in set(fitter.folds.tolist())
-        }
-        novelties = [
-            [without[fold].novelty(scan.features_ns) for scan in patient.scans]
-            for patient, fold in zip(patients, fitter.folds.tolist(), strict=True)
-        ]
-        low, threshold, high = (
-            point_threshold(patients, novelties, each) for each in (0.25, recipe.specificity, 0.75)
-        )
-        scale = _HEALTHY_SPREAD / (high - low or 1)
-        rule = score_rule(
-            patients, [[scale * (each - threshold) for each in own] for own in novelties], recipe
-        )
-        yield Baseline(
-            method,
-            fitter.fit(method, reduction, parameters, None),
-            threshold,
-            scale,
-            rule,
-            grid[best].choices,
-            grid,
-        )
+        yield _trained(method, fitter, patients, recipe)
+
+
+def _trained(method: Method, fitter: _Fitter, patients: Sequence[Patient], recipe: Recipe) -> Baseline:
+    tried = list(product(fitter.matrices, method.grid))
+    grid = [
+        Candidate({"components": reduction, **parameters}, fitter.held_out_auc(method, reduction, parameters))
+        for reduction, parameters in tried
+    ]
+    merits = np.array([candidate.auc or 0 for candidate in grid])
+    merits[0] += SEARCH_MARGIN
+    best = int(merits.argmax())
+    reduction, parameters = tried[best]
+
+    without_fold = {fold: fitter.fit(method, reduction, parameters, fold) for fold in set(fitter.folds)}
+    novelties = []
+    for patient, fold in zip(patients, fitter.folds, strict=True):
+        novelties.append([without_fold[fold].novelty(scan.features_ns) for scan in patient.scans])
+    threshold = point_threshold(patients, novelties, recipe.specificity)
+    spread = point_threshold(patients, novelties, 0.75) - point_threshold(patients, novelties, 0.25)
+    scale = _HEALTHY_SPREAD / (spread or 1)
+    scores = [[scale * (novelty - threshold) for novelty in by_scan] for by_scan in novelties]
+    return Baseline(
+        method=method,
+        scorer=fitter.fit(method, reduction, parameters, None),
+        threshold=threshold,
+        scale=scale,
+        rule=score_rule(patients, scores, recipe),
+        choices=grid[best].choices,
+        grid=grid,
+    )

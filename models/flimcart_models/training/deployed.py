@@ -1,4 +1,10 @@
-"""The model that runs on the box: chosen, fitted, and given thresholds on held-out patients."""
+"""Trains the model that runs on the box.
+
+The patients are dealt into folds. Each way of making the model, with or without cancer's direction and the
+shares of the light, is fitted without each fold in turn, and judged on the patients left out. The plainer
+way is kept unless the other gains enough. The same held-out scores then set the threshold for calls, and
+train the finding's rule. Last, the model is fitted on everyone, less any labels that seem wrong.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,18 +16,17 @@ from flimcart_findings import Finding, Rule, find
 from flimcart_findings.rule import Features
 from flimcart_kernel import Caller, InputError, Model
 from flimcart_kernel.arrays import Floats
-from flimcart_kernel.calls.tissues import DrySpectrum
-from flimcart_models.patients import CANCER, HEALTHY, LabelledScan, Patient, spread_sample
+from flimcart_models.patients import LabelledScan, Patient, features_of
 from flimcart_models.reference import BITS_A_UNIT, evidence_bits
+from flimcart_models.training.contamination import assumed_log_light, assumed_shortening
+from flimcart_models.training.dry_tissue import dry_points, dry_spectrum
+from flimcart_models.training.held_out import held_out_auc, inner_folds
 from flimcart_models.training.inputs import Inputs
-from flimcart_models.training.kinds import PATIENT_POINTS, DryPoints, Form, Learnt, learn_kinds
+from flimcart_models.training.kinds import DryPoints, Form, Learnt, learn_kinds
 from flimcart_models.training.reduction import choose_reduction, reduction_matrix
-from flimcart_models.training.rule_training import train_rule
-from flimcart_models.training.thresholds import Recipe, held_out_auc, inner_folds, point_threshold
+from flimcart_models.training.rule.cross_validation import TrainedRule, train_rule
+from flimcart_models.training.thresholds import Recipe, point_threshold
 
-# A film of 0.03 mm takes 3.1 bits from the first channel's share, and cancer about 1.
-_FILM_BITS = 2.05
-_THICK_BLOOD_BITS = 7.5  # of light: under this much, what is seen is the blood's own glow
 _ABOVE_ALL = 4096.0  # a threshold. Scores bend above zero, so they are ranked from below it
 _LEAST_GAIN = 0.1  # of the AUC's distance from 1, for cancer's direction or the light's shares to be used
 _PATIENTS_TO_ADAPT = 5  # with no direction to go by
@@ -30,13 +35,18 @@ _LEAST_WITH_LIGHT = 0.9  # of each scan's points, for shares of the light to be 
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    """One way of making the model, with the models that leave out each fold."""
+    """One way of making the model."""
 
     inputs: Inputs
     form: Form
-    dry: list[DryPoints]
-    without: dict[int, Model]
+    dry: list[DryPoints]  # for each patient
+    without_fold: dict[int, Model]
     auc: float | None  # the mean over held-out patients
+
+    @property
+    def name(self) -> str:
+        form = self.form.replace(" ", "_")
+        return form if self.inputs.shares is None else f"{form}_with_shares"
 
     def gains_on(self, other: "_Candidate") -> bool:
         if self.auc is None or other.auc is None:
@@ -45,45 +55,58 @@ class _Candidate:
 
 
 class _Trainer:
+    """Fits models on one cohort. `tried` collects every candidate."""
+
     def __init__(self, patients: Sequence[Patient], recipe: Recipe) -> None:
+        self.tried: list[_Candidate] = []
         self._patients = patients
         self._recipe = recipe
         self._spectrum = dry_spectrum(patients)
         self._folds = inner_folds(patients)
+        self._assumed_cancer = _assumed_cancer(patients)
 
-    def best_form(self, inputs: Inputs, aucs: dict[str, float | None]) -> _Candidate:
-        """Directed if held-out patients gain by it. It notes each form's AUC in `aucs`."""
-        dry = [_dry_points(patient, self._spectrum, inputs) for patient in self._patients]
-        learnt = {
-            fold: self._learn(
-                [each for each, own in zip(dry, self._folds, strict=True) if own != fold], inputs
-            )
-            for fold in set(self._folds)
-        }
-        forms: list[Form] = ["undirected"]
-        if all(each.cancer for each in learnt.values()):
-            directed = [each.directed_form for each in learnt.values()]
-            forms.append(max(sorted(set(directed)), key=directed.count))
-        judges = [index for index, patient in enumerate(self._patients) if patient.has_cancer]
-        candidates = []
-        for form in forms:
-            without = {fold: self._model(each, inputs, form) for fold, each in learnt.items()}
-            scores = self.held_out(without, _ABOVE_ALL, judges)
-            auc = held_out_auc([self._patients[index] for index in judges], scores)
-            aucs[f"auc_{form.replace(' ', '_')}{'' if inputs.shares is None else '_with_shares'}"] = auc
-            candidates.append(_Candidate(inputs, form, dry, without, auc))
-        return candidates[-1] if candidates[-1].gains_on(candidates[0]) else candidates[0]
+    def best_form(self, inputs: Inputs) -> _Candidate:
+        """The directed model of these inputs if held-out patients gain by it, or else the undirected."""
+        dry = [dry_points(patient, self._spectrum, inputs) for patient in self._patients]
+        learnt = {}
+        for fold in sorted(set(self._folds)):
+            others = [points for points, own in zip(dry, self._folds, strict=True) if own != fold]
+            learnt[fold] = self._learn(others, inputs)
+        undirected = self._candidate(inputs, "undirected", dry, learnt)
+        if not all(parts.cancer for parts in learnt.values()):
+            return undirected
+        votes = [parts.directed_form for parts in learnt.values()]
+        directed = self._candidate(inputs, max(sorted(set(votes)), key=votes.count), dry, learnt)
+        return directed if directed.gains_on(undirected) else undirected
 
-    def held_out(self, without: dict[int, Model], threshold: float, who: Sequence[int]) -> list[list[Floats]]:
-        """Each of these patients' scores, from the model that left the patient out."""
+    def held_out(
+        self, without_fold: dict[int, Model], threshold: float, who: Sequence[int]
+    ) -> list[list[Floats]]:
+        """The scores of the patients with these indices, less `threshold`, by models that left them out."""
         raised = {
-            fold: replace(model, threshold=model.threshold + threshold) for fold, model in without.items()
+            fold: replace(model, threshold=model.threshold + threshold)
+            for fold, model in without_fold.items()
         }
         return [scores_of(raised[self._folds[index]], self._patients[index]) for index in who]
 
-    def final(self, chosen: _Candidate, dry: Sequence[DryPoints]) -> Model:
-        learnt = self._learn(dry, chosen.inputs)
-        return self._model(learnt, chosen.inputs, chosen.form)
+    def final(self, chosen: _Candidate, trained: TrainedRule) -> Model:
+        """The model fitted on every patient, less the labels that seem wrong."""
+        dry = list(chosen.dry)
+        for index in trained.missed_cancer:
+            dry[index] = dry[index]._replace(healthy=dry[index].healthy[:0])
+        for index in trained.doubted_cancer:
+            dry[index] = dry[index]._replace(cancer=dry[index].cancer[:0])
+        return self._model(self._learn(dry, chosen.inputs), chosen.inputs, chosen.form)
+
+    def _candidate(
+        self, inputs: Inputs, form: Form, dry: list[DryPoints], learnt: dict[int, Learnt]
+    ) -> _Candidate:
+        without_fold = {fold: self._model(parts, inputs, form) for fold, parts in learnt.items()}
+        judges = [index for index, patient in enumerate(self._patients) if patient.has_cancer]
+        scores = self.held_out(without_fold, _ABOVE_ALL, judges)
+        auc = held_out_auc([self._patients[index] for index in judges], scores)
+        self.tried.append(_Candidate(inputs, form, dry, without_fold, auc))
+        return self.tried[-1]
 
     def _learn(self, dry: Sequence[DryPoints], inputs: Inputs) -> Learnt:
         return learn_kinds(dry, self._recipe.eta, mixed_units=inputs.shares is not None)
@@ -92,6 +115,9 @@ class _Trainer:
         recipe = self._recipe
         if form == "direction alone":
             learnt = learnt.along_direction(recipe.eta)
+        elif form == "undirected" and recipe.settings.cdt == "per_channel":
+            # A directed model has kinds of cancer, which outbid a rare healthy kind by themselves.
+            learnt = learnt.without_contamination(inputs.of(self._assumed_cancer)[0])
         planes, kinds = learnt.assemble(inputs, form)
         if form == "undirected" and len(self._patients) < _PATIENTS_TO_ADAPT:
             # So few cannot show which shifts are a patient's own, and cancer would pass for one.
@@ -102,103 +128,104 @@ class _Trainer:
         return Model(planes, threshold, recipe.settings, False, kinds=kinds, spectrum=self._spectrum)
 
 
-def train_deployed(patients: Sequence[Patient], recipe: Recipe) -> Model:
-    """Its provenance holds what was chosen. The caller adds what the arrays do not say, such as contexts.
+def train_deployed(patients: Sequence[Patient], recipe: Recipe, *, limit: bool = True) -> Model:
+    """The model for the box, with its thresholds and the finding's rule.
 
-    Patients who seem mislabelled are given there by their index, since a model holds no names.
+    Its provenance holds what was chosen, and with `limit` a typical scan's limit. Patients who seem
+    mislabelled are given there by their index, since a model holds no names. The caller adds what the arrays
+    do not say, such as contexts.
+
+    Raises:
+        InputError: if the recipe's channels do not suit the scans, or too few patients have healthy calls.
     """
     channels = _channels(patients, recipe)
     reduction = choose_reduction(patients, recipe.settings, channels)
-    plain = Inputs(reduction_matrix(reduction, patients, channels))
+    inputs = Inputs(reduction_matrix(reduction, patients, channels))
     trainer = _Trainer(patients, recipe)
-    aucs: dict[str, float | None] = {}
-    chosen = trainer.best_form(plain, aucs)
+    chosen = trainer.best_form(inputs)
     if chosen.auc is not None and _have_light(patients, channels):
-        with_shares = trainer.best_form(plain.with_shares(patients[0].scans[0].channels, channels), aucs)
+        with_shares = trainer.best_form(inputs.with_shares(patients[0].scans[0].channels, channels))
         if with_shares.gains_on(chosen):
             chosen = with_shares
+    reads_shares = chosen.inputs.shares is not None
 
     everyone = range(len(patients))
-    ranked = trainer.held_out(chosen.without, _ABOVE_ALL, everyone)
-    shares = chosen.inputs.shares is not None
+    ranked = trainer.held_out(chosen.without_fold, _ABOVE_ALL, everyone)
+
+    def call_threshold(who: Sequence[int]) -> float:
+        scores = [ranked[index] for index in who]
+        return _ABOVE_ALL + point_threshold([patients[index] for index in who], scores, recipe.specificity)
+
     if reduction == "channel_means":
-        features = Features(channels, shares)
+        features = Features(channels, reads_shares)
         scores = ranked
     else:
         # The host has no decays, so what a model reads of their shape reaches the finding by the score.
-        threshold = _ABOVE_ALL + point_threshold(patients, ranked, recipe.specificity)
         features = Features()
-        scores = trainer.held_out(chosen.without, threshold, everyone)
-    trained = train_rule(patients, scores, recipe, features, directed=chosen.form != "undirected")
+        scores = trainer.held_out(chosen.without_fold, call_threshold(everyone), everyone)
+    directed = chosen.form != "undirected"
+    trained = train_rule(patients, scores, recipe, features, directed=directed, limit=limit)
 
+    model = trainer.final(chosen, trained)
     trusted = [index for index in everyone if index not in trained.missed_cancer]
-    threshold = _ABOVE_ALL + point_threshold(
-        [patients[index] for index in trusted], [ranked[index] for index in trusted], recipe.specificity
-    )
-    dry = [
-        DryPoints(
-            own.healthy[:0] if index in trained.missed_cancer else own.healthy,
-            own.cancer[:0] if index in trained.doubted_cancer else own.cancer,
-        )
-        for index, own in enumerate(chosen.dry)
-    ]
-    model = trainer.final(chosen, dry)
     choices: dict[str, Any] = {
         "components": reduction,
         "channels_read": [channel + 1 for channel in channels],
-        "shares_of_light": shares,
+        "shares_of_light": reads_shares,
         "form": chosen.form,
-        "healthy_kinds": model.kinds and model.kinds.healthy,
+        "healthy_kinds": model.kinds.healthy if model.kinds else None,
         "held_out_auc": chosen.auc,
-        **(aucs if len(aucs) > 1 else {}),
+    }
+    if len(trainer.tried) > 1:
+        choices |= {f"auc_{candidate.name}": candidate.auc for candidate in trainer.tried}
+    choices |= {
         "limit_px": trained.limit_px,
         "limit_mm": trained.limit_mm,
         "threshold_patients": trained.patients,
         "missed_cancer": trained.missed_cancer,
         "doubted_cancer": trained.doubted_cancer,
+        "healthy_like_cancer": trained.left_out_share,
     }
-    return replace(
-        model, threshold=model.threshold + threshold, finding_rule=trained.rule.to_json(), provenance=choices
-    )
+    threshold = model.threshold + call_threshold(trusted)
+    return replace(model, threshold=threshold, finding_rule=trained.rule.to_json(), provenance=choices)
 
 
 def rule_of(model: Model) -> Rule:
+    """The rule by which this model's scans get their findings."""
     return Rule.of_model(model.finding_rule, model.region_threshold)
 
 
 def finding_of(model: Model, scan: LabelledScan) -> Finding:
     """What the overlay would say of this scan."""
-    scores = Caller(model, True).call(scan.features_ns, scan.light).score
-    return find(scan.points(scores), rule_of(model), mm_per_px=scan.mm_per_px)
+    return find(scan.points(scan_scores(model, scan)), rule_of(model), mm_per_px=scan.mm_per_px)
+
+
+def scan_scores(model: Model, scan: LabelledScan) -> Floats:
+    """The scores that the box would give. NaN is blood."""
+    return Caller(model, simulated_input=True).call(scan.features_ns, scan.light).score
 
 
 def scores_of(model: Model, patient: Patient) -> list[Floats]:
-    """What the box would give for each scan. NaN is blood."""
-    return [Caller(model, True).call(scan.features_ns, scan.light).score for scan in patient.scans]
+    """`scan_scores` for each of the patient's scans."""
+    return [scan_scores(model, scan) for scan in patient.scans]
 
 
-def dry_spectrum(patients: Sequence[Patient]) -> DrySpectrum | None:
-    """From the typical patient's healthy tissue, most of which is dry."""
-    typical = []
-    for patient in patients:
-        lights = [scan.light[scan.labels == HEALTHY] for scan in patient.scans if scan.light is not None]
-        if lights and lights[0].shape[1] >= 3:
-            light = np.vstack(lights)[:, :3]
-            bits = np.log2(light[(light > 0).all(axis=1)])
-            if len(bits):
-                typical.append(np.median([bits @ (1, -0.5, -0.5), bits[:, 0]], axis=1))
-    if not typical:
-        return None
-    ratio_bits, light_bits = np.median(typical, axis=0).tolist()
-    return DrySpectrum(ratio_bits - _FILM_BITS, light_bits - _THICK_BLOOD_BITS)
+def _assumed_cancer(patients: Sequence[Patient]) -> LabelledScan:
+    """One point, whose inputs are the contrast of the cancer that is assumed where none is labelled."""
+    healthy_ns = np.vstack([patient.healthy_sample.lifetimes_ns for patient in patients])
+    channels = range(healthy_ns.shape[1])
+    contrast_ns = -assumed_shortening(channels) * np.median(healthy_ns, axis=0)
+    light = np.exp(assumed_log_light(channels))
+    return LabelledScan(features_of(contrast_ns[None]), np.zeros(1, np.int8), light[None])
 
 
 def _channels(patients: Sequence[Patient], recipe: Recipe) -> tuple[int, ...]:
+    """The channels to read, from 0."""
     count = patients[0].scans[0].channels
     if recipe.channels is None:
         return tuple(range(count))
     chosen = tuple(sorted(set(recipe.channels)))
-    if not chosen or not 0 <= chosen[0] <= chosen[-1] < count:
+    if not chosen or chosen[0] < 0 or chosen[-1] >= count:
         raise InputError(f"the scans have {count} channel(s): choose among 1 to {count}")
     if recipe.settings.cdt == "concatenated" and len(chosen) < count:
         raise InputError("a concatenated CDT mixes all the channels, so none can be left out")
@@ -206,21 +233,11 @@ def _channels(patients: Sequence[Patient], recipe: Recipe) -> tuple[int, ...]:
 
 
 def _have_light(patients: Sequence[Patient], channels: Sequence[int]) -> bool:
-    return len(channels) > 1 and all(
-        scan.light is not None and (scan.light[:, channels] > 0).all(axis=1).mean() >= _LEAST_WITH_LIGHT
-        for patient in patients
-        for scan in patient.scans
-    )
-
-
-def _dry_points(patient: Patient, spectrum: DrySpectrum | None, inputs: Inputs) -> DryPoints:
-    read = []
-    for scan in patient.scans:
-        own = inputs.of(scan)
-        if spectrum and scan.light is not None:
-            own[spectrum.is_blood(scan.light)] = np.nan
-        read.append(own)
-    points = np.vstack(read)
-    dry = np.isfinite(points).all(axis=1)
-    healthy, cancer = (points[dry & (patient.labels == label)] for label in (HEALTHY, CANCER))
-    return DryPoints(spread_sample(healthy, PATIENT_POINTS), spread_sample(cancer, PATIENT_POINTS))
+    """Whether every scan has the intensities from which these channels' shares could be read."""
+    if len(channels) < 2:
+        return False
+    for patient in patients:
+        for scan in patient.scans:
+            if scan.light is None or (scan.light[:, channels] > 0).all(axis=1).mean() < _LEAST_WITH_LIGHT:
+                return False
+    return True

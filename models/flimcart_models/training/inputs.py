@@ -19,37 +19,46 @@ class Spread(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """A point's inputs are its features times `reduction`, and then its log₂ intensities times `shares`."""
+
     reduction: Floats  # [feature, component]
-    shares: Floats | None = None  # [channel, share], on log₂ intensities
+    shares: Floats | None = None  # [channel, share]
 
     def with_shares(self, channels: int, chosen: Sequence[int]) -> "Inputs":
-        """Each chosen channel's light, over that of the second of them."""
-        each = np.eye(channels)[:, list(chosen)]
-        return Inputs(self.reduction, np.delete(each, 1, axis=1) - each[:, 1:2])
+        """Adds the light of each of the `chosen` channels, over that of the second of them."""
+        selectors = np.eye(channels)[:, list(chosen)]
+        second = selectors[:, 1:2]
+        return Inputs(self.reduction, np.delete(selectors, 1, axis=1) - second)
 
     def of(self, scan: LabelledScan) -> Floats:
-        """[point, input]. A share is NaN where it was not measured."""
+        """The scan's [point, input]. A share is NaN where it was not measured."""
         reduced = scan.features_ns @ self.reduction
         if self.shares is None:
             return reduced
-        read = self.shares.any(axis=1)
-        bits = np.full((len(reduced), read.sum()), np.nan)
+        is_read = self.shares.any(axis=1)
+        bits = np.full((len(reduced), is_read.sum()), np.nan)
         if scan.light is not None:
-            np.log2(scan.light[:, read], out=bits, where=scan.light[:, read] > 0)
-        return np.hstack([reduced, bits @ self.shares[read]])
+            light = scan.light[:, is_read]
+            np.log2(light, out=bits, where=light > 0)
+        return np.hstack([reduced, bits @ self.shares[is_read]])
 
-    def into(self, space: Planes, healthy: Spread) -> tuple[Planes, Shares | None]:
-        """The kernel's maps into a `space` of these inputs."""
-        count = self.reduction.shape[1]
-        on_features = space.weights[:, :count]
-        on_shares = space.weights[:, count:]
-        reduction = Planes(on_features @ self.reduction.T, space.offsets)
+    def kernel_maps(self, space: Planes, healthy: Spread) -> tuple[Planes, Shares | None]:
+        """Splits a map from these inputs into the kernel's maps: from the features, and from the light.
+
+        `healthy` is the spread of healthy tissue's inputs, which stands in for light that was not measured.
+        """
+        components = self.reduction.shape[1]
+        on_components = space.weights[:, :components]
+        on_shares = space.weights[:, components:]
+        reduction = Planes(on_components @ self.reduction.T, space.offsets)
         if self.shares is None:
             return reduction, None
+        of_light = Planes(on_shares @ self.shares.T, np.zeros(len(on_shares)))
         # With no intensities, the shares are those that healthy tissue has with the same features.
-        slopes = np.linalg.solve(healthy.covariance[:count, :count], healthy.covariance[:count, count:]).T
-        intercepts = healthy.mean[count:] - slopes @ healthy.mean[:count]
+        covariance = healthy.covariance[:components]
+        slopes = np.linalg.solve(covariance[:, :components], covariance[:, components:]).T
+        intercepts = healthy.mean[components:] - slopes @ healthy.mean[:components]
         without_light = Planes(
-            (on_features + on_shares @ slopes) @ self.reduction.T, space.offsets + on_shares @ intercepts
+            (on_components + on_shares @ slopes) @ self.reduction.T, space.offsets + on_shares @ intercepts
         )
-        return reduction, Shares(Planes(on_shares @ self.shares.T, np.zeros(len(on_shares))), without_light)
+        return reduction, Shares(of_light, without_light)

@@ -1,83 +1,88 @@
-"""Thresholds for calls and regions, from the scores of patients who were held out of the fit."""
+"""Thresholds for calls and regions, from the scores of patients who were held out of the fit.
+
+A region's threshold rests on the strongest place in each patient's healthy tissue. Such maxima follow a
+Gumbel law, which gives the tail that a small cohort is too small to show.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
 from flimcart_findings import Rule
 from flimcart_kernel import Settings
 from flimcart_kernel.arrays import Floats
-from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED, Patient
+from flimcart_models.patients import HEALTHY, Patient
+from flimcart_models.training.held_out import Scores
 
-INNER_FOLDS = 4
+_PATIENTS_TO_SHOW_TAIL = 8
+# Of a clear cavity's strongest place: its usual strength, and the scale of its Gumbel law.
+_USUAL_STRENGTH = 3.85
+_MORE_A_DIMENSION = 0.25  # for a rule with no direction
+_USUAL_SCALE = 0.35
+_MOST_ABOVE_MEDIAN = 1.6  # that a patient's strength counts for in the thresholds
+_DOUBTFUL_BELOW = 0.85  # the floor for a doubtful place, under that for a region
+_LEAST_THRESHOLD = 1.0
 
-_PATIENTS_TO_TELL_WILD = 8
-_WILD_ABOVE_MEDIAN, _WILD_ABOVE_MEDIAN_UNDIRECTED = 2.8, 3.3  # about 1 clear patient in 100 lies so far
-_MOST_ABOVE_MEDIAN = 1.6  # that a patient counts for in the thresholds
-_USUAL_STRENGTH, _MORE_A_DIMENSION = 3.85, 0.25  # of a clear cavity's strongest place
-_USUAL_SCALE = 0.35  # of the Gumbel law that such strengths follow
-_DOUBTFUL_BELOW = 0.85  # its floor, under that for a region
-
-Scores = Sequence[Sequence[Floats]]  # for each patient, of each scan's points; NaN is no call
+# A patient is taken to be mislabelled from this many Gumbel scales above the median strength, which about
+# 1 clear patient in 300 reaches. That margin is kept within a range, as few patients give a poor scale.
+_MISLABELLED_SCALES = 5.5
+_DIRECTED_MARGINS = (1.9, 2.8)
+_UNDIRECTED_MARGINS = (2.8, 3.3)
+_MOST_MISLABELLED = 0.4  # of the patients
+_MOST_AS_A_WHOLE = 1 / 8
+_FEWEST_AS_A_WHOLE = 2  # that may be named, however small an eighth is
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What the user asks of a model."""
+
     settings: Settings
     specificity: float = 0.8  # of points
     patient_specificity: float = 0.9  # of clear cavities, by their regions
-    eta: float = 0.4
+    eta: float = 0.4  # GODS's margin
     channels: tuple[int, ...] | None = None  # those to read, from 0; None is all
-
-
-def inner_folds(patients: Sequence[Patient]) -> list[int]:
-    """Dealing patients out in this order spreads both those with cancer and those with healthy points."""
-    order = sorted(
-        range(len(patients)),
-        key=lambda i: (not patients[i].has_cancer, not (patients[i].labels == HEALTHY).any()),
-    )
-    return [int(each) for each in np.argsort(order) % INNER_FOLDS]
-
-
-def auc(labels: NDArray[np.int8], scores: Floats) -> float | None:
-    """Of the points that have both a label and a score."""
-    counted = (labels != UNLABELLED) & ~np.isnan(scores)
-    truth = labels[counted] == CANCER
-    if truth.all() or not truth.any():
-        return None
-    return float(roc_auc_score(truth, scores[counted]))
-
-
-def held_out_auc(patients: Sequence[Patient], scores: Scores) -> float | None:
-    """The mean over the patients who have one."""
-    aucs = [auc(patient.labels, np.concatenate(own)) for patient, own in zip(patients, scores, strict=True)]
-    known = [value for value in aucs if value is not None]
-    return float(np.mean(known)) if known else None
 
 
 def point_threshold(patients: Sequence[Patient], scores: Scores, specificity: float) -> float:
     """The score at which specificity, averaged over patients, is as asked."""
-    healthy = [
-        own[(each.labels == HEALTHY) & ~np.isnan(own)]
-        for each, own in zip(patients, map(np.concatenate, scores), strict=True)
-    ]
-    weights = np.concatenate([np.ones(len(own)) / max(len(own), 1) for own in healthy])
-    return float(np.quantile(np.concatenate(healthy), specificity, weights=weights, method="inverted_cdf"))
+    healthy_scores = []
+    weights = []
+    for patient, by_scan in zip(patients, scores, strict=True):
+        own = np.concatenate(by_scan)
+        own = own[(patient.labels == HEALTHY) & ~np.isnan(own)]
+        healthy_scores.append(own)
+        weights.append(np.full(len(own), 1 / max(len(own), 1)))
+    pooled = np.concatenate(healthy_scores)
+    return float(np.quantile(pooled, specificity, weights=np.concatenate(weights), method="inverted_cdf"))
 
 
-def too_strong(strengths: Floats, rule: Rule) -> NDArray[np.bool_]:
-    """The patients whose strongest false region is so far beyond the others' that it is likely no false one.
+def too_strong(strengths: Floats, in_a_patch: NDArray[np.bool_], rule: Rule) -> NDArray[np.bool_]:
+    """Whose strongest false region is so far beyond the others' that it is likely a true one.
 
-    They are at most two, or an eighth of a large cohort. A small cohort cannot tell.
+    The cohort's spread is measured below its median, where mislabelled patients cannot swell it.
+    A small cohort cannot tell. `in_a_patch` says whose strongest place stands out of otherwise usual tissue.
+    The others are named only if they are few: many are likelier to be of another anatomical site.
     """
-    if len(strengths) < _PATIENTS_TO_TELL_WILD:
-        return np.zeros(len(strengths), bool)
-    margin = _WILD_ABOVE_MEDIAN if rule.directed else _WILD_ABOVE_MEDIAN_UNDIRECTED
-    ranks = np.argsort(np.argsort(-strengths))
-    return np.asarray((strengths > np.median(strengths) + margin) & (ranks < max(2, len(strengths) // 8)))
+    wild = np.zeros(len(strengths), bool)
+    if len(strengths) < _PATIENTS_TO_SHOW_TAIL:
+        return wild
+    margins = _DIRECTED_MARGINS if rule.directed else _UNDIRECTED_MARGINS
+    most = int(_MOST_MISLABELLED * len(strengths))
+    most_as_a_whole = max(_FEWEST_AS_A_WHOLE, int(_MOST_AS_A_WHOLE * len(strengths)))
+    for strongest in np.argsort(-strengths)[:most]:
+        low, median = np.quantile(strengths[~wild], [0.1, 0.5])
+        scale = (median - low) / (_gumbel_quantile(0.5) - _gumbel_quantile(0.1))
+        margin = np.clip(_MISLABELLED_SCALES * scale, *margins)
+        # Tissue with hardly any texture has a low median, far above which there is still no region.
+        if strengths[strongest] <= max(median + margin, usual_strength(rule) + _MOST_ABOVE_MEDIAN):
+            break
+        wild[strongest] = True
+    if np.count_nonzero(~in_a_patch) > most_as_a_whole:
+        wild &= in_a_patch
+    return wild
 
 
 def strength_thresholds(strengths: Floats, patient_specificity: float, rule: Rule) -> tuple[float, float]:
@@ -89,7 +94,7 @@ def strength_thresholds(strengths: Floats, patient_specificity: float, rule: Rul
     median = float(np.median(strengths))
 
     def bound(share: float) -> float:
-        if len(strengths) < _PATIENTS_TO_TELL_WILD:
+        if len(strengths) < _PATIENTS_TO_SHOW_TAIL:
             # So few show where the middle lies, but nothing of the tail.
             return median + _USUAL_SCALE * (_gumbel_quantile(share) - _gumbel_quantile(0.5))
         # A faint cancer that pathology missed cannot be named, but must not set the thresholds either.
@@ -98,40 +103,49 @@ def strength_thresholds(strengths: Floats, patient_specificity: float, rule: Rul
     # A cohort may lack the odd patients who set the tail, so each threshold has a floor.
     share = (1 + patient_specificity) / 2
     floor = usual_strength(rule) + _USUAL_SCALE * _gumbel_quantile(share)
-    suspicious = max(bound(share), floor, 1.0)
-    doubtful = max(bound(patient_specificity**3), floor - _DOUBTFUL_BELOW, 1.0)
+    suspicious = max(bound(share), floor, _LEAST_THRESHOLD)
+    doubtful = max(bound(patient_specificity**3), floor - _DOUBTFUL_BELOW, _LEAST_THRESHOLD)
     return suspicious, min(doubtful, suspicious)
 
 
 def usual_strength(rule: Rule) -> float:
-    """Of the strongest place in a clear cavity whose texture is Gaussian."""
-    return _USUAL_STRENGTH + (0 if rule.directed else _MORE_A_DIMENSION * rule.features.dimensions)
+    """The strength of the strongest place in a clear cavity whose texture is Gaussian."""
+    if rule.directed:
+        return _USUAL_STRENGTH
+    return _USUAL_STRENGTH + _MORE_A_DIMENSION * rule.features.dimensions
 
 
 def patients_needed(patient_specificity: float) -> int:
-    """For about two of them to lie beyond the threshold for a region."""
+    """How many patients it takes for about two of them to lie beyond the threshold for a region."""
     return round(2 / (1 - patient_specificity))
 
 
 def upper_quantile(maxima: Sequence[float], share: float) -> float:
-    """A value that at least this share of new ones stay below, for most cohorts and not just on average.
+    """A value that at least this share of new maxima stay below, for most cohorts and not just on average.
 
     It is the mean of two estimates, each raised by its own error. The ranks assume nothing, but hang on a
-    patient or two. A Gumbel law, which maxima follow, is steadier when fitted to the middle ones.
+    patient or two. A Gumbel law is steadier when fitted to the middle ones.
     """
-    values = np.sort(maxima)
+    ordered = np.sort(maxima)
     count = len(maxima)
-    level = min(share + np.sqrt(share * (1 - share) / count) / 2, 1)
-    by_rank = float(np.quantile(values, level, method="weibull"))
+    share_error = np.sqrt(share * (1 - share) / count)
+    by_rank = float(np.quantile(ordered, min(share + share_error / 2, 1), method="weibull"))
     if count < 2:
         return by_rank
-    reduced = -np.log(-np.log((np.arange(count) + 0.56) / (count + 0.12)))
+    return (by_rank + _by_gumbel_law(ordered, share)) / 2
+
+
+def _by_gumbel_law(ordered: Floats, share: float) -> float:
+    """The quantile plus its standard error, from a line through the middle of a Gumbel plot."""
+    count = len(ordered)
+    plotting_positions = (np.arange(count) + 0.56) / (count + 0.12)  # Gringorten's
     middle = slice(count // 10, count - count // 7)
-    scale, location = np.polyfit(reduced[middle], values[middle], 1)
+    scale, location = np.polyfit(-np.log(-np.log(plotting_positions[middle])), ordered[middle], 1)
     wanted = _gumbel_quantile(share)
-    error = np.sqrt((1.11 + 0.52 * wanted + 0.61 * wanted**2) / count)
-    return float(by_rank + location + scale * (wanted + error)) / 2
+    error = np.sqrt((1.11 + 0.52 * wanted + 0.61 * wanted**2) / count)  # of a maximum-likelihood quantile
+    return float(location + scale * (wanted + error))
 
 
 def _gumbel_quantile(share: float) -> float:
+    """Of the standard Gumbel law: the value that this share lies below."""
     return float(-np.log(-np.log(share)))

@@ -2,30 +2,33 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.live_cart import wait_for
 
 PARENT = """
-import os, time
-from joblib import delayed
+import os, sys, time
 from flimcart_models.workers import in_parallel
 
 def work():
-    print(os.getpid(), flush=True)
+    os.write(1, b"%d\\n" % os.getpid())
     time.sleep(60)
 
-list(in_parallel([delayed(work)() for _ in range(2)], 2))
+list(in_parallel([work, work], 2, fork=sys.argv[1] == "forked"))
 """
 
 
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except OSError:
         return False
+    return state != "Z"
 
 
-def test_workers_end_with_a_parent_that_is_killed():
-    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE) as parent:
+@pytest.mark.parametrize("kind", ["forked", "fresh"])
+def test_workers_end_with_a_parent_that_is_killed(kind):
+    with subprocess.Popen([sys.executable, "-c", PARENT, kind], stdout=subprocess.PIPE) as parent:
         workers = [int(parent.stdout.readline()) for _ in range(2)]
         assert all(map(is_running, workers))
         parent.kill()

@@ -195,14 +195,22 @@ def test_a_model_near_chance_is_written_only_if_asked_for(tmp_path):
     assert Model.load(tmp_path / "model").channels == 1
 
 
-def test_a_model_trained_on_the_measured_tables_outlines_the_mass(shared_data, tmp_path):
+@pytest.mark.parametrize("mass_label", ["cancer", ""], ids=["with the mass", "mucosa alone"])
+def test_a_model_trained_on_the_measured_tables_outlines_the_mass(shared_data, tmp_path, mass_label):
     """One specimen, model-labelled and with no pathology: a check of the software, and not of accuracy."""
     specimen = shared_data / "specimen"
-    rows = ["patient,scan,labels", f"A,{specimen}/run1.csv,{specimen}/run1_labels.csv"]
-    for first, name in enumerate("BC"):  # training takes three patients, so the second run is dealt into two
+    # Training takes three patients, so the second run is dealt into two.
+    patients = {
+        "A": ("run1", slice(None)),
+        "B": ("run2", slice(0, None, 2)),
+        "C": ("run2", slice(1, None, 2)),
+    }
+    rows = ["patient,scan,labels"]
+    for name, (run, points) in patients.items():
         for ending in (".csv", "_labels.csv"):
-            header, *lines = (specimen / f"run2{ending}").read_text().splitlines()
-            (tmp_path / f"{name}{ending}").write_text("\n".join([header, *lines[first::2]]))
+            header, *lines = (specimen / f"{run}{ending}").read_text().splitlines()
+            text = "\n".join([header, *lines[points]])
+            (tmp_path / f"{name}{ending}").write_text(text.replace("cancer", mass_label))
         rows.append(f"{name},{name}.csv,{name}_labels.csv")
     (tmp_path / "COHORT.csv").write_text("\n".join(rows))
     train(tmp_path / "COHORT.csv", tmp_path / "model", jobs=1)

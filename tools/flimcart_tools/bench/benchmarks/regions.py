@@ -14,7 +14,8 @@ from flimcart_kernel import Caller, Model, Settings
 from flimcart_kernel.arrays import Floats
 from flimcart_models.patients import Patient, features_of
 from flimcart_models.training.deployed import rule_of, train_deployed
-from flimcart_models.training.thresholds import Recipe, auc
+from flimcart_models.training.held_out import auc
+from flimcart_models.training.thresholds import Recipe
 from flimcart_tools.simulation.cohorts.cavity_scans import CavityScan, simulate_scan, training_scans
 
 FIRST_SEED = 50_000  # the rule's constants were chosen on seeds under 10,000

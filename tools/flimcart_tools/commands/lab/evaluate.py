@@ -86,7 +86,7 @@ def evaluate(
             deployed=not paper_only,
             by=by or (),
             most_groups=groups,
-            curve=True,
+            in_full=True,
         )
     report.write(study, cohort.name)
     print_summary(study, study.simulated)

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from joblib import delayed
 from numpy.typing import NDArray
 
 from flimcart.tracking.anchors import Anchors
@@ -69,7 +69,7 @@ def measure(cohort: Cohort, settings: Settings, jobs: int, by: Sequence[str] = (
     digest = hashlib.sha256()
     groups = _groups(cohort, by)
     measured = Measured(columns=list(groups[cohort[0]]), caveats=_caveats(cohort))
-    tasks = (delayed(_measure)(own, [groups[each] for each in own], settings) for own in entries.values())
+    tasks = (partial(_measure, own, [groups[each] for each in own], settings) for own in entries.values())
     every: list[JudgedScan] = []
     with progress("Features", sum(entry.source.points for entry in cohort)) as advance:
         for name, (scans, sha256) in zip(entries, in_parallel(tasks, jobs), strict=True):

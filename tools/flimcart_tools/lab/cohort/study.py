@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from joblib import delayed
 from numpy.typing import NDArray
 
 from flimcart_kernel import InputError, Model, why_no_calls
@@ -30,7 +30,7 @@ from flimcart_tools.lab.cohort.reading.listing import Cohort, LeftOut
 from flimcart_tools.lab.cohort.training_record import namesakes, trained_on, training_record
 from flimcart_tools.lab.trained_with import other_calibration, other_lifetimes
 
-TRAINING_GROUPS = 8  # that `train` leaves out in turn, so that its time grows only with the cohort's size
+TRAINING_GROUPS = 5  # that `train` leaves out in turn, so that its time grows only with the cohort's size
 OTHER = "other"  # the key of a second frozen model
 
 
@@ -66,7 +66,7 @@ def run_study(
     deployed: bool = True,
     by: Sequence[str] = (),
     most_groups: int = TRAINING_GROUPS,
-    curve: bool = False,
+    in_full: bool = False,
 ) -> Study:
     path = entries[0].row.path
     channels = entries[0].source.channels
@@ -91,7 +91,7 @@ def run_study(
             deployed=deployed,
             judged=measured.judged,
             most_groups=most_groups,
-            curve=curve,
+            in_full=in_full,
         )
     titles = {DEPLOYED: "Deployed", GENERAL: "Deployed, with no sites"} | {
         each.key: each.title for each in methods
@@ -122,7 +122,9 @@ def judge_frozen(entries: Cohort, models: dict[Path, Model], jobs: int, by: Sequ
     folds = {
         key: list(
             in_parallel(
-                (delayed(judge_model)(model, *each, curve=True) for each in measured.judged.items()), jobs
+                (partial(judge_model, model, *each, in_full=True) for each in measured.judged.items()),
+                jobs,
+                fork=True,
             )
         )
         for key, model in frozen.items()

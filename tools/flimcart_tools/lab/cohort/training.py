@@ -60,10 +60,16 @@ def doubts(model: Model, names: Sequence[str], with_cancer: int) -> Iterator[str
             f"{names[index]} may be mislabelled: tissue labelled cancer is unlike the other patients' "
             "cancers. It was left out; check the pathology."
         )
+    if facts["healthy_like_cancer"]:
+        yield (
+            f"{facts['healthy_like_cancer']:.1%} of the tissue labelled healthy looks like cancer, and was "
+            "left out. The model will flag such tissue: check the labels near each tumour's edge."
+        )
     if _takes_cancer_for_healthy(rule_of(model)):
         yield (
-            "Some tissue labelled healthy looks like the cancer that the limits are worked out for. The "
-            "model would pass over such a cancer at any size: check the healthy labels, or label some cancer."
+            "Much of the tissue labelled healthy looks like the cancer that the model expects. The model "
+            "would pass over such a cancer, so a scan with no region will be not assessed: check the healthy "
+            "labels, or label some cancer."
         )
     asked = facts["patient_specificity_asked"]
     if facts["threshold_patients"] < patients_needed(asked):

@@ -1,10 +1,10 @@
 """A simulated cohort in the lab's file formats, shaped like the paper's."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from joblib import delayed
 from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Calibration
@@ -46,7 +46,8 @@ def simulate_cohort(
     with_patch = np.flatnonzero(rng.permutation(patients) < with_cancer).tolist()
     patches = dict(zip(with_patch, cohort_patches(rng, with_cancer, points / POINTS_PER_S), strict=True))
     tasks = (
-        delayed(_write_patient)(
+        partial(
+            _write_patient,
             folder,
             f"SIM{index + 1:02}",
             calibration,
@@ -58,7 +59,7 @@ def simulate_cohort(
         for index in range(patients)
     )
     rows = []
-    for row in in_parallel(tasks, jobs):
+    for row in in_parallel(tasks, jobs, fork=True):
         rows.append([*row, *(f"{name}.mat" for name in detectors)])
         on_patient()
     _write_csv(

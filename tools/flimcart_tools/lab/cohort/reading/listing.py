@@ -3,12 +3,11 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from joblib import delayed
 from numpy.typing import NDArray
 
 from flimcart_kernel import Calibration, InputError
@@ -100,7 +99,7 @@ def read_cohort(
             raise row.error(f"the cohort passes the limit of {MAX_POINTS} points")
 
     slow = any(entry.listed.place_files.tracks for entry in opened)
-    tasks = (delayed(_placed_or_error)(entry, cohort.classes, contexts) for entry in opened)
+    tasks = (partial(_placed_or_error, entry, cohort.classes, contexts) for entry in opened)
     with progress("Places and labels", len(opened), shown=slow) as advance:
         for entry, found in zip(opened, in_parallel(tasks, jobs if slow else 1), strict=True):
             if isinstance(found, InputError):

@@ -1,0 +1,1 @@
+"""Trains the rule by which a scan gets its finding."""
