@@ -10,14 +10,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.linalg.blas import dtbsv
 from scipy.optimize import least_squares, nnls
-from scipy.signal import lfilter
 
 from flimcart_kernel.arrays import Floats
 
 MAX_COMPONENTS = 3
 
 _MOST_STEPS = 60  # of one search
+_MOST_AMPLITUDE_STEPS = 100
+_SHIFT_UNIT_STEPS = 10  # of the IRF's grid; in this unit the shift matters about as much as a log lifetime
+_START_MARGIN = 0.01  # of the lifetimes' range, that a search starts inside its bounds
+_NEW_COMPONENT_TRIALS = 7  # lifetimes across that range
+_SPLIT = (0.5, 1.3)  # the lifetimes, over its own, into which a component is split
+_TINY = 1e-300  # keeps a fit with no light from dividing by zero
 
 
 class Excitation:
@@ -36,15 +42,20 @@ class Excitation:
     def _decay(self, lifetime_ns: float) -> Floats:
         """The response to an exponential of unit area, exact for an IRF that is linear between samples."""
         steps = self.step_ns / lifetime_ns
-        kept = math.exp(-steps)
-        mean = -math.expm1(-steps) / steps
-        decay = np.asarray(lfilter([1 - mean, mean - kept], [1, -kept], self.irf))
+        kept = math.exp(-steps)  # of the light, from one sample to the next
+        mean_kept = -math.expm1(-steps) / steps
+        added = (1 - mean_kept) * self.irf
+        added[1:] += (mean_kept - kept) * self.irf[:-1]
+        # decay[n] - kept·decay[n - 1] = added[n] is a triangular system with one band below its diagonal.
+        bands = np.full((2, len(added)), -kept, order="F")
+        decay: Floats = dtbsv(1, bands, added, lower=True, diag=True, overwrite_x=True)
         if self.period_ns:
             # What a period's light leaves at that period's end is there at the start of the next.
             since_ns = self.times_ns - self.times_ns[0]
             left = np.interp(self.period_ns, since_ns, decay)
             left *= math.exp(-max(self.period_ns - since_ns[-1], 0) / lifetime_ns)
-            decay += left / -math.expm1(-self.period_ns / lifetime_ns) * np.exp(-since_ns / lifetime_ns)
+            from_all_earlier = left / -math.expm1(-self.period_ns / lifetime_ns)
+            decay += from_all_earlier * np.exp(-since_ns / lifetime_ns)
         return decay
 
 
@@ -55,21 +66,20 @@ class ExponentialFit:
     lifetimes_ns: Floats
     areas: Floats  # each component's light
     shift_ns: float  # how much later than the IRF the waveform is
-    extras: Floats  # the weights of the terms that `Problem` adds
-    fitted: Floats
+    extras: Floats  # the weights of the floor and the prompt term, where `Problem` has them
+    fitted: Floats  # at the waveform's times
     chi_squared: float
     reduced_chi_squared: float
 
     @property
     def fractions(self) -> Floats:
-        """Of the light."""
-        return np.asarray(self.areas / max(self.areas.sum(), 1e-300))
+        """Each component's share of the light."""
+        return shares_of(self.areas)
 
     @property
     def amplitudes(self) -> Floats:
-        """Of the decay's height at time zero."""
-        heights = self.areas / self.lifetimes_ns
-        return np.asarray(heights / max(heights.sum(), 1e-300))
+        """Each component's share of the decay's height at time zero."""
+        return shares_of(self.areas / self.lifetimes_ns)
 
     @property
     def mean_ns(self) -> float:
@@ -91,46 +101,38 @@ class Problem:
     prompt: bool = False  # and the IRF itself, likewise: scatter, or a process too fast to resolve
 
     def fit(self, start_ns: Sequence[float] | Floats, shift_ns: float = 0.0) -> ExponentialFit:
-        """The nearest best fit to these lifetimes."""
-        low, high = np.log([self.shortest_ns, self.longest_ns])
-        unit_ns = 10 * self.excitation.step_ns
-        count = len(start_ns)
+        """The best fit that a search from these lifetimes and this shift comes to."""
+        shift_unit_ns = _SHIFT_UNIT_STEPS * self.excitation.step_ns
 
-        def misses(free: Floats) -> Floats:
-            """The free parameters are the shift, and each lifetime's logarithm."""
-            fitted = self._solve(np.exp(free[1:]), free[0] * unit_ns)[1]
+        def residuals(free: Floats) -> Floats:
+            """The free parameters are the shift, and then each lifetime's logarithm."""
+            _, fitted = self._solve(np.exp(free[1:]), free[0] * shift_unit_ns)
             return np.asarray((self.values - fitted) / self.sigmas)
 
-        margin = 0.01 * (high - low)
-        start = np.r_[shift_ns / unit_ns, np.log(start_ns).clip(low + margin, high - margin)]
-        bounds = [-np.inf] + [low] * count, [np.inf] + [high] * count
-        best = least_squares(misses, start, bounds=bounds, ftol=1e-6, max_nfev=_MOST_STEPS).x
-        return self.at(np.sort(np.exp(best[1:])), best[0] * unit_ns)
+        low, high = np.log([self.shortest_ns, self.longest_ns])
+        margin = _START_MARGIN * (high - low)
+        start = np.r_[shift_ns / shift_unit_ns, np.log(start_ns).clip(low + margin, high - margin)]
+        lower = np.r_[-np.inf, np.full(len(start_ns), low)]
+        upper = np.r_[np.inf, np.full(len(start_ns), high)]
+        best = least_squares(residuals, start, bounds=(lower, upper), ftol=1e-6, max_nfev=_MOST_STEPS).x
+        return self.at(np.sort(np.exp(best[1:])), best[0] * shift_unit_ns)
 
     def fits(self, most: int, guess_ns: float, shift_ns: float = 0.0) -> list[ExponentialFit]:
-        """The best with one component, then with two, and so on, each begun from the last."""
+        """The best with one component, then with two, and so on up to `most`."""
         found = [self.fit([guess_ns], shift_ns)]
         while len(found) < most:
-            last = found[-1]
-            candidates_ns = np.geomspace(self.shortest_ns, self.longest_ns, 9)[1:-1]
-            starts = [self.at(np.append(last.lifetimes_ns, each), last.shift_ns) for each in candidates_ns]
-            # One more may lie anywhere, or the largest may be two.
-            largest = np.arange(len(found)) == last.areas.argmax()
-            split_ns = np.r_[last.lifetimes_ns[~largest], last.lifetimes_ns[largest] * [0.5, 1.3]]
-            tries = min(starts, key=lambda each: each.chi_squared).lifetimes_ns, split_ns
-            found.append(min((self.fit(each, last.shift_ns) for each in tries), key=lambda f: f.chi_squared))
+            found.append(self._with_one_more(found[-1]))
         return found
 
     def at(self, lifetimes_ns: Floats, shift_ns: float) -> ExponentialFit:
         """The best amplitudes for these lifetimes and this shift."""
         weights, fitted = self._solve(lifetimes_ns, shift_ns)
         count = len(lifetimes_ns)
-        chi_squared = float(np.sum(((self.values - fitted) / self.sigmas) ** 2))
         extras = weights[count::2] - weights[count + 1 :: 2]
-        freedom = max(len(fitted) - 2 * count - 1 - len(extras), 1)
-        return ExponentialFit(
-            lifetimes_ns, weights[:count], shift_ns, extras, fitted, chi_squared, chi_squared / freedom
-        )
+        chi_squared = float(np.sum(((self.values - fitted) / self.sigmas) ** 2))
+        parameters = 2 * count + 1 + len(extras)
+        reduced = chi_squared / max(len(fitted) - parameters, 1)
+        return ExponentialFit(lifetimes_ns, weights[:count], shift_ns, extras, fitted, chi_squared, reduced)
 
     def columns(self, lifetimes_ns: Floats, shift_ns: float) -> list[Floats]:
         """Each component at unit area, then the floor and the prompt term if there are those."""
@@ -143,12 +145,37 @@ class Problem:
             columns.append(np.interp(at_ns, grid_ns, self.excitation.irf))
         return columns
 
+    def _with_one_more(self, last: ExponentialFit) -> ExponentialFit:
+        """The new component may lie anywhere, or the largest may really be two. Both are tried."""
+        trials_ns = np.geomspace(self.shortest_ns, self.longest_ns, _NEW_COMPONENT_TRIALS + 2)[1:-1]
+        trials = [self.at(np.append(last.lifetimes_ns, each), last.shift_ns) for each in trials_ns]
+        added_ns = min(trials, key=_chi_squared).lifetimes_ns
+        largest = int(last.areas.argmax())
+        split_ns = np.r_[
+            np.delete(last.lifetimes_ns, largest), np.multiply(_SPLIT, last.lifetimes_ns[largest])
+        ]
+        return min(self.fit(added_ns, last.shift_ns), self.fit(split_ns, last.shift_ns), key=_chi_squared)
+
     def _solve(self, lifetimes_ns: Floats, shift_ns: float) -> tuple[Floats, Floats]:
+        """The weights, and the fitted waveform. No weight is negative, so each extra has both signs."""
         columns = self.columns(lifetimes_ns, shift_ns)
-        count = len(lifetimes_ns)
-        matrix = np.array([*columns[:count], *(sign * each for each in columns[count:] for sign in (1, -1))])
+        terms = columns[: len(lifetimes_ns)]
+        for extra in columns[len(lifetimes_ns) :]:
+            terms += [extra, -extra]
+        matrix = np.array(terms)
         try:
-            weights = nnls((matrix / self.sigmas).T, self.values / self.sigmas, maxiter=100)[0]
+            weights, _ = nnls(
+                (matrix / self.sigmas).T, self.values / self.sigmas, maxiter=_MOST_AMPLITUDE_STEPS
+            )
         except RuntimeError:  # it did not settle
             weights = np.zeros(len(matrix))
         return weights, weights @ matrix
+
+
+def shares_of(amounts: Floats) -> Floats:
+    """Each amount over their sum, or zeros if all are zero."""
+    return np.asarray(amounts / max(amounts.sum(), _TINY))
+
+
+def _chi_squared(fit: ExponentialFit) -> float:
+    return fit.chi_squared

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
-from flimcart_tools.lab.dyes.decay_files import read_record
-from flimcart_tools.lab.dyes.exports import TimeAxis
-from flimcart_tools.lab.dyes.time_units import TimeUnit
+from flimcart_tools.lab.dyes.reading.decay_files import read_record
+from flimcart_tools.lab.dyes.reading.exports import TimeAxis
+from flimcart_tools.lab.dyes.reading.time_units import TimeUnit
 
 STEP_NS = 0.025
 CHANNELS = np.arange(200)

@@ -5,7 +5,7 @@ import pytest
 
 from flimcart_kernel import InputError
 from flimcart_tools.commands.lab.fit import fit
-from flimcart_tools.simulation.dye_decays import TROUBLES, dye_decay
+from flimcart_tools.simulation.dye_decays import TROUBLES, dye_decay, troubled_decay
 
 
 def dye_csv(lifetime_ns=3.0, step_ns=0.05):
@@ -113,6 +113,19 @@ def test_a_period_makes_a_short_record_enough(lifetime_of, tmp_path):
     assert lifetime_of(one_period, period=12.5, plot=tmp_path / "fit.png") == pytest.approx(8, rel=0.02)
     assert (tmp_path / "fit.png").stat().st_size > 20_000
     assert lifetime_of(as_csv(*curves)) == pytest.approx(8, rel=0.02)  # the IRF shows the period
+
+
+def test_earlier_pulses_are_not_taken_for_the_floor(lifetime_of):
+    def faint(seed):
+        made, troubles = troubled_decay(seed)
+        assert {"wraps", "few_counts", "two_components"} <= troubles
+        return made, as_csv(made.times_ns, made.decay, made.irf)
+
+    made, text = faint(3035)
+    assert lifetime_of(text) == pytest.approx(made.lifetime_ns, rel=0.02)
+    _, text = faint(3041)  # here the two fit alike, and their lifetimes differ by a tenth
+    with pytest.raises(InputError, match=r"fix the lifetime only to .*--period"):
+        lifetime_of(text)
 
 
 def test_components_and_the_kernels_opinion(lifetime_of):

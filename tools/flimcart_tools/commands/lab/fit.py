@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flimcart_tools.files.writing.outputs import Outputs, Overwrite
-from flimcart_tools.lab.dyes.time_units import TimeUnit
+from flimcart_tools.lab.dyes.reading.time_units import TimeUnit
 
 
 def fit(
@@ -37,10 +37,10 @@ def fit(
     from flimcart_tools.files.output import note
     from flimcart_tools.files.writing.pictures import claim_plot, write_figure
     from flimcart_tools.lab.dyes import report
-    from flimcart_tools.lab.dyes.decay_files import naming, read_record
     from flimcart_tools.lab.dyes.edges import fit_record
-    from flimcart_tools.lab.dyes.exports import TimeAxis
-    from flimcart_tools.lab.dyes.lifetime import require_sound
+    from flimcart_tools.lab.dyes.reading.decay_files import naming, read_record
+    from flimcart_tools.lab.dyes.reading.exports import TimeAxis
+    from flimcart_tools.lab.dyes.soundness import require_sound
 
     outputs = Outputs("fit", [file, irf] if irf else [file], overwrite=overwrite)
     picture = claim_plot(outputs, plot) if plot else None

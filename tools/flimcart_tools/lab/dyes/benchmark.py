@@ -11,21 +11,25 @@ from flimcart_tools.lab.analysis.decays import channel_fits
 from flimcart_tools.lab.analysis.exponential_fits import fit_exponentials
 from flimcart_tools.lab.dyes.curves import Record
 from flimcart_tools.lab.dyes.edges import fit_record
-from flimcart_tools.lab.dyes.lifetime import require_sound
+from flimcart_tools.lab.dyes.soundness import require_sound
 from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.dye_decays import troubled_decay
 from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.scans import SimulatedCart
 
-FRESH_SEEDS = range(3000, 3200)  # the fit's constants were chosen on lower seeds
+FRESH_SEEDS = range(4000, 4200)  # the fit's constants were chosen on lower seeds
 
 _FAST_RATIO = 0.35  # the simulator's fast lifetime, over the mean
 _PEAK_V = 0.8  # which gives 55 dB
+_GAIN = 24
+_TRIAL_BRIGHTNESS = 0.1  # at which the peak is measured
+_TRIAL_SHOTS = 64
 
 
 def dye_errors(seeds: range) -> tuple[Floats, Floats]:
     """Each simulated decay's error and stated standard error, over its lifetime. Refusals are left out."""
-    errors, stated = [], []
+    errors = []
+    stated = []
     for seed in seeds:
         made, _ = troubled_decay(seed)
         try:
@@ -41,9 +45,11 @@ def dye_errors(seeds: range) -> tuple[Floats, Floats]:
 def two_components(mean_ns: float, fast_fraction: float, points: int) -> tuple[Floats, Floats, float]:
     """The true fast and slow lifetimes and fast fraction; those fitted, with the reduced χ²; and the SNR."""
     cart = SimulatedCart(parametric_calibration(), Optics(), seed=1)
-    control_v = np.array([[each.control_v_for(24) for each in cart.calibration.detectors]] * points)
-    trial = cart.pulses.fire(mean_ns, 0.1, control_v[0], 64, fast_fraction).mean(axis=1)
-    brightness = 0.1 * _PEAK_V / (np.ptp(trial, axis=1) * cart.sampling.volts_per_count)
+    control_v = np.tile([each.control_v_for(_GAIN) for each in cart.calibration.detectors], (points, 1))
+    trial = cart.pulses.fire(mean_ns, _TRIAL_BRIGHTNESS, control_v[0], _TRIAL_SHOTS, fast_fraction).mean(
+        axis=1
+    )
+    brightness = _TRIAL_BRIGHTNESS * _PEAK_V / (np.ptp(trial, axis=1) * cart.sampling.volts_per_count)
     counts = np.array(
         [cart.pulses.fire(mean_ns, brightness, v, fast_fraction=fast_fraction) for v in control_v]
     )

@@ -1,28 +1,42 @@
-"""A measured decay and its impulse response (IRF), made ready to be fitted."""
+"""A measured decay and its impulse response (IRF), made ready to be fitted.
 
-import math
+Padding is dropped, a very long record is binned, the IRF loses its floor and goes onto an even grid, and the
+decay's noise is measured.
+"""
+
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import nnls
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
+from flimcart_tools.lab.dyes import pulse
 
 MIN_ROWS = 16
 
-_MOST_SAMPLES = 8192  # more are averaged in groups
-_UNLIKELY = 12  # a run of zeros is padding if the counts beside it would leave it empty once in e^12 times
-
-_RINGS_WIDTHS = 20  # a detector rings within this many of the IRF's widths
+_MOST_SAMPLES = 8192  # more are summed in groups
+_MOST_GRID_SAMPLES = 4 * _MOST_SAMPLES
+_LEAST_IRF_AREA = 0.2  # in samples of its peak
 _PEAK_ONLY_WIDTHS = 4  # an IRF that spans fewer of its widths has no floor, and seldom its true times
+
+_UNLIKELY = 12  # a run of zeros is padding if the counts beside it would leave it empty once in e^12 times
+# The samples beside such a run are level if, over so many, the highest is under so many times the median.
+# Sparse counts need the longer look.
+_LEVEL_LOOKS = ((6, 2), (32, 10))
+_PART_FILLED_BINS = 2  # beside padding
+
+_FOURTH_DIFFERENCE_GAIN = 70  # in the variance of white noise
+_POISSON_RANGE = (0.3, 3)  # the variance that passes for that of photon counts, over Poisson's
+_STRAY_COUNT_VARIANCE = 0.5  # keeps a count in an empty bin from weighing too much
+_LEAST_NOISE = 1e-4  # of the peak
+_NOISE_ROUNDS = 4
 
 
 class Record(NamedTuple):
-    """As measured. Times rise, and either curve may begin or end with NaN."""
+    """As measured. Times rise, and either curve may begin or end with NaN, or with zeros that pad it."""
 
     times_ns: Floats
     decay: Floats
@@ -43,62 +57,66 @@ class Curves:
     variance_per_signal: float  # this times its height
 
     def variance(self, expected: Floats) -> Floats:
+        """The noise's variance in samples of these heights."""
         return np.asarray(self.dark_variance + self.variance_per_signal * expected.clip(0))
 
 
-def prepare(times_ns: Floats, decay: Floats, irf: Floats) -> Curves:
-    """Times rise. Either curve may begin or end with NaN, or with zeros that pad it."""
-    samples = min(np.isfinite(decay).sum(), np.isfinite(irf).sum())
-    if samples < MIN_ROWS // 2 or len(times_ns) < MIN_ROWS:
+def prepare(record: Record) -> Curves:
+    """Raises `InputError` for curves that are too short, have no pulse, or seem to be swapped."""
+    samples = min(np.isfinite(record.decay).sum(), np.isfinite(record.irf).sum())
+    if samples < MIN_ROWS // 2 or len(record.times_ns) < MIN_ROWS:
         raise InputError(f"{samples} samples are too few for a decay; {MIN_ROWS} are needed")
-    decay = _without_padding(decay)
-    irf = _set_at_the_rise(irf, decay) if _is_peak_only(irf) else _without_padding(irf)
-    used = np.flatnonzero(np.isfinite(decay) | np.isfinite(irf))
-    group = -(-(used[-1] + 1 - used[0]) // _MOST_SAMPLES)
-    end = used[0] + (used[-1] + 1 - used[0]) // group * group
-    times_ns, decay, irf = (
-        each[used[0] : end].reshape(-1, group).sum(axis=1) for each in (times_ns, decay, irf)
-    )
-    times_ns = times_ns / group
+    decay = _without_padding(record.decay)
+    irf = _set_at_the_rise(record.irf, decay) if _is_peak_only(record.irf) else _without_padding(record.irf)
+    times_ns, decay, irf = _binned(Record(record.times_ns, decay, irf))
+    irf_times_ns, irf = _known(times_ns, irf)
+    decay_times_ns, decay = _known(times_ns, decay)
 
-    irf_times_ns, irf = times_ns[np.isfinite(irf)], irf[np.isfinite(irf)]
-    decay_times_ns, decay = times_ns[np.isfinite(decay)], decay[np.isfinite(decay)]
-    irf_width_ns = _width_ns(irf_times_ns, irf, "irf")
-    decay_width_ns = _width_ns(decay_times_ns, decay, "decay")
-    if decay_width_ns <= irf_width_ns:
+    irf_width_ns = pulse.width_ns(irf_times_ns, irf, "irf")
+    if pulse.width_ns(decay_times_ns, decay, "decay") <= irf_width_ns:
         raise InputError("the decay is no wider than the IRF; are the two columns swapped?")
-    pulses_ns = _pulses_ns(irf_times_ns, irf, irf_width_ns)
-    floor = _floor(irf_times_ns, irf, pulses_ns, irf_width_ns)
-    counts = _are_counts(irf)
-    irf = irf - floor
-    # Noise alone does not keep several samples in a row so far below the floor.
-    ringing = uniform_filter1d(irf, 3)[np.abs(irf_times_ns - pulses_ns[0]) < _RINGS_WIDTHS * irf_width_ns]
-    analog = ringing.min() < -max(0.002 * irf.max(), 4 * np.median(np.abs(np.diff(irf))))
-    step_ns = max(np.quantile(np.diff(irf_times_ns), 0.25), np.ptp(times_ns) / (4 * _MOST_SAMPLES))
-    if not analog:
-        irf *= _lit(irf, floor, math.ceil(irf_width_ns / step_ns), counts)
-    even = np.ptp(np.diff(times_ns)) < 0.5 * step_ns
-    grid_ns = np.linspace(
-        times_ns[0], times_ns[-1], len(times_ns) if even else int(np.ptp(times_ns) / step_ns)
-    )
+    pulses_ns = pulse.centres_ns(irf_times_ns, irf, irf_width_ns)
+    step_ns = float(max(np.quantile(np.diff(irf_times_ns), 0.25), np.ptp(times_ns) / _MOST_GRID_SAMPLES))
+    irf, analog = pulse.without_floor(irf_times_ns, irf, pulses_ns, irf_width_ns, step_ns)
+
+    is_even = np.ptp(np.diff(times_ns)) < step_ns / 2
+    grid_samples = len(times_ns) if is_even else int(np.ptp(times_ns) / step_ns)
+    grid_ns = np.linspace(times_ns[0], times_ns[-1], grid_samples)
     irf = np.interp(grid_ns, irf_times_ns, irf, left=0, right=0)
-    if irf.sum() < 0.2 * irf.max():
+    if irf.sum() < _LEAST_IRF_AREA * irf.max():
         raise InputError("the irf column has no positive area")
-    period_ns = float(np.diff(pulses_ns).mean()) if len(pulses_ns) > 1 else None
+    dark_variance, variance_per_signal = _noise(decay)
     return Curves(
-        decay_times_ns,
-        decay,
-        grid_ns,
-        irf,
-        pulses_ns[0],
-        irf_width_ns,
-        period_ns,
-        bool(analog),
-        *_noise(decay),
+        times_ns=decay_times_ns,
+        decay=decay,
+        irf_times_ns=grid_ns,
+        irf=irf,
+        pulse_ns=pulses_ns[0],
+        irf_width_ns=irf_width_ns,
+        period_ns=float(np.diff(pulses_ns).mean()) if len(pulses_ns) > 1 else None,
+        analog=analog,
+        dark_variance=dark_variance,
+        variance_per_signal=variance_per_signal,
     )
+
+
+def _known(times_ns: Floats, values: Floats) -> tuple[Floats, Floats]:
+    known = np.isfinite(values)
+    return times_ns[known], values[known]
+
+
+def _binned(record: Record) -> Record:
+    """The part that either curve covers, in groups of samples so that there are not too many."""
+    used = np.flatnonzero(np.isfinite(record.decay) | np.isfinite(record.irf))
+    samples = used[-1] + 1 - used[0]
+    group = -(-samples // _MOST_SAMPLES)
+    rows = slice(used[0], used[0] + samples // group * group)
+    times_ns, decay, irf = (values[rows].reshape(-1, group).sum(axis=1) for values in record)
+    return Record(times_ns / group, decay, irf)
 
 
 def _is_peak_only(irf: Floats) -> bool:
+    """Whether the IRF was cut down to the few samples round its peak."""
     given = irf[np.isfinite(irf)]
     high = given > given.max() / 2
     return bool(len(given) < _PEAK_ONLY_WIDTHS * high.sum() and not high[0] and not high[-1])
@@ -115,96 +133,53 @@ def _set_at_the_rise(irf: Floats, decay: Floats) -> Floats:
 
 
 def _without_padding(values: Floats) -> Floats:
-    """NaN for zeros at either end that cannot be counts, and for the part-filled bins beside them."""
+    """A copy with NaN in place of the padding at either end."""
     values = values.copy()
-    for view in (values, values[::-1]):
-        if view[0] > 3 * np.abs(view[1:5]).max() + 0.01 * np.nanmax(view):  # a counter's overflow bin
-            view[0] = np.nan
-        lit = np.flatnonzero(np.nan_to_num(view))
-        if not lit.size:
-            break
-        zeros = np.isfinite(view[: lit[0]]).sum()
-        for beside in (view[lit[0] :][:6], view[lit[0] :][:32]):  # sparse counts need the longer look
-            highest = np.nanmax(np.abs(beside))
-            typical = np.nanmedian(np.abs(beside))
-            # The foot of a pulse is no floor.
-            level = highest < min(typical * (2 if len(beside) == 6 else 10), 0.5 * np.nanmax(view))
-            counts = np.nanmean(beside) if _are_counts(view) else np.inf
-            if zeros and level and zeros * counts > _UNLIKELY:
-                view[: lit[0] + 2] = np.nan
-                break
+    _blank_start(values)
+    _blank_start(values[::-1])
     return values
 
 
-def _are_counts(values: Floats) -> bool:
-    return not (np.nan_to_num(values) % 1).any() and not (values < 0).any()
-
-
-def _width_ns(times_ns: Floats, values: Floats, name: str) -> float:
-    """How long it is above half of its peak."""
-    peak = int(values.argmax())
-    low = np.quantile(values, 0.02)
-    half = (values[peak] + low) / 2
-    if not (values[:peak] <= half).any() or values[peak] - half <= 4 * np.median(np.abs(np.diff(values))):
-        if name == "decay" and values[peak] - values[0] > 8 * np.median(np.abs(np.diff(values))) > 0:
-            return float(np.ptp(times_ns))  # on the tail of the pulse before
-        raise InputError(f"the {name} column has no pulse that rises within the record")
-    return float(np.gradient(times_ns) @ ((values - half) / (values[peak] - half) * 4 + 0.5).clip(0, 1))
-
-
-def _pulses_ns(times_ns: Floats, irf: Floats, width_ns: float) -> list[float]:
-    high = np.flatnonzero(irf > (irf.max() + np.quantile(irf, 0.02)) / 2)
-    pulses = np.split(high, np.flatnonzero(np.diff(times_ns[high]) > 5 * width_ns) + 1)
-    return [float(np.average(times_ns[each], weights=irf[each] - irf.min())) for each in pulses]
-
-
-def _floor(times_ns: Floats, irf: Floats, pulses_ns: list[float], width_ns: float) -> float:
-    """The IRF's level away from its pulse. Over a long record, the least error in it adds up to a tail.
-
-    It is the mean of every stretch that is level with most of them, so that no pre-pulse, tail or echo
-    counts. A median of single samples would be wrong for sparse counts.
-    """
-    since = (times_ns[:, None] - pulses_ns) / (width_ns / len(pulses_ns))
-    before = irf[since[:, 0] < -2]
-    away = irf[((since < -2) | (since > 6)).all(axis=1)]
-    if len(away) < 4:
-        return 0.0
-    stretches = np.array([each.mean() for each in np.array_split(away, min(len(away) // 2, 24))])
-    middle = np.median(stretches)
-    spread = 1.5 * np.median(np.abs(stretches - middle))
-    if _are_counts(irf):
-        spread = max(spread, len(stretches) / len(away))  # one count
-    floor = float(stretches[np.abs(stretches - middle) <= 3 * spread].mean())
-    # A short IRF may be all tail after its pulse.
-    if len(before) >= 3 and before.mean() + 3 * np.sqrt(before.var() / len(before)) < floor and before.any():
-        return float(before.mean())
-    return floor
-
-
-def _lit(irf: Floats, floor: float, width: int, counts: bool) -> NDArray[np.bool_]:
-    """Where the IRF stands above its floor. Convolving the floor's noise would put ripples on the tail."""
-    noise = math.sqrt(max(floor, 0)) if counts else np.median(np.abs(np.diff(irf))) / 0.954
-    lit = np.zeros(len(irf), bool)
-    for span in (width, 8 * width):
-        lit |= maximum_filter1d(uniform_filter1d(irf, span) > 4 * noise / math.sqrt(span), 2 * span + 1)
-    return lit
+def _blank_start(values: Floats) -> None:
+    """Put NaN in a counter's overflow bin, and in leading zeros that cannot be counts."""
+    is_overflow_bin = values[0] > 3 * np.abs(values[1:5]).max() + 0.01 * np.nanmax(values)
+    if is_overflow_bin:
+        values[0] = np.nan
+    lit = np.flatnonzero(np.nan_to_num(values))
+    zeros = np.isfinite(values[: lit[0]]).sum() if lit.size else 0
+    if not zeros:
+        return
+    for samples, most_over_median in _LEVEL_LOOKS:
+        beside = values[lit[0] : lit[0] + samples]
+        highest = np.nanmax(np.abs(beside))
+        # The foot of a pulse is no floor.
+        is_level = highest < min(most_over_median * np.nanmedian(np.abs(beside)), np.nanmax(values) / 2)
+        missing_counts = zeros * np.nanmean(beside) if pulse.are_counts(values) else np.inf
+        if is_level and missing_counts > _UNLIKELY:
+            values[: lit[0] + _PART_FILLED_BINS] = np.nan
+            return
 
 
 def _noise(decay: Floats) -> tuple[float, float]:
-    """Poisson's if the decay is photon counts. Otherwise, as it shows between neighbouring samples."""
-    falling = decay[min(int(decay.argmax()) + 2, len(decay) - 8) :]
-    squares = np.diff(falling, 4) ** 2 / 70  # fourth differences of white noise have 70× its variance
+    """A sample's variance in the dark, and what each unit of signal adds.
+
+    They are Poisson's if the decay is photon counts. Otherwise they are fitted to the fourth differences of
+    the falling part, in which the decay itself all but cancels.
+    """
+    falling = decay[min(int(decay.argmax()) + 2, len(decay) - MIN_ROWS // 2) :]
+    squares = np.diff(falling, 4) ** 2 / _FOURTH_DIFFERENCE_GAIN
     heights = uniform_filter1d(falling, 9)[2:-2].clip(0)
+    if pulse.are_counts(decay):
+        poisson = heights + _STRAY_COUNT_VARIANCE
+        low, high = _POISSON_RANGE
+        if low < np.mean(squares / poisson) / np.mean(heights / poisson) < high:
+            return _STRAY_COUNT_VARIANCE, 1.0
     peak = float(np.ptp(decay))
-    if (
-        _are_counts(decay)
-        and 0.3 < np.mean(squares / (heights + 0.5)) / np.mean(heights / (heights + 0.5)) < 3
-    ):
-        return 0.5, 1.0  # the half keeps a stray count in an empty bin from weighing too much
-    least = (1e-4 * peak) ** 2
+    least = (_LEAST_NOISE * peak) ** 2
     terms = np.column_stack([np.ones(len(heights)), heights])
     variances = np.full(len(heights), peak**2)
-    for _ in range(4):
-        weights = nnls(terms / variances[:, None], squares / variances)[0]
+    for _ in range(_NOISE_ROUNDS):  # each square is weighed by the variance that the last round gave it
+        weights, _ = nnls(terms / variances[:, None], squares / variances)
         variances = terms @ weights + least
-    return float(weights[0] + least), float(weights[1])
+    dark, per_signal = weights
+    return float(dark + least), float(per_signal)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from flimcart_kernel.arrays import Floats
 from flimcart_tools.lab.dyes.curves import Curves
 from flimcart_tools.lab.dyes.edges import TrimmedFit
 from flimcart_tools.lab.dyes.lifetime import DyeFit
@@ -13,7 +14,8 @@ from flimcart_tools.lab.dyes.on_kernel import kernel_lifetime_ns
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_WORTH_A_NOTE = 0.03
+_WORTH_A_NOTE = 0.03  # of the lifetime, or of the light
+_PLOTTED_RANGE = 1e-6  # of the peak
 
 
 def figures(trimmed: TrimmedFit) -> dict[str, Any]:
@@ -34,16 +36,18 @@ def figures(trimmed: TrimmedFit) -> dict[str, Any]:
         "scatter": result.scatter,
         "shift_ns": fit.shift_ns,
         "period_ns": result.problem.excitation.period_ns,
-        "left_out_at_start_ns": trimmed.start_ns,
-        "left_out_at_end_ns": trimmed.end_ns,
+        "left_out_at_start_ns": trimmed.cut.start_ns,
+        "left_out_at_end_ns": trimmed.cut.end_ns,
     }
     components = [
-        _rounded(dict(zip(("lifetime_ns", "fraction", "amplitude"), each, strict=True))) for each in parts
+        _rounded({"lifetime_ns": lifetime_ns, "fraction": fraction, "amplitude": amplitude})
+        for lifetime_ns, fraction, amplitude in parts
     ]
     return _rounded(values) | {"components": components}
 
 
 def summary(found: dict[str, Any]) -> str:
+    """The main `figures`, in words."""
     lines = [f"lifetime_ns {found['lifetime_ns']:.3f} (standard error {found['uncertainty_ns']:.3f})"]
     lines += [
         f"  {each['lifetime_ns']:.3f} ns: {each['fraction']:.1%} of the light" for each in found["components"]
@@ -55,12 +59,14 @@ def summary(found: dict[str, Any]) -> str:
 
 
 def spoilt_edges(trimmed: TrimmedFit) -> Iterator[str]:
-    for which, span_ns in (("first", trimmed.start_ns), ("last", trimmed.end_ns)):
+    """What to tell the user of each edge that was left out."""
+    for which, span_ns in (("first", trimmed.cut.start_ns), ("last", trimmed.cut.end_ns)):
         if span_ns:
             yield f"the record's edge is spoilt, so its {which} {span_ns:.2g} ns are left out"
 
 
 def caveats(result: DyeFit) -> Iterator[str]:
+    """What the fit assumed or left out, that the user should know."""
     if result.period_inferred:
         period_ns = result.problem.excitation.period_ns
         yield f"earlier pulses' light shows, as if they were {period_ns:.3g} ns apart; --period sets that"
@@ -71,29 +77,34 @@ def caveats(result: DyeFit) -> Iterator[str]:
 
 
 def plot(curves: Curves, result: DyeFit, name: str) -> "Figure":
+    """The decay, the IRF and the fit on a log axis, with the residuals beneath."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 6.5), layout="constrained")
-    fit = result.fit
-    peak = curves.decay.max()
     decay, residual = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    irf = np.where(curves.irf > 0, curves.irf * peak / curves.irf.max(), np.nan)
-    decay.semilogy(curves.irf_times_ns, irf, color="0.6", linewidth=0.8, label="IRF, less its floor (scaled)")
-    decay.semilogy(
-        curves.times_ns, np.where(curves.decay > 0, curves.decay, np.nan), ".", ms=2.5, label="Decay"
-    )
-    decay.semilogy(curves.times_ns, np.where(fit.fitted > 0, fit.fitted, np.nan), linewidth=1.2, label="Fit")
-    decay.set(ylabel="Signal", ylim=(max(curves.decay[curves.decay > 0].min() / 2, peak * 1e-6), 2 * peak))
-    decay.set_title(
-        f"{name}: {result.lifetime_ns:.3f} ns, reduced χ² {result.reduced_chi_squared:.2f}", parse_math=False
-    )
+    fitted = result.fit.fitted
+    peak = curves.decay.max()
+    irf = curves.irf * peak / curves.irf.max()
+    irf_label = "IRF, less its floor (scaled)"
+    decay.semilogy(curves.irf_times_ns, _positive(irf), color="0.6", linewidth=0.8, label=irf_label)
+    decay.semilogy(curves.times_ns, _positive(curves.decay), ".", markersize=2.5, label="Decay")
+    decay.semilogy(curves.times_ns, _positive(fitted), linewidth=1.2, label="Fit")
+    lowest = max(np.nanmin(_positive(curves.decay)) / 2, peak * _PLOTTED_RANGE)
+    decay.set(ylabel="Signal", ylim=(lowest, 2 * peak))
+    title = f"{name}: {result.lifetime_ns:.3f} ns, reduced χ² {result.reduced_chi_squared:.2f}"
+    decay.set_title(title, parse_math=False)
     decay.legend()
-    misses = (curves.decay - fit.fitted) / np.sqrt(curves.variance(fit.fitted))
-    reach = max(1.5 * np.quantile(np.abs(misses), 0.98), 4)  # the rise may be far outside
-    residual.plot(curves.times_ns, misses, linewidth=0.6)
+
+    sigmas = (curves.decay - fitted) / np.sqrt(curves.variance(fitted))
+    reach = max(1.5 * np.quantile(np.abs(sigmas), 0.98), 4)  # the rise may be far outside
+    residual.plot(curves.times_ns, sigmas, linewidth=0.6)
     residual.axhline(0, color="0.3", linewidth=0.6)
     residual.set(xlabel="Time (ns)", ylabel="Residual / noise", ylim=(-reach, reach))
     return figure
+
+
+def _positive(values: Floats) -> Floats:
+    return np.where(values > 0, values, np.nan)
 
 
 def _rounded(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.tables.spreadsheet import MissingColumns, read_sheet
 from flimcart_tools.files.text import read_text
 from flimcart_tools.lab.dyes.curves import Record
-from flimcart_tools.lab.dyes.exports import Curve, Export, TimeAxis, parse_export
+from flimcart_tools.lab.dyes.reading.exports import Curve, Export, TimeAxis, parse_export
 
 _COLUMNS = ("time_ns", "decay", "irf")
 _AS_STATED = TimeAxis()
@@ -25,6 +25,10 @@ def read_record(
     irf_column: int | None = None,
     axis: TimeAxis = _AS_STATED,
 ) -> Record:
+    """Read the decay, and the IRF from `irf_path` or else from the same file. Columns count from 1.
+
+    Raises `InputError` if a file holds no such curve, or several, or does not say what its times are in.
+    """
     if not (irf_path or column or irf_column or any(axis)):
         try:
             return _read_table(path)
@@ -62,6 +66,7 @@ def _read_export(path: Path) -> Export:
 
 
 def _only_curve(export: Export, besides: int | None, option: str) -> int:
+    """The column of an export's one curve, not counting `besides`. If there are more, `option` chooses."""
     columns = [each for each in export.curve_columns if each != besides]
     if len(columns) != 1:
         raise InputError(f"{export.list_curves()}; choose one with {option}")
@@ -69,6 +74,7 @@ def _only_curve(export: Export, besides: int | None, option: str) -> int:
 
 
 def _on_the_decays_times(decay: Curve, irf: Curve) -> Record:
+    """With the same step, the IRF is only moved by whole samples. With another, its light is binned anew."""
     times_ns = decay.times_ns
     step_ns = np.ptp(times_ns) / (len(times_ns) - 1)
     if not times_ns[0] <= irf.times_ns[irf.values.argmax()] <= times_ns[-1]:
@@ -99,13 +105,14 @@ def _read_table(path: Path) -> Record:
     sheet.drop_units(["time_ns"], ["decay", "irf"])
     times_ns, decay, irf = sheet.numbers(*_COLUMNS, gaps=True)
     for name, values in zip(_COLUMNS, (times_ns, decay, irf), strict=True):
-        # One curve may be shorter than the other, but has no hole.
+        holes = np.flatnonzero(np.isnan(values))
         given = np.flatnonzero(np.isfinite(values))
-        inside = slice(None) if name == "time_ns" or not given.size else slice(given[0], given[-1])
-        holes = np.arange(len(values))[inside][np.isnan(values[inside])]
+        if name != "time_ns" and given.size:  # one curve may begin later than the other, or end sooner
+            holes = holes[(holes > given[0]) & (holes < given[-1])]
         if holes.size:
             row = sheet.row(holes[0])
-            raise row.error(f"its {name} is {repr(row[name]) if row[name] else 'empty'}, not a finite number")
+            what = repr(row[name]) if row[name] else "empty"
+            raise row.error(f"its {name} is {what}, not a finite number")
     order = np.argsort(times_ns, kind="stable")
     repeats = np.flatnonzero(np.diff(times_ns[order]) == 0)
     if repeats.size:

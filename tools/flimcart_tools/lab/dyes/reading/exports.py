@@ -13,9 +13,10 @@ import numpy as np
 
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
-from flimcart_tools.lab.dyes.time_units import TimeUnit
+from flimcart_tools.lab.dyes.reading.time_units import TimeUnit
 
 MAX_COLUMNS = 64
+MAX_ROWS = 300_000  # photon counters have up to 2^16 channels, and a few 2^18
 
 _FEWEST_ROWS = 8
 _NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?"
@@ -46,6 +47,11 @@ class Curve(NamedTuple):
     values: Floats
 
 
+class _Run(NamedTuple):
+    first_line: int
+    rows: list[list[str]]
+
+
 class TimeAxis(NamedTuple):
     """What the user says of a file's times. It overrides what the file says."""
 
@@ -55,6 +61,8 @@ class TimeAxis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Export:
+    """The lines above the numbers, and the numbers by column."""
+
     preamble: list[str]
     columns: list[Floats]
 
@@ -79,8 +87,8 @@ class Export:
         if column not in self.curve_columns:
             raise InputError(f"column {column} holds no counts; {self.list_curves()}")
         values = self.columns[column - 1]
-        axes = [each for each in self.columns[: column - 1] if _rises(each)]
-        axes = axes[-1:] or [each for each in self.columns[column:] if _rises(each)]
+        leftwards = self.columns[: column - 1][::-1]
+        axes = [each for each in leftwards + self.columns[column:] if _rises(each)]
         axis = axes[0] if axes else np.arange(len(values), dtype=float)
         ns_per_unit = self._ns_per_unit(axis, given, self._stated_width_ns(column), has_axis=bool(axes))
         return Curve(axis * ns_per_unit, values)
@@ -91,11 +99,14 @@ class Export:
     def _ns_per_unit(
         self, axis: Floats, given: TimeAxis, stated_ns: float | None, *, has_axis: bool
     ) -> float:
+        """The ns in one unit of this axis. What the user gave comes before what the file states."""
         counts_channels = bool((np.diff(axis) == 1).all())
         if given.channel_ns and counts_channels:
             return given.channel_ns
         unit = given.unit or self._stated_unit()
-        if unit and has_axis and not (counts_channels and stated_ns and not given.unit):
+        # An axis of 0, 1, 2... in a file that states a width is of channels, whatever else the file names.
+        width_prevails = counts_channels and stated_ns and not given.unit
+        if unit and has_axis and not width_prevails:
             return unit.ns
         width_ns = given.channel_ns or stated_ns
         if width_ns:
@@ -105,18 +116,19 @@ class Export:
         raise InputError("it does not say what unit its times are in; give --time-unit")
 
     def _stated_width_ns(self, column: int) -> float | None:
+        """A channel's width as the preamble gives it, for all columns or for each."""
         preamble = "\n".join(self.preamble)
         for pattern in _STATED_WIDTHS:
-            if found := pattern.search(preamble):
+            found = pattern.search(preamble)
+            if found:
                 row = preamble[found.start("value") :].splitlines()[0].split()
                 one_for_each = _numbers_in(row) == len(self.columns)
-                return (
-                    _as_float(row[column - 1] if one_for_each else found["value"])
-                    * TimeUnit(found["unit"]).ns
-                )
+                width = row[column - 1] if one_for_each else found["value"]
+                return _as_float(width) * TimeUnit(found["unit"]).ns
         return None
 
     def _stated_unit(self) -> TimeUnit | None:
+        """The unit of the time axis, from the nearest line above the numbers that names one."""
         for line in reversed(self.preamble):
             found = _AXIS_UNIT.search(line) or _ROW_OF_UNITS.match(line)
             if found and not _OTHER_TIMES.search(line) and not re.search(_CHANNEL, line, re.IGNORECASE):
@@ -125,6 +137,9 @@ class Export:
 
 
 def parse_export(text: str) -> Export:
+    """Raises `InputError` unless the text has exactly one long run of numbers."""
+    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
+        raise InputError(f"it is past the limit of {MAX_ROWS} rows; bin its channels")
     lines = [line.strip().replace('"', "") for line in text.splitlines()]
     lines = [line for line in lines if line.strip(",;|")]
     # In 1,5 the comma may part two columns or mark decimals. Two columns begin with one that rises.
@@ -141,27 +156,29 @@ def parse_export(text: str) -> Export:
     return Export(lines[:first], [_column(cells) for cells in zip(*rows, strict=True)])
 
 
-def _numeric_runs(lines: list[str], separator: re.Pattern[str]) -> list[tuple[int, list[list[str]]]]:
-    """Each long run of rows with the same number of numbers, and the index of its first line."""
+def _numeric_runs(lines: list[str], separator: re.Pattern[str]) -> list[_Run]:
+    """Each long run of rows with the same number of numbers."""
     runs = []
     first = 0
     rows = (separator.split(line.rstrip(",;|"), MAX_COLUMNS) for line in lines)
     for width, group in groupby(rows, _numbers_in):
         run = list(group)
         if width and len(run) >= _FEWEST_ROWS:
-            runs.append((first, run))
+            runs.append(_Run(first, run))
         first += len(run)
     return runs
 
 
 def _numbers_in(cells: list[str]) -> int:
+    """How many cells there are, or 0 unless all are numbers."""
     return len(cells) if all(map(_IS_NUMBER.fullmatch, cells)) else 0
 
 
-def _plausibility(runs: list[tuple[int, list[list[str]]]]) -> tuple[int, bool, int]:
+def _plausibility(runs: list[_Run]) -> tuple[int, bool, int]:
+    """Ranks a way of splitting the lines: by its longest run, then having an axis, then fewer columns."""
     if not runs:
         return 0, False, 0
-    rows = max((rows for _, rows in runs), key=len)
+    rows = max((run.rows for run in runs), key=len)
     has_axis = _rises(np.array([_as_float(row[0]) for row in rows]))
     width = len(rows[0])
     return len(rows), has_axis and width > 1, -width
