@@ -1,6 +1,6 @@
 """All that is drawn on one frame, fixed so that any thread can draw it at any size."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,14 @@ from flimcart_findings import Verdict
 _BARE_ALPHA = 16  # with less, no map is shown at a pixel
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     """A map, its outlines and the captions. Places run from 0 to 1 between the frame's edges."""
 
-    style: Style = field(default_factory=Style)
+    style: Style = Style()
     warps: tuple[Warp, ...] = ()  # of a map of disks
     wash: Wash | None = None  # or a smooth map
     hidden: Positions | None = None  # where the map cannot be shown
-    outlines: Outlines = field(default_factory=Outlines)
+    outlines: Outlines = Outlines()
     legend: tuple[Key, ...] | None = None
     mm_per_height: float | None = None  # of the frame, for the scale bar
     answers: tuple[tuple[Verdict, str], ...] = ()  # a row each

@@ -22,7 +22,7 @@ from flimcart.drawing.style import DISK_MAPS, MapType, Style
 from flimcart.drawing.washes.wash import Washes
 from flimcart.tracking.anchors import as_anchors
 from flimcart.tracking.tissue_view import Positions, TissueView
-from flimcart_findings import Coverage, Finding, Rule
+from flimcart_findings import Coverage, Finding, Rule, Verdict
 
 REFRESH_FRAMES = 12  # while points arrive, `refresh` works the finding out this often
 MAX_RADIUS_PX = 64
@@ -50,6 +50,8 @@ class Overlay:
         self._canvases = Canvases(radius_px)
         self._plan = Plan([])
         self._planned_for: tuple[object, ...] = ()
+        self._answered_for: tuple[object, ...] = ()
+        self._latest_answers: tuple[tuple[Verdict, str], ...] = ()
         self._known = CaseSnapshot.of_map(self.map)
         self._easel: Easel | None = None
         self._frames = 0
@@ -122,22 +124,28 @@ class Overlay:
 
     def figure(self, view: TissueView | None) -> Figure:
         """What the map looks like in this view."""
-        return self._map_figure(self.snapshot(as_known=True), view)
+        return self._map_figure(self.snapshot(as_known=True), view, "left")
 
     def case_figure(
-        self, case: CaseSnapshot, view: TissueView | None, reading: Reading | None = None
+        self, case: CaseSnapshot, view: TissueView | None, reading: Reading | None = None, eye: str = "left"
     ) -> Figure:
         """What a case looks like in this view. The verdict needs no view, and stays when the map is off.
 
-        `reading` is how large the tissue is in the view, if that is known already.
+        `reading` is how large the tissue is in the view, if that is known. In stereo, say which `eye`.
         """
         reading = reading or read_view(case, view)
-        has_verdict = case.finding.scan is not None or len(case.rows)
-        return replace(
-            self._map_figure(case, view),
+        return self._map_figure(case, view, eye)._replace(
             mm_per_height=reading.mm_per_height if view and self.style.visible else None,
-            answers=case.finding.answers_at(reading.zoom) if has_verdict else (),
+            answers=self._answers(case, reading.zoom),
         )
+
+    def _answers(self, case: CaseSnapshot, zoom: float) -> tuple[tuple[Verdict, str], ...]:
+        if case.finding.scan is None and not len(case.rows):
+            return ()
+        if self._answered_for != (case.finding, zoom):
+            self._answered_for = (case.finding, zoom)
+            self._latest_answers = case.finding.answers_at(zoom)
+        return self._latest_answers
 
     def _blend(self, figure: Figure, frame: Picture) -> None:
         size = (frame.shape[1], frame.shape[0])
@@ -145,7 +153,7 @@ class Overlay:
             self._easel = Easel(size)
         self._easel.draw([figure]).blend_into(frame)
 
-    def _map_figure(self, case: CaseSnapshot, view: TissueView | None) -> Figure:
+    def _map_figure(self, case: CaseSnapshot, view: TissueView | None, eye: str) -> Figure:
         style = self.style
         if view is None or not style.visible:
             return Figure(style)
@@ -159,7 +167,7 @@ class Overlay:
         if style.shown_map in DISK_MAPS:
             warps = self._canvases.warps(case, style, view)
             return Figure(style, warps=warps, hidden=hidden, outlines=outlines, legend=legend)
-        wash = self._washes.wash(case, style, view)
+        wash = self._washes.wash(case, style, view, eye)
         return Figure(style, wash=wash, hidden=hidden, outlines=outlines, legend=legend)
 
     def _plan_for(self, case: CaseSnapshot) -> Plan:

@@ -70,16 +70,15 @@ class LiveOverlay(LiveCase):
         status = self.status_line() if self.captions else ""
         warnings = tuple(self.warnings()[:SHOWN_WARNINGS])
 
-        def figure(view: TissueView | None) -> Figure:
-            return replace(
-                self.overlay.case_figure(case, view, reading),
+        def figure(view: TissueView | None, eye: Eye) -> Figure:
+            return self.overlay.case_figure(case, view, reading, eye)._replace(
                 status=status,
                 warnings=warnings,
                 simulated=situation.status.simulated,
                 emitting=situation.status.emitting and situation.connected,
             )
 
-        self._layers.publish(figure(left_view), figure(right_view))
+        self._layers.publish(figure(left_view, "left"), figure(right_view, "right"))
 
     def layer(self, size: tuple[int, int], eye: Eye | None = None) -> Picture:
         """The map and captions for the latest frame, as read-only RGBA of this width and height.

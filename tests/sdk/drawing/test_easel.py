@@ -1,7 +1,6 @@
 """What is kept from frame to frame must never show in the picture."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,8 +40,7 @@ def test_memory_that_is_used_again_gives_the_same_picture_as_fresh(crowded, eyes
     for index in range(24):
         view = None if index == 12 else view_moved_by(*rng.uniform(-400, 400, 2))
         figure = overlays[rng.integers(3)].case_figure(crowded, view)
-        figure = replace(
-            figure,
+        figure = figure._replace(
             outlines=Outlines(figure.outlines.strokes),  # labels do depend on the frames before
             status=f"scanning  |  {10 ** (index // 4 % 3)} points",
             warnings=("A WARNING",) if index % 8 < 3 else (),
@@ -75,7 +73,7 @@ def test_moving_labels_keep_off_each_other_and_off_a_new_warning_and_leave_no_tr
     overlay = Overlay()
     for index in range(30):
         figure = overlay.case_figure(crowded, view_moved_by(4 * index, -6 * index))
-        layer = easel.draw([replace(figure, warnings=("A LONG WARNING " * 3,) if index > 20 else ())])
+        layer = easel.draw([figure._replace(warnings=("A LONG WARNING " * 3,) if index > 20 else ())])
         assert len(layer.labels) == len(figure.outlines.labels) > 30
         boxes = np.array([*layer.labels, *(each.box for each in layer.captions)])
         for label, other in itertools.product(layer.labels, boxes):

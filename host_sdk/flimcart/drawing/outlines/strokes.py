@@ -21,6 +21,7 @@ _FRACTION_BITS = 4  # OpenCV takes corners as whole numbers, in sixteenths of a 
 _CASING_PX = 2  # wider than the line
 _CASING = (0, 0, 0, 255)
 _FAINT_ALPHA = 130
+_FINE_HEIGHT_PX = 1080  # from this height, smoothing a line within its casing does not show, and it is slow
 _THINNED_FROM = 48  # places; a longer line is smooth enough with half of them, and each is slow to draw
 
 Corners = NDArray[np.int32]
@@ -106,7 +107,8 @@ def _stroke(pixels: Picture, lines: Sequence[cv2.typing.MatLike], pen: Pen, fram
     if not pen.faint:
         cv2.polylines(pixels, lines, False, _CASING, weight + _CASING_PX, cv2.LINE_8, _FRACTION_BITS)
     rgba = (*pen.colour[::-1], _FAINT_ALPHA if pen.faint else 255)
-    cv2.polylines(pixels, lines, False, rgba, weight, cv2.LINE_AA, _FRACTION_BITS)
+    edges = cv2.LINE_AA if pen.faint or frame_height_px < _FINE_HEIGHT_PX else cv2.LINE_8
+    cv2.polylines(pixels, lines, False, rgba, weight, edges, _FRACTION_BITS)
 
 
 def _touch(layer: Layer, corners: cv2.typing.MatLike, pen: Pen) -> None:

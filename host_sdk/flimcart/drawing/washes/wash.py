@@ -18,12 +18,14 @@ from flimcart.drawing.boxes import Shares, in_pixels, part_of
 from flimcart.drawing.captions import Picture
 from flimcart.drawing.layer import Layer
 from flimcart.drawing.style import MapType, Style
+from flimcart.drawing.washes.carrying import LaidWash
 from flimcart.drawing.washes.flats import SMOOTHING, Flat, SmoothMap, Tint
 from flimcart.drawing.washes.grid import CELL, MAX_CELLS, Extent, Grid
+from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches.sheets import pieces_drawn
 from flimcart.tracking.tissue_view import Sheet, TissueView, grid_pixels
 
-_POINTS_BEHIND = 11  # a tenth of a second; a long scan's points are painted this many at a time
+_POINTS_BEHIND = 12  # a tenth of a second
 _SHARE_BEHIND = 0.02  # of a short scan's points
 _TINT_ROWS = 360  # at least; a faint tint needs no more, however tall the frame
 _SMOOTH_MAP_ROWS = 540
@@ -57,33 +59,52 @@ class Washes:
         self._rows_taken = 0
         self._extents: dict[int, Extent] = {}  # of each piece's points
         self._flats: dict[int, Flat] = {}
+        self._laid: dict[str, LaidWash] = {}  # by eye
 
-    def wash(self, case: CaseSnapshot, style: Style, view: TissueView) -> Wash | None:
-        """The latest map in this view, or None if none of it shows."""
-        self._catch_up(case, style)
+    def wash(self, case: CaseSnapshot, style: Style, view: TissueView, eye: str) -> Wash | None:
+        """The latest map in this view, or None if none of it shows. `eye` names the view's run of frames."""
+        self._follow(case, style)
+        # A long scan is painted every few points. The last of them come with a new finding.
+        behind = len(case.rows) - self._rows_taken
+        most_behind = min(_POINTS_BEHIND, int(_SHARE_BEHIND * len(case.rows)))
+        cells = None
+        if behind <= most_behind and eye in self._laid and isinstance(view, PatchView):
+            cells = self._laid[eye].carried_to(view)
+        if cells is None:
+            if 2 * behind > most_behind:
+                self._take_rows(case)
+            cells = self._lay_afresh(case, style, view)
+            if isinstance(view, PatchView):
+                self._laid[eye] = LaidWash(cells, view)
+        frame_rows = _TINT_ROWS if style.map_type == MapType.FINDING else _SMOOTH_MAP_ROWS
+        return _trimmed(cells, view.clear, frame_rows)
+
+    def _lay_afresh(self, case: CaseSnapshot, style: Style, view: TissueView) -> Picture:
+        """An RGBA grid over the frame."""
         x, y = grid_pixels(view.size)
-        whole = np.zeros((len(y), len(x), 4), np.uint8)
+        cells = np.zeros((len(y), len(x), 4), np.uint8)
         for sheet in view.sheets():
             for piece in pieces_drawn(sheet):
                 flat = self._flat(piece, sheet, case, style)
                 if flat:
-                    _lay(whole, flat, sheet)
-        frame_rows = _TINT_ROWS if style.map_type == MapType.FINDING else _SMOOTH_MAP_ROWS
-        return _trimmed(whole, view.clear, frame_rows)
+                    _lay(cells, flat, sheet)
+        return cells
 
-    def _catch_up(self, case: CaseSnapshot, style: Style) -> None:
-        """A long scan is painted every few points. The last of them come with a new finding."""
-        if self._of != (case.map_key, style) or len(case.rows) < self._rows_taken:
+    def _follow(self, case: CaseSnapshot, style: Style) -> None:
+        """Drop whatever a new map, style or finding has outdated."""
+        is_new_map = self._of != (case.map_key, style) or len(case.rows) < self._rows_taken
+        if is_new_map:
             self._of = (case.map_key, style)
             self._rows_taken = 0
             self._extents = {}
-            self._flats = {}
-        if case.judged is not self._judged:
+        if is_new_map or case.judged is not self._judged:
             self._judged = case.judged
-            if style.map_type == MapType.FINDING:
+            if is_new_map or style.map_type == MapType.FINDING:
                 self._flats = {}
-        elif len(case.rows) - self._rows_taken <= min(_POINTS_BEHIND, int(_SHARE_BEHIND * len(case.rows))):
-            return
+            self._take_rows(case)
+
+    def _take_rows(self, case: CaseSnapshot) -> None:
+        self._laid = {}
         new = case.rows[self._rows_taken :]
         self._rows_taken = len(case.rows)
         for piece in set(new["piece"].tolist()):
@@ -127,32 +148,32 @@ def _placed_on(rows: Rows, piece: int) -> Rows:
     return rows if own.all() else rows.take(np.flatnonzero(own))
 
 
-def _lay(whole: Picture, flat: Flat, sheet: Sheet) -> None:
+def _lay(cells: Picture, flat: Flat, sheet: Sheet) -> None:
     """Add a flat picture to the grid over the frame. Where pieces overlap, the more opaque is shown."""
     grid = flat.grid
-    cells = (sheet.tissue.view(np.complex64) - complex(grid.left, grid.top)).view(np.float32)
-    cells *= 1 / grid.cell
-    part = cv2.remap(flat.pixels, cells, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    source = (sheet.tissue.view(np.complex64) - complex(grid.left, grid.top)).view(np.float32)
+    source *= 1 / grid.cell
+    part = cv2.remap(flat.pixels, source, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     part[..., 3] *= sheet.shown
-    left = round(sheet.box[0] * whole.shape[1])
-    top = round(sheet.box[1] * whole.shape[0])
-    under = whole[top : top + part.shape[0], left : left + part.shape[1]]
+    left = round(sheet.box[0] * cells.shape[1])
+    top = round(sheet.box[1] * cells.shape[0])
+    under = cells[top : top + part.shape[0], left : left + part.shape[1]]
     cv2.copyTo(part, (part[..., 3] >= under[..., 3]).view(np.uint8), under)
 
 
-def _trimmed(whole: Picture, clear: MatLike | None, frame_rows: int) -> Wash | None:
+def _trimmed(cells: Picture, clear: MatLike | None, frame_rows: int) -> Wash | None:
     """The painted part, with nothing on instruments. `clear` spans the frame, and is 0 on those."""
-    coloured = cv2.dilate(cv2.extractChannel(whole, 3), _NEIGHBOURS)  # colours go on for one cell only
+    coloured = cv2.dilate(cv2.extractChannel(cells, 3), _NEIGHBOURS)  # colours go on for one cell only
     left, top, width, height = cv2.boundingRect(coloured)
     if not width:
         return None
     window = np.s_[top : top + height, left : left + width]
-    pixels = cv2.copyTo(whole[window], coloured[window])
-    rows, columns = whole.shape[:2]
+    pixels = cv2.copyTo(cells[window], coloured[window])
+    rows, columns = cells.shape[:2]
     box = (left / columns, top / rows, (left + width) / columns, (top + height) / rows)
     if clear is not None:
         free = part_of(clear, box)
-        if cv2.countNonZero(free) < free.size:
+        if free.size and cv2.countNonZero(free) < free.size:
             pixels = cv2.resize(pixels, free.shape[::-1])
             pixels[..., 3] *= free > 0
     return Wash(np.asarray(pixels, np.uint8), box, frame_rows)

@@ -1,0 +1,60 @@
+"""Moves a wash along with its tissue for a few frames, which is far cheaper than laying it afresh.
+
+A wash is soft, and has a cell for every 8 tissue units. So while the tissue only shifts, turns and zooms as
+a whole, to within half a cell, the same motion serves for the wash. It never does once any of that tissue
+has been hidden.
+"""
+
+import cv2
+import numpy as np
+
+from flimcart.drawing.captions import Picture
+from flimcart.tracking.patch_view import PatchView
+from flimcart.tracking.patches.grid import any_in_row, find
+from flimcart.tracking.patches.poses import CENTRE
+
+MAX_CARRIED_FRAMES = 3  # tissue that comes back into view gets its wash no later than this
+MAX_STRAYING_CELLS = 0.5
+
+
+class LaidWash:
+    """An RGBA grid over the frame, and where the tissue lay when it was laid."""
+
+    def __init__(self, cells: Picture, view: PatchView) -> None:
+        self._cells = cells
+        self._main_piece = view.main_piece
+        self._texture_size = view.mesh.size
+        self._frames_carried = 0
+        patches = view.patches
+        rows = np.flatnonzero(any_in_row(patches.shown))
+        self._keys = patches.keys[rows]
+        self._shown = patches.shown.take(rows, axis=0)
+        self._anchored = np.flatnonzero(patches.holds_anchor[rows])
+        self._places = patches.poses[rows[self._anchored], CENTRE]
+
+    def carried_to(self, view: PatchView) -> Picture | None:
+        """The grid as it lies in a later view. None if it has to be laid afresh."""
+        self._frames_carried += 1
+        same_scene = view.main_piece == self._main_piece and view.mesh.size == self._texture_size
+        if not same_scene or self._frames_carried > MAX_CARRIED_FRAMES or len(self._places) < 2:
+            return None
+        rows = find(view.patches.keys, self._keys)
+        if rows.min() < 0 or (self._shown > view.patches.shown.take(rows, axis=0)).any():
+            return None
+
+        # The least-squares fit of: now = turn × before + shift, in complex numbers.
+        now = view.patches.poses[rows[self._anchored], CENTRE]
+        middle_before = self._places.sum() / len(now)
+        middle_now = now.sum() / len(now)
+        before = self._places - middle_before
+        turn = complex(np.vdot(before, now) / (np.vdot(before, before) + 1e-9))
+        cell_px = self._texture_size[1] / len(self._cells)
+        if not abs(now - middle_now - turn * before).max() <= MAX_STRAYING_CELLS * cell_px:
+            return None
+        half_cell = 0.5 + 0.5j  # OpenCV counts from the middle of the first
+        shift = complex(middle_now - turn * middle_before) / cell_px + (turn - 1) * half_cell
+        matrix = np.array([(turn.real, -turn.imag, shift.real), (turn.imag, turn.real, shift.imag)])
+        size = (self._cells.shape[1], self._cells.shape[0])
+        return np.asarray(
+            cv2.warpAffine(self._cells, matrix, size, borderMode=cv2.BORDER_REPLICATE), np.uint8
+        )
