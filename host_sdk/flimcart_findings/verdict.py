@@ -27,21 +27,17 @@ class Circumstances:
 
 
 def judged(finding: Finding, scan: Circumstances) -> Finding:
-    """The finding, with its verdict, cause and reason."""
+    """The finding, with its verdict, cause and reason. The first case that fits decides."""
     if scan.unlike_training:
         reason = f"The scan is unlike every training patient: {scan.unlike_training}."
         finding = replace(finding, regions=(), doubtful=(), unplaced_suspect=False)
         return _not_assessed(finding, Cause.UNLIKE_TRAINING, reason)
     if finding.regions:
-        largest = finding.regions[0]
-        count = len(finding.regions)
-        what = "1 suspicious region," if count == 1 else f"{count} suspicious regions, the largest"
-        reach = ", and open where the scan did not close it" if largest.is_open else ""
-        reason = f"{what} {_length(finding, largest.diameter)} across{reach}."
-        return replace(finding, verdict=Verdict.SUSPICIOUS, reason=reason)
+        return replace(finding, verdict=Verdict.SUSPICIOUS, reason=_suspicious_reason(finding))
     obstacle = _obstacle(finding, scan)
     if obstacle:
-        return _not_assessed(finding, *obstacle)
+        cause, reason = obstacle
+        return _not_assessed(finding, cause, reason)
     if finding.doubtful:
         count = len(finding.doubtful)
         places = "1 place is doubtful: scan it" if count == 1 else f"{count} places are doubtful: scan them"
@@ -54,8 +50,9 @@ def judged(finding: Finding, scan: Circumstances) -> Finding:
         return _not_assessed(finding, Cause.TOO_NOISY, reason)
     share = finding.coverage.called
     if finding.of_cavity and share < _LEAST_OF_CAVITY:
-        part = _not_assessed(finding, Cause.PART_OF_CAVITY, f"Only {share:.0%} of the cavity was assessed.")
-        return replace(part, limit_px=finding.limit_px)  # it may be the rescan of a cut, and settle a region
+        # It keeps its limit, since it may be the rescan of a cut, and settle a region.
+        reason = f"Only {share:.0%} of the cavity was assessed."
+        return replace(finding, verdict=Verdict.NOT_ASSESSED, cause=Cause.PART_OF_CAVITY, reason=reason)
     whole = "the cavity" if finding.of_cavity else "the area scanned"
     reason = f"Nothing found over {_length(finding, finding.limit_px)}, in {share:.0%} of {whole}"
     if scan.assumed:
@@ -63,21 +60,31 @@ def judged(finding: Finding, scan: Circumstances) -> Finding:
     return replace(finding, verdict=Verdict.NOTHING_FOUND, reason=f"{reason}.")
 
 
+def _suspicious_reason(finding: Finding) -> str:
+    largest = finding.regions[0]
+    count = len(finding.regions)
+    what = "1 suspicious region," if count == 1 else f"{count} suspicious regions, the largest"
+    reach = ", and open where the scan did not close it" if largest.is_open else ""
+    return f"{what} {_length(finding, largest.diameter)} across{reach}."
+
+
 def _obstacle(finding: Finding, scan: Circumstances) -> tuple[Cause, str] | None:
-    """The first thing that keeps a scan with no region from being judged."""
+    """The first thing that keeps a scan with no region from being judged, with its reason."""
     missed_cells = scan.scanned_cells - scan.assessed_cells
-    thin = scan.assessed_cells < _LEAST_ASSESSED * scan.scanned_cells
-    if scan.blood_points > scan.points / 2 or (thin and scan.blood_cells > missed_cells / 2):
+    is_thin = scan.assessed_cells < _LEAST_ASSESSED * scan.scanned_cells
+    is_mostly_blood = scan.blood_points > scan.points / 2
+    if is_mostly_blood or (is_thin and scan.blood_cells > missed_cells / 2):
         return Cause.BLOOD, "Most of the scan is under blood: rinse, and scan again."
     if not scan.calls:
-        return Cause.NO_CALLS, "No point has a call." if scan.points else "The scan has no points."
+        reason = "No point has a call." if scan.points else "The scan has no points."
+        return Cause.NO_CALLS, reason
     if finding.unplaced_points > (1 - _LEAST_PLACED) * scan.calls:
         return Cause.UNPLACED, f"{finding.unplaced_points} of {scan.calls} calls have no place on the tissue."
     if scan.cut_short:
         return Cause.CUT_SHORT, "The scan was cut short: resume it, or scan again."
-    if thin and scan.no_call_cells > missed_cells / 2:
+    if is_thin and scan.no_call_cells > missed_cells / 2:
         return Cause.NO_CALLS, "Most of the area scanned gave no calls: see the points' statuses."
-    if thin:
+    if is_thin:
         return Cause.TOO_SPARSE, "The scan is too sparse: its passes or its points lie too far apart."
     if scan.assessed_cells < _LEAST_AREA_CELLS:
         hint = "" if finding.mm_per_px else " Places are read as pixels at 720p."

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from flimcart_findings import Cause, Points, Rule, Verdict, find
+from flimcart_findings.points import scan_order_px
 from flimcart_models.patients import features_of
 from flimcart_models.training.deployed import finding_of, rule_of
 from support.lab.second_clinic import CANCER, MIDDLE_PX, hand_path, model, points_of, scan
@@ -55,6 +56,47 @@ def test_a_sparser_scan_has_a_wider_limit():
     assert sparse.limit_px > 1.2 * finding_of(model(), scan(CLEAR)).limit_px
 
 
+def test_the_limit_holds_on_a_scan_whose_points_lie_far_apart():
+    passed = 0
+    for seed in NEW:
+        xy = hand_path(seed, 600)
+        limit_px = finding_of(model(), scan(seed, xy=xy)).limit_px
+        assert limit_px > 3 * np.median(np.hypot(*np.diff(xy, axis=0).T))  # two points in it could be wild
+        passed += finding_of(model(), scan(seed, 1.1 * limit_px, xy=xy)).verdict == Verdict.NOTHING_FOUND
+    assert passed <= 1
+
+
+@pytest.mark.parametrize("width_px", [50, 110, 200])
+@pytest.mark.parametrize("score", [1.5, 2.5])
+def test_a_disc_is_measured_within_a_cell_or_3_percent_however_high_it_scores(width_px, score):
+    xy = np.mgrid[200:600:6.0, 200:600:6.0].reshape(2, -1).T
+    scores = np.where(np.hypot(*(xy - MIDDLE_PX).T) < width_px / 2, score, -1.0)
+    (region,) = find(Points(xy, scores, np.zeros((len(xy), 0))), Rule.of_model(None)).regions
+    assert region.diameter == pytest.approx(width_px, abs=4, rel=0.03)
+
+
+@pytest.mark.parametrize(("points", "verdict"), [(6, Verdict.DOUBTFUL), (20, Verdict.SUSPICIOUS)])
+def test_a_few_points_by_themselves_are_only_doubtful(points, verdict):
+    measured = points_of(scan(CLEAR))
+    visit = np.linspace((700, 400), (712, 400), points)
+    xy = np.vstack([measured.xy_px, visit])
+    cancer = scan(CLEAR, 60, at=(706, 400), xy=xy, contrast=2 * CANCER)
+    assert found(points_of(cancer)).verdict == verdict
+
+
+def test_with_no_places_a_run_of_points_is_a_region():
+    scores = np.random.default_rng(0).normal(-0.45, 0.5, 4375)
+    points = Points(scan_order_px(len(scores)), scores, np.zeros((len(scores), 0)))
+    rule = Rule.of_model(None)
+    clear = find(points, rule)
+    assert clear.regions + clear.doubtful == ()
+    run = np.arange(1000, 1030)
+    patched = replace(points, scores=scores + 2 * np.isin(np.arange(len(scores)), run))
+    (region,) = find(patched, rule).regions
+    assert region.contains(points.xy_px[run[1:-1]]).all()
+    assert region.points < 1.3 * len(run)
+
+
 def test_a_scan_that_is_all_cancer_is_suspicious_and_open():
     findings = [finding_of(model(), scan(seed, 5000)) for seed in NEW]
     assert sum(each.verdict == Verdict.SUSPICIOUS and each.regions[0].is_open for each in findings) >= 11
@@ -92,8 +134,10 @@ def test_neither_a_resting_probe_nor_wild_points_make_a_region():
 
 def test_blood_and_holes_are_unassessed_and_a_region_is_open_towards_them():
     measured = scan(CLEAR, 120)
-    pool_px, hole_px = np.add(MIDDLE_PX, (80, 0)), np.add(MIDDLE_PX, (-140, 60))
-    blood, points = within(measured, 45, pool_px), points_of(measured)
+    pool_px = np.add(MIDDLE_PX, (80, 0))
+    hole_px = np.add(MIDDLE_PX, (-140, 60))
+    blood = within(measured, 45, pool_px)
+    points = points_of(measured)
     kept = ~within(measured, 35, hole_px)
     scores = np.where(blood, np.nan, points.scores)
     finding = found(Points(points.xy_px[kept], scores[kept], points.lifetimes_ns[kept], blood=blood[kept]))
@@ -134,6 +178,16 @@ def test_unplaced_cancer_is_not_passed_over_and_unplaced_healthy_tissue_raises_n
     assert not found(unplaced(scan(CLEAR), within(measured, 50))).unplaced_suspect
 
 
+def test_a_small_cancer_with_no_places_is_doubtful_where_it_lies():
+    for seed in NEW:
+        measured = scan(seed, 60)
+        finding = found(unplaced(measured, within(measured, 45)))
+        assert finding.unplaced_suspect
+        assert any(
+            place.contains(measured.places_px[within(measured, 50)]).any() for place in finding.doubtful
+        )
+
+
 def test_a_large_cancer_with_no_places_is_never_nothing_found():
     for seed in NEW:
         measured = scan(seed, 200)
@@ -151,7 +205,8 @@ def test_repeated_rows_add_no_evidence(width_px):
 
 def test_false_places_in_a_corner_are_unplaced():
     measured = scan(CLEAR, 90)
-    xy, rows = measured.places_px.copy(), np.flatnonzero(measured.labels)[::3]
+    xy = measured.places_px.copy()
+    rows = np.flatnonzero(measured.labels)[::3]
     xy[rows] = (5, 715)
     finding = found(points_of(measured, xy_px=xy))
     assert (len(finding.regions), len(finding.assessed), finding.unplaced_points) == (1, 1, len(rows))
@@ -189,7 +244,8 @@ def test_a_scan_unlike_the_training_patients_is_not_assessed_and_shows_no_region
 
 def test_a_scan_that_cannot_be_judged_says_why_unless_it_shows_a_region():
     measured = scan(CLEAR)
-    points, count = points_of(measured), len(measured.labels)
+    points = points_of(measured)
+    count = len(points)
     none = np.full(count, np.nan)
     findings = {
         Cause.NO_CALLS: found(replace(points, scores=none)),

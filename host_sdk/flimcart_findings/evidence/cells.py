@@ -61,9 +61,11 @@ class Calls:
         measurement_of_row = np.cumsum(is_new) - 1
 
         series = points.readings.T.copy()  # [reading, point]
-        tamed = _tamed(series.take(measured, axis=1))
-        for every, own in zip(series, tamed, strict=True):
-            every[rows] = own[measurement_of_row]
+        log_light = log_light_of(series.T)
+        if points.channels:
+            log_light -= log_light.mean(axis=1, keepdims=True)  # only the shares of the light are read
+        for reading in series:
+            reading[rows] = _tamed(reading[measured])[measurement_of_row]
 
         worth = _worth(points, called, features)
         repeats = np.bincount(measurement_of_row)
@@ -125,31 +127,27 @@ def _is_new(points: Points, rows: Integers) -> Mask:
 
 
 def _tamed(series: Floats) -> Floats:
-    """Holds each of [reading, point] near the median of its neighbours, since noise has heavy tails."""
-    count = series.shape[1]
-    if count < _NEIGHBOURHOOD:
+    """Holds each of a series of readings near the median of its neighbours, since noise has heavy tails."""
+    if len(series) < _NEIGHBOURHOOD:
         return series
-    log_light = log_light_of(series.T).T
-    if len(log_light):
-        log_light -= log_light.mean(axis=0)  # only the shares of the light are read
     median = _running_median(series)
-    stride = count // SAMPLED_STEPS + 1
-    steps = np.abs(series[:, 1::stride] - series[:, :-1:stride])
-    reach = _WILD_STEPS * np.median(np.nan_to_num(steps), axis=1, keepdims=True)
+    stride = len(series) // SAMPLED_STEPS + 1
+    steps = np.abs(series[1::stride] - series[:-1:stride])
+    reach = _WILD_STEPS * np.median(np.where(np.isnan(steps), 0, steps))
     return np.asarray(np.minimum(np.maximum(series, median - reach), median + reach))
 
 
 def _running_median(series: Floats) -> Floats:
-    """The median of each five values along a row, by comparisons alone, which pass over NaN.
+    """The median of each five values in a row, by comparisons alone, which pass over NaN.
 
     Of a value's four neighbours, the lowest and the highest cannot be the median. That leaves three.
     """
-    mirrored = np.hstack([series[:, 2:0:-1], series, series[:, -2:-4:-1]])
-    pair_low = np.fmin(mirrored[:, :-1], mirrored[:, 1:])
-    pair_high = np.fmax(mirrored[:, :-1], mirrored[:, 1:])
+    mirrored = np.concatenate([series[2:0:-1], series, series[-2:-4:-1]])
+    pair_low = np.fmin(mirrored[:-1], mirrored[1:])
+    pair_high = np.fmax(mirrored[:-1], mirrored[1:])
     # The pair before a value and the pair after it begin three places apart.
-    second = np.fmax(pair_low[:, :-3], pair_low[:, 3:])
-    third = np.fmin(pair_high[:, :-3], pair_high[:, 3:])
+    second = np.fmax(pair_low[:-3], pair_low[3:])
+    third = np.fmin(pair_high[:-3], pair_high[3:])
     return np.asarray(np.fmax(np.fmin(second, third), np.fmin(np.fmax(second, third), series)))
 
 

@@ -21,8 +21,7 @@ from flimcart_findings.geometry.masks import BoxSums
 from flimcart_findings.points import Floats, Integers
 from flimcart_findings.rule import WINDOW_HALVES, Rule
 
-LEAST_WEIGHT = 1e-3  # a window with less holds no call
-
+_LEAST_WEIGHT = 1e-3  # a square with less holds no call
 _KIND_BLURS = 0.3  # tissue far from the commonest kind varies more, by this share of its distance
 _CANCER_SHARE = 0.02  # of cells, before any is looked at
 _GAP = 1.4  # the surround begins this many half-widths out, clear of a patch's edge
@@ -30,7 +29,7 @@ _RING_CELLS = 3  # it is this much thicker than the window's half-width
 _EMPTY_RING_WEIGHT = 0.5  # draws the mean of a thin surround towards healthy tissue
 _THIN_RING_WEIGHT = 2.0  # a surround with this weight has half the extra variance of an empty one
 _MOST_POINTS_A_CELL = 8.0  # that count towards a place's having been scanned again
-_FAR_WEIGHT = 0.15  # in smoothing, of a cell in the wider square
+_FAR_WEIGHT = 0.01  # in smoothing, of a cell in the wider square: any more blurs a region's edge
 _WEIGHT, _NOISE, _POINTS, _DEPARTURE = range(4)  # the columns that are summed; a departure takes several
 
 
@@ -85,9 +84,13 @@ class Departures:
             terms=np.array([np.ones(len(at)), noise_term, ring_term, 1 / weight]).T,
         )
 
+    def points_in(self, at: Integers, half: int) -> Floats:
+        """The points in the square that reaches `half` cells from each of these."""
+        return self._sums.around(at, half)[:, _POINTS]
+
     def density(self, at: Integers, half: int) -> Floats:
-        """The points for each cell, in the square that reaches `half` cells from each of these."""
-        return self._sums.around(at, half)[:, _POINTS] / (2 * half + 1) ** 2
+        """`points_in`, for each cell of the square."""
+        return self.points_in(at, half) / (2 * half + 1) ** 2
 
     def smoothed(self, at: Integers, near: int, far: int) -> Floats:
         """The mean departure round each of these cells, or NaN where no call is within `far`.
@@ -95,7 +98,7 @@ class Departures:
         Cells within `near` count the most, and the rest carry the mean across a gap.
         """
         sums = self._sums.around(at, near) + _FAR_WEIGHT * self._sums.around(at, far)
-        weight = np.where(sums[:, _WEIGHT] > LEAST_WEIGHT, sums[:, _WEIGHT], np.nan)
+        weight = np.where(sums[:, _WEIGHT] > _FAR_WEIGHT * _LEAST_WEIGHT, sums[:, _WEIGHT], np.nan)
         return sums[:, _DEPARTURE:] / weight[:, None]
 
 

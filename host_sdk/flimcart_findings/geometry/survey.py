@@ -17,7 +17,7 @@ from flimcart_findings.finding import Area, Coverage, Unassessed, Why
 from flimcart_findings.geometry.masks import Part, closed, dilated, opened, parts, without_holes
 from flimcart_findings.geometry.plots import Plot
 from flimcart_findings.geometry.tracing import traced
-from flimcart_findings.points import Floats, Mask, Points
+from flimcart_findings.points import Floats, Integers, Mask, Points
 
 LEAST_STRETCH = 8  # unplaced points in a row, for the tissue that they passed over to matter
 
@@ -122,6 +122,14 @@ def coverage_of(surveys: Sequence[Survey]) -> Coverage:
     return Coverage(called / whole, no_call / whole, gaps / whole, whole)
 
 
+def unplaced_stretches(plot: Plot, points: Points) -> Integers:
+    """For each unplaced stretch that begins and ends on this plot: its last point before that, by index."""
+    is_long_gap = np.diff(plot.rows) > LEAST_STRETCH
+    # A gap in this plot's rows may also be a visit to another plot.
+    none_placed_between = np.diff(np.cumsum(points.placed)[plot.rows]) == 1
+    return np.flatnonzero(is_long_gap & none_placed_between)
+
+
 class _Shape(NamedTuple):
     """A part's outline and a place inside it, as x and y in cells from the corner of its box."""
 
@@ -147,10 +155,7 @@ def _place_inside(mask: Mask) -> Floats:
 def _unplaced_paths(plot: Plot, points: Points) -> Mask:
     """The straight way from each unplaced stretch's start to its end, widened."""
     paths = np.zeros(plot.shape, bool)
-    is_long_gap = np.diff(plot.rows) > LEAST_STRETCH
-    # A gap in this plot's rows may also be a visit to another plot.
-    none_placed_between = np.diff(np.cumsum(points.placed)[plot.rows]) == 1
-    gaps = np.flatnonzero(is_long_gap & none_placed_between)
+    gaps = unplaced_stretches(plot, points)
     if not len(gaps):
         return paths
     for start, end in zip(plot.cells[gaps], plot.cells[gaps + 1], strict=True):
