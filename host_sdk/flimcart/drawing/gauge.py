@@ -6,6 +6,7 @@ import numpy as np
 
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.tracking.anchors import Anchors, as_anchors, site_of
+from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.tissue_view import TISSUE_UNITS_PER_HEIGHT, TissueView
 
 _FRAMES_A_READING = 15
@@ -48,7 +49,8 @@ class Gauge:
         (across_x, across_y), (down_x, down_y) = view.slope().tolist()
         view_area = abs(across_x * down_y - across_y * down_x)
         zoomed = abs(view_area - self._view_area) > 2 * _ZOOMED * view_area
-        subject = (case.finding, tuple(case.scales.items()), view.size, getattr(view, "site", None))
+        site = view.site if isinstance(view, PatchView) else None
+        subject = (case.finding, tuple(case.scales.items()), view.size, site)
         self._age_frames += 1
         if zoomed or subject != self._subject or self._age_frames >= _FRAMES_A_READING:
             self._reading = read_view(case, view)
