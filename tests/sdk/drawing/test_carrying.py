@@ -36,7 +36,8 @@ def moved(view, turn, shift):
 
 def test_a_carried_wash_lies_where_a_fresh_one_would(scanned):
     view, anchors = scanned
-    carrying, fresh = Overlay(), Overlay()
+    carrying = Overlay()
+    fresh = Overlay()
     for overlay in (carrying, fresh):
         for anchor in anchors:
             overlay.add(anchor, -1)

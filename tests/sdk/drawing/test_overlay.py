@@ -26,7 +26,8 @@ def drawn(overlay, view=STILL, size=SIZE):
 
 
 def scattered(style, count=300):
-    rng, overlay = np.random.default_rng(1), Overlay(style)
+    rng = np.random.default_rng(1)
+    overlay = Overlay(style)
     points = list(
         zip(
             rng.uniform(-5, 140, (count, 2)),
@@ -71,7 +72,8 @@ def test_score_and_lifetime_maps_show_the_mean_and_a_colour_bar(map_type, share)
     overlay, points = scattered(PLAIN, count=100)
     drawn(overlay)
     overlay.style = replace(PLAIN, map_type=map_type, channel=2)
-    colours, frame = overlay.style.colours(), drawn(overlay)
+    colours = overlay.style.colours()
+    frame = drawn(overlay)
     expected = per_pixel(points, lambda disks: colours[round(254 * sum(map(share, disks)) / len(disks))])
     assert np.abs(frame - expected)[:200, :200].max() <= 5
     assert np.array_equal(frame[[180, 419], 380], colours[[-1, 0]])
@@ -124,11 +126,13 @@ def test_cancer_healthy_no_call_and_not_scanned_differ_for_every_viewer(vision, 
 
 
 def test_the_scanned_area_has_a_border_and_its_coverage_counts_gaps_and_no_calls():
-    overlay, frame = four_kinds(), np.zeros((*SIZE[::-1], 3), np.uint8)
+    overlay = four_kinds()
+    frame = np.zeros((*SIZE[::-1], 3), np.uint8)
     overlay.draw(frame, STILL)
     assert frame[150, 45:56].min(axis=1).max() > 200
     assert not frame[150, :45].any()
-    coverage, whole = overlay.coverage(), 245 * 184  # each point stands for the tissue within 5 px
+    coverage = overlay.coverage()
+    whole = 245 * 184  # each point stands for the tissue within 5 px
     assert coverage.area_px == pytest.approx(whole, rel=0.04)
     assert coverage.gaps == pytest.approx(58 * 46 / whole, abs=0.015)
     assert coverage.no_call == pytest.approx(60 / 184, abs=0.02)
@@ -166,7 +170,8 @@ def test_nothing_is_drawn_with_no_view_or_after_clearing():
 
 @pytest.mark.parametrize("height", [241, 720, 1080, 1441])
 def test_the_map_follows_the_view_at_any_frame_size(height):
-    overlay, size = Overlay(PLAIN), (height * 5 // 9, height)
+    overlay = Overlay(PLAIN)
+    size = (height * 5 // 9, height)
     overlay.add((250, 500), 1)
     moved = TissueView(STILL.nodes + np.array([30, -100]), SIZE)
     changed = np.argwhere((drawn(overlay, moved, size) != video(size)).any(axis=2))

@@ -182,3 +182,30 @@ def test_every_region_is_outlined_however_many_there_are():
     drawn = where(layer_of(case), pens.REGION.colour)
     for region in regions:
         assert (np.hypot(*(drawn - region.centre).T) < region.diameter / 2 + 8).sum() > 300
+
+
+def label_texts(case):
+    return [
+        each.text for each in Overlay().case_figure(case.snapshot(), StillView.still(SIZE)).outlines.labels
+    ]
+
+
+def test_of_a_region_found_again_and_again_only_the_last_two_are_named_and_an_unscanned_one_stays():
+    case = ScannedCase()
+    case.scan(patches=[(700, 360, 55)])
+    for _ in range(5):
+        case.scan((300, 200, 600, 520), [PATCH])
+    assert [text for text in label_texts(case) if "of scan" in text] == [
+        "region 1 of scan 1: not rescanned",
+        "region 1 of scan 5: still suspicious",
+        "region 1 of scan 4: still suspicious",
+    ]
+
+
+def test_many_marks_keep_their_numbers_and_their_own_words():
+    case = ScannedCase()
+    case.add_mark("left margin", Anchor(100, 100, 1), 0)
+    assert label_texts(case) == ["mark 1: left margin"]
+    for number in range(2, 14):
+        case.add_mark(f"mark {number}", Anchor(80 * number, 300, 1), 0)
+    assert label_texts(case) == ["1: left margin", *map(str, range(2, 14))]

@@ -73,7 +73,8 @@ def test_a_wrong_crop_is_refused(crop):
 
 @pytest.mark.parametrize("finished", [False, True])
 def test_a_lost_link_hides_a_running_scans_map_and_leaves_a_finished_one(mapped, finished):
-    mapped.pending += [dataclasses.replace(SCAN, end="stopped")] * finished
+    if finished:
+        mapped.pending.append(dataclasses.replace(SCAN, end="stopped"))
     mapped.cart.connected = False
     assert (mapped.run() is not None) == finished
     assert "DISCONNECTED" in mapped.live.warning()
@@ -133,7 +134,8 @@ def test_points_that_show_no_call_are_warned_of_even_with_no_captions(mapped, po
 def test_compose_is_the_layer_laid_on_the_frame_and_update_leaves_the_frame_alone(mapped):
     frame = mapped.frame()
     frame.flags.writeable = False
-    picture, layer = mapped.live.compose(frame, 3 * FRAME_NS), mapped.live.layer(SIZE)
+    picture = mapped.live.compose(frame, 3 * FRAME_NS)
+    layer = mapped.live.layer(SIZE)
     alpha = layer[..., 3:] / 255
     assert np.abs(picture - (frame * (1 - alpha) + layer[..., 2::-1] * alpha)).max() <= 1.1
     assert mapped.live.layer((1920, 1080)).shape == (1080, 1920, 4)
@@ -150,7 +152,9 @@ def test_a_stale_layer_is_empty_but_for_a_warning(mapped, monkeypatch):
 
 
 def test_a_render_thread_always_gets_a_whole_layer_and_no_setting_of_the_process_changes(mapped):
-    settings, counts, done = (sys.getswitchinterval(), cv2.getNumThreads()), [], threading.Event()
+    settings = (sys.getswitchinterval(), cv2.getNumThreads())
+    counts = []
+    done = threading.Event()
 
     def render():
         while not done.wait(0.002):
@@ -183,7 +187,8 @@ def test_each_pixel_format_gives_the_same_map_in_the_same_colours(pixel_format):
     picture = host.live.paint(frame)
     assert picture.shape == frame.shape
     blue, green, red = flimcart.to_bgr(picture, pixel_format)[179, 307].tolist()
-    assert (blue < 60, green > 190, red > 190) == (True, True, True)
+    assert blue < 60
+    assert min(green, red) > 190
     assert host.live.warning() == ""
 
 
@@ -206,14 +211,16 @@ def test_an_array_that_is_not_in_the_stated_format_is_refused(frame):
 
 @pytest.mark.parametrize("side_by_side", [False, True])
 def test_both_eyes_get_the_map_at_the_tissues_own_disparity_and_the_warnings(side_by_side):
-    host, size = Host(video_delay_ns=0, side_by_side=side_by_side), (1280, 720)
+    host = Host(video_delay_ns=0, side_by_side=side_by_side)
+    size = (1280, 720)
     host.report(no_calls="there is no model")
-    places, anchors = [(x, y) for x in np.linspace(0.2, 0.8, 7) for y in (0.3, 0.5, 0.7)], []
+    places = [(x, y) for x in np.linspace(0.2, 0.8, 7) for y in (0.3, 0.5, 0.7)]
+    for place in places:
+        host.measure(place)
+    anchors = []
     for index in range(3):
         left = np.roll(cavity(), 3 * index, axis=1)
         eyes = (np.hstack([left, right_eye(left)]), None) if side_by_side else (left, right_eye(left))
-        for place in places * (index == 0):
-            host.measure(place)
         host.live.update(eyes[0], index * FRAME_NS, eyes[1])
         anchors += [anchor for _, anchor in host.live.anchored]
     truth = in_right_eye(np.multiply(places, size) - 0.5 + (6, 0), size)
@@ -228,7 +235,8 @@ def test_both_eyes_get_the_map_at_the_tissues_own_disparity_and_the_warnings(sid
 
 
 def test_real_stereo_agrees_with_a_plain_search_for_each_patch(shared_data):
-    host, anchors = Host(video_delay_ns=0, side_by_side=True), []
+    host = Host(video_delay_ns=0, side_by_side=True)
+    anchors = []
     for place in np.ndindex(8, 6):
         host.measure(tuple(0.2 + 0.6 * np.divide(place, (7, 5))))
     for index, frame in enumerate(VideoFile(shared_data / "video/stereo.mp4")):
@@ -240,10 +248,8 @@ def test_real_stereo_agrees_with_a_plain_search_for_each_patch(shared_data):
         host.live.tracker.locate(anchors), host.live.right_view.pixels_of(anchors), strict=True
     ):
         if np.isfinite(x + drawn[0]):
-            patch, area = (
-                cv2.getRectSubPix(left, (61, 61), (x, y)),
-                cv2.getRectSubPix(right, (361, 101), (x, y)),
-            )
+            patch = cv2.getRectSubPix(left, (61, 61), (x, y))
+            area = cv2.getRectSubPix(right, (361, 101), (x, y))
             best = cv2.minMaxLoc(cv2.matchTemplate(area, patch, cv2.TM_CCOEFF_NORMED))[3]
             misses_px.append(np.linalg.norm(drawn - np.add(best, (x - 150, y - 20))))
     assert len(misses_px) > 0.8 * len(anchors)

@@ -18,8 +18,14 @@ def host():
 
 def hold(thread):
     """Keep the thread busy until the event that is returned is set."""
-    began, release = threading.Event(), threading.Event()
-    thread.call(lambda _: (began.set(), release.wait(PATIENCE_S)))
+    began = threading.Event()
+    release = threading.Event()
+
+    def wait(_):
+        began.set()
+        release.wait(PATIENCE_S)
+
+    thread.call(wait)
     assert began.wait(PATIENCE_S)
     return release
 
@@ -50,7 +56,12 @@ def test_a_busy_thread_holds_up_nobody_and_takes_the_newest_frame_as_it_was(host
 
 def test_the_cart_is_polled_only_when_the_application_shows_that_it_is_alive(host):
     polls = []
-    host.cart.poll = lambda: polls.append(1) or []
+
+    def poll():
+        polls.append(1)
+        return []
+
+    host.cart.poll = poll
     with flimcart.OverlayThread(host.live) as thread:
         counts = [thread.call(lambda _: len(polls)).result(PATIENCE_S)]
         for sign_of_life in (
