@@ -4,6 +4,7 @@ import pytest
 from flimcart_kernel import InputError
 from flimcart_tools.files.lab.positions import read_positions
 from flimcart_tools.files.scan_kinds import is_points_table
+from flimcart_tools.files.tables import cells
 from flimcart_tools.files.tables.points_table import read_points_table, refuse_own_calls
 from flimcart_tools.files.tables.spreadsheet import read_sheet
 
@@ -59,6 +60,42 @@ def test_a_table_keeps_its_order_and_its_numbers(saved, text):
 def test_a_bad_table_names_its_cause(saved, text, cause):
     with pytest.raises(InputError, match=cause):
         read_points_table(saved(text))
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_rows_read_the_same_with_or_without_quotes_and_across_pieces(tmp_path, monkeypatch, line_end, quote):
+    monkeypatch.setattr(cells, "_PIECE_CHARACTERS", 7)
+    lines = [
+        "Title",
+        "a,b,c",
+        f"1, {quote}x y{quote} ,3",
+        "",
+        ",,",
+        " , ",
+        "4",
+        "\ufeffA,B,C",
+        "'=5,6,7,, ",
+        "8,9,0",
+    ]
+    (tmp_path / "a.csv").write_text(line_end.join(lines), "utf-8", newline="")
+    rows = read_sheet(tmp_path / "a.csv", ["a"]).rows
+    assert [(row.line, *row.cells) for row in rows] == [
+        (3, "1", "x y", "3"),
+        (7, "4", "", ""),
+        (9, "=5", "6", "7"),
+        (10, "8", "9", "0"),
+    ]
+    (tmp_path / "a.csv").write_text(line_end.join([*lines, "1,2,3,4"]), "utf-8", newline="")
+    with pytest.raises(InputError, match="row 11: it has more cells than the header"):
+        read_sheet(tmp_path / "a.csv", ["a"])
+
+
+def test_only_rows_that_hold_something_count_towards_the_limit_on_cells(saved, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_CELLS", 6)
+    assert len(read_sheet(saved("a,b\n" + "1,2\n,\n" * 3), ["a"])) == 3
+    with pytest.raises(InputError, match="limit of 6 cells"):
+        read_sheet(saved("a,b\n" + "1,2\n" * 4), ["a"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -1,6 +1,8 @@
 """`flimcart analyze` with points tables, positions and regions, and what it may write over."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -15,7 +17,9 @@ from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.commands.lab.describe import describe
 from flimcart_tools.commands.service.calibrate import calibrate
 from flimcart_tools.lab.analysis import table_analysis
+from flimcart_tools.lab.scan_arrays import read_scan
 from flimcart_tools.simulation.scans import sweep
+from support.lab.lab_archive import write_positions
 from support.lab.lab_case import Case, lifetimes, read_rows
 
 SIMULATED = {"WFAverage": 4, "LaserRepRate": 480.0, "Simulated": True}
@@ -188,6 +192,49 @@ def test_a_labs_own_columns_come_through_and_its_label_is_never_overwritten(tmp_
     (tmp_path / "b.csv").write_text((tmp_path / "b.csv").read_text().replace("007", "008"))
     with pytest.raises(InputError, match="--overwrite"):
         analyze(table, tmp_path / "b.csv", model=DEMO_MODEL_PATH)
+
+
+def test_a_tables_own_sites_choose_the_models_unless_one_is_given(tmp_path, capsys):
+    general = Model.load(DEMO_MODEL_PATH)
+    model = tmp_path / "model"
+    model.write_bytes(replace(general, sites={"Tongue": replace(general, threshold=-1000)}).to_bytes())
+    table = tmp_path / "a.csv"
+
+    def by_tongues_model(rows, **options):
+        lines = [f"{row},4.8,4,3.6,true" for row in rows]
+        table.write_text("\n".join(["scan,Site,lifetime1_ns,lifetime2_ns,lifetime3_ns,simulated", *lines]))
+        analyze(table, tmp_path / "out.csv", model=model, overwrite=True, **options)
+        return [float(row["score"]) > 900 for row in read_rows(tmp_path / "out.csv")]
+
+    rows = ["1,tongue", "1,", "2,Lip", "3,"]
+    assert by_tongues_model(rows) == [True, True, False, False]
+    said = capsys.readouterr().err
+    assert "Lip is not one of the model's sites" in said
+    assert "with no --site" in said
+    assert by_tongues_model(rows, site="Tongue") == [True, True, True, True]
+    assert by_tongues_model(rows, site="Lip") == [False, False, False, False]
+    with pytest.raises(InputError, match=r"scan 1 is of several sites \(Tongue, Lip\)"):
+        by_tongues_model(["1,Tongue", "1,Lip"])
+
+
+def test_read_scan_gives_a_labs_own_columns_as_numbers_where_they_are(tmp_path):
+    table = tmp_path / "a.csv"
+    table.write_text("lifetime1_ns,label,case,depth_mm\n4,HGD,007,0.5\n5,benign,12,\n")
+    columns = read_scan(table).table
+    assert columns["label"].tolist() == ["HGD", "benign"]
+    assert columns["model_label"].tolist() == ["", ""]
+    assert columns["case"].tolist() == ["007", "12"]
+    np.testing.assert_equal(columns["depth_mm"], [0.5, np.nan])
+
+
+def test_a_lab_scan_loads_no_library_that_it_does_not_need(case, tmp_path):
+    positions = write_positions(tmp_path / "run.txt", np.full((8, 2), 100))
+    program = "import sys, flimcart_tools.cli\ntry: flimcart_tools.cli.main()\nfinally: print(*sys.modules)"
+    arguments = ["analyze", case.scan, "--csv", case.csv, "--positions", positions, "--detectors"]
+    command = [sys.executable, "-c", program, *arguments, *case.detectors]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "nptdms" in loaded
+    assert not {"polars", "rich", "cv2", "PIL", "scipy.optimize", "flimcart.client"} & set(loaded)
 
 
 def test_a_long_table_is_scored_as_one_whatever_its_pieces(tmp_path, monkeypatch):

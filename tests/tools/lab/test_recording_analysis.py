@@ -287,6 +287,45 @@ def test_the_box_analyze_and_a_cohort_distrust_a_cart_for_the_same_reason(tmp_pa
         cohort(tmp_path, path)
 
 
+def test_a_box_in_bench_mode_needs_no_check_though_it_had_no_model(tmp_path):
+    def on_the_bench(box):
+        box.hardware.digitizer.simulated = False
+        box.hardware.uv_laser.simulated = True  # as bench mode's stand-ins are
+        box.hardware.aiming_laser.simulated = True
+        return box.hardware
+
+    calibration = replace(SMALL_CALIBRATION, simulated=False)
+    box = RecordedBox(
+        tmp_path,
+        calibration=calibration,
+        files=("calibration",),
+        checked=False,
+        hardware=on_the_bench,
+        bench={"control_v": [each.control_v_for(24) for each in calibration.detectors]},
+    )
+    with box.record(tmp_path / "case.flimrec"):
+        box.with_background().scan(0.1)
+    (tmp_path / "model").write_bytes(replace(DEMO, simulated=False).to_bytes())
+    rows = table(tmp_path / "case.flimrec", tmp_path, model=tmp_path / "model")
+    assert "untrusted" not in rows[-1]
+    assert rows[-1]["label"]
+
+
+def test_a_recorded_site_reaches_the_table_and_so_a_later_analysis(tmp_path):
+    model = replace(DEMO, sites={"Tongue": replace(DEMO, threshold=-1000)})
+    (tmp_path / "model").write_bytes(model.to_bytes())
+    box = new_box(tmp_path)
+    box.upload_model(model.to_bytes())
+    with box.record(tmp_path / "case.flimrec"):
+        box.copy_files()
+        box.host.ask(StartScan(context="cavity", site="Tongue"))
+        box.run(100)
+        box.host.ask(Stop())
+    assert table(tmp_path / "case.flimrec", tmp_path)[-1]["site"] == "Tongue"
+    again = read_scan(tmp_path / "points.csv", model=tmp_path / "model")
+    assert np.nanmin(again.table["score"]) > 900
+
+
 def test_a_scan_after_the_check_expired_is_left_out_of_a_cohort(tmp_path):
     box = new_box(tmp_path)
     with box.record(path := tmp_path / "case.flimrec"):

@@ -28,7 +28,7 @@ def fixed_cells(values: Floats, decimals: int) -> Cells:
         return _no_cells(len(values))
     sizes = np.where(known, np.abs(values), 0)
     if sizes.max() >= 10.0 ** (_MOST_DIGITS - decimals):
-        return _formatted_cells(values, f".{decimals}f")
+        return _formatted_cells(values, f"z.{decimals}f")
     scaled = np.rint(sizes * 10**decimals).astype(np.int64)
     return _decimal_cells(scaled, decimals, values < 0) * known
 

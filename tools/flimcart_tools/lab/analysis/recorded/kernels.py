@@ -151,7 +151,7 @@ class RecordedKernels:
                 return "the box's model was trained with other settings; see --model"
         if not model:
             return None
-        standing = recorded_standing(scan.status, self._recording.info.chain_revision, self._calibration)
+        standing = recorded_standing(scan.status, self._recording.info, self._calibration)
         return standing.why_untrusted or why_no_calls(model, scan.status.simulated_input, scan.context)
 
     def _note(self, caveat: str | None) -> None:

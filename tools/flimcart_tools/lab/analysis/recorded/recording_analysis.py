@@ -85,8 +85,7 @@ class RecordingAnalysis(WaveformAnalysis):
         def for_each_point(values: list[Any]) -> NDArray[Any]:
             return np.repeat(values, [scan.points for scan in scans])
 
-        revision = self.recording.info.chain_revision
-        standings = [recorded_standing(scan.status, revision, self._calibration) for scan in scans]
+        standings = [recorded_standing(scan.status, self.recording.info, self._calibration) for scan in scans]
         untrusted = [standing.why_untrusted is not None for standing in standings]
         sites = [_site_of(scan) for scan in scans]
         return Identities(

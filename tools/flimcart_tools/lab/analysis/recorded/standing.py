@@ -1,19 +1,24 @@
 """What a recording says of its cart, in the form that decides whether that may give calls."""
 
 from flimcart_kernel import Calibration, Standing
-from flimcart_protocol.messages import Status
+from flimcart_protocol.messages import Status, Welcome
 
 _FIRST_REVISION_WITH_CHECKS = 2  # of the chain
 
 
-def recorded_standing(status: Status, chain_revision: int, given: Calibration | None = None) -> Standing:
-    """`status` is the box's as a scan began. A dye check says nothing of another calibration."""
+def recorded_standing(status: Status, cart: Welcome, given: Calibration | None = None) -> Standing:
+    """`status` is the box's as a scan began. Its dye check says nothing of another `given` calibration."""
     if given and given.fingerprint != status.calibration_sha256:
         return Standing(simulated_input=status.simulated_input, simulated_calibration=given.simulated)
-    # Only a box in bench mode gives calls with no check, or one from before there were checks.
-    exempt = status.no_calls is None or chain_revision < _FIRST_REVISION_WITH_CHECKS
+    predates_checks = cart.chain_revision < _FIRST_REVISION_WITH_CHECKS
+    exempt = predates_checks or _is_in_bench_mode(status, cart)
     return Standing(
         simulated_input=status.simulated_input,
         check=status.check,
         needs_check=status.check is not None or not exempt,
     )
+
+
+def _is_in_bench_mode(status: Status, cart: Welcome) -> bool:
+    """For a box with no dye check. Only then does it give calls, or take real pulses with no laser."""
+    return status.no_calls is None or not (cart.real_laser or status.simulated_input)

@@ -162,10 +162,7 @@ def _open_recording(path: Path, contexts: Collection[str]) -> Source:
         if not used:
             held = ", ".join(map(str, scans))
             raise InputError(f"{path}: no {' or '.join(contexts)} scan, only {held}: see --contexts")
-        doubts = {
-            scan.ordinal: recorded_standing(scan.status, recording.info.chain_revision).why_untrusted
-            for scan in used
-        }
+        doubts = {scan.ordinal: recorded_standing(scan.status, recording.info).why_untrusted for scan in used}
         if all(doubts.values()):
             raise InputError(f"{path}: {doubts[used[0].ordinal]}; a model may not learn from it or call it")
         caveats += [f"{scan} is left out: {doubts[scan.ordinal]}" for scan in used if doubts[scan.ordinal]]
