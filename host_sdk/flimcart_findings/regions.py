@@ -77,7 +77,8 @@ class _Patch(NamedTuple):
     """What a seed has grown into."""
 
     cells: Mask
-    healthy_below: float  # the height of the field under which tissue is plainly not part of it
+    edge: float  # the height of the field that its outline follows
+    healthy_below: float  # the height under which tissue is plainly not part of it
 
 
 def seeds_of(evidence: Evidence, departures: Departures) -> list[Seed]:
@@ -177,7 +178,8 @@ class Grower:
             own |= disc
         elif is_small:
             own |= disc & ~healthy
-        return np.asarray(own | (closed(own, _BRIDGED_CELLS) & ~healthy))
+        seen_outside = self._survey.assessed & (field.heights < patch.edge)
+        return np.asarray(own | (closed(own, _BRIDGED_CELLS) & ~seen_outside))
 
     def _to_half_height(self, field: _Field, highest_edge: float, disc: Mask, free: Mask) -> _Patch:
         """The edge lies halfway from the tissue round a patch up to the patch, as a blurred step's does.
@@ -189,7 +191,7 @@ class Grower:
         lowest_edge = min(field.lowest_edge, highest_edge)
         own = disc & (heights > lowest_edge)
         if not own.any():
-            return _Patch(own, _HEALTHY_BELOW)
+            return _Patch(own, _HEALTHY_BELOW, _HEALTHY_BELOW)
         # Anything higher may be the fainter part of the patch itself.
         may_surround = self._survey.assessed & (heights < _LOWEST_EDGE)
         for _ in range(_EDGE_STEPS):
@@ -201,7 +203,7 @@ class Grower:
             if not grown.any() or np.array_equal(grown, own):
                 break
             own = grown
-        return _Patch(own, max(floor + _HEALTHY_SHARE_OF_EDGE * (edge - floor), _HEALTHY_BELOW))
+        return _Patch(own, edge, max(floor + _HEALTHY_SHARE_OF_EDGE * (edge - floor), _HEALTHY_BELOW))
 
     def _novel_field(self, departure: Floats) -> _Field:
         """The field along a departure that is unlike cancer's contrast, which an undirected rule may flag."""
