@@ -25,6 +25,11 @@ DOSE_WARNING_SHARE = 0.5
 INTENSITY_UNIT = "V·ns"  # the area under the decay, as a detector at a gain of 1 would give it
 
 
+def middle_to_last_shot_ns(shot_rate_hz: float) -> float:
+    """From a point's `device_ns`, the middle of its shots, to the last of them. Latency counts from there."""
+    return (SHOTS_PER_POINT - 1) / 2 * 1e9 / shot_rate_hz
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Message:
     """Each subclass is a frozen dataclass with keyword-only fields."""

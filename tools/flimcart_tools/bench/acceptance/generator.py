@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
@@ -21,12 +22,16 @@ _DITHER_V = 0.001  # the real digitizer adds its own noise; this much keeps fain
 
 
 def export_waveforms(scenario: Scenario, points: int, out: Path, *, overwrite: bool = False) -> list[float]:
-    """Points are spread evenly along the probe's way. Returns the control voltages that they are for."""
+    """Write the generator's files into `out`. Returns the control voltages that they are for.
+
+    The points are spread evenly along the probe's way.
+    """
     if scenario.replay:
         raise InputError("a scenario with [replay] makes no waveforms of its own")
     outputs = Outputs("waveforms", scenario.inputs, overwrite=overwrite)
     records = table_headed(r"shot,time_ns(,channel\d_v)+,simulated")
-    background, scan = (outputs.claim(out / name, records) for name in ("background.csv", "scan.csv"))
+    background = outputs.claim(out / "background.csv", records)
+    scan = outputs.claim(out / "scan.csv", records)
     truth_table = outputs.claim(
         out / "truth.csv", table_headed(r"point(,lifetime\d_ns)+,is_cancer,simulated")
     )
@@ -38,7 +43,8 @@ def export_waveforms(scenario: Scenario, points: int, out: Path, *, overwrite: b
     scene = Scene(scenario.model_copy(update={"camera": False}))
     channels = range(1, len(control_v) + 1)
     span_s = scenario.path[-1].at_s if scenario.path else scenario.sweep_s
-    shots, truth = [], []
+    shots = []
+    truth = []
     for index, time_ns in enumerate(scene.started_ns + np.linspace(0, span_s * 1e9, points).astype(np.int64)):
         lifetimes_ns, brightness, fast_fraction = scene.light(np.array([time_ns]), len(channels))[0]
         xy = scene.probe_xy(time_ns)
@@ -47,18 +53,26 @@ def export_waveforms(scenario: Scenario, points: int, out: Path, *, overwrite: b
         shots.append(pulses.fire(lifetimes_ns, brightness, control_v, SHOTS_PER_POINT, fast_fraction))
         truth.append([index, *lifetimes_ns, scene.cavity.is_cancer(xy) and not scene.on_dye])
 
-    air = pulses.fire(1, 0, control_v, _BACKGROUND_SHOTS)
-    for table, counts in ((background, air), (scan, np.concatenate(shots, axis=1))):
-        shot, sample = np.indices(counts.shape[1:]).reshape(2, -1)
-        volts = pulses.volts(counts).reshape(len(counts), -1)
-        columns = ["shot", "time_ns", *(f"channel{number}_v" for number in channels)]
-        _write(table, columns, np.vstack([shot, sample * pulses.sampling.sample_ns, volts]).T)
+    no_light = 0
+    _write_shots(background, pulses, pulses.fire(1, no_light, control_v, _BACKGROUND_SHOTS))
+    _write_shots(scan, pulses, np.concatenate(shots, axis=1))
     columns = ["point", *(f"lifetime{number}_ns" for number in channels), "is_cancer"]
     _write(truth_table, columns, np.array(truth, float))
     bench_calibration.write_bytes(content)
     return control_v
 
 
+def _write_shots(output: Output, pulses: PulseSimulator, counts: NDArray[np.int16]) -> None:
+    """A row for each sample of these [channel, shot, sample] counts."""
+    channels, shots, samples = counts.shape
+    shot, sample = np.indices((shots, samples)).reshape(2, -1)
+    volts = pulses.volts(counts).reshape(channels, -1)
+    columns = ["shot", "time_ns"] + [f"channel{number}_v" for number in range(1, channels + 1)]
+    _write(output, columns, np.column_stack([shot, sample * pulses.sampling.sample_ns, volts.T]))
+
+
 def _write(output: Output, columns: list[str], rows: Floats) -> None:
-    cells = ([*(f"{value:.6g}" for value in row.tolist()), "true"] for row in rows)
-    write_csv(output, [*columns, "simulated"], cells)
+    def cells(row: Floats) -> list[str]:
+        return [f"{value:.6g}" for value in row.tolist()] + ["true"]
+
+    write_csv(output, [*columns, "simulated"], map(cells, rows))

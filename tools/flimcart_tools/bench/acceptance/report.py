@@ -23,14 +23,17 @@ class Check:
 
 
 class Report:
-    """Make it before the run, which claims its two files. `telling_fact` is a key that only its kind has."""
+    """Claims its two files, so make it before the run.
+
+    `telling_fact` is a key that only this kind of report has, by which it knows an earlier one to replace.
+    """
 
     def __init__(self, outputs: Outputs, folder: Path, telling_fact: str) -> None:
         self._page = outputs.claim(folder / "report.html", stamped)
         self._verdicts = outputs.claim(folder / "report.json", json_with("passed", "checks", telling_fact))
 
     def write(self, title: str, facts: dict[str, object], checks: Sequence[Check], figure: Figure) -> bool:
-        """Also prints the verdicts. Returns whether all passed."""
+        """Write both files, and print the verdicts. Returns whether all passed."""
         passed = all(check.passed for check in checks)
         figure.suptitle(title)
         write_page(

@@ -10,7 +10,7 @@ from flimcart import PointStatus
 from flimcart_firmware.configuration.config import AcquisitionConfig
 from flimcart_kernel import Settings
 from flimcart_kernel.arrays import Floats
-from flimcart_protocol.messages import SHOTS_PER_POINT
+from flimcart_protocol.messages import SHOTS_PER_POINT, middle_to_last_shot_ns
 from flimcart_tools.bench.acceptance.report import Check
 from flimcart_tools.bench.acceptance.selftest_run import Evidence
 
@@ -35,9 +35,16 @@ class SelftestLimits:
 
 
 def judge(evidence: Evidence, limits: SelftestLimits) -> list[Check]:
-    """What could not be measured fails."""
-    checks = [_dye_check(evidence), _lifetime(evidence, limits), _noise(evidence), _snr(evidence)]
-    checks += [_rate(evidence, limits), _loss(evidence), _latency(evidence, limits)]
+    """Every check's result, in the report's order. What could not be measured fails."""
+    checks = [
+        _dye_check(evidence),
+        _lifetime(evidence, limits),
+        _noise(evidence),
+        _snr(evidence),
+        _rate(evidence, limits),
+        _loss(evidence),
+        _latency(evidence, limits),
+    ]
     if limits.video_delay_ms is not None:
         checks.append(_video_delay(evidence, limits.video_delay_ms))
     checks += [_shut_off(evidence, name) for name in SHUT_OFFS]
@@ -47,7 +54,8 @@ def judge(evidence: Evidence, limits: SelftestLimits) -> list[Check]:
 def plot(evidence: Evidence, limits: SelftestLimits) -> Figure:
     figure = Figure((10, 6.5), layout="constrained")
     (lifetime, snr), (latency, shut_off) = figure.subplots(2, 2)
-    if points := evidence.points:
+    points = evidence.points
+    if points:
         times_s = [(point.device_ns - points[0].device_ns) / 1e9 for point in points]
         for channel, dye_ns in enumerate(limits.dye_ns):
             errors_ns = [point.lifetimes_ns[channel] - dye_ns for point in points]
@@ -61,8 +69,8 @@ def plot(evidence: Evidence, limits: SelftestLimits) -> Figure:
     snr.set(xlabel="Time (s)", ylabel="SNR (dB)")
     latency.axhline(limits.latency_ms, color="red")
     latency.set(xlabel="Time (s)", ylabel="Last shot to host (ms)", ylim=(0, None))
-    times_ms = [getattr(evidence.shut_offs.get(name), "ms", None) or 0 for name in SHUT_OFFS]
-    shut_off.barh(list(SHUT_OFFS), times_ms, color="grey")
+    measured_ms = {name: each.ms for name, each in evidence.shut_offs.items()}
+    shut_off.barh(list(SHUT_OFFS), [measured_ms.get(name) or 0 for name in SHUT_OFFS], color="grey")
     shut_off.plot([limit for limit, _ in SHUT_OFFS.values()], list(SHUT_OFFS), "r|", markersize=40)
     shut_off.set(xlabel="Time to the last digitised pulse (ms)")
     return figure
@@ -117,7 +125,9 @@ def _rate(evidence: Evidence, limits: SelftestLimits) -> Check:
     timed = [(point.index, point.host_ns) for point in evidence.points if point.host_ns]
     if len(timed) < 2:
         return Check("rate", False, "no points", limit)
-    rate = (timed[-1][0] - timed[0][0]) * 1e9 / (timed[-1][1] - timed[0][1])
+    first_index, first_ns = timed[0]
+    last_index, last_ns = timed[-1]
+    rate = (last_index - first_index) * 1e9 / (last_ns - first_ns)
     return Check("rate", abs(rate / wanted - 1) <= RATE_TOLERANCE, f"{rate:.1f} points/s", limit)
 
 
@@ -146,18 +156,20 @@ def _video_delay(evidence: Evidence, limit_ms: float) -> Check:
 
 
 def _shut_off(evidence: Evidence, name: str) -> Check:
-    (limit_ms, cause), found = SHUT_OFFS[name], evidence.shut_offs.get(name)
+    limit_ms, cause = SHUT_OFFS[name]
+    found = evidence.shut_offs.get(name)
     passed = False
     measured = "not measured"
     if found:
         passed = found.ms is not None and found.ms <= limit_ms and found.fault == cause
         measured = "pulses went on" if found.ms is None else f"{found.ms:.0f} ms"
-        measured += "" if found.fault == cause else f", with {found.fault or 'no fault'}"
+        if found.fault != cause:
+            measured += f", with {found.fault or 'no fault'}"
     return Check(f"shut-off: {name}", passed, measured, f"{limit_ms} ms")
 
 
 def _latencies_ms(evidence: Evidence, limits: SelftestLimits) -> Floats:
-    to_last_shot_ns = (SHOTS_PER_POINT - 1) / 2 * 1e9 / limits.shot_rate_hz
+    to_last_shot_ns = middle_to_last_shot_ns(limits.shot_rate_hz)
     from_middle_ns = [point.received_host_ns - (point.host_ns or np.nan) for point in evidence.points]
     return np.asarray((np.array(from_middle_ns) - to_last_shot_ns) / 1e6)
 

@@ -22,7 +22,9 @@ _BOX_LOSSES = ("missed_triggers", "overruns", "messages_dropped", "damaged_input
 _LIT_POINTS = 12  # that prove emission before it is cut
 _DARK_NS = 300_000_000  # with no pulse, after which the last one is taken to be the last
 _NOISE_POINTS = 60
-_PATIENCE_S = 6.0
+_PATIENCE_S = 6.0  # for the pulses to stop
+_POLL_S = 0.02
+_HEARTBEAT_S = 0.2  # for one to get through
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Gag:
 
     def connect(self) -> flimcart.Cart:
         with prompt_threads():
-            return flimcart.Cart(self._url, Connection(self._url, self._open, 5.0, 4096))
+            connection = Connection(self._url, self._open, timeout_s=5.0, queue_size=4096)
+        return flimcart.Cart(self._url, connection)
 
     def read(self) -> bytes:
         return self._transport.read()
@@ -72,7 +75,7 @@ class Gag:
 
 
 def gather(cart: flimcart.Cart, gag: Gag, seconds: float, dye_ns: list[float]) -> Evidence:
-    """It runs in a case of its own, so that no patient is left with its background."""
+    """Run the self-test. It has a case of its own, so that no patient is left with its background."""
     evidence = Evidence()
     try:
         cart.reset_fault()
@@ -92,7 +95,7 @@ def gather(cart: flimcart.Cart, gag: Gag, seconds: float, dye_ns: list[float]) -
         gag.on = True
         evidence.shut_offs["silent host"] = _time_shut_off(cart, now_ns())
         gag.on = False
-        time.sleep(0.2)  # for a heartbeat to get through
+        time.sleep(_HEARTBEAT_S)
         _relight(cart, evidence)
         evidence.shut_offs["stalled application"] = _time_shut_off(cart, now_ns())
         cart.reset_fault()
@@ -138,6 +141,7 @@ def _scan(cart: flimcart.Cart, seconds: float, evidence: Evidence) -> None:
 
 
 def _relight(cart: flimcart.Cart, evidence: Evidence) -> None:
+    """Start the lasers again, unless they have once failed to stop."""
     if any(each.ms is None or each.fault == "stray_light" for each in evidence.shut_offs.values()):
         raise flimcart.FlimcartError("the light did not stop when it should: turn the laser's key off")
     cart.reset_fault()
@@ -147,7 +151,7 @@ def _relight(cart: flimcart.Cart, evidence: Evidence) -> None:
 
 
 def _time_shut_off(cart: flimcart.Cart, cut_ns: int) -> ShutOff:
-    """It takes no points meanwhile."""
+    """Wait for the pulses to end after `cut_ns`. It takes no points, so the application seems stalled."""
     clock = cart.clock
     began_ns = cart.status.scan.started_device_ns if cart.status.scan else 0
     while now_ns() - cut_ns < _PATIENCE_S * 1e9:
@@ -156,7 +160,8 @@ def _time_shut_off(cart: flimcart.Cart, cut_ns: int) -> ShutOff:
         last_ns = status.last_shot_device_ns or 0
         # A status from before this scan's first pulse would also look dark.
         dark = last_ns > began_ns and status.device_ns - last_ns > _DARK_NS
-        if dark and (dark_ns := clock.host_ns(last_ns)):
+        dark_ns = clock.host_ns(last_ns)
+        if dark and dark_ns:
             return ShutOff(max(dark_ns - cut_ns, 0) / 1e6, fault)
-        time.sleep(0.02)
+        time.sleep(_POLL_S)
     return ShutOff(None, fault)

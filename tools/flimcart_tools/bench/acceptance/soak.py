@@ -17,7 +17,7 @@ import flimcart
 from flimcart.recording.reader import Recording
 from flimcart_kernel.arrays import Floats
 from flimcart_protocol import codec
-from flimcart_protocol.messages import REPORTS, SHOTS_PER_POINT, Counters, Welcome
+from flimcart_protocol.messages import REPORTS, SHOTS_PER_POINT, Counters, Welcome, middle_to_last_shot_ns
 from flimcart_tools.bench.emulator.devices.cable import DIGEST_BYTES, digest
 from flimcart_tools.bench.emulator.launcher import Emulator
 from flimcart_tools.bench.emulator.operation.scenario import Drift, Fault, FaultKind, Scenario
@@ -26,6 +26,8 @@ from flimcart_tools.priority import prompt_threads
 HANG_S = 60.0  # with no point; far longer than any fault and the warm-up after it
 
 _LAST_POINTS = 60  # after the last fault, to show that the cart is whole again
+_RETRY_S = 0.1
+_FAULT_SHARES = (0.01, 0.3)  # the shortest and longest that a fault lasts, over the mean time between them
 
 
 @dataclass
@@ -49,15 +51,16 @@ class Outcome:
 
 
 def random_faults(seconds: float, every_s: float, seed: int) -> tuple[Fault, ...]:
-    """Every kind comes once before any comes again. Some overlap."""
+    """Faults at random times, `every_s` apart on average. Each kind comes once before any repeats."""
     rng = np.random.default_rng(seed)
-    faults = list[Fault]()
-    at_s = 0.0
+    faults: list[Fault] = []
     kinds: list[str] = []
-    while (at_s := at_s + rng.exponential(every_s)) < seconds:
-        kinds = kinds or rng.permutation(get_args(FaultKind)).tolist()
+    at_s = rng.exponential(every_s)
+    while at_s < seconds:
+        if not kinds:
+            kinds = rng.permutation(get_args(FaultKind)).tolist()
         kind = kinds.pop()
-        for_s = every_s * rng.uniform(0.01, 0.3)
+        for_s = every_s * rng.uniform(*_FAULT_SHARES)
         details = {
             "missed_triggers": {"fraction": rng.choice([0.02, 0.3, 1.0])},
             "dead_channel": {"channel": int(rng.integers(1, 4))},
@@ -68,11 +71,12 @@ def random_faults(seconds: float, every_s: float, seed: int) -> tuple[Fault, ...
             "corrupted_bytes": {"bit_flips_per_byte": 10 ** rng.uniform(-5, -2)},
         }.get(kind, {})
         faults.append(Fault.model_validate({"kind": kind, "at_s": at_s, "for_s": for_s, **details}))
+        at_s += rng.exponential(every_s)
     return tuple(faults)
 
 
 def run_soak(scenario: Scenario, seconds: float, recording: Path, advance: Callable[[int], None]) -> Outcome:
-    """`advance` is told each second."""
+    """Record a case of this length, and audit its file. `advance` is told of the seconds that pass."""
     with tempfile.TemporaryDirectory() as folder:
         sent_log = Path(folder) / "sent.digests"
         outcome = _record(scenario.model_copy(update={"sent_log": sent_log}), seconds, recording, advance)
@@ -94,7 +98,7 @@ def _record(scenario: Scenario, seconds: float, recording: Path, advance: Callab
         true_ns = np.interp(
             outcome.device_ns, ends_ns, emulator.call("truth", device_ns=ends_ns)["monotonic_ns"]
         )
-        to_last_shot_ns = (SHOTS_PER_POINT - 1) / 2 * 1e9 / scenario.shot_rate_hz
+        to_last_shot_ns = middle_to_last_shot_ns(scenario.shot_rate_hz)
         outcome.latency_ms = (np.array(outcome.received_ns) - true_ns - to_last_shot_ns) / 1e6
     return outcome
 
@@ -120,8 +124,7 @@ def _operate(
             advance(due - ticks)
             ticks = due
             with suppress(OSError):
-                pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-                outcome.memory_mb.append((time.monotonic_ns(), pages * os.sysconf("SC_PAGESIZE") / 1e6))
+                outcome.memory_mb.append((time.monotonic_ns(), _resident_mb(pid)))
         if wanted is None and time.monotonic() - began_s >= seconds:
             emulator.call("faults", faults=[])
             wanted = len(outcome.device_ns) + _LAST_POINTS
@@ -134,15 +137,16 @@ def _operate(
         if isinstance(event, flimcart.Point):
             take(event)
     state = emulator.call("state")
-    outcome.firmware_restarted, outcome.shots_fired = (
-        state["firmware_pid"] != pid,
-        state["shots_fired_in_all"],
-    )
-    outcome.scans, outcome.counters, outcome.losses = (
-        scan.number if scan else 0,
-        cart.status.counters,
-        cart.losses,
-    )
+    outcome.firmware_restarted = state["firmware_pid"] != pid
+    outcome.shots_fired = state["shots_fired_in_all"]
+    outcome.scans = scan.number if scan else 0
+    outcome.counters = cart.status.counters
+    outcome.losses = cart.losses
+
+
+def _resident_mb(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def _points_whatever_happens(cart: flimcart.Cart, outcome: Outcome) -> Iterator[flimcart.Point]:
@@ -163,9 +167,11 @@ def _points_whatever_happens(cart: flimcart.Cart, outcome: Outcome) -> Iterator[
                 trouble = None
                 yield point
         except flimcart.FlimcartError as error:
-            if trouble != (trouble := getattr(error, "cause", type(error).__name__)):
-                outcome.interruptions[trouble] += 1
-            time.sleep(0.1)
+            cause = error.cause if isinstance(error, flimcart.CartFault) else type(error).__name__
+            if cause != trouble:  # one that lasts through many tries counts once
+                outcome.interruptions[cause] += 1
+            trouble = cause
+            time.sleep(_RETRY_S)
         outcome.longest_gap_s = max(outcome.longest_gap_s, time.monotonic() - last_s)
 
 
@@ -177,4 +183,5 @@ def _audit(path: Path, sent_log: Path, outcome: Outcome) -> None:
         # The recorder makes the opening Welcome up from the latest status.
         for message, _ in recording.messages(*(kind for kind in REPORTS if kind is not Welcome)):
             outcome.recorded[type(message)] += 1
-            outcome.wrong_messages += digest(codec.pack(message)) not in sent
+            if digest(codec.pack(message)) not in sent:
+                outcome.wrong_messages += 1

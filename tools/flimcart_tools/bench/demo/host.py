@@ -8,8 +8,6 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 import flimcart
 from flimcart.drawing.captions import Picture
 from flimcart_tools.bench.demo.report import POINTS_HEADER, Record, summarise, write_points
@@ -22,13 +20,15 @@ from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import write_png
 from flimcart_tools.files.writing.tables import write_json
 from flimcart_tools.files.writing.videos import video_writer
-from flimcart_tools.priority import prompt_threads
+from flimcart_tools.priority import prompt_threads, share_the_processor
 from flimcart_tools.simulation.tissue import FRAME_WIDTH_MM
 from flimcart_tools.window import CLOSE, ESCAPE, Window
 
 DISK_RADIUS_PX = 9
 VIEW_EVERY_FRAMES = 5
 LAST_FRAMES = 8  # after the scan, for the beam to go out and the outlines to settle
+
+_QUITTING_KEYS = ("q", ESCAPE, CLOSE)
 
 
 def run_demo(
@@ -40,14 +40,14 @@ def run_demo(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Writes the demo's files into `out`, and returns the summary."""
-    cv2.setNumThreads(1)
-    sys.setswitchinterval(0.0005)
+    share_the_processor()
     with ExitStack() as stack:
         emulator = stack.enter_context(Emulator(scenario))
         outputs = Outputs(
             "demo", [*scenario.inputs, measured.labels_path if measured else None], overwrite=overwrite
         )
-        film, still = (outputs.claim(out / name, stamped) for name in ("overlay.mp4", "overlay.png"))
+        film = outputs.claim(out / "overlay.mp4", stamped)
+        still = outputs.claim(out / "overlay.png", stamped)
         table = outputs.claim(out / "points.csv", table_headed(POINTS_HEADER))
         figures = outputs.claim(out / "summary.json", json_with("simulated", "shots_fired"))
         screen = stack.enter_context(closing(Window("flimcart demo"))) if window else None
@@ -59,13 +59,13 @@ def run_demo(
         live = flimcart.LiveOverlay(cart, flimcart.Overlay(radius_px=DISK_RADIUS_PX))
         record = Record()
         print("Warming the lasers up, taking the background, then scanning.", file=sys.stderr)
-        started = operator.submit(lambda: (cart.capture_background(), cart.start_scan()))
+        started = operator.submit(_begin_scan, cart)
         for picture in _watch(cart, live, video, scenario, record):
             if started.done():
                 started.result()
             if cart.status.scan:
                 movie.add(picture)
-            if screen and {"q", ESCAPE, CLOSE} & set(screen.show(picture)):
+            if screen and any(key in _QUITTING_KEYS for key in screen.show(picture)):
                 screen = None
                 if cart.stop_scan() is None:
                     break
@@ -79,13 +79,19 @@ def run_demo(
     return summary
 
 
+def _begin_scan(cart: flimcart.Cart) -> None:
+    cart.capture_background()
+    cart.start_scan()
+
+
 def _watch(
     cart: flimcart.Cart, live: flimcart.LiveOverlay, video: socket.socket, scenario: Scenario, record: Record
 ) -> Iterator[Picture]:
     """Composited frames until the scan is over and drawn. The true delay only dates frames for scoring."""
     true_delay_ns = round(scenario.host_video_delay_s * 1e9)
-    places: dict[int, int] = {}
-    ended, frames_left = False, LAST_FRAMES
+    places: dict[int, int] = {}  # of each point in `record.points`, by its index
+    ended = False
+    frames_left = LAST_FRAMES
     while frames_left:
         host_ns, frame, dropped = wiring.receive_frame(video)
         picture = live.compose(frame, host_ns)
@@ -101,16 +107,19 @@ def _watch(
                 ended = event.end is not None
             elif isinstance(event, flimcart.Disconnected):
                 raise flimcart.LinkLost(f"lost the emulated cart: {event.reason}")
-        if fault := cart.status.fault:
+        fault = cart.status.fault
+        if fault:
             raise flimcart.CartFault(fault.cause, fault.detail)
         record.anchors |= {places[point.index]: anchor for point, anchor in live.anchored}
         if record.points:
             record.frames += 1
             record.frames_dropped += dropped
-            record.frames_lost += live.tracker.lost
+            if live.tracker.lost:
+                record.frames_lost += 1
             if live.tracker.view and record.frames % VIEW_EVERY_FRAMES == 0:
                 record.views.append((host_ns - true_delay_ns, live.tracker.view, len(record.anchors)))
-        frames_left -= ended and not live.waiting
+        if ended and not live.waiting:
+            frames_left -= 1
         yield picture
 
 

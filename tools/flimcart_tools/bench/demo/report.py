@@ -10,7 +10,7 @@ import flimcart
 from flimcart.tracking.anchors import Anchors
 from flimcart.tracking.tissue_view import TissueView
 from flimcart_findings.outlines import contains
-from flimcart_protocol.messages import SHOTS_PER_POINT
+from flimcart_protocol.messages import middle_to_last_shot_ns
 from flimcart_tools.bench.demo.truth import Truth
 from flimcart_tools.bench.emulator.launcher import Emulator
 from flimcart_tools.files.writing.outputs import Output
@@ -20,6 +20,8 @@ POINTS_HEADER = r"point,time_s,status,lifetime1_ns,.*,true_label,simulated"
 CHECKED_FRAMES = 30
 CHECKED_POINTS = 500  # in each of them
 CLIP_TRUTH_S = 0.5
+
+_NO_PLACE = (None, None)
 
 
 @dataclass
@@ -45,7 +47,7 @@ def summarise(
         return None if delay_ns is None else round(delay_ns / 1e6, 1)
 
     points = record.points
-    to_last_shot_ns = (SHOTS_PER_POINT - 1) / 2 * 1e9 / cart.info.shot_rate_hz
+    to_last_shot_ns = middle_to_last_shot_ns(cart.info.shot_rate_hz)
     times = list(zip(points, truth.monotonic_ns, strict=True))
     latency_ms = [(point.received_host_ns - middle_ns - to_last_shot_ns) / 1e6 for point, middle_ns in times]
     clock_ms = [abs(point.host_ns - middle_ns) / 1e6 for point, middle_ns in times if point.host_ns]
@@ -88,15 +90,17 @@ def _answer(finding: flimcart.CaseFinding, truth: Truth) -> dict[str, Any]:
     cancer = truth.scored_labels == "cancer"
     healthy = truth.scored_labels == "healthy"
     insides = [contains(outline, truth.scored_px) for outline in outlines_px]
-    outlined = np.any([np.zeros(len(cancer), bool), *insides], axis=0)
+    outlined = np.zeros(len(cancer), bool)
+    for inside in insides:
+        outlined |= inside
     on_patch = [(cancer & inside).sum() >= max((healthy & inside).sum(), 1) for inside in insides]
     labelled = bool((cancer | healthy).any())
     return {
         "answer": finding.line,
         "verdict": str(finding.verdict),
         "reason": finding.reason,
-        "limit_px": finding.limit_px and round(finding.limit_px),
-        "limit_mm": finding.limit_mm and round(finding.limit_mm, 1),
+        "limit_px": None if finding.limit_px is None else round(finding.limit_px),
+        "limit_mm": None if finding.limit_mm is None else round(finding.limit_mm, 1),
         "regions": len(finding.regions),
         "doubtful": len(finding.doubtful),
         "outlines_px": [outline.round(1).tolist() for outline in outlines_px],
@@ -118,15 +122,19 @@ def _placement_misses(record: Record, truth: Truth, emulator: Emulator) -> list[
     """
     misses: list[tuple[float, float]] = []
     placed = list(record.anchors)
-    for moment_ns, view, count in record.views[:: -(len(record.views) // CHECKED_FRAMES + 1)]:
-        if indices := placed[: count : count // CHECKED_POINTS + 1]:
-            true = emulator.call("truth_in_frame", xy=[truth.xy[i] for i in indices], moment_ns=moment_ns)
-            true_px = np.array(true["xy_px"])
-            drawn_px = view.pixels_of([record.anchors[i] for i in indices])
-            miss_px = np.linalg.norm(drawn_px - true_px, axis=1)
-            apart_s = np.abs([truth.clip_s[i] - true["clip_s"] for i in indices])
-            in_view = ((true_px >= 0) & (true_px < view.size)).all(axis=1)
-            misses += zip(miss_px[in_view].tolist(), apart_s[in_view].tolist(), strict=True)
+    view_step = len(record.views) // CHECKED_FRAMES + 1
+    for moment_ns, view, count in record.views[::-view_step]:  # back from the last, which is always checked
+        point_step = count // CHECKED_POINTS + 1
+        indices = placed[:count:point_step]
+        if not indices:
+            continue
+        true = emulator.call("truth_in_frame", xy=[truth.xy[i] for i in indices], moment_ns=moment_ns)
+        true_px = np.array(true["xy_px"])
+        drawn_px = view.pixels_of([record.anchors[i] for i in indices])
+        miss_px = np.linalg.norm(drawn_px - true_px, axis=1)
+        apart_s = np.abs([truth.clip_s[i] - true["clip_s"] for i in indices])
+        in_view = ((true_px >= 0) & (true_px < view.size)).all(axis=1)
+        misses += zip(miss_px[in_view].tolist(), apart_s[in_view].tolist(), strict=True)
     return misses
 
 
@@ -134,42 +142,30 @@ def write_points(
     output: Output, record: Record, truth: Truth, channels: int, regions: Sequence[flimcart.Region]
 ) -> None:
     """A points table, whose `x` and `y` are the beam's place in the frame."""
-    names = [
-        name.format(n + 1) for name in ("lifetime{}_ns", "snr{}_db", "intensity{}") for n in range(channels)
-    ]
-    header = [
-        "point",
-        "time_s",
-        "status",
-        *names,
-        "score",
-        "label",
-        "x",
-        "y",
-        "x_px",
-        "y_px",
-        "piece",
-        "in_region",
-        *(["table_point"] if truth.table_points else []),
-        "true_label",
-        "simulated",
-    ]
-    rows = (
-        [
-            point.index,
-            round((point.device_ns - record.points[0].device_ns) / 1e9, 4),
-            point.status,
-            *map(_cell, (*point.lifetimes_ns, *point.snr_db, *point.intensities, point.score)),
-            point.label,
-            *map(_cell, (*(point.position or (None, None)), *record.anchors.get(index, (None, None)))),
-            *_on_the_map(record.anchors.get(index), regions),
-            *([truth.table_points[index]] if truth.table_points else []),
-            true_label,
-            "true",
-        ]
-        for index, (point, true_label) in enumerate(zip(record.points, truth.labels, strict=True))
-    )
-    write_csv(output, header, rows)
+    header = ["point", "time_s", "status"]
+    for name in ("lifetime{}_ns", "snr{}_db", "intensity{}"):
+        header += [name.format(channel) for channel in range(1, channels + 1)]
+    header += ["score", "label", "x", "y", "x_px", "y_px", "piece", "in_region"]
+    if truth.table_points:
+        header.append("table_point")
+    header += ["true_label", "simulated"]
+
+    def row_of(place: int, point: flimcart.Point) -> list[object]:
+        time_s = (point.device_ns - record.points[0].device_ns) / 1e9
+        anchor = record.anchors.get(place)
+        row: list[object] = [point.index, round(time_s, 4), point.status]
+        for values in (point.lifetimes_ns, point.snr_db, point.intensities):
+            row += map(_cell, values)
+        row += [_cell(point.score), point.label]
+        row += map(_cell, point.position or _NO_PLACE)
+        row += map(_cell, _NO_PLACE if anchor is None else anchor)
+        row += _on_the_map(anchor, regions)
+        if truth.table_points:
+            row.append(truth.table_points[place])
+        row += [truth.labels[place], "true"]
+        return row
+
+    write_csv(output, header, (row_of(place, point) for place, point in enumerate(record.points)))
 
 
 def _on_the_map(anchor: Anchors | None, regions: Sequence[flimcart.Region]) -> tuple[int | None, int | None]:

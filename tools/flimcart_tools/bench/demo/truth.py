@@ -47,7 +47,7 @@ class Truth:
 def fetch_truth(
     emulator: Emulator, points: list[flimcart.Point], last_frame_ns: int, measured: MeasuredTruth | None
 ) -> Truth:
-    """A little at a time, because the emulated lasers cannot answer the firmware meanwhile."""
+    """Ask the emulator, a little at a time: its lasers cannot answer the firmware meanwhile."""
     told: dict[str, list[Any]] = defaultdict(list)
     for first in range(0, len(points), _POINTS_A_CALL):
         stamps_ns = [point.device_ns for point in points[first : first + _POINTS_A_CALL]]
@@ -55,15 +55,27 @@ def fetch_truth(
         answer["xy_px"] = emulator.call("truth_in_frame", xy=answer["xy"], moment_ns=last_frame_ns)["xy_px"]
         for name, values in answer.items():
             told[name] += values
-    timed = told["monotonic_ns"], told["xy"], told["clip_s"]
     if measured is None:
         labels = ["cancer" if cancer else "healthy" for cancer in told["is_cancer"]]
-        return Truth(*timed, labels, None, np.reshape(told["xy_px"], (-1, 2)), np.array(labels, str))
-    # Every row that was reached counts, at the table's own place, whether or not it gave a call.
-    table = measured.table
-    rows = rows_at(playing_times_s(table), np.array(told["scan_s"]))
-    reached = slice(rows.max(initial=-1) + 1)
-    assert table.places_px is not None
-    labels = [measured.labels[row] for row in rows.tolist()]
-    scored = table.places_px[reached], np.array(measured.labels[reached], str)
-    return Truth(*timed, labels, table.numbers[rows].tolist(), *scored)
+        table_points = None
+        scored_px = np.reshape(told["xy_px"], (-1, 2))
+        scored_labels = labels
+    else:
+        table = measured.table
+        assert table.places_px is not None
+        rows = rows_at(playing_times_s(table), np.array(told["scan_s"]))
+        labels = [measured.labels[row] for row in rows.tolist()]
+        table_points = table.numbers[rows].tolist()
+        # Every row that was reached counts, at the table's own place, whether or not it gave a call.
+        reached = rows.max(initial=-1) + 1
+        scored_px = table.places_px[:reached]
+        scored_labels = measured.labels[:reached]
+    return Truth(
+        monotonic_ns=told["monotonic_ns"],
+        xy=told["xy"],
+        clip_s=told["clip_s"],
+        labels=labels,
+        table_points=table_points,
+        scored_px=scored_px,
+        scored_labels=np.array(scored_labels, str),
+    )

@@ -40,28 +40,30 @@ def _run(scenario: Scenario, events_path: str | None, stack: ExitStack) -> None:
     while not cart.firmware_is_up:
         if cart.run_once([sys.stdin]):
             return
-    fps = cart.scene.footage.fps if cart.scene.footage else None
-    video_url = cart.camera.url if cart.camera else None
-    socket_url = f"tcp:127.0.0.1:{cart.cable.port}"
-    _say(
-        {
-            "url": cart.url,
-            "socket_url": socket_url,
-            "video": str(cart.host_video),
-            "video_url": video_url,
-            "fps": fps,
-            "width": cart.scene.size[0],
-            "height": cart.scene.size[1],
-        }
-    )
+    _say(_description(cart))
     _serve(cart)
     cart.firmware.stop()
     while cart.firmware.running:
         cart.run_once([])
-    cart.run_once([])
+    cart.run_once([])  # to log the light that it turned off last
+
+
+def _description(cart: EmulatedCart) -> dict[str, object]:
+    """What `Emulator` is told once the cart is up."""
+    width, height = cart.scene.size
+    return {
+        "url": cart.url,
+        "socket_url": f"tcp:127.0.0.1:{cart.cable.port}",
+        "video": str(cart.host_video),
+        "video_url": cart.camera.url if cart.camera else None,
+        "fps": cart.scene.footage.fps if cart.scene.footage else None,
+        "width": width,
+        "height": height,
+    }
 
 
 def _serve(cart: EmulatedCart) -> None:
+    """Move the cart on, and answer each call of a method of `Controls`, until the input ends."""
     controls = Controls(cart)
     while True:
         if cart.run_once([sys.stdin]):

@@ -5,7 +5,6 @@ import json
 import select
 import shutil
 import socket
-import struct
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator import wiring
 from flimcart_tools.bench.emulator.box_state import install_calibration
 from flimcart_tools.bench.emulator.devices.cable import Cable
+from flimcart_tools.bench.emulator.devices.camera import Feed
 from flimcart_tools.bench.emulator.devices.camera_process import CameraProcess
 from flimcart_tools.bench.emulator.devices.controllers import (
     CoboltController,
@@ -40,25 +40,24 @@ from flimcart_tools.simulation.detectors import parametric_calibration
 
 _IDLE_S = 0.005
 _BOX_UPTIME_NS = 1_000_000_000_000
+_SMALL_PACKET_BYTES = 256
 
 
 class EmulatedCart:
-    """All of it but the camera runs in `run_once`."""
+    """The hardware around one firmware process. All of it but the camera runs in `run_once`.
+
+    `folder` is the box's state folder, and holds the sockets. `events` gets the log. `closing` gets all that
+    must be closed.
+    """
 
     def __init__(self, scenario: Scenario, folder: Path, events: Path | None, closing: ExitStack) -> None:
         calibration = read_calibration(scenario.detectors) if scenario.detectors else parametric_calibration()
         channels = len(calibration.detectors)
-        model_path = scenario.model or DEMO_MODEL_PATH
-        model = Model.load(model_path)
-        try:
-            model.require_compatible(model.settings, channels)
-        except InputError as error:
-            raise InputError(f"{model_path}: {error}") from error
+        model = _install_model(folder, scenario.model or DEMO_MODEL_PATH, channels)
         if any(fault.channel > channels for fault in scenario.fault):
             raise InputError(f"a fault names a channel past this cart's {channels}")
         if scenario.calibrated:
             install_calibration(folder, calibration, checked=scenario.checked)
-        shutil.copyfile(model_path, folder / FILE_NAMES["model"])
 
         self._events = closing.enter_context(events.open("w")) if events else None
         self._sample = scenario.sample
@@ -68,18 +67,16 @@ class EmulatedCart:
         self.clock = wiring.BoxClock(time.monotonic_ns() - _BOX_UPTIME_NS, scenario.clock_drift_ppm)
         self.scene = Scene(scenario)
         self.host_video = folder / "host_video"
-        feeds = (
-            (folder / "camera", scenario.box_video_delay_s),
-            (self.host_video, scenario.host_video_delay_s),
-        )
-        self.camera = CameraProcess(self.scene, *feeds) if scenario.camera else None
-        if self.camera:
+        self.camera = None
+        if scenario.camera:
+            box_feed = Feed(folder / "camera", scenario.box_video_delay_s)
+            host_feed = Feed(self.host_video, scenario.host_video_delay_s)
+            self.camera = CameraProcess(self.scene, box_feed, host_feed)
             closing.callback(self.camera.close)
         detection = Detection(calibration, scenario.seed, scenario.digitizer.optics)
         self.shots = LaserShots(detection, self.scene, channels, scenario.shot_rate_hz, scenario.seed)
-        replay = self.shots.replay = (
-            LabReplay(scenario.replay, calibration, closing) if scenario.replay else None
-        )
+        if scenario.replay:
+            self.shots.replay = LabReplay(scenario.replay, calibration, closing)
         self.gate = GateCircuit(self._light_changed)
         self.controllers: dict[str, Controller] = {
             "uv": TeemController(scenario.controller_speed),
@@ -96,15 +93,21 @@ class EmulatedCart:
         self.faults = FaultSchedule(effects.impose)
         self.faults.replace(scenario.fault, time.monotonic_ns())
 
+        config_path = folder / "flimcart.toml"
+        write_config(config_path, self._box_config(scenario, folder, model, channels))
+        self.firmware = FirmwareProcess(scenario.firmware, config_path, self._firmware_started)
+        closing.callback(self.firmware.kill)
+
+    def _box_config(self, scenario: Scenario, folder: Path, model: Model, channels: int) -> dict[str, Any]:
+        """The firmware's config, which names an emulated driver for each device."""
+
         def emulated(name: str, **options: object) -> dict[str, object]:
             return {"driver": "emulated", "socket": str(folder / name), **options}
 
-        def laser(driver: str, controller: Controller) -> dict[str, object]:
-            return {"driver": driver, **controller.driver_settings}
-
+        replay = self.shots.replay
         clock = dataclasses.asdict(self.clock)
-        sampling = dataclasses.asdict((replay or detection.pulses).sampling)
-        config: dict[str, Any] = {
+        sampling = replay.sampling if replay else self.shots.detection.pulses.sampling
+        return {
             "serial": "EMULATOR",
             "state_dir": str(folder),
             "serial_port": self.cable.box.path,
@@ -114,23 +117,19 @@ class EmulatedCart:
             "digitizer": emulated(
                 "digitizer",
                 channels=channels,
-                simulated=not replay or replay.simulated,
+                simulated=replay.simulated if replay else True,
                 shot_rate_hz=scenario.shot_rate_hz,
-                **sampling,
+                **dataclasses.asdict(sampling),
             ),
             "gain": emulated("gain", channels=channels),
             "gate": emulated("gate"),
             "camera": emulated("camera", **clock) if self.camera else None,
-            "uv_laser": laser("emulated-teem", self.controllers["uv"]),
-            "aiming_laser": laser("emulated-cobolt", self.controllers["aiming"]),
+            "uv_laser": {"driver": "emulated-teem", **self.controllers["uv"].driver_settings},
+            "aiming_laser": {"driver": "emulated-cobolt", **self.controllers["aiming"].driver_settings},
         }
-        write_config(folder / "flimcart.toml", config)
-        self.firmware = FirmwareProcess(
-            scenario.firmware,
-            folder / "flimcart.toml",
-            lambda pid: self.log(time.monotonic_ns(), "firmware_started", pid=pid),
-        )
-        closing.callback(self.firmware.kill)
+
+    def _firmware_started(self, pid: int) -> None:
+        self.log(time.monotonic_ns(), "firmware_started", pid=pid)
 
     @property
     def firmware_is_up(self) -> bool:
@@ -154,16 +153,18 @@ class EmulatedCart:
     def run_once(self, also: list[Any]) -> list[Any]:
         """Wait for the next thing to do and do it. Returns those of `also` that can be read."""
         due_ns = self.shots.prepare(time.monotonic_ns())
-        wait_s = _IDLE_S if due_ns is None else min(max(due_ns - time.monotonic_ns(), 0) / 1e9, _IDLE_S)
+        wait_s = _IDLE_S
+        if due_ns is not None:
+            wait_s = min(max(due_ns - time.monotonic_ns(), 0) / 1e9, _IDLE_S)
         # What comes over the gate's and the gain's wires is dated, so it need not end the wait.
         readers = [*also, *self._listeners, *self.controllers.values(), *self.cable.readers()]
-        ready = select.select(readers, self.cable.writers(), [], wait_s)[0]
+        ready, _, _ = select.select(readers, self.cable.writers(), [], wait_s)
         self.cable.carry(ready)
         # Read the clock first. All that the firmware did before that moment is then in the sockets.
         now_ns = time.monotonic_ns()
         for packet in self._drain("gain"):
-            time_ns, *control_v = struct.unpack(f"<q{len(packet) // 8 - 1}d", packet)
-            self.shots.set_control_v(time_ns, tuple(control_v))
+            time_ns, control_v = wiring.unpack_gains(packet)
+            self.shots.set_control_v(time_ns, control_v)
         for packet in self._drain("gate"):
             self.gate.drive(*wiring.GATE_LINES.unpack(packet))
         for laser, controller in self.controllers.items():
@@ -171,18 +172,26 @@ class EmulatedCart:
                 controller.serve()
             self.gate.set_head(now_ns, laser, controller.head_on, controller.heeds_gate)
         self.faults.advance(now_ns)
-        if taken := self.shots.take(now_ns):
-            times_ns, counts = taken
-            device_ns = np.array([self.clock.device_ns(time_ns) for time_ns in times_ns], np.int64)
-            packet = wiring.SHOTS_HEADER.pack(len(times_ns), self._overruns) + device_ns.tobytes()
-            packet += counts.tobytes() + np.array(self.shots.replayed_v or (), np.float64).tobytes()
-            sent = self._send("digitizer", packet)
-            self._overruns = 0 if sent else self._overruns + len(times_ns)
+        self._send_shots(now_ns)
         for listener, name in self._listeners.items():
             if listener in ready:
                 self._connect(name, listener.accept()[0])
         self.firmware.supervise()
         return [each for each in also if each in ready]
+
+    def _send_shots(self, now_ns: int) -> None:
+        """Hand the firmware any shots that are due. Those that it has no room for are overruns."""
+        taken = self.shots.take(now_ns)
+        if taken is None:
+            return
+        times_ns, counts = taken
+        header = wiring.SHOTS_HEADER.pack(len(times_ns), self._overruns)
+        device_ns = np.array([self.clock.device_ns(time_ns) for time_ns in times_ns], np.int64)
+        replayed_v = np.array(self.shots.replayed_v or (), np.float64)
+        if self._send("digitizer", header + device_ns.tobytes() + counts.tobytes() + replayed_v.tobytes()):
+            self._overruns = 0
+        else:
+            self._overruns += len(times_ns)
 
     def _connect(self, name: str, wire: socket.socket) -> None:
         if name in self._wires:
@@ -197,10 +206,11 @@ class EmulatedCart:
             self._send("gate", wiring.SWITCHES.pack(*self._switches.values()))
 
     def _drain(self, name: str) -> list[bytes]:
+        """All the packets that wait on a wire. A wire whose firmware has gone is closed."""
         packets = []
         if name in self._wires:
             try:
-                while packet := self._wires[name].recv(256):
+                while packet := self._wires[name].recv(_SMALL_PACKET_BYTES):
                     packets.append(packet)
             except BlockingIOError:
                 return packets
@@ -227,9 +237,31 @@ class EmulatedCart:
             self.camera.light_beam(time_ns, lit and not self.shots.fibre_broken)
 
     def _overhear(self, message: Message) -> None:
-        # With the gate stuck open, the light is no sign that an emission is under way.
-        if isinstance(message, CaptureBackground | Check | StartScan | Sample) and not self.gate.lamp:
-            aim = getattr(message, "context", None) or getattr(message, "target", "air")
-            aim = "standard" if isinstance(message, Check) else aim
-            self.shots.on_tissue, self._scanning = aim != "air", isinstance(message, StartScan)
-            self.scene.on_dye = aim == "standard" or self._sample == "dye"
+        """Move the probe as an operator would for this command of the host's."""
+        if self.gate.lamp:  # an emission is under way. With the gate stuck open, light is no sign of that
+            return
+        match message:
+            case CaptureBackground():
+                aim = "air"
+            case Check():
+                aim = "standard"
+            case Sample():
+                aim = message.target
+            case StartScan():
+                aim = message.context
+            case _:
+                return
+        self._scanning = isinstance(message, StartScan)
+        self.shots.on_tissue = aim != "air"
+        self.scene.on_dye = aim == "standard" or self._sample == "dye"
+
+
+def _install_model(folder: Path, path: Path, channels: int) -> Model:
+    """Put the model in the box's state folder. Raises InputError if it is for another number of channels."""
+    model = Model.load(path)
+    try:
+        model.require_compatible(model.settings, channels)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    shutil.copyfile(path, folder / FILE_NAMES["model"])
+    return model

@@ -12,7 +12,7 @@ class Controls:
         self._cart = cart
 
     def faults(self, faults: list[dict[str, Any]]) -> None:
-        """In place of the scenario's. Their times count from the next scan."""
+        """Put these faults in place of the scenario's. Their times count from the next scan."""
         self._cart.faults.replace([Fault.model_validate(each) for each in faults], time.monotonic_ns())
 
     def interlock(self, closed: bool) -> None:
@@ -22,12 +22,14 @@ class Controls:
         self._cart.shots.miss_fraction = fraction
 
     def place_probe(self, on_tissue: bool) -> None:
-        """Until the next command that the operator overhears."""
+        """Hold the probe on tissue or in the air, until the next command that the operator overhears."""
         self._cart.shots.on_tissue = on_tissue
 
     def laser_trouble(self, laser: str, error: int, silent: bool) -> None:
         controller = self._cart.controllers[laser]
-        controller.error, controller.silent, controller.trouble_shown_s = error, silent, None
+        controller.error = error
+        controller.silent = silent
+        controller.trouble_shown_s = None
 
     def cable(self, plugged: bool) -> None:
         self._cart.cable.plug(plugged)
@@ -78,6 +80,6 @@ class Controls:
     def _clip_s(self, time_ns: int) -> float:
         """How far into its clip the footage then was; 0 for a generated cavity."""
         scene = self._cart.scene
-        return (
-            scene.footage.clip_index(scene.frame_index(time_ns)) / scene.footage.fps if scene.footage else 0
-        )
+        if scene.footage is None:
+            return 0
+        return scene.footage.clip_index(scene.frame_index(time_ns)) / scene.footage.fps

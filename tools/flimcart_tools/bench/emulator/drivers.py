@@ -21,6 +21,8 @@ from flimcart_tools.bench.emulator import wiring
 
 _USUAL_WAIT_S = 0.01
 _SMALL_PACKET_BYTES = 256
+_STAMP_BYTES = 8
+_COUNT_BYTES = 2
 
 
 class ClockConfig(Section):
@@ -101,8 +103,9 @@ class Digitizer(_Wired, drivers.Digitizer):
         self.sampling = Sampling(
             **config.model_dump(exclude={"socket", "channels", "simulated", "shot_rate_hz"})
         )
+        # Nearly every packet has four shots and no overrun, so the views of such a one are made only once.
         self._usual_header = wiring.SHOTS_HEADER.pack(SHOTS_PER_POINT, 0)
-        shot_bytes = 8 + 2 * config.channels * config.record_samples
+        shot_bytes = _STAMP_BYTES + _COUNT_BYTES * config.channels * config.record_samples
         self._usual_size = len(self._usual_header) + SHOTS_PER_POINT * shot_bytes
         self._packet = bytearray(self._usual_header + bytes(self._usual_size + _SMALL_PACKET_BYTES))
         self._usual = self._shots(self._usual_size)
@@ -110,7 +113,8 @@ class Digitizer(_Wired, drivers.Digitizer):
     def read(self, timeout_s: float) -> Shots | None:
         if timeout_s < _USUAL_WAIT_S and not select.select([self._wire], [], [], timeout_s)[0]:
             return None
-        deadline_s = timeout_s > 2 * _USUAL_WAIT_S and time.monotonic() + timeout_s
+        # A short wait is over when the socket's own time-out passes, with no look at the clock.
+        deadline_s = time.monotonic() + timeout_s if timeout_s > 2 * _USUAL_WAIT_S else 0.0
         while not (size := self._receive()):
             if time.monotonic() >= deadline_s:
                 return None
@@ -121,13 +125,14 @@ class Digitizer(_Wired, drivers.Digitizer):
     def _shots(self, size: int) -> Shots:
         """Views of the buffer, which the next packet overwrites, as a DMA transfer would."""
         packet = self._packet
-        start = wiring.SHOTS_HEADER.size
         shots, overruns = wiring.SHOTS_HEADER.unpack_from(packet)
-        shape = self.channels, shots, self.sampling.record_samples
-        counts: NDArray[np.int16] = np.ndarray(shape, np.int16, packet, start + 8 * shots)
-        replayed = packet[start + 8 * shots + counts.nbytes : size]
+        stamps_at = wiring.SHOTS_HEADER.size
+        counts_at = stamps_at + _STAMP_BYTES * shots
+        shape = (self.channels, shots, self.sampling.record_samples)
+        counts: NDArray[np.int16] = np.ndarray(shape, np.int16, packet, counts_at)
+        replayed = packet[counts_at + counts.nbytes : size]
         control_v = struct.unpack(f"<{self.channels}d", replayed) if replayed else None
-        return Shots(np.ndarray(shots, np.int64, packet, start), counts, overruns, control_v)
+        return Shots(np.ndarray(shots, np.int64, packet, stamps_at), counts, overruns, control_v)
 
 
 class GainDac(_Wired, drivers.GainDac):
@@ -139,8 +144,7 @@ class GainDac(_Wired, drivers.GainDac):
         self.channels = config.channels
 
     def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
-        packet = struct.pack(f"<q{self.channels}d", time.monotonic_ns(), *control_v)
-        self._wire.send(packet, socket.MSG_DONTWAIT)
+        self._wire.send(wiring.pack_gains(time.monotonic_ns(), control_v), socket.MSG_DONTWAIT)
         return tuple(control_v)
 
 
@@ -174,7 +178,7 @@ class Gate(_Wired, drivers.Gate):
 
 
 class UvLaser(TeemMlc):
-    """The real driver, which knows that its controller is not."""
+    """The real driver, marked as simulated since its controller is."""
 
     simulated = True
 

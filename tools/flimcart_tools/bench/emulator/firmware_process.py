@@ -16,6 +16,7 @@ from flimcart_kernel import InputError
 
 _RESTART_S = 1.0
 _EXIT_S = 4.0
+_NOTICE_BYTES = 1 << 16
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
@@ -23,22 +24,20 @@ def write_config(path: Path, config: dict[str, Any]) -> None:
 
 
 def _without_none(table: dict[str, Any]) -> dict[str, Any]:
+    """The table and those within it, less each key whose value is None, which TOML cannot write."""
     kept = {key: value for key, value in table.items() if value is not None}
     return {key: _without_none(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 class FirmwareProcess:
     def __init__(self, command: Sequence[str], config: Path, on_start: Callable[[int], None]) -> None:
-        self._command = [
-            *(command or (sys.executable, "-m", "flimcart_firmware")),
-            "--quiet",
-            "--config",
-            str(config),
-        ]
+        """`command` runs the firmware, or is empty for this installation's. `on_start` gets each pid."""
+        program = command or (sys.executable, "-m", "flimcart_firmware")
+        self._command = [*program, "--quiet", "--config", str(config)]
         self._on_start = on_start
         # It listens as systemd does, because a firmware that cannot start stays up to say so.
         self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
-        self._notices.bind("")
+        self._notices.bind("")  # Linux then chooses an abstract name
         self._has_served = False
         self._restart_at_s: float | None = None
         self._kill_at_s: float | None = None
@@ -53,7 +52,7 @@ class FirmwareProcess:
         return self._process.poll() is None
 
     def stop(self) -> None:
-        """Keep calling `supervise` while it is `running`, and answering it: it has lasers to turn off."""
+        """Ask it to end. While it is `running`, go on answering it: it has lasers to turn off."""
         self._process.terminate()
         self._kill_at_s = time.monotonic() + _EXIT_S
 
@@ -62,6 +61,7 @@ class FirmwareProcess:
         self._process.wait()
 
     def supervise(self) -> None:
+        """Start it again if it was killed, or kill it if it will not end. Raises InputError if it fails."""
         now_s = time.monotonic()
         if not self._has_served:
             self._await_service()
@@ -78,7 +78,7 @@ class FirmwareProcess:
 
     def _await_service(self) -> None:
         with suppress(BlockingIOError):
-            notice = self._notices.recv(65536).decode()
+            notice = self._notices.recv(_NOTICE_BYTES).decode()
             if notice.startswith("STATUS=out of service"):
                 raise InputError(f"the firmware is {notice.removeprefix('STATUS=')}")
             if notice == "STATUS=in service":

@@ -25,7 +25,7 @@ class Emulator:
             raise InputError("the emulator needs Linux: run it under WSL2, and connect to its tcp: URL")
         start = {
             "scenario": scenario.model_dump(mode="json", exclude_unset=True),
-            "events": events and str(events),
+            "events": str(events) if events else None,
         }
         self._process = subprocess.Popen(
             [sys.executable, "-m", "flimcart_tools.bench.emulator"],
@@ -64,7 +64,7 @@ class Emulator:
         return wiring.plug(self._video, socket.SOCK_STREAM)
 
     def wait(self) -> None:
-        """Until it fails, which raises InputError, or until a signal."""
+        """Wait until a signal comes, or the emulator fails, which raises InputError."""
         self._answer()
 
     def close(self) -> None:
@@ -78,9 +78,10 @@ class Emulator:
 
     def _answer(self) -> Any:
         assert self._process.stdout is not None
-        answer = json.loads(
-            self._process.stdout.readline() or '{"error": "the emulator stopped unexpectedly"}'
-        )
+        line = self._process.stdout.readline()
+        if not line:
+            raise InputError("the emulator stopped unexpectedly")
+        answer = json.loads(line)
         if "error" in answer:
             raise InputError(answer["error"])
         return answer

@@ -7,6 +7,7 @@ import mmap
 import os
 import socket
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ SWITCHES = struct.Struct("<??")  # interlock closed, footswitch down
 SHOTS_HEADER = struct.Struct("<II")  # shots, overruns; then int64 device_ns, int16 counts, any float64 volts
 FRAME_HEADER = struct.Struct("<qIII")  # time of arrival, width, height, frames dropped; then BGR bytes
 _RING_FRAMES = 5
+_MOST_HEADERS = 1024  # that one read takes
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class BoxClock:
 
     def monotonic_ns(self, device_ns: int) -> int:
         return self.origin_ns + round(device_ns / (1 + self.drift_ppm * 1e-6))
+
+
+def pack_gains(time_ns: int, control_v: Sequence[float]) -> bytes:
+    """A packet on the gain's wire: a time, and each detector's new control voltage."""
+    return struct.pack(f"<q{len(control_v)}d", time_ns, *control_v)
+
+
+def unpack_gains(packet: bytes) -> tuple[int, tuple[float, ...]]:
+    channels = len(packet) // struct.calcsize("d") - 1
+    time_ns, *control_v = struct.unpack(f"<q{channels}d", packet)
+    return time_ns, tuple(control_v)
 
 
 def listen(path: Path, kind: socket.SocketKind = socket.SOCK_SEQPACKET) -> socket.socket:
@@ -52,7 +65,7 @@ def plug(path: Path | str, kind: socket.SocketKind = socket.SOCK_SEQPACKET) -> s
 
 
 def receive_frame(wire: socket.socket) -> tuple[int, NDArray[np.uint8], int]:
-    """The next video frame, with its time of arrival before it and the frames dropped after it."""
+    """The next video frame: its time of arrival, its pixels, and how many were dropped before it."""
     header = bytearray(FRAME_HEADER.size)
     _fill(wire, memoryview(header))
     arrival_ns, width, height, dropped = FRAME_HEADER.unpack(header)
@@ -89,26 +102,23 @@ class FrameRing:
 
     def receive(self) -> tuple[int, NDArray[np.uint8], int]:
         """As `receive_frame`, but the newest: any that were waiting before it count as dropped."""
-        if not self._slots:
-            data, memories, _, _ = socket.recv_fds(self._wire, FRAME_HEADER.size, 1)
-            if data and not memories:
-                arrival_ns, width, height, dropped = FRAME_HEADER.unpack(data)
-                frame = np.empty((height, width, 3), np.uint8)
-                _fill(self._wire, frame.data.cast("B"))
-                return arrival_ns, frame, dropped
-            for memory in memories:
-                _, width, height, _ = FRAME_HEADER.unpack(data)
-                self._map(memory, width, height, mmap.ACCESS_READ)
-                os.close(memory)
-        else:
-            data = self._wire.recv(1024 * FRAME_HEADER.size)
+        data = self._wire.recv(_MOST_HEADERS * FRAME_HEADER.size) if self._slots else self._receive_first()
         if not (data and self._slots):
             raise ConnectionError("the emulator's video has ended")
-        dropped = -1
-        for start in range(0, len(data), FRAME_HEADER.size):
-            arrival_ns, _, _, missed = FRAME_HEADER.unpack_from(data, start)
-            self._count, dropped = self._count + 1, dropped + 1 + missed
+        headers = list(FRAME_HEADER.iter_unpack(data))
+        self._count += len(headers)
+        dropped = len(headers) - 1 + sum(missed for _, _, _, missed in headers)
+        arrival_ns, _, _, _ = headers[-1]
         return arrival_ns, self._slots[(self._count - 1) % _RING_FRAMES], dropped
+
+    def _receive_first(self) -> bytes:
+        """The first header, which brings the shared memory."""
+        data, memories, _, _ = socket.recv_fds(self._wire, FRAME_HEADER.size, 1)
+        for memory in memories:
+            _, width, height, _ = FRAME_HEADER.unpack(data)
+            self._map(memory, width, height, mmap.ACCESS_READ)
+            os.close(memory)
+        return data
 
     def _map(self, memory: int, width: int, height: int, access: int) -> None:
         pixels = np.frombuffer(mmap.mmap(memory, 0, access=access), np.uint8)

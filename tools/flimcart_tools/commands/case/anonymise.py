@@ -13,7 +13,7 @@ def anonymise(
     out: Annotated[Path, Option(help="The copy to write (.flimrec).")],
     overwrite: Overwrite = False,
 ) -> None:
-    """Copy a recording for sharing, without its identity, date, case number, cart or marks' text."""
+    """Copy a recording for sharing, with no identity, date, case number, serial numbers or marks' text."""
     from flimcart_tools.files.output import note
     from flimcart_tools.files.writing.kinds import irreplaceable
     from flimcart_tools.theatre.anonymising import anonymise_recording

@@ -1,3 +1,5 @@
+"""`flimcart render`"""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -23,27 +23,26 @@ def beam(
     from flimcart_tools.files.writing.kinds import table_headed
     from flimcart_tools.files.writing.tables import csv_writer
 
-    frames, finder, found, on_steel = VideoFile(video), BeamFinder(), 0, 0
+    frames = VideoFile(video)
+    finder = BeamFinder()
+    found = 0
+    on_steel = 0
     table = Outputs("beam", [video], overwrite=overwrite).claim(
         csv, table_headed("frame,x_px,y_px(,time_s,on_instrument)?")
     )
     header = ("frame", "x_px", "y_px", "time_s", "on_instrument")
     with csv_writer(table, header) as add, progress("Finding", frames.stated_frames) as advance:
         for number, frame in enumerate(frames):
-            xy = finder.find(frame)
-            place = (f"{xy[0]:.2f}", f"{xy[1]:.2f}") if xy else (None, None)
-            add(
-                [
-                    (
-                        number,
-                        *place,
-                        f"{frames.times_s[-1]:.4f}",
-                        str(finder.on_instrument).lower() if xy else None,
-                    )
-                ]
-            )
-            found += xy is not None
-            on_steel += finder.on_instrument
+            xy_px = finder.find(frame)
+            time_s = f"{frames.times_s[-1]:.4f}"
+            if xy_px is None:
+                add([(number, None, None, time_s, None)])
+            else:
+                x_px, y_px = xy_px
+                add([(number, f"{x_px:.2f}", f"{y_px:.2f}", time_s, str(finder.on_instrument).lower())])
+                found += 1
+            if finder.on_instrument:
+                on_steel += 1
             advance(1)
     note(f"The beam is in {found} of {len(frames.times_s)} frames. Wrote {csv}")
     if on_steel:

@@ -28,7 +28,8 @@ def selftest(
     from flimcart_tools.bench.acceptance.selftest_checks import SelftestLimits, judge, plot
     from flimcart_tools.bench.acceptance.selftest_run import Gag, gather
 
-    gag, out = Gag(url), out or Path(time.strftime("selftest-%Y%m%d-%H%M%S"))
+    out = out or Path(time.strftime("selftest-%Y%m%d-%H%M%S"))
+    gag = Gag(url)
     with gag.connect() as cart:
         info = cart.info
         lifetimes_ns = prompts.dye_lifetimes(cart, dye_ns)

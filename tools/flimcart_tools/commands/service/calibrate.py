@@ -11,6 +11,7 @@ from typer import Argument, Option
 from flimcart_tools.files.writing.outputs import Output, Outputs, Overwrite
 
 if TYPE_CHECKING:
+    from flimcart import Cart
     from flimcart_kernel import Calibration
 
 
@@ -29,7 +30,8 @@ def calibrate(
     from flimcart_tools.files.writing.kinds import irreplaceable
 
     out = out or Path(time.strftime("cart-%Y%m%d-%H%M%S.flimcal"))
-    if len(source) > 1 or not re.match(r"\w\w+:", source[0]):
+    is_url = len(source) == 1 and re.match(r"\w\w+:", source[0])  # one letter would be a Windows drive
+    if not is_url:
         files = [Path(each) for each in source]
         calibration = read_calibration(files)
         _save(calibration, Outputs("calibrate", files, overwrite=overwrite).claim(out, irreplaceable))
@@ -44,7 +46,7 @@ def calibrate(
             print("The box keeps the calibration that it had. --replace would upload this one.")
 
 
-def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -> "Calibration":
+def _measure(cart: "Cart", dye_ns: list[float] | None, max_v: float, points: int) -> "Calibration":
     import numpy as np
 
     import flimcart
@@ -56,7 +58,7 @@ def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -
 
     info = cart.info
     lifetimes_ns = prompts.dye_lifetimes(cart, dye_ns)
-    placed = list[Target]()
+    placed: list[Target] = []
     prompts.confirm_laser(cart)
 
     def fire(target: Target, control_v: Sequence[float]) -> tuple[Sequence[float], Any]:
@@ -72,7 +74,8 @@ def _measure(cart: Any, dye_ns: list[float] | None, max_v: float, points: int) -
             raise InputError(f"only {len(raw)} of {points} points arrived: check the cable")
         return raw[-1].control_v, np.concatenate([each.shots for each in raw], axis=1)
 
-    sampling = Sampling(info.sample_ns, info.record_samples, info.volts_per_count, -32768, 32767)
+    counts = np.iinfo(np.int16)  # the host is not told where the digitizer clips
+    sampling = Sampling(info.sample_ns, info.record_samples, info.volts_per_count, counts.min, counts.max)
     return calibrate_on_dye(fire, sampling, lifetimes_ns, max_v, info.serial, simulated=not info.real_laser)
 
 

@@ -1,3 +1,5 @@
+"""`flimcart logs`"""
+
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -19,7 +21,7 @@ def logs(
 
     with Service(url) as box, suppress(KeyboardInterrupt):
         log = box.log()
-        new = log.lines[-(lines or 0) :]
+        new = log.lines[-lines:] if lines else log.lines
         while True:
             for line in new:
                 print(printable(line), flush=True)

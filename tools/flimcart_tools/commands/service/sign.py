@@ -1,3 +1,5 @@
+"""`flimcart sign`"""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`flimcart status`"""
+
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -15,9 +17,14 @@ def status(
 
     with Service(url) as box:
         health = box.health()
-    rows = [("cart", health.serial), ("firmware", health.firmware_version)]
-    rows += [("state", health.state.replace("_", " ")), *((fact.name, fact.value) for fact in health.facts)]
-    if update := health.update:
+    rows = [
+        ("cart", health.serial),
+        ("firmware", health.firmware_version),
+        ("state", health.state.replace("_", " ")),
+    ]
+    rows += [(fact.name, fact.value) for fact in health.facts]
+    update = health.update
+    if update:
         because = f", because {update.detail}" if update.detail else ""
         rows.append(("last update", update.outcome.replace("_", " ") + because))
     rows += [("PROBLEM", problem) for problem in health.problems]
@@ -32,5 +39,5 @@ def status(
 
 
 def printable(text: str) -> str:
-    """A box's words may quote a file or a device, and must not steer the terminal."""
+    """The text with no control characters: a box may quote a file, and must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)

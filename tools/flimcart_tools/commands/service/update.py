@@ -1,3 +1,5 @@
+"""`flimcart update`"""
+
 from pathlib import Path
 from typing import Annotated
 

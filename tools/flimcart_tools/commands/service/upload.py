@@ -1,3 +1,5 @@
+"""`flimcart upload`"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -18,14 +20,20 @@ def upload(
 
     stored = load_stored(file)
     with flimcart.connect(url) as cart:
-        (cart.upload_model if isinstance(stored, Model) else cart.upload_calibration)(file)
+        if isinstance(stored, Model):
+            cart.upload_model(file)
+        else:
+            cart.upload_calibration(file)
         status = cart.status
     print(f"The box now uses the {'simulated ' if stored.simulated else ''}{stored.KIND} {file}")
-    if isinstance(stored, Model) and (other := other_calibration(stored, status.calibration_sha256)):
-        note(f"Warning: {other}.")
-    if isinstance(stored, Model) and (other := other_lifetimes(stored, KERNEL)):
-        note(f"Warning: {other}.")
-    if not isinstance(stored, Model) and status.model_sha256:
+    if isinstance(stored, Model):
+        for mismatch in (
+            other_calibration(stored, status.calibration_sha256),
+            other_lifetimes(stored, KERNEL),
+        ):
+            if mismatch:
+                note(f"Warning: {mismatch}.")
+    elif status.model_sha256:
         note(f"`flimcart describe MODEL {url or 'usb:'}` says whether the box's model was trained with it.")
     if status.no_calls:
         note(f"It gives no calls yet: {status.no_calls.rstrip('.')}.")

@@ -39,7 +39,7 @@ def emulate(
         model=model,
         seed=seed,
         port=port,
-        stereo=bool(stereo) or None,
+        stereo=True if stereo else None,
     )
     outputs = Outputs("emulate", [scenario, *wanted.inputs], overwrite=overwrite)
     calibration = outputs.claim(stereo, _simulated_calibration) if stereo else None
@@ -48,7 +48,9 @@ def emulate(
     with suppress(KeyboardInterrupt), Emulator(wanted, events) as emulator:
         if calibration:
             calibration.write_bytes(stereo_calibration(emulator.size).encode())
-        print(*filter(None, (emulator.url, emulator.video_url)), sep="\n", flush=True)
+        print(emulator.url, flush=True)
+        if emulator.video_url:
+            print(emulator.video_url, flush=True)
         note(f"A simulated cart is running, until Ctrl-C. It also answers at {emulator.socket_url}")
         if emulator.video_url:
             note(f"To look at it: flimcart view {emulator.url} --video {emulator.video_url}")
@@ -56,6 +58,6 @@ def emulate(
 
 
 def _simulated_calibration(output: Output) -> bool:
-    """A real endoscope's is never replaced unasked."""
+    """Whether the file is an emulator's. A real endoscope's is never replaced unasked."""
     with output.path.open("rb") as file:
         return b"\nsimulated: 1\n" in file.read(64)

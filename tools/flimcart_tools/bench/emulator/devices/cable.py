@@ -21,6 +21,7 @@ from flimcart_tools.bench.emulator.devices.controllers import Pty
 DIGEST_BYTES = 8
 
 _MAX_SOCKETS = 8
+_READ_BYTES = 1 << 16
 _TAKEOVER_S = 1.0  # of a host's silence, after which the line goes to whichever speaks
 
 
@@ -39,7 +40,7 @@ class _Socket:
         self.close = connection.close
 
     def read(self) -> bytes:
-        data = self._connection.recv(65536)
+        data = self._connection.recv(_READ_BYTES)
         if not data:
             raise ConnectionResetError
         return data
@@ -97,23 +98,29 @@ class Cable:
         self._unsent = {}
         self._heard_s = -math.inf
         if plugged:
-            self._host = port = Pty()
+            port = Pty()
+            self._host = port
             self._ends.append(port)
             self._host_path.symlink_to(port.path)
         else:
             self._host_path.unlink()
 
     def readers(self) -> list[End | socket.socket]:
-        from_box: list[End] = [] if self._host in self._unsent else [self.box]
-        return [self._listener, *from_box, *([] if self.box in self._unsent else self._ends)]
+        """What to wait on. A side is not read while what it last sent is still on its way."""
+        readers: list[End | socket.socket] = [self._listener]
+        if self._host not in self._unsent:
+            readers.append(self.box)
+        if self.box not in self._unsent:
+            readers += self._ends
+        return readers
 
     def writers(self) -> list[End]:
         return list(self._unsent)
 
     def carry(self, ready: list[object]) -> None:
+        """Read those ends that are `ready`, and write all that can be written."""
         if self._listener in ready:
-            guest = _Socket(self._listener.accept()[0])
-            self._ends.append(guest) if 0 < len(self._ends) <= _MAX_SOCKETS else guest.close()
+            self._accept()
         for end in [end for end in self._ends if end in ready]:
             try:
                 self._hear(end, end.read())
@@ -122,23 +129,35 @@ class Cable:
                 end.close()
                 if end is self._host:
                     self._hand_over(self._ends[0])
-        if self.box in ready and (data := self.box.read()):
+        data = self.box.read() if self.box in ready else b""
+        if data:
             if self._sent_log:
                 self._sent_log.writelines(digest(frame.payload) for frame in self._from_box.feed(data))
             if self._host:
                 self._queue(self._host, data)
         for sink in list(self._unsent):
             data = self._unsent.pop(sink)
-            if rest := data[sink.write(data) :]:
-                self._unsent[sink] = rest
+            written = sink.write(data)
+            if written < len(data):
+                self._unsent[sink] = data[written:]
+
+    def _accept(self) -> None:
+        connection, _ = self._listener.accept()
+        is_plugged = bool(self._ends)
+        if is_plugged and len(self._ends) <= _MAX_SOCKETS:
+            self._ends.append(_Socket(connection))
+        else:
+            connection.close()
 
     def _hear(self, end: End, data: bytes) -> None:
+        """Pass the bytes of the host that has the line to the box. Any other is told that it is busy."""
         if end is not self._host and time.monotonic() - self._heard_s > _TAKEOVER_S:
             self._hand_over(end)
         if end is self._host:
             self._heard_s = time.monotonic()
             self._queue(self.box, data)
-        for frame in (self._from_host if end is self._host else Deframer()).feed(data):
+        deframer = self._from_host if end is self._host else Deframer()
+        for frame in deframer.feed(data):
             with suppress(codec.BadMessage):
                 message = codec.unpack(frame.payload)
                 if end is self._host:
@@ -156,6 +175,6 @@ class Cable:
     def _queue(self, sink: End, data: bytes) -> None:
         if self.bit_flips_per_byte:
             hit = self._rng.random(len(data)) < self.bit_flips_per_byte
-            flips = hit << self._rng.integers(8, size=len(data))
+            flips = np.where(hit, 1 << self._rng.integers(8, size=len(data)), 0)
             data = (np.frombuffer(data, np.uint8) ^ flips.astype(np.uint8)).tobytes()
         self._unsent[sink] = self._unsent.get(sink, b"") + data

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,16 @@ _SETTLE_NS = 12_000_000  # a frame is drawn this long after its moment, when the
 _LATEST_NS = 150_000_000  # a viewer that falls further behind than this misses frames
 _QUEUE_FRAMES = 24  # more than the longest delay
 
-Feed = queue.Queue[tuple[int, int, NDArray[np.uint8]]]
+_LATE_FRAMES = 2  # that are still drawn, when the drawing has fallen behind
+
+_Queue = queue.Queue[tuple[int, int, NDArray[np.uint8]]]  # each frame's number, moment and pixels
+
+
+class Feed(NamedTuple):
+    """Where one end gets its video, and how late."""
+
+    socket_path: Path
+    delay_s: float
 
 
 class Camera:
@@ -29,26 +39,24 @@ class Camera:
     Frames stop while `connected` is False, and repeat at each end, "box" or "host", that is in `frozen`.
     """
 
-    def __init__(
-        self, scene: Scene, beam_lit: Callable[[int], bool], box: tuple[Path, float], host: tuple[Path, float]
-    ) -> None:
-        """`box` and `host` are each a socket and its delay in seconds."""
+    def __init__(self, scene: Scene, beam_lit: Callable[[int], bool], box: Feed, host: Feed) -> None:
+        """`beam_lit` says whether the aiming beam was lit at a moment."""
         self.connected = True
         self.reflection = False
         self.frozen: set[str] = set()
         self._scene = scene
         self._beam_lit = beam_lit
-        self._feeds: list[Feed] = []
+        self._queues: list[_Queue] = []
         self._closing = False
-        self._delays_s = {"box": box[1], "host": host[1]}
-        for end, (path, _) in (("box", box), ("host", host)):
-            _start(self._accept, wiring.listen(path, socket.SOCK_STREAM), end)
+        self._delays_s = {"box": box.delay_s, "host": host.delay_s}
+        _start(self._accept, wiring.listen(box.socket_path, socket.SOCK_STREAM), "box")
+        _start(self._accept, wiring.listen(host.socket_path, socket.SOCK_STREAM), "host")
         self._server = VideoServer(lambda: (frame for _, frame, _ in self._delayed("host")))
         self.url = self._server.url
         self._renderer = _start(self._render)
 
     def close(self) -> None:
-        """A thread that is inside OpenCV when Python exits aborts the process."""
+        """Stop drawing: a thread that is inside OpenCV when Python exits aborts the process."""
         self._closing = True
         self._renderer.join()
         self._server.close()
@@ -60,14 +68,15 @@ class Camera:
         index = 0
         while not self._closing:
             # A frame that is too late to matter is skipped, and its viewers count it.
-            index = max(index + 1, int((time.monotonic_ns() - started_ns) / period_ns) - 2)
+            due_index = int((time.monotonic_ns() - started_ns) / period_ns)
+            index = max(index + 1, due_index - _LATE_FRAMES)
             moment_ns = started_ns + round(index * period_ns)
             _sleep_until(moment_ns + _SETTLE_NS)
-            if self._feeds and self.connected:
+            if self._queues and self.connected:
                 frame = self._scene.picture(
                     index, moment_ns, beam_lit=self._beam_lit(moment_ns), reflection=self.reflection
                 )
-                for feed in tuple(self._feeds):
+                for feed in tuple(self._queues):
                     with suppress(queue.Full):
                         feed.put_nowait((index, moment_ns, frame))
 
@@ -82,14 +91,16 @@ class Camera:
                 if end == "box":
                     ring.send(arrival_ns, frame, dropped)
                     continue
-                wire.sendall(wiring.FRAME_HEADER.pack(arrival_ns, *frame.shape[1::-1], dropped))
+                height, width = frame.shape[:2]
+                wire.sendall(wiring.FRAME_HEADER.pack(arrival_ns, width, height, dropped))
                 wire.sendall(frame.data)
 
     def _delayed(self, end: str) -> Generator[tuple[int, NDArray[np.uint8], int], None, None]:
-        """Each frame once it is due, with that time before it and the frames dropped after it."""
-        feed: Feed = queue.Queue(_QUEUE_FRAMES)
-        self._feeds.append(feed)
-        previous = shown = None
+        """Each frame as it is due: its time of arrival, its pixels, and how many were missed."""
+        feed: _Queue = queue.Queue(_QUEUE_FRAMES)
+        self._queues.append(feed)
+        previous = None
+        shown = None
         try:
             while True:
                 index, moment_ns, frame = feed.get()
@@ -101,7 +112,7 @@ class Camera:
                     yield arrival_ns, shown, 0 if previous is None else index - previous - 1
                     previous = index
         finally:
-            self._feeds.remove(feed)
+            self._queues.remove(feed)
 
 
 def _start(target: Callable[..., None], *arguments: object) -> threading.Thread:

@@ -1,12 +1,11 @@
 """Runs the camera in a process of its own. On a thread, its drawing would hold up the shots and the cable."""
 
 import multiprocessing
-from collections import deque
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
-from flimcart_tools.bench.emulator.devices.camera import Camera
+from flimcart_tools.bench.emulator.devices.camera import Camera, Feed
+from flimcart_tools.bench.emulator.devices.gate_circuit import LightHistory
 from flimcart_tools.bench.emulator.operation.scene import Scene
 
 _EXIT_S = 2.0
@@ -15,7 +14,7 @@ _EXIT_S = 2.0
 class CameraProcess:
     """It forks, so make it before any thread or port. Its copy of the scene is then told of each change."""
 
-    def __init__(self, scene: Scene, box: tuple[Path, float], host: tuple[Path, float]) -> None:
+    def __init__(self, scene: Scene, box: Feed, host: Feed) -> None:
         context = multiprocessing.get_context("fork")
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(
@@ -26,7 +25,7 @@ class CameraProcess:
         self.url: str = self._pipe.recv()
 
     def set(self, name: str, value: object) -> None:
-        """One of `Camera`'s attributes."""
+        """Set one of `Camera`'s attributes."""
         self._pipe.send((name, value))
 
     def begin_scan(self, time_ns: int) -> None:
@@ -41,21 +40,16 @@ class CameraProcess:
         self._process.kill()
 
 
-def _film(
-    pipe: Connection, parents_end: Connection, scene: Scene, box: tuple[Path, float], host: tuple[Path, float]
-) -> None:
+def _film(pipe: Connection, parents_end: Connection, scene: Scene, box: Feed, host: Feed) -> None:
     parents_end.close()  # so that the pipe ends when the emulator does, however that comes
-    edges: deque[tuple[int, bool]] = deque(maxlen=64)
-
-    def beam_lit(time_ns: int) -> bool:
-        return next((lit for edge_ns, lit in reversed(tuple(edges)) if edge_ns <= time_ns), False)
-
-    with closing(Camera(scene, beam_lit, box, host)) as camera, suppress(EOFError, ConnectionError):
+    beam = LightHistory()
+    with closing(Camera(scene, beam.was_lit, box, host)) as camera, suppress(EOFError, ConnectionError):
         pipe.send(camera.url)
         while True:
             name, value = pipe.recv()
             if name == "beam":
-                edges.append(value)
+                time_ns, lit = value
+                beam.switch(time_ns, lit)
             elif name == "scan":
                 scene.begin_scan(value)
             else:

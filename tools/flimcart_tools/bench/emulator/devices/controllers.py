@@ -11,6 +11,8 @@ from contextlib import suppress
 
 from flimcart_tools.bench.emulator.operation.scenario import CoboltUnit
 
+_READ_BYTES = 1 << 16
+
 
 class Pty:
     """The emulator's end of a serial line, with the other end at `path`."""
@@ -27,7 +29,7 @@ class Pty:
 
     def read(self) -> bytes:
         try:
-            return os.read(self._near, 65536)
+            return os.read(self._near, _READ_BYTES)
         except BlockingIOError:
             return b""
 
@@ -93,7 +95,10 @@ class Controller(Pty, ABC):
                 self.write(self._answer(line.decode("ascii", "replace").strip()).encode("ascii", "replace"))
 
     def _switch(self, on: bool) -> None:
-        self._on_at_s = (self._on_at_s or time.monotonic() + self._delay_s) if on else None
+        if not on:
+            self._on_at_s = None
+        elif self._on_at_s is None:
+            self._on_at_s = time.monotonic() + self._delay_s
 
     def _shown_error(self) -> int:
         if self.error:
@@ -113,6 +118,10 @@ class TeemController(Controller):
 
     COMMAND_GAP_S = 1.0
     EMISSION_DELAY_S = 5.0
+    # In the answer to GSER: three bytes of errors, and three of information
+    _INTERLOCK_ERROR = 3
+    _DIODE_CURRENT_FLAG = 0b001  # in the second byte of information
+    _READY_FLAG = 0b100
 
     def __init__(self, speed: float = 1.0) -> None:
         super().__init__(speed)
@@ -128,9 +137,10 @@ class TeemController(Controller):
 
     @property
     def _ready(self) -> bool:
-        return (
-            self._on_at_s is not None and time.monotonic() >= self._on_at_s - self._delay_s + self.warm_up_s
-        )
+        if self._on_at_s is None:
+            return False
+        started_s = self._on_at_s - self._delay_s
+        return time.monotonic() >= started_s + self.warm_up_s
 
     def _answer(self, command: str) -> str:
         match command.replace("_", " ").split():
@@ -138,10 +148,22 @@ class TeemController(Controller):
                 self._switch(on == "1" and self.interlock_closed)
                 return f"SSSD_{on}\n>"
             case ["GSER"]:
-                errors = (1 << self._shown_error() >> 1) | (0 if self.interlock_closed else 4)
-                information = (0, (self._on_at_s is not None) | self._ready << 2, 0)
-                return f"GSER_{(errors.to_bytes(3, 'little') + bytes(information)).hex('_').upper()}\n>"
+                return f"GSER_{self._status_bytes().hex('_').upper()}\n>"
         return "\n>"
+
+    def _status_bytes(self) -> bytes:
+        errors = 0
+        error = self._shown_error()
+        if error:
+            errors |= 1 << (error - 1)
+        if not self.interlock_closed:
+            errors |= 1 << (self._INTERLOCK_ERROR - 1)
+        flags = 0
+        if self._on_at_s is not None:
+            flags |= self._DIODE_CURRENT_FLAG
+        if self._ready:
+            flags |= self._READY_FLAG
+        return errors.to_bytes(3, "little") + bytes((0, flags, 0))
 
 
 _ILLEGAL = "Syntax error: illegal command"
@@ -167,12 +189,16 @@ class CoboltController(Controller):
 
     COMMAND_GAP_S = 0.1
     EMISSION_DELAY_S = 1.0
+    _INTERLOCK_FAULT = 3
 
     def __init__(self, speed: float = 1.0, unit: CoboltUnit | None = None) -> None:
         super().__init__(speed)
         self.unit = unit or CoboltUnit()
-        self.constant_mw = self.modulation_mw = 80.0
-        self.modulating = self.digital = self.paused = False
+        self.constant_mw = 80.0
+        self.modulation_mw = 80.0
+        self.modulating = False
+        self.digital = False
+        self.paused = False
         self.analog = True  # its input is not wired, so it holds the power at zero
         self.external = self.unit.commands == "short"  # a newer unit can take its modulation from commands
         self.input_wired = True  # False is an input that is stuck high
@@ -197,7 +223,7 @@ class CoboltController(Controller):
 
     def _answer(self, command: str) -> str:
         if not self.interlock_closed:
-            self.error = 3
+            self.error = self._INTERLOCK_FAULT
         name, *values = command.lower().split() or [""]
         if self.unit.commands == "scpi":
             name = "" if name in _SHORT_ONLY else _SCPI.get(name, name)
@@ -210,14 +236,16 @@ class CoboltController(Controller):
     def _set(self, name: str, value: str = "") -> str:
         match name:
             case "@cob1":  # starts the sequence anew, even on a laser that is on
-                wait_s = self.unit.key_delay_s * self.unit.key_switch
-                self._key_at_s = time.monotonic() + wait_s
+                self._key_at_s = time.monotonic()
+                if self.unit.key_switch:
+                    self._key_at_s += self.unit.key_delay_s
+                    self.key_turns += 1
                 self._on_at_s = self._key_at_s + self._delay_s
-                self.key_turns += self.unit.key_switch
             case "l0":
                 self._switch(False)
             case "cf":
-                self.error = 0 if self.interlock_closed and self.error == 3 else self.error
+                if self.interlock_closed and self.error == self._INTERLOCK_FAULT:
+                    self.error = 0
             case "p":
                 self.constant_mw = 1000 * float(value)
             case "slmp":
@@ -240,9 +268,7 @@ class CoboltController(Controller):
         if name == "f?":
             return self._shown_error()
         running = self._running
-        started = self._on_at_s is not None
-        waiting = started and time.monotonic() < self._key_at_s
-        state = "WaitingForKeyOn" if waiting else "LaserOn" if started else "Standby"
+        state, operating_mode = self._state()
         answers = {
             "l?": int(running),
             "ilk?": int(not self.interlock_closed),
@@ -252,7 +278,15 @@ class CoboltController(Controller):
             "gdmes?": int(self.digital),
             "gam?": 2 if self.modulating else 1,
             "runmode?": "PowerModulation" if self.modulating else "ConstantPower",
-            "gom?": 1 if waiting else 0 if not started else 4 if self.modulating else 2,
+            "gom?": operating_mode,
             "state?": f"Autostart{state}" if self.unit.commands == "scpi" else _ILLEGAL,
         }
         return answers.get(name, _ILLEGAL)
+
+    def _state(self) -> tuple[str, int]:
+        """Its state as a newer unit names it, and as an older one numbers it."""
+        if self._on_at_s is None:
+            return "Standby", 0
+        if time.monotonic() < self._key_at_s:
+            return "WaitingForKeyOn", 1
+        return "LaserOn", 4 if self.modulating else 2

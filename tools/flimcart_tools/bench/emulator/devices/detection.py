@@ -12,7 +12,8 @@ from flimcart_tools.simulation.detectors import parametric_calibration
 from flimcart_tools.simulation.pulses import Optics, PulseSimulator
 
 _WIDENING = 1.1
-_AFTERPULSE, _AFTERPULSE_NS = 0.02, 10.0
+_AFTERPULSE = 0.02  # of the pulse
+_AFTERPULSE_NS = 10.0  # after it
 _COMPRESSION_V = 2.0  # the scale of a tanh: a pulse of 0.85 V loses 6% of its height
 _SHORTER_FIBRE_NS = 2.5
 _BASELINE_SAMPLES = 12
@@ -25,7 +26,8 @@ class Detection:
         self._calibration = calibration
         self._seed = seed
         self._drifts: Collection[Drift] = ()
-        self._optics = self._usual = optics
+        self._usual = optics
+        self._optics = optics
         self.pulses = PulseSimulator(calibration, self._optics, seed)
 
     def drift(self, drifts: Collection[Drift]) -> None:
@@ -34,7 +36,7 @@ class Detection:
 
     def change_probe(self, shorter: bool) -> None:
         usual = self._usual
-        less_ns = _SHORTER_FIBRE_NS * shorter
+        less_ns = _SHORTER_FIBRE_NS if shorter else 0.0
         self._optics = replace(
             usual, pulse_ns=usual.pulse_ns - less_ns, plateau_ns=usual.plateau_ns - less_ns
         )
@@ -49,7 +51,8 @@ class Detection:
         return np.asarray(np.rint(offset + scale * np.tanh((counts - offset) / scale)), np.int16)
 
     def _rebuild(self) -> None:
-        detectors, self._seed = self._calibration.detectors, self._seed + 1
+        self._seed += 1
+        detectors = self._calibration.detectors
         if "other_detectors" in self._drifts:
             detectors = parametric_calibration(len(detectors), seed=1).detectors
         if "swapped_channels" in self._drifts:
@@ -59,7 +62,8 @@ class Detection:
         if "afterpulse" in self._drifts:
             detectors = tuple(map(_afterpulsing, detectors))
         pulses = PulseSimulator(replace(self._calibration, detectors=detectors), self._optics, self._seed)
-        pulses.pickup, self.pulses = self.pulses.pickup, pulses
+        pulses.pickup = self.pulses.pickup
+        self.pulses = pulses
 
 
 def _widened(detector: Detector) -> Detector:

@@ -30,8 +30,9 @@ class FaultEffects:
     log: Callable[..., None]
 
     def impose(self, now_ns: int, kind: FaultKind, active: list[Fault]) -> None:
-        """Of several faults of one kind, the worst holds."""
-        on, shots = bool(active), self.shots
+        """Set the hardware to suit the `active` faults of this kind. Of several, the worst holds."""
+        on = bool(active)
+        shots = self.shots
         self.log(now_ns, "fault_on" if on else "fault_off", kind=kind)
         match kind:
             case "missed_triggers":
@@ -56,22 +57,23 @@ class FaultEffects:
                 self.set_switch("interlock_closed", not on)
             case "laser_error" | "silent_laser":
                 for laser, controller in self.controllers.items():
-                    troubled, controller.trouble_shown_s = any(each.laser == laser for each in active), None
+                    troubled = any(each.laser == laser for each in active)
+                    controller.trouble_shown_s = None
                     if kind == "laser_error":
                         controller.error = int(troubled)
                     else:
                         controller.silent = troubled
             case "stuck_gate":
                 self.gate.set_stuck_open(now_ns, on)
-            case "aiming_ignores_gate" if isinstance(aiming := self.controllers["aiming"], CoboltController):
+            case "aiming_ignores_gate":
+                aiming = self.controllers["aiming"]
+                assert isinstance(aiming, CoboltController)
                 aiming.input_wired = not on
             case "lost_video" if self.camera:
                 self.camera.set("connected", not on)
             case "frozen_video" if self.camera:
-                ends = ("box", "host")
-                self.camera.set(
-                    "frozen", {end for each in active for end in ends if each.end in (end, "both")}
-                )
+                ends = {each.end for each in active}
+                self.camera.set("frozen", {"box", "host"} if "both" in ends else ends)
             case "beam_reflection" if self.camera:
                 self.camera.set("reflection", on)
             case "corrupted_bytes":

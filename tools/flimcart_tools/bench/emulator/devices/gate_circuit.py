@@ -6,6 +6,26 @@ from collections.abc import Callable
 HOLD_NS = 138_000_000  # the reference circuit's longest in ngspice; its other delays are under 1 ms
 LASERS = ("uv", "aiming")
 
+_KEPT_EDGES = 64
+
+
+class LightHistory:
+    """One laser's latest changes. One thread may add to it while another reads."""
+
+    def __init__(self) -> None:
+        self.is_lit = False
+        self._edges: deque[tuple[int, bool]] = deque(maxlen=_KEPT_EDGES)
+
+    def switch(self, time_ns: int, lit: bool) -> None:
+        self.is_lit = lit
+        self._edges.append((time_ns, lit))
+
+    def was_lit(self, time_ns: int) -> bool:
+        for edge_ns, lit in reversed(tuple(self._edges)):
+            if edge_ns <= time_ns:
+                return lit
+        return False
+
 
 class GateCircuit:
     """A laser's light leaves the probe while its head is on, its enable is high and the circuit is live.
@@ -20,17 +40,16 @@ class GateCircuit:
         self._heads = dict.fromkeys(LASERS, False)
         self._heeding = dict.fromkeys(LASERS, True)
         self._enables = dict.fromkeys(LASERS, False)
-        self._edges: dict[str, deque[tuple[int, bool]]] = {name: deque([(0, False)], 64) for name in LASERS}
+        self._lights = {laser: LightHistory() for laser in LASERS}
         self._interlock_closed = True
         self._dropped = False
         self._stuck = False
-        self._expires_ns = self._now_ns = 0
+        self._expires_ns = 0  # when the circuit drops, unless it is toggled again
+        self._now_ns = 0
 
     def lit(self, laser: str, time_ns: int) -> bool:
-        """For any recent time up to the last call."""
-        return next(
-            (lit for edge_ns, lit in reversed(tuple(self._edges[laser])) if edge_ns <= time_ns), False
-        )
+        """Whether this laser's light left the probe, at any recent time up to the last call."""
+        return self._lights[laser].was_lit(time_ns)
 
     def advance(self, time_ns: int) -> None:
         if self._now_ns < self._expires_ns <= time_ns:
@@ -48,7 +67,8 @@ class GateCircuit:
     def set_head(self, time_ns: int, laser: str, on: bool, heeds_gate: bool = True) -> None:
         """The aiming laser has no shutter: it is blanked by an input, which some of its modes ignore."""
         self.advance(time_ns)
-        self._heads[laser], self._heeding[laser] = on, heeds_gate
+        self._heads[laser] = on
+        self._heeding[laser] = heeds_gate
         self._settle(time_ns)
 
     def set_interlock(self, time_ns: int, closed: bool) -> None:
@@ -62,12 +82,13 @@ class GateCircuit:
         self._settle(time_ns)
 
     def _settle(self, time_ns: int) -> None:
-        self._now_ns = time_ns = max(self._now_ns, time_ns)
+        time_ns = max(self._now_ns, time_ns)
+        self._now_ns = time_ns
         healthy = self._interlock_closed and time_ns < self._expires_ns
         self._dropped = any(self._enables.values()) and (self._dropped or not healthy)
-        for laser, edges in self._edges.items():
+        for laser, light in self._lights.items():
             passes = self._stuck or not self._heeding[laser] or (self._enables[laser] and not self._dropped)
             lit = self._heads[laser] and passes
-            if lit != edges[-1][1]:
-                edges.append((time_ns, lit))
+            if lit != light.is_lit:
+                light.switch(time_ns, lit)
                 self._on_change(time_ns, laser, lit)

@@ -16,7 +16,8 @@ class LabReplay:
     """The shots keep the control voltages that they were taken at, whatever the box asks for."""
 
     def __init__(self, files: Replay, calibration: Calibration, closing: ExitStack) -> None:
-        self._scan = scan = closing.enter_context(open_scan(files.scan))
+        scan = closing.enter_context(open_scan(files.scan))
+        self._scan = scan
         self.sampling = scan.sampling
         self.simulated = scan.simulated
         background = read_background(files.background)
@@ -24,7 +25,8 @@ class LabReplay:
         if scan.channels != channels:
             raise InputError(f"{files.scan}: it has {scan.channels} channels, for {channels} detectors")
         self._air = background.shots[:channels]
-        if self._air.shape[::2] != (channels, scan.sampling.record_samples):
+        air_channels, _, air_samples = self._air.shape
+        if air_channels != channels or air_samples != scan.sampling.record_samples:
             raise InputError(f"{files.background}: its channels or record length are not the scan's")
         usual_v = [detector.control_v_for(BACKGROUND_GAIN) for detector in calibration.detectors]
         self._air_v = tuple(usual_v if background.control_v is None else background.control_v[:channels])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 PATH = "/video.mjpg"
 MAX_VIEWERS = 4
+JPEG_QUALITY = 85
 
 Frames = Generator[NDArray[np.uint8], None, None]
 
@@ -21,7 +22,8 @@ class VideoServer:
 
     def __init__(self, frames: Callable[[], Frames]) -> None:
         seats = threading.Semaphore(MAX_VIEWERS)
-        encoding = self._encoding = threading.Lock()
+        encoding = threading.Lock()
+        self._encoding = encoding
 
         class Handler(BaseHTTPRequestHandler):
             timeout = 30
@@ -45,7 +47,8 @@ class VideoServer:
                 with closing(frames()) as feed:
                     for frame in feed:
                         with encoding:
-                            jpeg = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+                            _, encoded = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
+                        jpeg = encoded.tobytes()
                         head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                         self.wfile.write(head.encode() + jpeg + b"\r\n")
 

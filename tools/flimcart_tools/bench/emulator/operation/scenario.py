@@ -48,16 +48,17 @@ FaultKind = Literal[
     "beam_reflection",
 ]
 Drift = Literal["wide_response", "afterpulse", "compression", "swapped_channels", "other_detectors"]
-_FAULT_KEYS = {
-    "pickup": "amplitude_v frequency_hz channel",
-    "detector_drift": "drift",
-    "missed_triggers": "fraction",
-    "dead_channel": "channel",
-    "laser_error": "laser",
-    "silent_laser": "laser",
-    "slow_digitizer": "delay_s",
-    "corrupted_bytes": "bit_flips_per_byte",
-    "frozen_video": "end",
+_KEYS_OF_ANY_FAULT = {"kind", "at_s", "for_s"}
+_KEYS_OF_ONE_KIND = {
+    "pickup": {"amplitude_v", "frequency_hz", "channel"},
+    "detector_drift": {"drift"},
+    "missed_triggers": {"fraction"},
+    "dead_channel": {"channel"},
+    "laser_error": {"laser"},
+    "silent_laser": {"laser"},
+    "slow_digitizer": {"delay_s"},
+    "corrupted_bytes": {"bit_flips_per_byte"},
+    "frozen_video": {"end"},
 }
 
 
@@ -79,12 +80,8 @@ class Fault(Table):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if stray := self.model_fields_set - {
-            "kind",
-            "at_s",
-            "for_s",
-            *_FAULT_KEYS.get(self.kind, "").split(),
-        }:
+        stray = self.model_fields_set - _KEYS_OF_ANY_FAULT - _KEYS_OF_ONE_KIND.get(self.kind, set())
+        if stray:
             raise ValueError(f"is of kind {self.kind}, which takes no {', '.join(sorted(stray))}")
         if self.for_s is not None and self.at_s is None:
             raise ValueError("has for_s, so it needs at_s")
@@ -234,11 +231,15 @@ class Scenario(Table, PatientKeys):
 
 
 def load_scenario(path: Path | None, **overrides: object) -> Scenario:
-    """The file's own paths are relative to it. Overrides that are None are left out."""
+    """The scenario in a TOML file, or the default one, with any `overrides` that are not None.
+
+    The file's own paths are relative to it. Raises InputError, naming the key that is wrong.
+    """
     tables = read_toml(path) if path else {}
     try:
-        if refused := [key for key in _NOT_IN_FILES if key in tables]:
-            raise InputError(f"{refused[0]} is not a setting here")
+        for key in _NOT_IN_FILES:
+            if key in tables:
+                raise InputError(f"{key} is not a setting here")
         if path:
             _resolve(tables, ("video", "model", "measured", "detectors"), path.parent)
             _resolve(tables.get("replay"), ("scan", "background"), path.parent)
@@ -249,6 +250,8 @@ def load_scenario(path: Path | None, **overrides: object) -> Scenario:
 
 
 def _resolve(table: Any, keys: tuple[str, ...], folder: Path) -> None:
+    """Make the paths under these keys relative to `folder`, in place."""
+
     def resolved(value: object) -> object:
         if isinstance(value, list):
             return [resolved(each) for each in value]

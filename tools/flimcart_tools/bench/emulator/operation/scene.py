@@ -30,8 +30,15 @@ from flimcart_tools.simulation.video.host_picture import cropped, right_eye
 from flimcart_tools.simulation.video.look_alikes import draw_glove, draw_nodule, draw_pin
 from flimcart_tools.simulation.video.troubles import add_sensor_noise
 
-_BEAM_RADIUS_PX, _BEAM_PEAK, _WIDEST_BEAM = 8.0, 17_000.0, 8.0
-_BROKEN_BEAM_PX, _LONGEST_BROKEN_PX = 80.0, 150.0
+_BEAM_RADIUS_PX = 8.0
+_BEAM_PEAK = 17_000.0
+_WIDEST_BEAM = 8.0  # times its usual radius
+_BROKEN_BEAM_PX = 80.0
+_LONGEST_BROKEN_PX = 150.0
+_PROBE_GAP_PX = 34
+_PROBE_WIDTH_PX = 22
+_NOISE_STREAM = 4  # with the seed, it chooses random numbers that nothing else draws
+_SAMPLED_EVERY_FRAMES = 5
 _LOOK_ALIKES: dict[str, Callable[[NDArray[np.uint8], tuple[float, float]], None]] = {
     "pin": draw_pin,
     "glove": draw_glove,
@@ -39,9 +46,8 @@ _LOOK_ALIKES: dict[str, Callable[[NDArray[np.uint8], tuple[float, float]], None]
     "beam": draw_beam,
 }
 _USUAL_SIZE = (1280, 720)
-_RELIEF = (
-    0.2  # the picture is flat, so only a shallow bowl has the same millimetres in both eyes and in truth
-)
+# The picture is flat, so only a shallow bowl has the same millimetres in both eyes and in truth.
+_RELIEF = 0.2
 
 
 class Scene:
@@ -63,7 +69,7 @@ class Scene:
         aspect = self.size[0] / self.size[1]
         self.cavity = scenario.cavity(aspect)  # as it is before any cut
         self.measured = MeasuredScan(scenario.measured, self.size) if scenario.measured else None
-        self._noise = PointNoise(np.random.default_rng([scenario.seed, 4]), scenario.noise)
+        self._noise = PointNoise(np.random.default_rng([scenario.seed, _NOISE_STREAM]), scenario.noise)
         self._obstacles = Obstacles(scenario.blood, scenario.steel, aspect)
         self._after_rinsing = Obstacles(
             [each for each in scenario.blood if not each.rinsed], scenario.steel, aspect
@@ -84,8 +90,9 @@ class Scene:
         self._cut_cavities: dict[int, Cavity] = {}  # by the first scan of each
         cavity = self.cavity
         for cut in sorted(scenario.cut, key=lambda cut: cut.before_scan):
-            cavity = self._cut_cavities[cut.before_scan] = copy.copy(cavity)
+            cavity = copy.copy(cavity)
             cavity.cut(cut.removes)
+            self._cut_cavities[cut.before_scan] = cavity
         self._pictured = self.cavity
         self._scan_starts_ns: list[int] = []
         self.started_ns = time.monotonic_ns()  # the moment of frame 0
@@ -96,14 +103,15 @@ class Scene:
         self._scan_starts_ns.append(time_ns)
 
     def cavity_at(self, time_ns: int) -> Cavity:
-        """With the cuts made by then."""
+        """The cavity, with the cuts that have been made by then."""
         made = [scan for scan in self._cut_cavities if scan <= self._scan(time_ns)]
         return self._cut_cavities[max(made)] if made else self.cavity
 
     def scan_s(self, time_ns: int) -> float:
-        """Since the latest scan began. Before the first, a hand is already moving over the tissue."""
+        """Seconds since the latest scan began. Before the first, a hand is already moving over the tissue."""
         begun = bisect.bisect(self._scan_starts_ns, time_ns)
-        return max(time_ns - (self._scan_starts_ns[begun - 1] if begun else self.started_ns), 0) / 1e9
+        began_ns = self._scan_starts_ns[begun - 1] if begun else self.started_ns
+        return max(time_ns - began_ns, 0) / 1e9
 
     def probe_xy(self, time_ns: int) -> Floats:
         """The tissue under the probe."""
@@ -122,13 +130,16 @@ class Scene:
         times_s = self.scan_s(first_ns) + (times_ns - first_ns) / 1e9
         spread = self._route(first_ns).spread(times_s)[:, None]
         values = np.zeros((len(times_ns), 3, channels))
+        lifetimes_ns = values[:, 0]
+        brightness = values[:, 1]
+        # A cart with more channels than there are values repeats the last.
         if self.on_dye:
-            values[:, 0] = self._dye_ns.take(range(channels), mode="clip")
-            values[:, 1] = 1 / (spread if self._dye_spread is None else self._dye_spread) ** 2
+            lifetimes_ns[:] = self._dye_ns.take(range(channels), mode="clip")
+            brightness[:] = 1 / (spread if self._dye_spread is None else self._dye_spread) ** 2
         else:
             seen = self.measured.seen(times_s) if self.measured else self._tissue_seen(times_ns)
-            values[:] = np.stack(seen, 1).take(range(channels), 2, mode="clip")
-            values[:, 1] /= spread**2
+            values[:] = np.stack(seen, axis=1).take(range(channels), axis=2, mode="clip")
+            brightness /= spread**2
         return values
 
     def pixels_of(self, xy: ArrayLike, time_ns: int) -> Floats:
@@ -148,8 +159,10 @@ class Scene:
     def picture(
         self, index: int, time_ns: int, *, beam_lit: bool, reflection: bool = False
     ) -> NDArray[np.uint8]:
+        """The camera's frame of that number and moment. With `reflection`, steel hides the beam."""
         assert self.footage is not None
-        if self._pictured is not (cavity := self.cavity_at(time_ns)) and self._cut_cavities:
+        cavity = self.cavity_at(time_ns)
+        if cavity is not self._pictured:
             self.footage.show_cut(cavity)
             self._pictured = cavity
         pose = self._pose(time_ns)
@@ -164,7 +177,7 @@ class Scene:
             beam_lit = False
         self._obstacles.draw(frame, lambda outline: self.pixels_of(outline, time_ns))
         self._draw_look_alikes(frame, time_ns)
-        draw_probe(frame, (x_px, y_px), 34 / pose.distance, 22 / pose.distance)
+        draw_probe(frame, (x_px, y_px), _PROBE_GAP_PX / pose.distance, _PROBE_WIDTH_PX / pose.distance)
         if reflection:
             draw_reflection(frame, (x_px, y_px), lit=beam_lit)
         elif beam_lit and self._beam == "broken":
@@ -173,7 +186,8 @@ class Scene:
         elif beam_lit:
             spread = min(float(route.spread(scan_s)), _WIDEST_BEAM)
             draw_beam(frame, (x_px, y_px), _BEAM_RADIUS_PX * spread / pose.distance, _BEAM_PEAK / spread**3)
-        if withdrawn := self._endoscope.withdrawn(time_ns, self._scan_starts_ns):
+        withdrawn = self._endoscope.withdrawn(time_ns, self._scan_starts_ns)
+        if withdrawn:
             frame = inside_port(frame, withdrawn)
         add_sensor_noise(frame, index)
         return frame
@@ -186,7 +200,9 @@ class Scene:
 
     def for_host(self, frame: NDArray[np.uint8], time_ns: int) -> NDArray[np.uint8]:
         """The camera's picture of that moment, as the host's video has it."""
-        eyes = [frame, right_eye(frame, self._pose(time_ns).distance, _RELIEF)] if self._stereo else [frame]
+        eyes = [frame]
+        if self._stereo:
+            eyes.append(right_eye(frame, self._pose(time_ns).distance, _RELIEF))
         if self._host_crop != Crop():
             eyes = [cropped(eye, self._host_crop) for eye in eyes]
         return np.hstack(eyes) if self._stereo else eyes[0]
@@ -204,15 +220,19 @@ class Scene:
     def _keep_to_tissue(self, footage: Footage, swept: Area) -> Area:
         """Move the sweep off a clip's instruments, and the patch with it."""
         middle, scale = footage.room(swept.radii / swept.frame)
-        if patch := self.cavity.patch:
+        patch = self.cavity.patch
+        if patch:
             at_px = (middle + scale * (np.array([patch.x, patch.y]) - 0.5)) * self.size
-            passing = [footage.tissue_at(at_px, index) for index in range(0, footage.clip_frames, 5)]
+            passing = [
+                footage.tissue_at(at_px, index)
+                for index in range(0, footage.clip_frames, _SAMPLED_EVERY_FRAMES)
+            ]
             x, y = (np.median(passing, axis=0) / self.size).tolist()
             self.cavity.patch = replace(patch, x=x, y=y)
         return Area(middle * swept.frame, swept.radii * scale, swept.frame)
 
     def _scan(self, time_ns: int) -> int:
-        """The latest to have begun, from 1; and 1 before any has."""
+        """The number of the latest scan to have begun, from 1. Before any has, it is 1 too."""
         return max(bisect.bisect(self._scan_starts_ns, time_ns), 1)
 
     def _route(self, time_ns: int) -> Route:

@@ -8,7 +8,8 @@ from pydantic import Field
 from flimcart_tools.bench.emulator.operation.toml_table import Seconds, Share, Table
 from flimcart_tools.simulation.video.camera_pose import Pose
 
-NEAREST_CAMERA, FURTHEST_CAMERA = 0.4, 2.5
+NEAREST_CAMERA = 0.4  # over the usual distance
+FURTHEST_CAMERA = 2.5
 _INTO_PORT_S = 0.4
 
 
@@ -50,7 +51,7 @@ class Endoscope:
 
     @property
     def poses(self) -> list[Pose]:
-        """Each that it comes to rest at."""
+        """Each pose that it comes to rest at."""
         return [self._first, *(Pose(move.camera_distance, move.x, move.y) for move in self._moves)]
 
     def pose(self, time_ns: int, scan_starts_ns: Sequence[int]) -> Pose:
@@ -62,7 +63,7 @@ class Endoscope:
         return pose
 
     def withdrawn(self, time_ns: int, scan_starts_ns: Sequence[int]) -> float:
-        """From 0, in the throat, to 1, where it sees only its port."""
+        """How far out it is: from 0, in the throat, to 1, where it sees only its port."""
         furthest = 0.0
         for withdrawal in self._withdrawals:
             since_s = _seconds_into(withdrawal, time_ns, scan_starts_ns)
@@ -71,7 +72,7 @@ class Endoscope:
 
 
 def _seconds_into(event: Timed, time_ns: int, scan_starts_ns: Sequence[int]) -> float:
-    """Negative until it begins."""
+    """Seconds since the event began, which are negative until then."""
     if event.scan > len(scan_starts_ns):
         return -1.0
     return (time_ns - scan_starts_ns[event.scan - 1]) / 1e9 - event.at_s

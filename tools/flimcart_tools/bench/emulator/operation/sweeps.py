@@ -10,6 +10,7 @@ from flimcart_tools.simulation.hand.routes import CAVITY_RADII_PX, Area, Route, 
 from flimcart_tools.simulation.tissue import Cavity
 
 _PASSES = 3  # a hand's different routes over one area, which later scans take in turn
+_ROUTE_STREAM = 3  # with the seed, it chooses random numbers that nothing else draws
 _AROUND_CUT_PX = 25.0
 _ELSEWHERE_RADIUS_PX = 70.0
 
@@ -28,30 +29,30 @@ class Operator:
         }
 
     def route(self, scan: int) -> Route:
-        """Scans count from 1."""
+        """The route of this scan. Scans count from 1."""
         first_scan = max(each for each in self._routes if each <= scan)
         return self._routes[first_scan][(scan - first_scan) % _PASSES]
 
     def _route(self, areas: list[Area], scan: int) -> Route:
         scenario = self._scenario
         if scenario.path:
-            rows = [
-                (
-                    each.at_s,
-                    each.x,
-                    each.y,
-                    scenario.distance_mm if each.distance_mm is None else each.distance_mm,
-                )
-                for each in scenario.path
-            ]
-            times_s, x, y, distance_mm = np.array(rows).T.copy()
-            return Route(times_s, x, y, distance_mm)
-        rng = np.random.default_rng([scenario.seed, 3, scan])
+            return _along_the_path(scenario)
+        rng = np.random.default_rng([scenario.seed, _ROUTE_STREAM, scan])
         sweep = spiral if scenario.sweep == "spiral" else partial(by_hand, rng)
         return reduce(Route.then, [sweep(area, scenario.sweep_s, scenario.distance_mm) for area in areas])
 
 
+def _along_the_path(scenario: Scenario) -> Route:
+    rows = []
+    for waypoint in scenario.path:
+        distance_mm = scenario.distance_mm if waypoint.distance_mm is None else waypoint.distance_mm
+        rows.append((waypoint.at_s, waypoint.x, waypoint.y, distance_mm))
+    times_s, x, y, distances_mm = np.array(rows).T.copy()
+    return Route(times_s, x, y, distances_mm)
+
+
 def _areas_after(rescan: Rescan, cavity: Cavity, swept: Area) -> list[Area]:
+    """The areas that the operator sweeps, in turn, once a cut has been made."""
     if rescan == "cavity" or cavity.patch is None:
         return [swept]
     patch_px = cavity.cancer_xy() * swept.frame
