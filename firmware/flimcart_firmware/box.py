@@ -20,12 +20,12 @@ from flimcart_firmware.lasers.safety import GATE_SHUT_NS, EmissionLimits, Inputs
 from flimcart_firmware.link.host_port import HostPort
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession
 from flimcart_firmware.link.reports import log_changes, welcome
-from flimcart_firmware.measuring.acquisition import Acquisition
 from flimcart_firmware.measuring.case import Cases
 from flimcart_firmware.measuring.check_record import CheckRecord
-from flimcart_firmware.measuring.gain_control import GainControl
 from flimcart_firmware.measuring.instrument import Instrument
-from flimcart_firmware.measuring.triggers import MissedTriggers
+from flimcart_firmware.measuring.shots.acquisition import Acquisition
+from flimcart_firmware.measuring.shots.gain_control import GainControl
+from flimcart_firmware.measuring.shots.triggers import MissedTriggers
 from flimcart_firmware.procedures.background import BackgroundCapture
 from flimcart_firmware.procedures.check import CHECK_SHOTS, DyeCheckRun
 from flimcart_firmware.procedures.commands import Commands

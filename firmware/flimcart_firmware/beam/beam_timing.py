@@ -10,7 +10,6 @@ A frame's *arrival* is its time stamp, and its *moment* is that less the video's
 """
 
 import math
-import statistics
 from collections import deque
 from collections.abc import Iterator
 
@@ -22,11 +21,13 @@ from flimcart_protocol.blinks import DOUBLED_NS, FROZEN_NS, MAX_DELAY_NS
 from flimcart_protocol.messages import Beam, Blinks
 
 _LAST_SPELL_NS = 150_000_000  # of light, to end a pattern
+_USUAL_PERIOD_NS = 33_333_333
 _VIDEO_LOST_NS = 1_000_000_000
 _ONLY_LOOK_ALIKES_NS = 3_000_000_000
 _WINK_PAUSE_NS = 1_000_000_000  # between winks, while the beam is being reported
 # In frame periods. The short wink costs no point, but a camera with a long exposure may not show it.
-_SHORT_WINK, _LONG_WINK = 1.3, 3.0
+_SHORT_WINK = 1.3
+_LONG_WINK = 3.0
 _SAME_PLACE = 0.003  # of the frame
 
 Experiment = Iterator[Blinks | None]  # advanced once in each pass of the loop
@@ -37,13 +38,15 @@ class BeamTiming:
 
     def __init__(self) -> None:
         self.delay_ns: int | None = None
-        self.has_video = self.frozen = False
+        self.has_video = False
+        self.frozen = False
         self.obeyed_ns: int | None = None  # when the beam was last seen to obey the gate
         self.unseen_ns: int | None = None  # when a pattern last went unseen
         self._blinker = Blinker()
         self._choice = BeamChoice()
         self._experiment: Experiment | None = None
         self._emitting = False
+        self._period_ns = _USUAL_PERIOD_NS  # the median of the latest frames'
         self._repeated = False  # the latest frame
         self._now_ns = 0
         self._frame_ns = 0  # when a frame last came
@@ -51,13 +54,13 @@ class BeamTiming:
         self._beam_ns = 0  # when the beam was last seen, or sought afresh
         self._winked_ns = 0
         self._frames: deque[Sighting] = deque(maxlen=256)
-        self._periods_ns: deque[int] = deque([33_333_333], maxlen=9)
+        self._periods_ns: deque[int] = deque([_USUAL_PERIOD_NS], maxlen=9)
         self._last_xy: tuple[float, float] | None = None  # as last reported
         self._held_ns: deque[int] = deque(maxlen=32)  # the arrivals of repeated frames
 
     @property
     def measuring(self) -> bool:
-        """A pattern is under way, or its frames are awaited."""
+        """Whether a pattern is under way, or its frames are awaited."""
         return self._blinker.pattern_began_ns is not None
 
     @property
@@ -71,12 +74,15 @@ class BeamTiming:
         return Advice(threshold, self._choice.beam, frozenset(self._choice.look_alikes))
 
     def blinking(self, now_ns: int) -> bool:
+        """Whether a pattern still needs the gate to stay open."""
         began_ns = self._blinker.pattern_began_ns
         return began_ns is not None and now_ns - began_ns < PATTERN_NS + _LAST_SPELL_NS
 
     def forget(self) -> None:
-        """The video may now come through other equipment."""
-        self.delay_ns = self._blinker.pattern_began_ns = self._experiment = None
+        """Drop what the blinks have shown, since the video may now come through other equipment."""
+        self.delay_ns = None
+        self._blinker.pattern_began_ns = None
+        self._experiment = None
         self._choice.threshold = FOUND
 
     def lit(self, now_ns: int, emitting: bool) -> bool:
@@ -90,6 +96,7 @@ class BeamTiming:
         return self._blinker.switch(now_ns, emitting)
 
     def may_be_in_view(self, now_ns: int) -> bool:
+        """Whether a frame that arrives now could show the beam, however late the video is."""
         return self.measuring or not self._blinker.was_dark(now_ns - MAX_DELAY_NS, now_ns)
 
     def see(self, now_ns: int, frame: Sighting) -> list[Beam]:
@@ -119,10 +126,6 @@ class BeamTiming:
                 self._experiment = None
         return None
 
-    @property
-    def _period_ns(self) -> int:
-        return statistics.median_low(self._periods_ns)
-
     def _moments_ns(self, arrival_ns: int) -> tuple[int, int]:
         """The earliest and the latest light that a frame can show."""
         if self.delay_ns is None:
@@ -133,14 +136,17 @@ class BeamTiming:
         """A still scene can repeat exactly, once it is compressed. It is frozen if it misses a switch."""
         still_ns = frame.arrival_ns - self._changed_ns
         if not frame.repeated:
-            if 0 < still_ns <= (DOUBLED_NS if self._repeated else FROZEN_NS):
+            longest_period_ns = DOUBLED_NS if self._repeated else FROZEN_NS
+            if 0 < still_ns <= longest_period_ns:
                 self._periods_ns.append(still_ns)
+                self._period_ns = sorted(self._periods_ns)[(len(self._periods_ns) - 1) // 2]
             self._changed_ns = frame.arrival_ns
             self.frozen = False
         elif still_ns > FROZEN_NS:
-            since_ns = self._moments_ns(self._changed_ns)[1]
-            until_ns = self._moments_ns(frame.arrival_ns)[0]
-            self.frozen |= bool(self._blinker.edges_between(since_ns, until_ns - self._period_ns))
+            _, since_ns = self._moments_ns(self._changed_ns)
+            until_ns, _ = self._moments_ns(frame.arrival_ns)
+            if self._blinker.edges_between(since_ns, until_ns - self._period_ns):
+                self.frozen = True
         self._repeated = frame.repeated
 
     def _report(self, frame: Sighting) -> list[Beam]:
@@ -153,20 +159,23 @@ class BeamTiming:
             return []
         beam = self._choose(frame)
         xy = beam.xy if beam and not beam.on_instrument else None
-        if xy is None and self._held_ns and self._last_xy and self._experiment and not self.measuring:
+        is_winking = self._experiment is not None and not self.measuring
+        if xy is None and is_winking and self._held_ns and self._last_xy:
             self._held_ns.append(frame.arrival_ns)  # the wink that proves it
             return []
-        stayed = xy and self._last_xy and math.dist(xy, self._last_xy) < _SAME_PLACE
-        arrivals_ns = [*self._held_ns, frame.arrival_ns] if stayed else [frame.arrival_ns]
+        beams = []
+        if self._held_ns and xy and self._last_xy and math.dist(xy, self._last_xy) < _SAME_PLACE:
+            beams = [self._message(arrival_ns, xy) for arrival_ns in self._held_ns]
+        beams.append(self._message(frame.arrival_ns, xy))
         self._held_ns.clear()
         self._last_xy = xy
-        return [self._message(arrival_ns, xy) for arrival_ns in arrivals_ns]
+        return beams
 
     def _choose(self, frame: Sighting) -> Candidate | None:
         earliest_ns, latest_ns = self._moments_ns(frame.arrival_ns)
         dark = self._blinker.was_dark(earliest_ns, latest_ns)
         switches = self._blinker.edges_between(earliest_ns - self._period_ns, latest_ns)
-        just_lit = self.delay_ns is not None and len(switches) == 1 and switches[0][1]
+        just_lit = self.delay_ns is not None and len(switches) == 1 and switches[0].lit
         beam = self._choice.choose(frame, latest_ns, dark=dark, just_lit=just_lit)
         if beam:
             self._beam_ns = self._now_ns
@@ -195,11 +204,13 @@ class BeamTiming:
         if not (self._frames and self._blinker.is_lit):
             return False
         latest_ns = self._frames[-1].arrival_ns
-        if self._blinker.edges[-1][0] > self._moments_ns(latest_ns)[0]:  # the last switch has yet to show
+        may_be_frozen = latest_ns - self._changed_ns > FROZEN_NS
+        if not (may_be_frozen or self._choice.in_doubt):
             return False
-        if latest_ns - self._changed_ns > FROZEN_NS:
-            return True
-        return self._choice.in_doubt and (self._last_xy is None or now_ns - self._winked_ns > _WINK_PAUSE_NS)
+        shown_ns, _ = self._moments_ns(latest_ns)
+        if self._blinker.edges[-1].device_ns > shown_ns:  # the last switch has yet to show
+            return False
+        return may_be_frozen or self._last_xy is None or now_ns - self._winked_ns > _WINK_PAUSE_NS
 
     def _pattern(self, began_ns: int) -> Experiment:
         """Waits for the pattern to show, learns from it, and ends with its `Blinks` for the host."""
@@ -211,7 +222,8 @@ class BeamTiming:
         was_whole = any(edge_ns - began_ns >= PATTERN_NS for edge_ns, _ in edges)
         for reading in read_pattern(edges, frames, self._choice.is_suspect):
             if reading:
-                self.delay_ns, self._choice.threshold = reading.delay_ns, reading.threshold
+                self.delay_ns = reading.delay_ns
+                self._choice.threshold = reading.threshold
                 self._choice.obeyed(reading.obeyed, until_ns)
                 self.obeyed_ns = until_ns
                 break
@@ -219,9 +231,10 @@ class BeamTiming:
         else:
             if was_whole:
                 self.unseen_ns = until_ns
-        self._blinker.pattern_began_ns, self._beam_ns = None, self._now_ns
-        times_ns = tuple(edge[0] for edge in edges)
-        lit = tuple(edge[1] for edge in edges)
+        self._blinker.pattern_began_ns = None
+        self._beam_ns = self._now_ns
+        times_ns = tuple(edge.device_ns for edge in edges)
+        lit = tuple(edge.lit for edge in edges)
         yield Blinks(edges_device_ns=times_ns, lit=lit, until_device_ns=until_ns)
 
     def _winks(self) -> Experiment:
@@ -248,9 +261,10 @@ class BeamTiming:
         edges = self._blinker.edges_between(asked_ns, self._now_ns)
         if len(edges) < 2:
             return []
-        (dark_ns, _), (lit_ns, _) = edges[:2]
+        dark_ns = edges[0].device_ns
+        lit_ns = edges[1].device_ns
         margin_ns = self._period_ns // 2
-        frames = list[Sighting]()
+        frames: list[Sighting] = []
         for frame in reversed(self._frames):
             moment_ns = frame.arrival_ns - (self.delay_ns or 0)
             if moment_ns > lit_ns + margin_ns:

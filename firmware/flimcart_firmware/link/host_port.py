@@ -10,8 +10,7 @@ import tty
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flimcart_firmware.drivers import Now
 from flimcart_firmware.link.outbox import Outbox
@@ -20,6 +19,8 @@ from flimcart_protocol.framing import Deframer, Frame, end_usb_transfer
 from flimcart_protocol.messages import Message, Waveforms
 
 _QUEUE_IN = 256
+_SERIAL_READ_BYTES = 4096
+_BULK_PACKET_BYTES = 512
 _REOPEN_S = 0.1
 
 log = logging.getLogger(__name__)
@@ -40,15 +41,12 @@ class HostPort:
         self._now = now
         self._divert = divert
         self._deframer = Deframer()
-        self._pack = codec.map_packer()
         self._overflowed = 0
         self._incoming: deque[Arrival] = deque(maxlen=_QUEUE_IN)
         self._outbox = Outbox()
-        self._lock = threading.Lock()
-        self._posted = False
-        self._writer_busy = False
-        self._serial_line: int | None = None  # while one is open
-        self._for_writer: SimpleQueue[bytes] = SimpleQueue()  # what the loop could not write at once
+        # The outbox's own methods, since these two are called for every point.
+        self.post_map = self._outbox.post
+        self.flush = self._outbox.flush
 
     @property
     def dropped(self) -> int:
@@ -59,113 +57,83 @@ class HostPort:
         return self._deframer.damaged + self._overflowed
 
     def feed(self, data: bytes) -> None:
+        """Take bytes that have come from the host."""
         now_ns = self._now()
         for frame in self._deframer.feed(data):
             if self._divert(self, frame):
                 continue
-            self._overflowed += len(self._incoming) == _QUEUE_IN
+            if len(self._incoming) == _QUEUE_IN:
+                self._overflowed += 1
             self._incoming.append(Arrival(frame, now_ns))
 
     def take(self) -> Sequence[Arrival]:
-        return [self._incoming.popleft() for _ in range(len(self._incoming))] if self._incoming else ()
+        """The frames that have come since the last call."""
+        if not self._incoming:
+            return ()
+        return [self._incoming.popleft() for _ in range(len(self._incoming))]
 
     def begin_session(self, number: int) -> None:
-        with self._lock:
-            self._outbox.begin_session(number)
+        self._outbox.begin_session(number)
 
     def post(self, message: Message) -> None:
-        """It leaves with the next `flush`."""
-        self.post_map(codec.to_map(message), type(message) is Waveforms and message.scan > 0)
-
-    def post_map(self, fields: dict[str, Any], raw: bool = False) -> None:
-        payload = self._pack(fields)
-        self._posted = True
-        with self._lock:
-            self._outbox.add(payload, raw)
+        """Queue a message, which leaves with the next `flush`."""
+        is_raw = type(message) is Waveforms and message.scan > 0
+        self._outbox.post(codec.to_map(message), is_raw)
 
     def post_first(self, message: Message) -> None:
-        """Ahead of all that `post` has queued."""
-        payload = self._pack(codec.to_map(message))
-        self._posted = True
-        with self._lock:
-            self._outbox.add_first(payload)
+        """Queue a message ahead of all that `post` has queued."""
+        self._outbox.post_first(codec.to_map(message))
 
     def send(self, frame: Frame) -> None:
-        """A frame that is no part of the session, from any thread."""
-        with self._lock:
-            self._outbox.add_sessionless(frame)
-            self._wake_writer(b"")
-
-    def flush(self) -> None:
-        """Waking a thread costs more than a point's arithmetic, so a serial line with room is written here.
-
-        A bulk endpoint blocks whatever it is told, and is always left to the thread.
-        """
-        if not self._posted:
-            return
-        self._posted = False
-        rest = b""
-        with self._lock:
-            if self._serial_line is not None and not self._writer_busy:
-                rest = b"".join(self._outbox.next_batch())
-                try:
-                    rest = rest[os.write(self._serial_line, rest) :]
-                except OSError:  # the thread will wait for room, or find the line dead
-                    log.debug("the host's port took nothing")
-            if rest or self._outbox.waiting():
-                self._wake_writer(rest)
+        """Send a frame that is no part of the session, from any thread."""
+        self._outbox.send_sessionless(frame)
 
     def next_batch(self) -> list[bytes]:
-        """For whoever writes. After an empty one, the writer waits to be woken."""
-        with self._lock:
-            batch = self._outbox.next_batch()
-            self._writer_busy &= bool(batch)
-        return batch
+        """Encoded frames, for whoever writes them."""
+        return self._outbox.next_batch()
 
     def serve_serial(self, path: Path) -> None:
+        """Start the two threads of a serial port."""
+
+        def read(descriptor: int) -> None:
+            while data := os.read(descriptor, _SERIAL_READ_BYTES):  # a line that has hung up reads as empty
+                self.feed(data)
+
         def write(descriptor: int) -> None:
             os.set_blocking(descriptor, False)
-            self._serial_line = descriptor
+            self._outbox.use_serial_line(descriptor)
             try:
                 self._write(descriptor, bytes)
             finally:
-                with self._lock:
-                    self._serial_line = None
+                self._outbox.use_serial_line(None)
 
-        def read(descriptor: int) -> None:
-            while data := os.read(descriptor, 4096):  # a line that has hung up reads as empty
-                self.feed(data)
-
-        for work in (read, write):
-            _start(work, lambda: _open_raw(path))
+        _start(read, lambda: _open_raw(path))
+        _start(write, lambda: _open_raw(path))
 
     def serve_bulk(self, from_host: Path, to_host: Path) -> None:
+        """Start the two threads of a pair of USB bulk endpoints."""
+
         def read(descriptor: int) -> None:
             while True:  # a packet a read, so that a transfer of whole packets never waits for more
-                self.feed(os.read(descriptor, 512))
+                self.feed(os.read(descriptor, _BULK_PACKET_BYTES))
+
+        def write(descriptor: int) -> None:
+            self._write(descriptor, end_usb_transfer)
 
         _start(read, lambda: os.open(from_host, os.O_RDWR))
-        _start(
-            lambda descriptor: self._write(descriptor, end_usb_transfer), lambda: os.open(to_host, os.O_RDWR)
-        )
-
-    def _wake_writer(self, first: bytes) -> None:
-        if not self._writer_busy:
-            self._writer_busy = True
-            self._for_writer.put(first)
+        _start(write, lambda: os.open(to_host, os.O_RDWR))
 
     def _write(self, descriptor: int, finish: Callable[[bytes], bytes]) -> None:
+        """Write until the port fails. `finish` makes one transfer of some bytes."""
         while True:
-            first = self._for_writer.get()
+            first = self._outbox.wait()
             batch = [first] if first else self.next_batch()
             try:
                 while batch:
                     _write_all(descriptor, finish(b"".join(batch)))
                     batch = self.next_batch()
             except Exception:
-                with self._lock:
-                    self._outbox.dropped += len(batch)
-                self._for_writer.put(b"")  # to go on as soon as the port is open again
+                self._outbox.give_up(len(batch))
                 raise
 
 

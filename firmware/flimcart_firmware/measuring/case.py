@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_firmware.link.host_session import Refusal
-from flimcart_firmware.measuring.gain_control import PeakCurve
+from flimcart_firmware.measuring.shots.gain_control import GainCurve
+from flimcart_firmware.measuring.shots.peak_curve import peak_curve
 from flimcart_kernel import (
     Calibration,
     Kernel,
@@ -33,7 +34,7 @@ class CaseBackground:
     report: Background
     calibration: Calibration
     probe: Probe
-    peak_curves: list[PeakCurve]
+    peak_curves: list[GainCurve]
     tables: Tables
     files: dict[str, bytes]  # by SHA-256, for a host that records
     taken_ns: int
@@ -148,5 +149,5 @@ def learn_background(
         shots_sha256=shots_sha256,
         tables_sha256=tables_sha256,
     )
-    peak_curves = [PeakCurve(detector) for detector in calibration.detectors]
+    peak_curves = [peak_curve(detector) for detector in calibration.detectors]
     return CaseBackground(report, calibration, probe, peak_curves, tables, files, taken_ns)

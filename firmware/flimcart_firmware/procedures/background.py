@@ -10,7 +10,7 @@ import numpy as np
 from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.configuration.config import AcquisitionConfig
 from flimcart_firmware.measuring.case import Cases, learn_background
-from flimcart_firmware.measuring.gain_control import control_v_for
+from flimcart_firmware.measuring.shots.peak_curve import control_v_for
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.steps import Steps, on_worker
 from flimcart_kernel import SHOTS_PER_POINT, Calibration, Settings

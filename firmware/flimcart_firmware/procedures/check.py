@@ -8,12 +8,12 @@ import numpy as np
 
 from flimcart_firmware.configuration.config import CheckConfig
 from flimcart_firmware.link.host_session import Refusal
-from flimcart_firmware.measuring.acquisition import RawPoint
 from flimcart_firmware.measuring.case import Case, CaseBackground
 from flimcart_firmware.measuring.dye_check import POINTS_PER_STEP, STEP_HEIGHTS, Step, judge
-from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
 from flimcart_firmware.measuring.instrument import Instrument
 from flimcart_firmware.measuring.probe_watch import ProbeWatch
+from flimcart_firmware.measuring.shots.acquisition import RawPoint
+from flimcart_firmware.measuring.shots.peak_curve import FIRST_GAIN, control_v_for
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.steps import Steps, on_worker
 from flimcart_kernel import SHOTS_PER_POINT, Kernel, PointStatus

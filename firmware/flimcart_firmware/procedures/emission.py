@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from flimcart_firmware.configuration.hardware import Hardware
 from flimcart_firmware.lasers.safety import GATE_HOLD_NS, HOST_TIMEOUT_NS, Activity, Safety
 from flimcart_firmware.link.host_session import Refusal
-from flimcart_firmware.measuring.acquisition import Acquisition, RawPoint
-from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.measuring.shots.acquisition import Acquisition, RawPoint
+from flimcart_firmware.measuring.shots.gain_control import GainControl
 from flimcart_firmware.procedures.steps import Steps
 from flimcart_protocol.codes import Ending, State, Step
 

@@ -4,12 +4,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.link.host_session import NEVER_NS, HostSession, Refusal
 from flimcart_firmware.measuring.case import Case
-from flimcart_firmware.measuring.gain_control import FIRST_GAIN, control_v_for
 from flimcart_firmware.measuring.point_reader import PointReader
+from flimcart_firmware.measuring.shots.acquisition import RawPoint
+from flimcart_firmware.measuring.shots.peak_curve import FIRST_GAIN, control_v_for
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.steps import Steps
 from flimcart_protocol.codes import Ending, PointStatus, State
@@ -17,6 +19,7 @@ from flimcart_protocol.messages import Scan, StartScan, Waveforms
 
 _DRAIN_NS = 150_000_000  # after the gate shuts, for the last shots and frames to arrive
 _MAX_SCANS = 1_000_000
+_ON_TISSUE = (PointStatus.OK, PointStatus.BLOOD)
 
 
 def next_scan(case: Case, command: StartScan) -> Scan:
@@ -54,6 +57,15 @@ def next_scan(case: Case, command: StartScan) -> Scan:
     )
 
 
+def _waveforms(measurement: dict[str, Any], point: RawPoint) -> Waveforms:
+    return Waveforms(
+        scan=measurement["scan"],
+        index=measurement["index"],
+        control_v=measurement["control_v"],
+        counts=point.to_bytes(),
+    )
+
+
 class Scanner:
     def __init__(
         self,
@@ -71,8 +83,10 @@ class Scanner:
         self._processing_ns: list[int] = []
 
     def progress(self, scan: Scan | None) -> Scan | None:
-        """With the points made so far, if it is the scan under way."""
-        return replace(scan, points=self._reader.points) if scan and self._reader and not scan.end else scan
+        """The same scan, with the points made so far if it is the one under way."""
+        if scan and self._reader and not scan.end:
+            return replace(scan, points=self._reader.points)
+        return scan
 
     def take_processing_us(self) -> tuple[float, float]:
         """The mean and the longest time for a point, since the last call."""
@@ -81,7 +95,7 @@ class Scanner:
         return sum(times_ns) / len(times_ns) / 1000, max(times_ns) / 1000
 
     def run(self, case: Case, scan: Scan, reader: PointReader, began: Callable[[], None]) -> Steps[None]:
-        """`began` is called once the light is on."""
+        """Scan until the light goes out. `began` is called once the light is on."""
         assert case.background is not None
         emission = self._emission
         with emission.acquiring(State.SCANNING, on_standard=scan.context == "standard"):
@@ -116,9 +130,8 @@ class Scanner:
             measurement = reader.read(point)
             host.send_map(measurement)
             if host.waveforms_every and measurement["index"] % host.waveforms_every == 0:
-                shared = {name: measurement[name] for name in ("scan", "index", "control_v")}
-                host.send(Waveforms(**shared, counts=point.to_bytes()))
-            if measurement["status"] in (PointStatus.OK, PointStatus.BLOOD):
+                host.send(_waveforms(measurement, point))
+            if measurement["status"] in _ON_TISSUE:
                 self.tissue_ns = point.device_ns
             self._counters["points"] += 1
             self._processing_ns.append(time.perf_counter_ns() - began_ns)

@@ -7,7 +7,7 @@ from flimcart_firmware.configuration.hardware import Hardware
 from flimcart_firmware.lasers.laser_poll import LaserPoll
 from flimcart_firmware.lasers.safety import Safety
 from flimcart_firmware.link.host_session import Refusal
-from flimcart_firmware.measuring.gain_control import GainControl
+from flimcart_firmware.measuring.shots.gain_control import GainControl
 from flimcart_firmware.procedures.steps import Steps, on_worker
 from flimcart_firmware.service.store import Store
 from flimcart_kernel import InputError

@@ -15,7 +15,9 @@ _REST = 0.01  # of the frame: a beam that stays this close is at rest
 _STOPPED_NS = 100_000_000
 _LONG_REST_NS = 2_000_000_000
 _REMEMBERED_NS = 2_500_000_000  # the place of a look-alike that is no longer followed
-_SAME_PLACE, _NEAR = 0.05, 0.15  # of the frame
+_SAME_PLACE = 0.05  # of the frame
+_NEAR = 0.15
+_LEAST_WINK_FRAMES = 3  # lit, dark and lit
 _MINGLED = 0.1  # of the frame: the finder takes pieces this close for one spot
 
 _LastSeen = dict[int, tuple[Candidate, int]]  # by track: the spot, and its moment
@@ -51,7 +53,7 @@ class BeamChoice:
             self.look_alikes[spot.track] = spot.xy
 
     def is_suspect(self, spot: Candidate) -> bool:
-        """It is a look-alike, or lies where one showed. A ragged one is followed as ever new pieces."""
+        """Whether it is a look-alike, or lies where one showed. A ragged one keeps getting new tracks."""
         return spot.track in self.look_alikes or self._in_its_place(spot) is not None
 
     def choose(self, frame: Sighting, moment_ns: int, *, dark: bool, just_lit: bool) -> Candidate | None:
@@ -64,11 +66,18 @@ class BeamChoice:
             self.obeyed(self._lit_up(seen), moment_ns)
         self._seen = {each.track for each in seen}
 
-        spots = self._unrefuted(frame)
-        beam = self._best(each for each in spots if each.track in self._obedient)
-        unknown = [each for each in spots if each.track not in self._obedient]
-        self._remember_look_alikes(seen, spots, moment_ns)
+        spots = self._unrefuted(seen)
+        obedient = []
+        unknown = []
+        for spot in spots:
+            if spot.track in self._obedient:
+                obedient.append(spot)
+            else:
+                unknown.append(spot)
+        if self.look_alikes or self._unlit or self._glints:
+            self._remember_look_alikes(seen, spots, moment_ns)
         self.in_doubt = bool(unknown)
+        beam = self._best(obedient)
         if beam is None:
             return None
         unlit = self._in_its_place(beam)
@@ -82,7 +91,8 @@ class BeamChoice:
             self._rest_xy = beam.xy
             self._rest_ns = moment_ns
         # A track may stick to a look-alike that the beam crossed. It then rests, and the beam shows nearby.
-        self.in_doubt |= moment_ns - max(self._rest_ns, self._proved_ns) > _LONG_REST_NS
+        if moment_ns - max(self._rest_ns, self._proved_ns) > _LONG_REST_NS:
+            self.in_doubt = True
         stopped = moment_ns - self._rest_ns >= _STOPPED_NS
         if stopped and any(math.dist(each.xy, beam.xy) < _NEAR for each in unknown):
             return None
@@ -90,16 +100,18 @@ class BeamChoice:
 
     def guess(self, frame: Sighting) -> Candidate | None:
         """The likeliest spot, for frames that cannot be dated yet. It places no point."""
-        return self._best(each for each in self._unrefuted(frame) if not self.is_suspect(each))
+        return self._best([each for each in self._unrefuted(frame.candidates) if not self.is_suspect(each)])
 
     def _in_its_place(self, spot: Candidate) -> Candidate | None:
-        """The look-alike that showed there lately."""
+        """The look-alike that lately showed where this spot is, if one did."""
+        if not self._unlit:
+            return None
         unlit = (each for each, _ in self._unlit.values())
-        nearest = min(unlit, key=lambda each: math.dist(each.xy, spot.xy), default=None)
-        return nearest if nearest and math.dist(nearest.xy, spot.xy) < _SAME_PLACE else None
+        nearest = min(unlit, key=lambda each: math.dist(each.xy, spot.xy))
+        return nearest if math.dist(nearest.xy, spot.xy) < _SAME_PLACE else None
 
     def _is_among_glints(self, beam: Candidate, moment_ns: int) -> bool:
-        """Its pieces are mingled with a look-alike's, so it obeys the laser but its middle is wrong."""
+        """Whether its pieces mingle with a look-alike's. It then obeys the laser, but its middle is wrong."""
         if not beam.broken:
             return False
         mingled = [spot for spot, _ in self._glints.values() if math.dist(spot.xy, beam.xy) < _MINGLED]
@@ -124,29 +136,32 @@ class BeamChoice:
             return new
         rises = {}
         for spot in seen:
-            if before := self._in_its_place(spot):
+            before = self._in_its_place(spot)
+            if before:
                 rises[spot.track] = spot.light - before.light
         return new | _most_changed(rises)
 
-    def _unrefuted(self, frame: Sighting) -> list[Candidate]:
-        passing = (each for each in frame.candidates if each.passes(self.threshold))
-        return [each for each in passing if each.track not in self.look_alikes]
+    def _unrefuted(self, spots: Iterable[Candidate]) -> list[Candidate]:
+        """Those that look like the beam, and have not disobeyed."""
+        return [each for each in spots if each.passes(self.threshold) and each.track not in self.look_alikes]
 
-    def _best(self, spots: Iterable[Candidate]) -> Candidate | None:
+    def _best(self, spots: list[Candidate]) -> Candidate | None:
+        if len(spots) == 1:
+            return spots[0]
+
         def merit(spot: Candidate) -> tuple[bool, float]:
-            return not spot.on_instrument, (spot.odds or 0) + (_LOYALTY if spot.track == self.beam else 0)
+            loyalty = _LOYALTY if spot.track == self.beam else 0
+            return not spot.on_instrument, (spot.odds or 0) + loyalty
 
         return max(spots, key=merit, default=None)
 
     def _forget(self, frame: Sighting) -> None:
-        """Tracks that have ended. And look-alikes that have travelled, since the beam may have taken them."""
+        """Drop tracks that have ended, and look-alikes that have travelled: the beam may have taken those."""
         places = {each.track: each.xy for each in frame.candidates}
-        self._obedient &= set(places)
-        self.look_alikes = {
-            track: xy
-            for track, xy in self.look_alikes.items()
-            if track in places and math.dist(xy, places[track]) < 2 * _SAME_PLACE
-        }
+        self._obedient.intersection_update(places)
+        for track, xy in tuple(self.look_alikes.items()):
+            if track not in places or math.dist(xy, places[track]) >= 2 * _SAME_PLACE:
+                del self.look_alikes[track]
 
 
 def read_wink(frames: Sequence[Sighting]) -> tuple[set[int], list[Candidate]]:
@@ -155,14 +170,19 @@ def read_wink(frames: Sequence[Sighting]) -> tuple[set[int], list[Candidate]]:
     for last in frames[-1].candidates:
         spots = [frame.candidate(last.track) for frame in frames]
         lights = [spot.light for spot in spots if spot]
-        if last.odds is not None and len(lights) >= max(len(frames), 3):
+        if last.odds is not None and len(lights) >= max(len(frames), _LEAST_WINK_FRAMES):
             dips[last.track] = min(lights[0], lights[-1]) - min(lights[1:-1])
     dimmed = _most_changed(dips)
-    return dimmed, [each for each in frames[-1].candidates if each.track in dips.keys() - dimmed]
+    steady = [each for each in frames[-1].candidates if each.track in dips and each.track not in dimmed]
+    return dimmed, steady
 
 
 def _recent(spots: _LastSeen, moment_ns: int) -> _LastSeen:
-    return {track: seen for track, seen in spots.items() if moment_ns - seen[1] < _REMEMBERED_NS}
+    return {
+        track: (spot, seen_ns)
+        for track, (spot, seen_ns) in spots.items()
+        if moment_ns - seen_ns < _REMEMBERED_NS
+    }
 
 
 def _most_changed(changes: dict[int, float]) -> set[int]:
