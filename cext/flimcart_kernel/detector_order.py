@@ -5,6 +5,7 @@ only if its residuals are smaller, point for point, by a clear margin and by mor
 box's dye check and the analysis of a lab's files both ask here.
 """
 
+import math
 from dataclasses import replace
 from itertools import permutations
 
@@ -27,6 +28,10 @@ _RESPONSES = 3  # the most used; each costs a set of tables
 _CLEARLY = 0.02  # less residual, on average over the channels that would move
 _DESPITE_A_LOSS = 0.1  # the same, if one of them would fit worse
 _STANDARD_ERRORS = 4
+_LEAST_RESIDUAL = 1e-5  # keeps its logarithm finite
+_LOSS_ERRORS = 2  # standard errors, for a channel to count as fitting worse
+_MEDIAN_ERROR = 1.86  # a median's standard error, over the median deviation and times the root of the count
+_REFLECTION_EVERY = 3  # of the points, that the reflection is measured on
 _NO_FIT = 1.0  # the residual of a pulse that a detector cannot explain at all
 
 
@@ -59,45 +64,53 @@ def _residual_ratios(
     for channel, seen in enumerate(probe.channels):
         peaks = np.ptp(shots[:, channel].mean(axis=1), axis=1)
         bright = np.flatnonzero(peaks >= np.median(peaks))
-        used = bright[:: -(-len(bright) // _POINTS)]
+        used = bright[:: math.ceil(len(bright) / _POINTS)]
         own_shots = shots[used, channel : channel + 1]
         own_v = control_v[used, channel : channel + 1]
         residuals = []
         for detector in calibration.detectors:
             one = Calibration((_near(detector, own_v),), calibration.simulated)
             tables = build_tables(one, sampling, replace(probe, channels=(seen,)), settings)
-            kernel = Kernel(fit_reflection(tables, own_shots[::3], own_v[::3]))
+            kernel = Kernel(
+                fit_reflection(tables, own_shots[::_REFLECTION_EVERY], own_v[::_REFLECTION_EVERY])
+            )
             residuals.append(kernel.process_many(own_shots, own_v).residuals[:, 0])
         fitted = np.array(residuals)[:, np.isfinite(residuals).any(axis=0)]
-        logs = np.log(np.nan_to_num(fitted, nan=_NO_FIT).clip(1e-5))
+        logs = np.log(np.nan_to_num(fitted, nan=_NO_FIT).clip(_LEAST_RESIDUAL))
         ratios.append(logs - logs[channel])
     return ratios
 
 
 def _clear_best(ratios: list[Floats]) -> tuple[int, ...] | None:
-    """Only comparisons count, since a real cart's residuals are larger than any simulated one's.
+    """The order with the least residual, if that is clearly less than the given order's.
 
-    A detector that has drifted may look more like its neighbour, but the neighbour's channel then fits worse.
+    Only comparisons count, since a real cart's residuals are larger than any simulated one's. A detector
+    that has drifted may look more like its neighbour, but the neighbour's channel then fits worse.
     """
     channels = len(ratios)
-    change, error = np.zeros((2, channels, channels))
+    # Both are [channel, detector].
+    change = np.zeros((channels, channels))
+    error = np.zeros((channels, channels))
     for channel, logs in enumerate(ratios):
-        if logs.shape[1] >= _FEWEST_POINTS:
+        points = logs.shape[1]
+        if points >= _FEWEST_POINTS:
             change[channel] = np.median(logs, axis=1)
-            spread = np.median(np.abs(logs - change[channel, :, None]), axis=1)
-            error[channel] = 1.86 * spread / np.sqrt(logs.shape[1])  # of a median, from the median deviation
+            deviation = np.median(np.abs(logs - change[channel, :, None]), axis=1)
+            error[channel] = _MEDIAN_ERROR * deviation / np.sqrt(points)
     order = min(permutations(range(channels)), key=lambda each: change[range(channels), each].sum())
     moved = [(channel, detector) for channel, detector in enumerate(order) if channel != detector]
     if not moved:
         return None
-    changes, errors = (np.array([table[pair] for pair in moved]) for table in (change, error))
-    margin = _DESPITE_A_LOSS if (changes > 2 * errors + _CLEARLY).any() else _CLEARLY
+    changes = np.array([change[pair] for pair in moved])
+    errors = np.array([error[pair] for pair in moved])
+    one_fits_worse = (changes > _LOSS_ERRORS * errors + _CLEARLY).any()
+    margin = _DESPITE_A_LOSS if one_fits_worse else _CLEARLY
     clear = changes.mean() < -margin and changes.sum() < -_STANDARD_ERRORS * np.linalg.norm(errors)
     return order if clear else None
 
 
 def _near(detector: Detector, control_v: Floats) -> Detector:
-    """With only the responses that most of these points use."""
+    """The detector with only the responses that most of these points use."""
     nearest = np.abs(detector.irf_control_v - control_v).argmin(axis=1)
     rows, counts = np.unique(nearest, return_counts=True)
     rows = np.sort(rows[np.argsort(counts)[-_RESPONSES:]])

@@ -1,4 +1,8 @@
-"""Measuring a probe's reflection, which shows only once there is tissue under it."""
+"""Measuring a probe's reflection, which shows only once there is tissue under it.
+
+The reflection is a faint, late copy of each pulse. Some points are fitted with none subtracted. What no decay
+can explain in them is regressed on a delayed copy of their fit, for each delay, and the best is taken.
+"""
 
 from dataclasses import replace
 
@@ -15,11 +19,13 @@ REFLECTION_POINTS = 32  # at 0.4 ns a sample, enough for lifetimes within 0.01 n
 _NEAR_NS = 3.0  # how far from the plateau's length the delay may be
 _EARLIEST_NS = 15.0  # with no plateau to go by; ringing would pass for a reflection before this
 _CLEAR = 6  # standard errors
+_DELAY_STEP = 0.125  # samples
+_USUAL_SAMPLE_NS = 0.4
 
 
 def reflection_points(sample_ns: float) -> int:
     """How many good points to measure on. Fewer samples leave less of the reflection apart from the decay."""
-    return round(REFLECTION_POINTS * max(sample_ns / 0.4, 1) ** 2)
+    return round(REFLECTION_POINTS * max(sample_ns / _USUAL_SAMPLE_NS, 1) ** 2)
 
 
 def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) -> Tables:
@@ -33,46 +39,56 @@ def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) 
     points, traces = Kernel(bare).trace(shots, control_v)
     channels = []
     for index, channel in enumerate(tables.channels):
-        fits = [
-            (int(measurement["irf"]), trace)
-            for measurement, point in zip(points.measurements[:, index], traces, strict=True)
-            if measurement["status"] == PointStatus.OK and (trace := point[index])
-        ]
-        channels.append(_measured(channel, fits, tables.sampling.sample_ns) if fits else channel)
+        by_irf: dict[int, list[Trace]] = {}
+        measurements = points.measurements[:, index]
+        for point in np.flatnonzero(measurements["status"] == PointStatus.OK):
+            trace = traces[point][index]
+            if trace:
+                by_irf.setdefault(int(measurements["irf"][point]), []).append(trace)
+        channels.append(_measured(channel, by_irf, tables.sampling.sample_ns) if by_irf else channel)
     return replace(tables, channels=tuple(channels))
 
 
-def _measured(channel: ChannelTables, fits: list[tuple[int, Trace]], sample_ns: float) -> ChannelTables:
-    """Regress what no decay can explain on a delayed copy of the fit, for each delay, and take the best."""
-    samples = channel.geometry.valid_samples
-    if channel.echo_gain_q30:
-        first, last = channel.echo_delay_q8 / 256 + np.array([-_NEAR_NS, _NEAR_NS]) / sample_ns
-    else:
-        first = _EARLIEST_NS / sample_ns
-        last = samples
-    # The copy's peak has to fall inside the fit.
-    delays = np.arange(max(first, FIR_TAPS), min(last, samples - 2 * channel.geometry.lead_samples), 0.125)
+def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns: float) -> ChannelTables:
+    """The channel with the reflection that these traces show. Its size is 0 if none stands out."""
+    delays = _delays(channel, sample_ns)
     if not delays.size:
         return channel
+    samples = channel.geometry.valid_samples
+    count = sum(map(len, by_irf.values()))
     phases = np.exp(-2j * np.pi * delays[:, None] * np.fft.rfftfreq(2 * samples))
+    # The regression's sums, for each delay.
     products = np.zeros(len(delays))
     energies = np.zeros(len(delays))
-    noise = 0.0
-    for irf in {irf for irf, _ in fits}:
+    noise_variance = 0.0
+    for irf, traces in sorted(by_irf.items()):
         # The fit is linear once its constraints are set aside, so points with one IRF can be summed.
-        traces = [trace for each, trace in fits if each == irf]
         waveforms_v = np.array([trace.waveform_v for trace in traces])
         fits_v = np.array([trace.fit_v for trace in traces])
         waveform_v = waveforms_v.mean(axis=0)
-        fit_v = fits_v.mean(axis=0)
-        q = from_blocks(channel.projection[irf])[:, :samples] / 2**30
-        copies = np.fft.irfft(np.fft.rfft(fit_v, 2 * samples) * phases)[:, :samples]
-        copies -= copies @ q.T @ q
-        unexplained = waveform_v - q @ waveform_v @ q
+        decays = from_blocks(channel.projection[irf])[:, :samples] / 2**30  # orthonormal rows
+        copies = np.fft.irfft(np.fft.rfft(fits_v.mean(axis=0), 2 * samples) * phases)[:, :samples]
+        copies -= copies @ decays.T @ decays
+        unexplained = waveform_v - decays @ waveform_v @ decays
         products += len(traces) * copies @ unexplained
         energies += len(traces) * (copies**2).sum(axis=1)
-        noise += float(np.var(waveforms_v - fits_v, axis=1).sum()) / len(fits)
+        noise_variance += float(np.var(waveforms_v - fits_v, axis=1).sum()) / count
     best = int(np.argmax(products / np.sqrt(energies)))
-    clear = products[best] > _CLEAR * np.sqrt(energies[best] * noise)
-    gain = min(products[best] / energies[best], MAX_REFLECTION) if clear else 0
+    stands_out = products[best] > _CLEAR * np.sqrt(energies[best] * noise_variance)
+    gain = min(products[best] / energies[best], MAX_REFLECTION) if stands_out else 0
     return replace(channel, echo_delay_q8=round(delays[best] * 256), echo_gain_q30=round(gain * 2**30))
+
+
+def _delays(channel: ChannelTables, sample_ns: float) -> Floats:
+    """The delays to try, in samples: near the plateau's length if that is known, or else any."""
+    geometry = channel.geometry
+    if channel.echo_gain_q30:
+        expected = channel.echo_delay_q8 / 256
+        first = expected - _NEAR_NS / sample_ns
+        last = expected + _NEAR_NS / sample_ns
+    else:
+        first = _EARLIEST_NS / sample_ns
+        last = geometry.valid_samples
+    # The copy's peak has to fall inside the fit.
+    last = min(last, geometry.valid_samples - 2 * geometry.lead_samples)
+    return np.arange(max(first, FIR_TAPS), last, _DELAY_STEP)

@@ -1,4 +1,9 @@
-"""Quantising each channel's design into the kernel's tables."""
+"""Quantising each channel's design into the kernel's tables.
+
+For each impulse response the design matrix is factored as Q·R. Q's columns are orthonormal, so one product
+with the waveform gives the kernel the unconstrained fit, in *whitened* unknowns. R's inverse turns those into
+the decay's coefficients, and turns the constraints on a decay's shape into a cone of unit rows.
+"""
 
 import math
 from functools import lru_cache
@@ -23,6 +28,10 @@ from flimcart_kernel.tables.tables import (
     Tables,
     to_blocks,
 )
+
+_MAX_COUNTS = 1 << 17  # beyond any difference of two samples
+_SPACING_ROUNDS = 20
+_NODE_POWER = 6  # how late the cumulative decay's nodes begin to spread
 
 
 def build_tables(calibration: Calibration, sampling: Sampling, probe: Probe, settings: Settings) -> Tables:
@@ -54,7 +63,7 @@ def _taps(sample_ns: float) -> tuple[NDArray[np.int16], Ints]:
 
 def _limits(sampling: Sampling, settings: Settings) -> ChainLimits:
     def counts(volts: float) -> int:
-        return min(round(volts / sampling.volts_per_count), 1 << 17)
+        return min(round(volts / sampling.volts_per_count), _MAX_COUNTS)
 
     return ChainLimits(
         record_samples=sampling.record_samples,
@@ -75,9 +84,11 @@ def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
     irfs = range(len(design.responses))
     q, r = np.linalg.qr(np.array([design.matrix(irf) for irf in irfs]))
     inverse = np.linalg.inv(r)
+    # The inverse is stored over this power of two, so that it lengthens no vector.
     exponent = max(math.ceil(math.log2(np.linalg.norm(inverse, 2, axis=(1, 2)).max())), 0)
     # The impulse, which is last, is free of the constraints.
     cone = [_thinned_cone(design.basis, each[:-1]) for each in inverse]
+    square_inverse = _padded(_padded(inverse).swapaxes(1, 2)).swapaxes(1, 2)  # in both its rows and columns
     return ChannelTables(
         design.geometry,
         echo_delay_q8=round(design.probe.plateau_ns / design.sampling.sample_ns * 256),
@@ -87,23 +98,19 @@ def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
         background=_quantized(np.array([design.background_templates(irf) for irf in irfs]), 30),
         projection=_quantized(to_blocks(_padded(q).swapaxes(1, 2)), 30),
         cone=_quantized(to_blocks(_padded(np.array(cone))), 30),
-        coefficients=_quantized(
-            to_blocks(_padded(_padded(inverse).swapaxes(1, 2)).swapaxes(1, 2)), 30 - exponent
-        ),
+        coefficients=_quantized(to_blocks(square_inverse), 30 - exponent),
         decay=_quantized(to_blocks(_padded(_decay_rows(design.basis))), 25),
     )
 
 
 def _thinned_cone(basis: Floats, to_coefficients: Floats) -> Floats:
     """Unit constraint rows on the whitened unknowns, evenly spaced by angle, with a coarse sample first."""
-    ends, rows = (
-        each / np.linalg.norm(each, axis=1, keepdims=True)
-        for each in (end_conditions(basis) @ to_coefficients, third_differences(basis) @ to_coefficients)
-    )
+    ends = _unit_rows(end_conditions(basis) @ to_coefficients)
+    rows = _unit_rows(third_differences(basis) @ to_coefficients)
     turns = np.linalg.norm(np.diff(rows, axis=0), axis=1)
     wanted = SIZES["cone_rows"] - len(ends)
     # Where rows turn faster than the spacing, all are kept, and the others share what is left.
-    for _ in range(20):
+    for _ in range(_SPACING_ROUNDS):
         turns = np.minimum(turns, turns.sum() / (wanted - 1))
     angles = np.r_[0, np.cumsum(turns)]
     kept = np.interp(np.linspace(0, angles[-1], wanted), angles, np.arange(len(rows))).round().astype(int)
@@ -111,10 +118,14 @@ def _thinned_cone(basis: Floats, to_coefficients: Floats) -> Floats:
     return np.vstack([ends, rows[kept[coarse]], rows[np.delete(kept, coarse)]])
 
 
+def _unit_rows(matrix: Floats) -> Floats:
+    return np.asarray(matrix / np.linalg.norm(matrix, axis=1, keepdims=True))
+
+
 def _cdf_nodes() -> Floats:
     """Decay samples at which the cumulative decay is tabulated: every one at first, then ever fewer."""
     nodes = np.arange(SIZES["cdf_nodes"])
-    return np.asarray(nodes + np.rint((DECAY_SAMPLES - nodes[-1]) * (nodes / nodes[-1]) ** 6))
+    return np.asarray(nodes + np.rint((DECAY_SAMPLES - nodes[-1]) * (nodes / nodes[-1]) ** _NODE_POWER))
 
 
 def _decay_rows(basis: Floats) -> Floats:
@@ -130,12 +141,12 @@ def _decay_rows(basis: Floats) -> Floats:
         np.r_[np.sin(angle) @ basis, 0],
     ]
     unused = np.zeros((SIZES["summary_rows"] - len(summary), basis.shape[1] + 1))
-    return np.vstack(
-        [*summary, unused, np.c_[cumulative, np.ones(len(cumulative))][_cdf_nodes().astype(int)]]
-    )
+    with_impulse = np.column_stack([cumulative, np.ones(len(cumulative))])
+    return np.vstack([*summary, unused, with_impulse[_cdf_nodes().astype(int)]])
 
 
 def _gain_curves(calibration: Calibration) -> Floats:
+    """For each channel, some control voltages and the inverse of its gain at each."""
     # One more voltage makes even a single measured gain a curve.
     volts = np.unique(np.concatenate([[-1.0], *(each.gain_control_v for each in calibration.detectors)]))
     return np.array([[volts, 1 / detector.gains_at(volts)] for detector in calibration.detectors])
@@ -143,7 +154,9 @@ def _gain_curves(calibration: Calibration) -> Floats:
 
 def _padded(matrix: Floats) -> Floats:
     """With zero columns for the unknowns that a lower order leaves unused."""
-    return np.pad(matrix, [(0, 0)] * (matrix.ndim - 1) + [(0, UNKNOWNS - matrix.shape[-1])])
+    padded = np.zeros((*matrix.shape[:-1], UNKNOWNS))
+    padded[..., : matrix.shape[-1]] = matrix
+    return padded
 
 
 def _quantized(values: Floats, fraction_bits: int) -> Ints:

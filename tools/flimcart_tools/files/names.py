@@ -16,21 +16,25 @@ def plain(name: str) -> str:
 
 
 def by_plain_name(items: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """A dict of these pairs, whose keys are `plain`."""
     return {plain(name): item for name, item in items}
 
 
 def person_key(name: str) -> str:
-    """Equal for names that differ only in case, spacing or Unicode composition."""
-    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())
+    """A key that is equal for names that differ only in case, spacing or Unicode composition."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    # Folding the case may take a letter apart again.
+    return " ".join(unicodedata.normalize("NFKC", folded).split())
 
 
 def patient_key(name: str) -> str:
-    """Spreadsheets drop a number's leading zeros, and pandas adds a point, so 007, 7 and 7.0 are one."""
+    """As `person_key`, but 007, 7 and 7.0 are one: spreadsheets drop zeros, and pandas adds a point."""
     key = person_key(name)
     number = whole_number(key)
     return key if number is None else str(number)
 
 
 def whole_number(cell: str) -> int | None:
+    """The number in a cell such as 7, 007 or 7.0, or None."""
     found = re.fullmatch(r"(\d{1,18})([.,]0)?", cell)
     return int(found[1]) if found else None

@@ -1,7 +1,6 @@
 """A recording's case, with a progress bar."""
 
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
 from flimcart.playback.recorded_case import RecordedCase, replay_case
@@ -12,13 +11,20 @@ from flimcart_tools.files.video_file import quieten_opencv
 
 
 def replayed(path: Path) -> RecordedCase:
-    """The bar shows only if the video has to be tracked."""
+    """A recording's case. A bar is drawn if the video has to be tracked for it."""
     quieten_opencv()
     with Recording(path) as recording:
         frames = len(recording.frames_host_ns)
-    with ExitStack() as stack:
-        bar = cache(lambda: stack.enter_context(progress("Tracking", frames)))
-        return replay_case(path, lambda *_: bar()(1))
+    with ExitStack() as bars:
+        advance = None
+
+        def on_frame(*_: object) -> None:
+            nonlocal advance
+            if advance is None:
+                advance = bars.enter_context(progress("Tracking", frames))
+            advance(1)
+
+        return replay_case(path, on_frame)
 
 
 def recorded_places(path: Path) -> Anchors | None:

@@ -6,4 +6,5 @@ from flimcart_kernel import Calibration, Model
 
 
 def load_stored(path: Path) -> Model | Calibration:
+    """By its contents, whatever its name. Raises `InputError` if it is neither."""
     return Calibration.load(path) if Calibration.is_kind_of(path) else Model.load(path)

@@ -17,6 +17,7 @@ _ANY_MESS = 100.0  # a table does not look like prose
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    """The whole of a file or a pipe. Raises `InputError` if it cannot be read, or has too many bytes."""
     try:
         with path.open("rb") as file:
             too_long = path.stat().st_size > max_bytes

@@ -26,34 +26,34 @@ def describe(
     facts: dict[str, Any] = {"kind": stored.KIND, "simulated": stored.simulated}
     if isinstance(stored, Model):
         known = list(stored.calibrations)
-        facts |= {
-            "channels": stored.channels,
-            "features": stored.settings.features(),
-        }
-        facts |= {
-            name: value for name, value in stored.provenance.items() if not name.startswith("training_")
-        }
-        facts |= {
-            "contexts": stored.contexts,
-            "region_threshold": stored.region_threshold,
-            "finding_thresholds": _thresholds(stored),
-            "tells_blood": stored.spectrum is not None,
-            "calibrations": known,
-        }
+        facts |= _model_facts(stored)
     else:
         known = [stored.fingerprint]
-        facts |= {"detectors": [detector.serial for detector in stored.detectors], "sha256": known[0]}
+        facts["detectors"] = [detector.serial for detector in stored.detectors]
+        facts["sha256"] = stored.fingerprint
     if cart:
         in_use = _calibration_of(cart)
-        facts |= {
-            "cart_calibration": in_use,
-            "same_calibration": in_use in known if in_use and known else None,
-        }
-        if isinstance(stored, Model) and (other := other_calibration(stored, in_use)):
-            note(f"{cart}: {other}.")
-        if isinstance(stored, Model) and (other := other_lifetimes(stored, KERNEL)):
-            note(f"{cart}: {other}.")
+        facts["cart_calibration"] = in_use
+        facts["same_calibration"] = in_use in known if in_use and known else None
+        if isinstance(stored, Model):
+            for doubt in filter(None, [other_calibration(stored, in_use), other_lifetimes(stored, KERNEL)]):
+                note(f"{cart}: {doubt}.")
     print(json.dumps(facts, indent=2))
+
+
+def _model_facts(model: Model) -> dict[str, Any]:
+    # The `training_` entries only serve to recognise the patients that it was trained on.
+    provenance = {name: value for name, value in model.provenance.items() if not name.startswith("training_")}
+    return {
+        "channels": model.channels,
+        "features": model.settings.features(),
+        **provenance,
+        "contexts": model.contexts,
+        "region_threshold": model.region_threshold,
+        "finding_thresholds": _thresholds(model),
+        "tells_blood": model.spectrum is not None,
+        "calibrations": list(model.calibrations),
+    }
 
 
 def _thresholds(model: Model) -> dict[str, Any] | None:
@@ -65,9 +65,11 @@ def _thresholds(model: Model) -> dict[str, Any] | None:
 
 
 def _calibration_of(cart: str) -> str | None:
+    """The fingerprint of a calibration file, or of the one that the cart at a URL has."""
     import flimcart
 
-    if not re.match(r"\w\w+:", cart):
+    is_url = re.match(r"\w\w+:", cart)  # one letter before the colon is a Windows drive
+    if not is_url:
         return Calibration.load(cart).fingerprint
     with flimcart.connect(cart) as connected:
         return connected.status.calibration_sha256

@@ -42,7 +42,7 @@ def fit(
     from flimcart_tools.lab.dyes.reading.exports import TimeAxis
     from flimcart_tools.lab.dyes.soundness import require_sound
 
-    outputs = Outputs("fit", [file, irf] if irf else [file], overwrite=overwrite)
+    outputs = Outputs("fit", [file, irf], overwrite=overwrite)
     picture = claim_plot(outputs, plot) if plot else None
     record = read_record(file, irf, column, irf_column, TimeAxis(time_unit, channel_ns))
     with naming(file):

@@ -24,22 +24,27 @@ LAB_TOOL = "lab_tool"
 def read_lifetimes(
     path: Path, min_snr_db: float | None = None, rate_hz: float | None = None
 ) -> PointsTable | None:
-    """A points table or the lab's results. None for a scan with waveforms."""
+    """Read a points table or the lab's results. None for a scan with waveforms."""
     if is_matlab(path):
         return read_results(path, min_snr_db, rate_hz)
     return read_points_table(path, min_snr_db) if is_points_table(path) else None
 
 
 def read_results(path: Path, min_snr_db: float | None = None, rate_hz: float | None = None) -> PointsTable:
-    """Its lifetimes are the lab tool's, which differ a little from the kernel's."""
+    """Read it as a points table. Its lifetimes are the lab tool's, which differ a little from the kernel's.
+
+    `rate_hz` is the laser's, for a file that has none. Raises `InputError`.
+    """
     variables = read_variables(path)
     channels = _channels(path, variables)
     lifetimes_ns = _by_channel(path, channels, "Lg_LTs")
     points = len(lifetimes_ns)
-    intensities, snr_db = (
-        _by_channel(path, channels, name, points) if plain(name) in channels[0] else None
-        for name in ("Lg_INTsGainCorrected", "SNR")
-    )
+
+    def if_saved(name: str) -> Floats | None:
+        return _by_channel(path, channels, name, points) if plain(name) in channels[0] else None
+
+    intensities = if_saved("Lg_INTsGainCorrected")
+    snr_db = if_saved("SNR")
     return PointsTable(
         path=path,
         numbers=np.arange(points),
@@ -57,6 +62,7 @@ def read_results(path: Path, min_snr_db: float | None = None, rate_hz: float | N
 
 
 def write_simulated_results(path: Path, lifetimes_ns: Floats, intensities: Floats, snr_db: Floats) -> None:
+    """Write arrays of [point, channel] as the lab's tool would."""
     import scipy.io
 
     structs = {
@@ -72,7 +78,7 @@ def write_simulated_results(path: Path, lifetimes_ns: Floats, intensities: Float
 
 
 def _channels(path: Path, variables: dict[str, Any]) -> list[dict[str, Any]]:
-    """A cart with three channels may save an empty fourth."""
+    """Each channel's fields, by their plain names. A cart with three channels may save an empty fourth."""
     channels = []
     for number in range(1, MAX_CHANNELS + 1):
         struct = variables.get(f"ch{number}dataobj")
@@ -89,6 +95,7 @@ def _channels(path: Path, variables: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _by_channel(path: Path, channels: list[dict[str, Any]], name: str, points: int | None = None) -> Floats:
+    """One field of every channel as [point, channel], with NaN for anything that is not finite."""
     try:
         # A logarithm of a negative peak makes MATLAB's whole array complex.
         columns = [np.ravel(np.real(fields[plain(name)])).astype(float) for fields in channels]
@@ -103,7 +110,8 @@ def _by_channel(path: Path, channels: list[dict[str, Any]], name: str, points: i
 
 def _rate_hz(path: Path, fields: dict[str, Any], given_hz: float | None) -> float:
     stated = np.ravel(fields.get(plain("laserRepRate"), ()))
-    rate_hz = float(stated[0]) if stated.size and stated.dtype.kind in "fiu" and stated[0] > 0 else given_hz
+    is_stated = stated.size and stated.dtype.kind in "fiu" and stated[0] > 0
+    rate_hz = float(stated[0]) if is_stated else given_hz
     if rate_hz is None or not 0 < rate_hz < np.inf:
         raise InputError(f"{path}: it has no laserRepRate, which times its points: give --rate")
     return rate_hz

@@ -1,4 +1,7 @@
-"""How a command knows its own earlier output, which is all that it replaces unasked."""
+"""How a command knows its own earlier output, which is all that it replaces unasked.
+
+Each function here is a `Kind`, or makes one, for `Outputs.claim`.
+"""
 
 import json
 import re

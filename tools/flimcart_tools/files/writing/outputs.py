@@ -20,6 +20,12 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a file even if it is not this command's own output.")
 ]
 
+_ANY_WRITE_MODE = 0o222
+_USUAL_MODE = 0o666  # less the user's umask
+# A draft's name stays short, however long its target's is.
+_DRAFT_STEM_CHARACTERS = 40
+_DRAFT_SUFFIX_CHARACTERS = 16
+
 Kind = Callable[["Output"], bool]
 """Tells whether the file at an output's path is an earlier result of the same command."""
 
@@ -45,13 +51,14 @@ class Output:
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
+        """A `draft`, open for UTF-8 text whose line ends are left as they are."""
         with self.draft() as draft, draft.open("w", encoding="utf-8", newline="") as file:
             yield file
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """A new path to write. It takes the output's place, synced, unless the block raises."""
-        if self._is_stream():
+        if self.is_stream:
             yield self.path
             return
         target = self.path.resolve()
@@ -62,9 +69,13 @@ class Output:
                 os.fsync(file.fileno())
         except BaseException as error:
             draft.unlink(missing_ok=True)
+            # The user has never heard of the draft, so a failure to write it names the output.
             if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
                 raise OSError(error.errno, error.strerror, str(self.path)) from error
             raise
+        self._put_in_place(draft, target)
+
+    def _put_in_place(self, draft: Path, target: Path) -> None:
         try:
             self.require_replaceable()  # a file may have come during the work
             with suppress(OSError):
@@ -78,12 +89,13 @@ class Output:
         _sync_folder(target.parent)
 
     def require_replaceable(self) -> None:
+        """Raise `InputError` if something stands at the path that this command may not replace."""
         path = self.path
         if path.is_dir() or path.is_block_device():
             raise InputError(f"{path}: a folder or a disk, where a file name is needed")
         if self.overwrite or not path.is_file() or not path.stat().st_size:
             return
-        if not path.stat().st_mode & 0o222:
+        if not path.stat().st_mode & _ANY_WRITE_MODE:
             raise InputError(f"{path} is read-only: choose another name, or give --overwrite")
         if not self.kind(self):
             raise InputError(
@@ -91,7 +103,9 @@ class Output:
                 "choose another name, or give --overwrite"
             )
 
-    def _is_stream(self) -> bool:
+    @property
+    def is_stream(self) -> bool:
+        """Whether it is a pipe or a device, which is written in place."""
         return self.path.is_fifo() or self.path.is_char_device()
 
 
@@ -118,7 +132,7 @@ class Outputs:
     def claim(self, path: Path, kind: Kind) -> Output:
         """Fail now, not after the work, if `path` cannot or must not be written. Makes its folder."""
         output = Output(path, self._command, kind, self._overwrite, self._private)
-        if output._is_stream():
+        if output.is_stream:
             return output
         if path.exists() and any(each.exists() and path.samefile(each) for each in self._inputs):
             raise InputError(f"{path}: that is one of the inputs; write the result somewhere else")
@@ -140,9 +154,11 @@ class Outputs:
 
 
 def _new_draft(target: Path, *, private: bool = True) -> Path:
-    """It keeps the suffix, by which libraries choose a format."""
-    draft = target.with_name(f"{target.stem[:40]}.partial-{secrets.token_hex(4)}{target.suffix[:16]}")
-    draft.touch(PRIVATE_MODE if private else 0o666, exist_ok=False)
+    """Make an empty file beside the target. It keeps the suffix, by which libraries choose a format."""
+    stem = target.stem[:_DRAFT_STEM_CHARACTERS]
+    suffix = target.suffix[:_DRAFT_SUFFIX_CHARACTERS]
+    draft = target.with_name(f"{stem}.partial-{secrets.token_hex(4)}{suffix}")
+    draft.touch(PRIVATE_MODE if private else _USUAL_MODE, exist_ok=False)
     return draft
 
 

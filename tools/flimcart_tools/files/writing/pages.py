@@ -14,8 +14,7 @@ _TEMPLATES = Environment(
 
 
 def write_page(output: Output, template: str, *, title: str, simulated: bool, **values: object) -> None:
-    """`template` is a path within flimcart_tools, and extends files/writing/page.html."""
+    """Fill in `template`, which is a path within flimcart_tools and extends files/writing/page.html."""
     page = _TEMPLATES.get_template(template)
-    output.write_bytes(
-        page.render(stamp=output.stamp, title=title, simulated=simulated, **values).encode(errors="replace")
-    )
+    text = page.render(stamp=output.stamp, title=title, simulated=simulated, **values)
+    output.write_bytes(text.encode(errors="replace"))  # a file's name may hold bytes that are not text

@@ -19,6 +19,7 @@ _DPI = 110
 
 
 def claim_plot(outputs: Outputs, path: Path) -> Output:
+    """`Outputs.claim`, for a name whose suffix is of a format that a plot can have."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path}: a plot's name must end in .png, .svg or .pdf")
     return outputs.claim(path, stamped)
@@ -41,7 +42,7 @@ def write_png(output: Output, bgr: NDArray[np.uint8]) -> None:
 
 
 def figure_uri(figure: "Figure") -> str:
-    """For an `img` element's `src`."""
+    """A plot for an `img` element's `src`."""
     data = io.BytesIO()
     figure.savefig(data, format="png", dpi=_DPI, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(data.getvalue()).decode()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flimcart.drawing.captions import Picture
-from flimcart_findings import Finding, Points
+from flimcart_findings import Finding
 from flimcart_kernel import InputError
 from flimcart_tools.files.output import note
 from flimcart_tools.files.writing.kinds import json_with, stamped
@@ -54,7 +54,7 @@ def write_scan_report(request: Request, picture: Path | None, folder: Path, *, o
     scans = []
     for scan, finding in findings.items():
         rows = kept.scans[scan]
-        maps = _maps(analysis, frame, kept.points(rows), finding)
+        maps = _maps(analysis, frame, kept, scan, finding)
         for name, drawn in maps.items():
             output = outputs.claim(folder / f"scan-{scan}-{name}.png", stamped)
             write_png(output, drawn)
@@ -84,12 +84,19 @@ def write_scan_report(request: Request, picture: Path | None, folder: Path, *, o
     return written
 
 
-def _maps(analysis: Analysis, frame: Picture | None, points: Points, finding: Finding) -> dict[str, Picture]:
+def _maps(
+    analysis: Analysis, frame: Picture | None, kept: KeptPoints, scan: int, finding: Finding
+) -> dict[str, Picture]:
     """One scan's pictures by name. There are none if it has no places."""
     placed = analysis.placed()
+    rows = kept.scans[scan]
+    points = kept.points(rows)
     if not (placed and points.placed.any()):
         return {}
-    backdrop = blank_backdrop(points.xy_px) if frame is None else Backdrop(frame, placed.in_reference)
+    if frame is None:
+        backdrop = blank_backdrop(points.xy_px)
+    else:
+        backdrop = Backdrop(frame, placed.in_reference()[rows], placed.in_reference)
     return draw_maps(backdrop, points, finding, analysis.simulated)
 
 
