@@ -13,7 +13,8 @@ frames = st.builds(
 
 @given(st.lists(frames, max_size=6), st.integers(1, 700))
 def test_frames_survive_any_chunking(sent, chunk):
-    stream, deframer = b"".join(frame.encode() for frame in sent), Deframer()
+    stream = b"".join(frame.encode() for frame in sent)
+    deframer = Deframer()
     got = [frame for at in range(0, len(stream), chunk) for frame in deframer.feed(stream[at : at + chunk])]
     assert got == sent
     assert deframer.damaged == 0
@@ -25,7 +26,8 @@ def test_junk_never_costs_the_frame_after_it(junk, frame):
 
 
 def test_no_single_bit_flip_delivers_a_wrong_frame_or_harms_the_next():
-    first, second = Frame(7, 1, random.Random(0).randbytes(300)), Frame(7, 2, b"next")
+    first = Frame(7, 1, random.Random(0).randbytes(300))
+    second = Frame(7, 2, b"next")
     for bit in range(8 * len(first.encode())):
         damaged = bytearray(first.encode())
         damaged[bit // 8] ^= 1 << bit % 8
@@ -46,7 +48,8 @@ def test_after_any_splice_only_sent_frames_come_out_and_the_next_is_whole(sent, 
 
 
 def test_the_largest_frame_passes_and_an_endless_one_is_not_buffered():
-    largest, deframer = Frame(1, 1, b"\x01" * MAX_PAYLOAD_BYTES), Deframer()
+    largest = Frame(1, 1, b"\x01" * MAX_PAYLOAD_BYTES)
+    deframer = Deframer()
     for _ in range(100):
         assert deframer.feed(b"x" * 100_000) == []
     assert len(deframer._partial) < 2 * MAX_PAYLOAD_BYTES

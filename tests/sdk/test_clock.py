@@ -8,7 +8,8 @@ from flimcart import clock
 
 def test_where_the_monotonic_clock_is_coarse_host_ns_is_fine_and_on_the_same_scale(monkeypatch):
     """As on Windows before Python 3.13, whose two clocks also have different origins."""
-    true_ns, tick_ns = time.monotonic_ns, 15_625_000
+    true_ns = time.monotonic_ns
+    tick_ns = 15_625_000
     windows = SimpleNamespace(
         get_clock_info=lambda name: SimpleNamespace(resolution=tick_ns / 1e9),
         monotonic_ns=lambda: true_ns() // tick_ns * tick_ns,

@@ -16,7 +16,8 @@ from flimcart_protocol.usb_identity import USB_PRODUCT
 
 
 class Device:
-    idVendor, idProduct = 0x1234, 0x5678
+    idVendor = 0x1234
+    idProduct = 0x5678
 
     def __init__(self, serial):
         self._serial = serial

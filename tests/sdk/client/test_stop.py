@@ -87,7 +87,8 @@ def test_closing_withdraws_a_start_and_leaves_no_thread(rig, box, cart):
 
 
 def test_closing_stops_before_it_waits_for_a_disk_or_a_watcher(rig, box, cart):
-    recorded, closed = [], []
+    recorded = []
+    closed = []
     cart._source.recorder = SimpleNamespace(
         active=False,
         add_message=lambda message, host_ns: recorded.append(type(message)),
@@ -102,7 +103,8 @@ def test_closing_stops_before_it_waits_for_a_disk_or_a_watcher(rig, box, cart):
 
 def test_an_async_stop_that_is_cancelled_at_once_is_still_obeyed(rig, box, cart):
     async def application():
-        await (stopper := flimcart.AsyncCart(cart)).start_scan()
+        stopper = flimcart.AsyncCart(cart)
+        await stopper.start_scan()
         asyncio.ensure_future(stopper.stop_scan()).cancel()
         assert goes_dark(rig, box)
 
@@ -293,7 +295,8 @@ def test_a_start_on_either_side_of_an_unconfirmed_stop_ends_with_the_link(rig, b
 
 def test_a_stop_that_waits_behind_a_long_reset_costs_no_heartbeats(rig, box, cart):
     cart.start_scan()
-    box.hardware.uv_laser.lag_ns, box.hardware.gate.error = 3000 * MS, "chip gone"
+    box.hardware.uv_laser.lag_ns = 3000 * MS
+    box.hardware.gate.error = "chip gone"
     rig.sleep(0.05)
     box.hardware.gate.error = None
     Pool(1).submit(cart.reset_fault)
@@ -410,7 +413,8 @@ def test_the_box_refuses_none_of_a_flood_of_stops(box):
 
 def test_a_repeated_stop_is_answered_after_the_last_point_and_spares_the_next_scan(box):
     host = box.scanning().host
-    lost, heard = host.requests + 1, host.requests + 2
+    lost = host.requests + 1
+    heard = host.requests + 2
     host.requests += 2
     for request in (heard, heard, lost):
         host.send(messages.Stop(request=request))

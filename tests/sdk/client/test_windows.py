@@ -19,13 +19,17 @@ from flimcart_protocol.usb_identity import USB_INTERFACE, USB_PRODUCT
 def port(name, ids=(None, None), serial_number=None):
     """No product, a driver's description, and the serial number in capitals."""
     info = ListPortInfo(name, skip_link_detection=True)
-    (info.vid, info.pid), info.serial_number = ids, serial_number
-    info.description, info.manufacturer = f"USB Serial Device ({name})", "Microsoft"
+    (info.vid, info.pid) = ids
+    info.serial_number = serial_number
+    info.description = f"USB Serial Device ({name})"
+    info.manufacturer = "Microsoft"
     return info
 
 
 class Cart(list):
-    idVendor, idProduct, serial_number = 0x1234, 0x5678, "cart-7"
+    idVendor = 0x1234
+    idProduct = 0x5678
+    serial_number = "cart-7"
 
     def __init__(self):
         names = "bInterfaceClass", "bInterfaceSubClass", "bInterfaceProtocol"
@@ -50,7 +54,8 @@ def windows(monkeypatch):
             return 0 if device in names else 0x0D  # CR_NO_SUCH_DEVNODE
 
         def read(node, key, kind, buffer, size, flags):
-            buffer.raw = text = f"{list(names.values())[node.value]}\0".encode("utf-16-le")
+            text = f"{list(names.values())[node.value]}\0".encode("utf-16-le")
+            buffer.raw = text
             size._obj.value = len(text)
             return 0
 

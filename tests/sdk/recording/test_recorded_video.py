@@ -27,7 +27,8 @@ def scene(seed, size=(320, 180)):
     return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
 
 
-TISSUE, FACE = scene(1), scene(2)
+TISSUE = scene(1)
+FACE = scene(2)
 
 
 class Case:
@@ -174,7 +175,8 @@ def test_damage_costs_one_segment(case, offset):
 def test_noisy_video_is_held_to_the_rate():
     rng = np.random.default_rng(0)
     frames = [cv2.add(scene(1, (1280, 720)), rng.integers(0, 24, (720, 1280, 3), np.uint8)) for _ in range(3)]
-    encoder, rates = Encoder(), []
+    encoder = Encoder()
+    rates = []
     for _ in range(3):
         for index in range(18):
             encoder.add(frames[index % 3], index * 10**9 // 60)

@@ -27,8 +27,10 @@ def start(path, **options):
 
 
 def test_a_file_is_replaced_only_on_request_and_a_link_to_it_protects_it_too(tmp_path):
-    (path := tmp_path / "case").write_bytes(b"yesterday")
-    (link := tmp_path / "link").symlink_to(path)
+    path = tmp_path / "case"
+    path.write_bytes(b"yesterday")
+    link = tmp_path / "link"
+    link.symlink_to(path)
     for name in (path, link):
         with pytest.raises(flimcart.RecordingError, match="already exists"):
             start(name)

@@ -20,7 +20,8 @@ ROOT = Path(__file__).parents[3]
 def whole(tmp_path_factory):
     """The fixture's messages in chunks of ten, and where each chunk ends."""
     with flimcart.Recording(ROOT / "tests/fixtures/v1.flimrec") as recording:
-        entries, opening = list(recording.messages()), [(recording.opening, 0), (recording.info, 0)]
+        entries = list(recording.messages())
+        opening = [(recording.opening, 0), (recording.info, 0)]
     data = layout.PREFIX + 2 * layout.encode_chunk(layout.Kind.OPENING, 0, layout.encode_messages(opening))
     ends = {len(data): 0}
     for first in range(0, len(entries), 10):
@@ -47,7 +48,8 @@ def test_cut_anywhere_it_gives_every_whole_chunk_and_says_that_it_is_cut(whole, 
 
 def test_one_bad_byte_anywhere_costs_at_most_its_chunk_and_is_counted(whole, tmp_path):
     data, entries, ends = whole
-    rng, headers = random.Random(1), [len(layout.PREFIX), *list(ends)[:-1]]
+    rng = random.Random(1)
+    headers = [len(layout.PREFIX), *list(ends)[:-1]]
     for at in [*(start + rng.randrange(layout.HEADER_BYTES) for start in headers), 100, len(data) // 2]:
         got, recording = read(tmp_path / "damaged", data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :])
         assert got == [entry for entry in entries if entry in set(got)]

@@ -113,13 +113,15 @@ def test_video_keeps_step_with_the_events_and_skips_with_the_commands():
     with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
         assert not any(isinstance(event, flimcart.Point) for event in cart.poll())
         cart.start_scan()
-        frames = points = 0
+        frames = 0
+        points = 0
         for _, host_ns in video:
             arrivals_ns = [
                 event.received_host_ns for event in cart.poll() if isinstance(event, flimcart.Point)
             ]
             assert all(host_ns - 700_000_000 < each <= host_ns for each in arrivals_ns)
-            frames, points = frames + 1, points + len(arrivals_ns)
+            frames = frames + 1
+            points = points + len(arrivals_ns)
         assert points == cart.status.scan.points
         assert 0 < video.dropped == len(cart.recording.frames_host_ns) - frames
 

@@ -21,7 +21,8 @@ from support.host.fake_threads import fake_threads
 from support.host.fake_wire import Wire
 from support.host.scenes import cavity
 
-WIDTH, HEIGHT = 320, 180
+WIDTH = 320
+HEIGHT = 180
 SCHEMA = json.loads(schema_json())
 
 
@@ -31,7 +32,10 @@ def fits(section, line):
 
 class Parent:
     def __init__(self, box, threads, cart):
-        self.box, self.cart, self.heard, self._threads = box, cart, [], threads
+        self.box = box
+        self.cart = cart
+        self.heard = []
+        self._threads = threads
         self.live = flimcart.LiveOverlay(cart)
         self.server = Server(cart, self.live, flimcart.ColourSpace(), self._hear)
         self._frames = 0
@@ -176,7 +180,8 @@ def test_a_composed_picture_is_the_frame_with_its_layer(parent):
 def test_a_keyed_layer_is_opaque_and_has_the_key_where_it_is_clear(parent):
     parent.open(layer_format="bgra", colour_key=[255, 0, 200])
     parent.show()
-    (layer,), alpha = parent.layer(), parent.live.layer((WIDTH, HEIGHT))[..., 3]
+    (layer,) = parent.layer()
+    alpha = parent.live.layer((WIDTH, HEIGHT))[..., 3]
     keyed = (layer == (200, 0, 255, 255)).all(axis=2)
     assert keyed[alpha == 0].all() and not keyed[alpha == 255].any() and (alpha == 255).any()
 
@@ -185,7 +190,8 @@ def test_a_held_layer_is_never_written_and_a_slot_is_kept_for_taking_the_map_awa
     parent.open()
     parent.ask("start_scan")
     parent.show()
-    first, held = parent.all("layer")[0], parent.layer().copy()
+    first = parent.all("layer")[0]
+    held = parent.layer().copy()
     for _ in range(5):
         parent.show()
     assert [each["slot"] for each in parent.all("layer")] == [0, 1, 2]

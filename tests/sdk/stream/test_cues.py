@@ -45,7 +45,8 @@ def test_each_cue_comes_within_150_ms_of_its_cause(tmp_path, monkeypatch):
     keys = {"path": PATH, "blood": [{"x": 0.3, "y": 0.7}], "patch_shorter_ns": (1.3, 0.6, 0.2)}
     scene = Scene(Scenario(camera=False, **keys, **PLAIN))
     with connected(tmp_path, monkeypatch, scene) as (box, cart):
-        heard, polled = [], []
+        heard = []
+        polled = []
         cart.on_cue(lambda cue: (heard.append((cue, box.now_ns)), 1 / 0))  # a listener's error harms nothing
         cart.start_scan()
         began_ns = box.now_ns

@@ -18,7 +18,8 @@ from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.simulation.video.beam_spot import draw_beam
 from support.host.scenes import FRAME_NS, cavity
 
-MS, S = 10**6, 10**9
+MS = 10**6
+S = 10**9
 EDGES = [
     (S + ms * MS, n % 2 == 0) for n, ms in enumerate(accumulate((0, 190, 137, 171, 109, 223, 151, 119, 197)))
 ]
@@ -30,7 +31,9 @@ def lit_at(time_ns):
 
 @pytest.mark.parametrize("drift_ppm", [-100, 0, 100])
 def test_the_clock_follows_drift_through_jitter_and_a_long_one_way_jam(drift_ppm):
-    rng, clock, errors_ns = np.random.default_rng(0), DeviceClock(), []
+    rng = np.random.default_rng(0)
+    clock = DeviceClock()
+    errors_ns = []
     assert clock.host_ns(0) is None
 
     def device_ns(host_ns):
@@ -51,7 +54,8 @@ def test_the_clock_follows_drift_through_jitter_and_a_long_one_way_jam(drift_ppm
 
 @pytest.mark.parametrize("jump_s", [-5, 0.05, 5])
 def test_a_jump_of_either_clock_is_taken_up_within_a_second(jump_s):
-    rng, clock = np.random.default_rng(0), DeviceClock()
+    rng = np.random.default_rng(0)
+    clock = DeviceClock()
     for sent_ns in range(0, 61 * S, S // 10):
         offset_ns = 10**15 + round(jump_s * S) * (sent_ns > 60 * S)
         there_ns = sent_ns + 300_000 + round(rng.exponential(MS))
@@ -101,7 +105,8 @@ def watch(delay_ns, *, blinks, speed, shown=True, clip=None):
             host.add_beam(time_ns, *beam_xy(time_ns))
         if blinks and 0 <= time_ns - EDGES[-1][0] - S // 2 < FRAME_NS:
             host.add_blinks(EDGES)
-        frame, moment_ns = (clip[index] if clip else small_cavity()).copy(), time_ns + 7 * MS - delay_ns
+        frame = (clip[index] if clip else small_cavity()).copy()
+        moment_ns = time_ns + 7 * MS - delay_ns
         if shown and (lit_at(moment_ns) or not blinks):
             draw_beam(frame, np.multiply(beam_xy(moment_ns), (640, 360)) - 0.5, radius_px=5)
         host.add_frame(frame, time_ns + 7 * MS)
@@ -133,7 +138,8 @@ def test_sightings_from_before_the_box_knew_its_delay_do_not_mislead_the_host():
     def beam_xy(time_ns):
         return 0.5 + 0.15 * np.cos(3 * time_ns / S), 0.5 + 0.2 * np.sin(5 * time_ns / S)
 
-    host, delays_ns = BeamCheck(Crop()), []
+    host = BeamCheck(Crop())
+    delays_ns = []
     for time_ns in range(S, 4 * S, FRAME_NS):
         box_delay_ns = 100 * MS if time_ns > 3 * S else None
         host.add_beam(time_ns - (box_delay_ns or 0), *beam_xy(time_ns - 100 * MS), box_delay_ns)
@@ -178,7 +184,8 @@ def test_nothing_is_placed_until_the_box_knows_its_delay():
 
 @pytest.mark.parametrize(("lit_ms", "unplaced"), [(range(1025, 1400, 33), 0), (range(1091, 1330, 33), 21)])
 def test_a_scans_two_ends_are_placed_if_the_beam_showed_as_soon_and_as_long_as_it_could(lit_ms, unplaced):
-    placement, taken = Placement(), []
+    placement = Placement()
+    taken = []
     for ms in range(900, 1700):
         if ms in range(1000, 1400, 8):
             placement.add_measurement(SimpleNamespace(device_ns=ms * MS), ms * MS)
@@ -205,7 +212,8 @@ def test_the_beams_travel_refines_what_the_blinks_gave_at_ten_frames_a_second():
     def beam_xy(time_ns):
         return 0.5 + 0.15 * np.cos(2 * time_ns / S), 0.5 + 0.2 * np.sin(2 * time_ns / S)
 
-    host, errors_ms = BeamCheck(Crop()), []
+    host = BeamCheck(Crop())
+    errors_ms = []
     for time_ns in range(S + 45 * MS, 6 * S, 100 * MS):
         frame = small_cavity().copy()
         if lit_at(time_ns):

@@ -50,7 +50,8 @@ def test_lengths_on_the_surface_from_ct_are_within_a_tenth(shared_data):
     lens = calibration.left_matrix, calibration.left_distortion
     surface_px = cv2.projectPoints(surface_mm, np.zeros(3), np.zeros(3), *lens)[0][:, 0]
     seen = np.unique(surface_px // 8, axis=0, return_index=True)[1]
-    surface_mm, surface_px = surface_mm[seen], surface_px[seen]
+    surface_mm = surface_mm[seen]
+    surface_px = surface_px[seen]
 
     nearest = KDTree(readings.xy_px).query(surface_px)[1]
     true_mm_per_px = surface_mm[:, 2] / np.sqrt(lens[0][0, 0] * lens[0][1, 1])
@@ -100,7 +101,8 @@ def test_a_live_case_takes_its_scale_from_the_eyes_and_keeps_it_between_readings
 
 
 def test_pictures_that_are_no_stereo_pair_give_no_scale(scene, load):
-    scale, (left, right) = StereoScale(load(YAML), SIZE), eyes(scene, 0)
+    scale = StereoScale(load(YAML), SIZE)
+    (left, right) = eyes(scene, 0)
     black = np.zeros_like(left)
     for pair in [(left, left), (left, np.roll(right, 30, 0)), (left, black), (black, black)]:
         readings = scale.measure(*pair)

@@ -8,7 +8,9 @@ import flimcart
 from support.host.scenes import write_video
 from support.live_cart import wait_for
 
-WIDTH, HEIGHT, FOURCC = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FOURCC
+WIDTH = cv2.CAP_PROP_FRAME_WIDTH
+HEIGHT = cv2.CAP_PROP_FRAME_HEIGHT
+FOURCC = cv2.CAP_PROP_FOURCC
 
 
 def test_a_file_loops_at_its_own_rate_and_a_slow_reader_gets_the_newest_frame(tmp_path):
@@ -38,7 +40,8 @@ class Card:
     """A USB 2 capture card behind OpenCV's V4L2 back end, which takes a size once it has both sides."""
 
     def __init__(self, *_):
-        self.wanted, self.values = {}, {WIDTH: 640, HEIGHT: 480, FOURCC: cv2.VideoWriter.fourcc(*"YUYV")}
+        self.wanted = {}
+        self.values = {WIDTH: 640, HEIGHT: 480, FOURCC: cv2.VideoWriter.fourcc(*"YUYV")}
 
     def isOpened(self):
         return True
@@ -54,7 +57,9 @@ class Card:
 
     def get(self, name):
         slow = self.values[FOURCC] == cv2.VideoWriter.fourcc(*"YUYV") and self.values[WIDTH] > 640
-        return (9 if slow else 30) if name == cv2.CAP_PROP_FPS else self.values[name]
+        if name == cv2.CAP_PROP_FPS:
+            return 9 if slow else 30
+        return self.values[name]
 
     def grab(self):
         time.sleep(0.01)
@@ -90,7 +95,8 @@ def test_a_mode_that_the_card_lacks_is_refused_with_what_it_offers(monkeypatch, 
 @pytest.mark.parametrize("buffer", [b"", b"not a picture"])
 def test_an_undecodable_frame_is_counted_and_passed_over(monkeypatch, buffer):
     class Glitching(Card):
-        opened = frames = 0
+        opened = 0
+        frames = 0
 
         def __init__(self, *_):
             super().__init__()

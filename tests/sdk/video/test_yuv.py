@@ -21,7 +21,8 @@ FORMATS = ["nv12", "i420", "uyvy"]
     ],
 )
 def test_colours_are_read_and_painted_true(pixel_format, lines, matrix, full_range, stated):
-    tissue, paint = (60, 70, 200), (20, 220, 250)
+    tissue = (60, 70, 200)
+    paint = (20, 220, 250)
     frame = yuv_frame(np.full((lines, 8, 3), tissue, np.uint8), pixel_format, matrix, full_range)
     assert flimcart.to_bgr(frame, pixel_format, colour_space=stated)[9, 4].tolist() == pytest.approx(
         tissue, abs=2

@@ -15,7 +15,8 @@ from support.box.fake_box import CALIBRATION, MS, FakeBox
 from support.live_cart import wait_for
 
 HOST_AHEAD_NS = 7_000 * MS  # the host's clock, over the box's
-BOX_DELAY_NS, HOST_DELAY_NS = 100 * MS, 60 * MS
+BOX_DELAY_NS = 100 * MS
+HOST_DELAY_NS = 60 * MS
 # The tables grow with the number of impulse responses.
 SMALL_CALIBRATION = replace(
     CALIBRATION,
@@ -30,7 +31,10 @@ class Camera:
     """Gives the box and the recorder the same frames, each at its own delay."""
 
     def __init__(self, owner, fps, size):
-        self.owner, self.stride, self.size, self.index = owner, round(30 / fps), size, 0
+        self.owner = owner
+        self.stride = round(30 / fps)
+        self.size = size
+        self.index = 0
 
     @property
     def moment_ns(self):
@@ -40,11 +44,13 @@ class Camera:
         return self.moment_ns + BOX_DELAY_NS < box.now_ns
 
     def read(self):
-        owner, moment_ns = self.owner, self.moment_ns
+        owner = self.owner
+        moment_ns = self.moment_ns
         frame = owner.scene.picture(self.index, moment_ns, beam_lit=owner.circuit.lit("aiming", moment_ns))
         frame = cv2.resize(frame, self.size, interpolation=cv2.INTER_AREA)
         self.index += self.stride
-        if recorder := owner.recorder:
+        recorder = owner.recorder
+        if recorder:
             wait_for(lambda: recorder.has_room)
             recorder.add_frame(frame, moment_ns + HOST_DELAY_NS + HOST_AHEAD_NS)
         return drivers.VideoFrame(moment_ns + BOX_DELAY_NS, frame)
@@ -57,8 +63,10 @@ class RecordedBox(FakeBox):
         cv2.setNumThreads(1)
         self.scene = Scene((scenario or Scenario()).model_copy(update={"camera": bool(fps)}))
         self.scene.started_ns = 1000 * MS
-        self.recorder, self.lose = None, lambda message: False
-        self._heard = self._pinged_ns = 0
+        self.recorder = None
+        self.lose = lambda message: False
+        self._heard = 0
+        self._pinged_ns = 0
         camera = Camera(self, fps, size) if fps else None
         super().__init__(
             folder, camera=camera, scene=self.scene, acquisition={"background_shots": 64}, **options

@@ -37,7 +37,8 @@ class Scheduler:
     """`tick` lets the world go on for a moment, and `now` reads its clock in ns."""
 
     def __init__(self, now, tick):
-        self.now, self._tick = now, tick
+        self.now = now
+        self._tick = tick
         self._main = getcurrent()
         self._waiting = {}  # for each greenlet, what it waits for and until when
 
@@ -135,7 +136,8 @@ class Local:
 
 class Pool(ThreadPoolExecutor):
     def __init__(self, max_workers, thread_name_prefix=""):
-        self._free, self._jobs = max_workers, deque()
+        self._free = max_workers
+        self._jobs = deque()
 
     def submit(self, work, *arguments, **keywords):
         future = Future()
@@ -187,7 +189,8 @@ class EventLoop(asyncio.BaseEventLoop):
 def fake_threads(now, tick):
     """Inside it, the SDK's threads, waits and clocks are those of the scheduler that it gives."""
     global _scheduler
-    _scheduler = scheduler = Scheduler(now, tick)
+    scheduler = Scheduler(now, tick)
+    _scheduler = scheduler
     epoch_s = time.time()
     fakes = {
         "threading": SimpleNamespace(

@@ -12,9 +12,12 @@ class Wire:
     """
 
     def __init__(self, scheduler, port):
-        self.port, self.plugged = port, True
-        self.to_box = self.to_host = lambda message, frame: [frame]
-        self._scheduler, self._arrived = scheduler, []
+        self.port = port
+        self.plugged = True
+        self.to_box = lambda message, frame: [frame]
+        self.to_host = lambda message, frame: [frame]
+        self._scheduler = scheduler
+        self._arrived = []
 
     def open(self, *_):
         self._require_plugged()
@@ -28,7 +31,8 @@ class Wire:
     def read(self):
         self._scheduler.wait(self._has_data, 0.05)
         self._require_plugged()
-        data, self._arrived = b"".join(self._arrived), []
+        data = b"".join(self._arrived)
+        self._arrived = []
         return data
 
     def close(self):

@@ -43,7 +43,8 @@ def test_the_measured_specimens_mass_is_outlined_and_its_mucosa_is_not(shared_da
         label = np.array([row["label"] for row in csv.DictReader(labels)])
     outlines = [np.array(each, np.float32) for each in summary["outlines_px"]]
     inside = np.array([any(cv2.pointPolygonTest(each, xy, False) >= 0 for each in outlines) for xy in places])
-    mass, mucosa = inside[label == "cancer"].mean(), inside[label == "healthy"].mean()
+    mass = inside[label == "cancer"].mean()
+    mucosa = inside[label == "healthy"].mean()
     print(f"\n{mass:.0%} of the mass and {mucosa:.0%} of the mucosa are outlined")
     assert mass >= 0.8
     assert mucosa <= 0.15

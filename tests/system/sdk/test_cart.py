@@ -82,7 +82,9 @@ def test_on_a_noisy_line_commands_get_through_and_every_lost_point_is_counted(ca
     [flimcart.Cart.capture_background, flimcart.Cart.start_scan, lambda cart: cart.sample("air", [3] * 3, 4)],
 )
 def test_a_stop_withdraws_a_command_that_still_waits_for_the_self_check(cart, emulator, monkeypatch, fire):
-    stream, waiting, handle = cart._stream, threading.Event(), cart._stream.handle
+    stream = cart._stream
+    waiting = threading.Event()
+    handle = cart._stream.handle
 
     class Checking:
         def __eq__(self, state):
@@ -96,7 +98,8 @@ def test_a_stop_withdraws_a_command_that_still_waits_for_the_self_check(cart, em
 
     monkeypatch.setattr(stream, "handle", handle_as_checking)
     time.sleep(0.05)
-    ready, stream.status = stream.status, replace(stream.status, state=Checking())
+    ready = stream.status
+    stream.status = replace(stream.status, state=Checking())
     with ThreadPoolExecutor(thread_name_prefix="firing") as pool:
         fired = pool.submit(fire, cart)
         waiting.wait(5)
@@ -107,7 +110,8 @@ def test_a_stop_withdraws_a_command_that_still_waits_for_the_self_check(cart, em
 
 
 def test_a_stop_withdraws_a_start_whose_thread_has_yet_to_run(cart, emulator):
-    start, fired = cart.stoppable(cart.start_scan), emulator.call("state")["shots_fired_in_all"]
+    start = cart.stoppable(cart.start_scan)
+    fired = emulator.call("state")["shots_fired_in_all"]
     cart.stop_scan()
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(flimcart.Refused, match="stopped before it began"):
@@ -132,7 +136,8 @@ def test_mistakes_are_explained(cart, emulator, tmp_path):
         cart.start_scan("floor")
     with pytest.raises(flimcart.FlimcartError, match="absent: No such file"):
         cart.upload_model(tmp_path / "absent")
-    (path := tmp_path / "model").write_bytes(b"not a model")
+    path = tmp_path / "model"
+    path.write_bytes(b"not a model")
     with pytest.raises(flimcart.Refused, match=f"{path}: not a flimcart model"):
         cart.upload_model(path)
     os.truncate(path, 1 << 30)
@@ -144,7 +149,8 @@ def test_mistakes_are_explained(cart, emulator, tmp_path):
 
 
 def test_files_are_uploaded_and_a_background_then_taken(cart, tmp_path):
-    (path := tmp_path / "calibration").write_bytes(parametric_calibration().to_bytes())
+    path = tmp_path / "calibration"
+    path.write_bytes(parametric_calibration().to_bytes())
     cart.upload_calibration(path)
     cart.upload_model(DEMO_MODEL_PATH)
     assert cart.status.calibration_sha256 == hashlib.sha256(path.read_bytes()).hexdigest()

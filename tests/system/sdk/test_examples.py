@@ -89,7 +89,8 @@ def test_cancelled_waits_lose_no_point_and_a_cancelled_start_leaves_the_lasers_o
             if not cart.blocking.status.background:
                 await cart.capture_background()
             await cart.start_scan()
-            indices, cancelled = [], 0
+            indices = []
+            cancelled = 0
             while len(indices) < 40:
                 try:
                     indices.append((await asyncio.wait_for(anext(cart.points()), 0.002)).index)

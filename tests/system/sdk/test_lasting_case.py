@@ -22,11 +22,14 @@ def scan(cart, live, **options):
 
 
 def test_a_case_outlasts_a_restart_and_a_change_of_cart_and_a_new_one_ends_the_recording(tmp_path):
-    events, port, path = Events(tmp_path / "events"), tmp_path / "port", tmp_path / "case.flimrec"
+    events = Events(tmp_path / "events")
+    port = tmp_path / "port"
+    path = tmp_path / "case.flimrec"
     with Emulator(QUICK, events.path) as first, Emulator(QUICK) as spare:
         port.symlink_to(first.url.removeprefix("serial:"))
         with flimcart.connect(f"serial:{port}", timeout_s=20) as cart:
-            case, recorder = cart.status.case, cart.record(path, raw=False)
+            case = cart.status.case
+            recorder = cart.record(path, raw=False)
             live = flimcart.LiveOverlay(cart)
             live.update(cavity())
             mark = live.mark("here", (300, 200))

@@ -26,7 +26,8 @@ def name_band(frame):
 
 def test_only_tissue_is_stored_and_the_report_follows_the_map_across_the_gaps(tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
-    first, second = tmp_path / "first.flimrec", tmp_path / "second.flimrec"
+    first = tmp_path / "first.flimrec"
+    second = tmp_path / "second.flimrec"
     with Emulator(QUICK.model_copy(update={"camera": True})) as emulator, ThreadPoolExecutor(1) as operator:
 
         def watch(frames, shown=lambda frame: frame):

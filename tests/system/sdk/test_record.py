@@ -48,7 +48,8 @@ def scanning(emulator, tmp_path):
     def start(*options):
         command = [*RECORD, emulator.url, "--out", tmp_path / "case.flimrec", *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
-        processes.append(process := subprocess.Popen(command, text=True, **pipes))
+        process = subprocess.Popen(command, text=True, **pipes)
+        processes.append(process)
         assert any(line.startswith("Scanning") for line in process.stderr)
         return process
 
@@ -68,7 +69,8 @@ def recomputed_rows(path):
 def test_a_replay_gives_the_very_points_that_the_live_program_got(emulator, tmp_path):
     with flimcart.connect(emulator.url) as cart:
         cart.reset_fault()
-        cart.record(path := tmp_path / "case.flimrec")
+        path = tmp_path / "case.flimrec"
+        cart.record(path)
         cart.stream_waveforms(20)
         with pytest.raises(flimcart.RecordingError, match="already recording"):
             cart.record(tmp_path / "second")
@@ -83,7 +85,8 @@ def test_a_replay_gives_the_very_points_that_the_live_program_got(emulator, tmp_
         for again, point in zip(replay.points(), points, strict=True):
             assert repr(replace(again, host_ns=point.host_ns)) == repr(point)
             assert again.host_ns == pytest.approx(point.host_ns, abs=20e6)  # from the recorded pings alone
-        status, recording = replay.status, replay.recording
+        status = replay.status
+        recording = replay.recording
         assert [command.context for command, _ in recording.messages(StartScan)] == ["cavity"]
         names = status.model_sha256, status.calibration_sha256, status.background.shots_sha256
         assert all(map(recording.file, names))
@@ -93,10 +96,12 @@ def test_a_replay_gives_the_very_points_that_the_live_program_got(emulator, tmp_
 def test_a_recording_may_begin_during_a_scan_and_outlasts_an_unplug(emulator, tmp_path):
     with flimcart.connect(emulator.url) as cart:
         cart.reset_fault()
-        cart.status.background or cart.capture_background()
+        if not cart.status.background:
+            cart.capture_background()
         cart.start_scan()
         list(islice(cart.points(), 20))
-        with cart.record(path := tmp_path / "case.flimrec"):
+        path = tmp_path / "case.flimrec"
+        with cart.record(path):
             list(islice(cart.points(), 40))
             emulator.call("cable", plugged=False)
             try:
@@ -125,7 +130,8 @@ def test_raw_shots_keep_flowing_behind_a_program_that_never_lets_go_of_python(em
     usual_s = sys.getswitchinterval()
     with flimcart.connect(emulator.url) as cart, cart.record(tmp_path / "case.flimrec"):
         cart.reset_fault()
-        cart.status.background or cart.capture_background()
+        if not cart.status.background:
+            cart.capture_background()
         cart.start_scan()
         for _ in range(40):
             busy_until_s = time.monotonic() + 0.1
@@ -155,7 +161,8 @@ def test_ctrl_c_ends_the_scan_and_the_file_with_its_video(scanning, emulator, ev
 def test_a_kill_or_a_full_disk_loses_under_a_second_and_the_rest_scores_again(
     scanning, events, tmp_path, end
 ):
-    process, path = scanning(), tmp_path / "case.flimrec"
+    process = scanning()
+    path = tmp_path / "case.flimrec"
     time.sleep(1.3)
     ended_ns = time.monotonic_ns()
     if end == "kill":
@@ -180,7 +187,8 @@ def in_process(monkeypatch):
 
 
 def test_an_existing_file_is_refused_before_the_cart_is_touched(tmp_path, in_process):
-    (path := tmp_path / "case.flimrec").write_bytes(b"yesterday")
+    path = tmp_path / "case.flimrec"
+    path.write_bytes(b"yesterday")
     with pytest.raises(InputError, match="--overwrite"):
         record(path, f"serial:{tmp_path}/no-cart")
     assert path.read_bytes() == b"yesterday"
@@ -190,7 +198,8 @@ def test_the_file_to_be_replaced_stays_until_a_scan_begins(emulator, tmp_path, m
     def refuse(cart):
         raise flimcart.Refused("probe", "the probe is on tissue")
 
-    (path := tmp_path / "case.flimrec").write_bytes(b"yesterday")
+    path = tmp_path / "case.flimrec"
+    path.write_bytes(b"yesterday")
     with monkeypatch.context() as patch, pytest.raises(flimcart.Refused):
         patch.setattr(flimcart.Cart, "capture_background", refuse)
         record(path, emulator.url, reset_fault=True, overwrite=True)

@@ -61,7 +61,8 @@ def test_the_c_host(built, emulator, tmp_path):
     deadline_s = time.monotonic() + 60
     with flimcart.VideoSource(emulator.video_url) as video, suppress(BrokenPipeError):
         while time.monotonic() < deadline_s:
-            if frame := video.read(1):
+            frame = video.read(1)
+            if frame:
                 host.stdin.write(cv2.cvtColor(frame[0][::2, ::2], cv2.COLOR_BGR2RGB).data)
     said = host.communicate(timeout=20)[1].decode()
     assert host.returncode == 0, said

@@ -73,7 +73,8 @@ class Surgeon:
         return self.live.finding()
 
     def photograph(self, name):
-        if folder := os.environ.get("FLIMCART_PICTURES"):
+        folder = os.environ.get("FLIMCART_PICTURES")
+        if folder:
             picture = cv2.resize(
                 self.console.next_picture(), None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA
             )
@@ -90,7 +91,8 @@ def width_mm(cavity):
 def test_a_cancer_is_measured_partly_cut_found_again_cut_away_and_reported(tmp_path):
     cv2.setNumThreads(1)
     scenario = load_scenario(SCENARIO, controller_speed=QUICK.controller_speed)
-    (steel,), cavity = scenario.steel, scenario.cavity(16 / 9)
+    (steel,) = scenario.steel
+    cavity = scenario.cavity(16 / 9)
     with ExitStack() as stack:
         surgeon = Surgeon(stack, scenario, tmp_path / "case.flimrec")
         surgeon.watch(lambda: surgeon.live.tracker.view)

@@ -69,7 +69,8 @@ def test_a_computer_with_no_sound_says_so_and_goes_on(monkeypatch):
 
 @REAL_TIME
 def test_a_scan_is_silent_on_healthy_tissue_and_sounds_within_150_ms_of_cancer(tape):
-    healthy, cancer = {"x": 0.3, "y": 0.3}, {"x": 0.58, "y": 0.46}
+    healthy = {"x": 0.3, "y": 0.3}
+    cancer = {"x": 0.58, "y": 0.46}
     path = [{"at_s": 0, **healthy}, {"at_s": 1.999, "x": 0.4, "y": 0.6}, {"at_s": 2, **cancer}]
     keys = {"path": path, "typical_patient": True, "film_fraction": 0, "patch_shorter_ns": (1.3, 0.6, 0.2)}
     scenario = Scenario(**QUICK.model_dump(exclude_unset=True), **keys)

@@ -40,7 +40,8 @@ def display():
 
 @REAL_TIME
 def test_a_case_from_the_keyboard(display, tmp_path):
-    events, case = Events(tmp_path / "events"), tmp_path / "case.flimrec"
+    events = Events(tmp_path / "events")
+    case = tmp_path / "case.flimrec"
 
     def xdotool(*arguments):
         return subprocess.run(["xdotool", *arguments], env=display, capture_output=True, text=True).stdout

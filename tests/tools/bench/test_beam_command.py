@@ -70,9 +70,8 @@ def test_an_mp4_whose_last_frames_are_lost_is_still_cut_short(tmp_path, capsys):
 
 
 def test_a_video_that_is_cut_short_is_called_so(tmp_path, capsys):
-    writer = cv2.VideoWriter(
-        str(video := tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (320, 180)
-    )
+    video = tmp_path / "a.avi"
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 30, (320, 180))
     for _ in range(20):
         writer.write(cavity()[::4, ::4])
     writer.release()
@@ -94,7 +93,8 @@ def test_a_damaged_file_gets_one_line(tmp_path):
 
 
 def test_a_spot_on_an_instrument_is_marked(tmp_path, capsys):
-    draw_reflection(on_steel := cavity(), (700, 420), lit=True)
+    on_steel = cavity()
+    draw_reflection(on_steel, (700, 420), lit=True)
     beam(write_video(tmp_path / "a.mp4", [lit((300, 200)), on_steel]), tmp_path / "a.csv")
     assert [row["on_instrument"] for row in rows(tmp_path / "a.csv")] == ["false", "true"]
     assert "In 1 of those it lies on an instrument" in capsys.readouterr().err

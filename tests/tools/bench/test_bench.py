@@ -14,7 +14,8 @@ def test_bench_gives_its_figures_from_one_run(capsys):
 
 
 def test_a_noisy_digitizer_costs_accuracy_and_findings(monkeypatch):
-    usual, noisy = "10_bits_0.4_ns", "8_bits_0.8_ns_6_mv"
+    usual = "10_bits_0.4_ns"
+    noisy = "8_bits_0.8_ns_6_mv"
     compared = {name: digitizers.DIGITIZERS[name] for name in (usual, noisy)}
     monkeypatch.setattr(digitizers, "DIGITIZERS", compared)
     monkeypatch.setattr(digitizers, "_SCAN_S", 4.0)  # a scan of 1 s is not assessed on any digitizer

@@ -50,7 +50,8 @@ def test_a_client_that_never_reads_holds_up_no_other():
         with stuck, reader, reader.makefile("rb") as stream:
             wait_for(lambda: server.clients == 2)
             for number in range(8):
-                server.publish(message := bytes([number]) * (4 << 20))
+                message = bytes([number]) * (4 << 20)
+                server.publish(message)
                 assert stream.read(len(message)) == message
             with pytest.raises(InputError, match="choose another"):
                 Server(server.port)

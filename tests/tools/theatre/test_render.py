@@ -41,7 +41,8 @@ def test_the_map_grows_on_the_video_and_a_gap_keeps_its_length_and_shows_nothing
 
 
 def test_a_full_disk_is_an_error_and_keeps_the_earlier_video(tmp_path):
-    (out := tmp_path / "case.mp4").write_bytes(b"earlier")
+    out = tmp_path / "case.mp4"
+    out.write_bytes(b"earlier")
     path = sample_with(tmp_path / "case.flimrec", range(5))
     with pytest.raises(InputError, match="--overwrite"):
         render(path, out)

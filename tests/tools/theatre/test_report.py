@@ -77,7 +77,9 @@ def case(tmp_path_factory):
 
 
 def test_a_case_with_a_resumed_scan_a_mark_and_losses(case):
-    html, text, box = case.report.html, case.report.text, case.box
+    html = case.report.html
+    text = case.report.text
+    box = case.box
     assert re.findall("<h2>(Scan.*?)</h2>", html) == ["Scan 1: cavity", "Scan 3: surface"]
     assert html.count('src="data:image/jpeg') == 2 and "<b>frozen" not in html and MARK in text
     assert f"Measured {sum(point.scan < 3 for point in box.points)} " in text
@@ -248,7 +250,8 @@ def test_a_copy_of_a_stored_map_restores_under_its_new_case_number(tmp_path):
 
 def test_with_no_video_nothing_is_called_clear_and_faults_are_listed(tmp_path):
     box = RecordedBox(tmp_path, calibration=SMALL_CALIBRATION).with_background()
-    with box.record(path := tmp_path / "case.flimrec") as recorder:
+    path = tmp_path / "case.flimrec"
+    with box.record(path) as recorder:
         box.scan(0.1, stop=False)
         box.host.alive = False
         box.run_until(lambda: box.status.fault)
