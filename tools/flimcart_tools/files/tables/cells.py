@@ -8,6 +8,7 @@ holds no quote, then every line is a row and every separator ends a cell, and po
 """
 
 import csv
+import math
 import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
@@ -28,6 +29,7 @@ LINE = "line"  # the last column of a table of cells: each row's number in its f
 _MAX_UNPACKED_BYTES = 512 << 20  # of a workbook, which is a zip file
 _PIECE_ROWS = 2048
 _PIECE_CHARACTERS = 1 << 19
+_USUAL_COLUMNS = 32  # each piece costs some time a column, so wider tables get longer pieces
 
 NumberedRow = tuple[int, list[str]]
 """A row's number in its file, from 1, and its cells."""
@@ -59,8 +61,10 @@ class _TextReading(Reading):
         super().__init__(path, separator, self._parse_rows())
         self._text = text
         self._lines_taken = 0
+        self._piece_characters = _PIECE_CHARACTERS
 
     def remaining_cells(self, width: int) -> Iterator[pl.DataFrame]:
+        self._piece_characters = _PIECE_CHARACTERS * math.ceil(width / _USUAL_COLUMNS)
         # A first look refuses a table that is too large before it has taken any memory.
         start = self._text.tell()
         lines = 0
@@ -95,7 +99,7 @@ class _TextReading(Reading):
 
     def _remaining_text(self) -> Iterator[str]:
         """Pieces of whole lines, with Unix's line ends."""
-        while piece := self._text.read(_PIECE_CHARACTERS):
+        while piece := self._text.read(self._piece_characters):
             piece += self._next_line()
             yield piece.replace("\r\n", "\n").replace("\r", "\n") if "\r" in piece else piece
 
