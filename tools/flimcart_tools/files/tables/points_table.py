@@ -35,6 +35,7 @@ _TRUE = {"true", "yes", "1"}
 _FALSE = {"false", "no", "0"}
 _PLAIN_NUMBER = r"^[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"  # which a float holds
 _OWN_CALLS = 0.98  # the share of labels that follow the score; a few may have been edited
+_ALWAYS_WRITTEN = ("point", "status", "scan", "context", "simulated")  # by `analyze`
 _ONLY_FROM_ANALYZE = ("status", "residual1", "phasor_g1", "simulated")  # no lab's table has all of these
 
 
@@ -124,6 +125,8 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
         "mm": place_columns(sheet, "mm"),
     }
     values = _read_groups(sheet, groups)
+    # `analyze` writes these again. It does not write places in mm, so those pass through as the lab's own.
+    sheet.forget(name for group, names in groups.items() if group != "mm" for name in names)
     lifetimes_ns = values["lifetime"]
     _require_ns(path, lifetime_names, lifetimes_ns)
     snr_db = values.get("snr")
@@ -136,10 +139,6 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
     caveats = []
     if places.set_aside:
         caveats.append(f"{places.set_aside} places lie off the probe's path and have no lifetimes: set aside")
-
-    # `analyze` writes these again. Places in mm are not among them, so they pass through as the lab's own.
-    ours = {"point", "status", "scan", "context", "simulated"}
-    ours.update(name for group, names in groups.items() if group != "mm" for name in names)
     return PointsTable(
         path=path,
         numbers=_point_numbers(sheet),
@@ -153,7 +152,7 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
         times_s=values["time"][:, 0] if "time" in values else np.broadcast_to(np.nan, len(sheet)),
         simulated=_simulated(sheet),
         mm_per_px=places.mm_per_px,
-        own_columns=(*_own_columns(sheet, ours), *scan_names),
+        own_columns=(*_own_columns(sheet), *scan_names),
         caveats=tuple(caveats),
         only_mm=places.only_mm,
     )
@@ -212,9 +211,9 @@ def _require_ns(path: Path, names: list[str], lifetimes_ns: Floats) -> None:
             raise InputError(f"{path}: its {name} is typically {typical:.4g}; give lifetimes in ns")
 
 
-def _own_columns(sheet: Sheet, ours: set[str]) -> list[OwnColumn]:
-    """The columns that are neither `ours` nor the results of an earlier `analyze`."""
-    left_out = {plain(name) for name in (*ours, *_earlier_results(sheet))}
+def _own_columns(sheet: Sheet) -> list[OwnColumn]:
+    """The columns that are neither ours nor the results of an earlier `analyze`."""
+    left_out = {plain(name) for name in (*_ALWAYS_WRITTEN, *_earlier_results(sheet))}
     own = []
     for index, name in enumerate(sheet.header):
         cells = sheet.text(index)

@@ -5,7 +5,7 @@ at a time into columns of text, which become numbers only when they are asked fo
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -101,6 +101,14 @@ class Sheet:
     def only(self, rows: pl.Series | NDArray[np.bool_]) -> "Sheet":
         """A sheet of the rows that this mask picks."""
         return Sheet(self.path, self.header, self.separator, self._cells.filter(rows))
+
+    def forget(self, columns: Iterable[str]) -> None:
+        """Let go of these columns, to free their memory. The sheet then no longer has them."""
+        forgotten = {self.index(column) for column in columns}
+        kept = [index for index in range(len(self.header)) if index not in forgotten]
+        self._cells = self._cells[:, [*kept, len(self.header)]]
+        self.header = [self.header[index] for index in kept]
+        del self._indices
 
     def drop_units(self, in_ns: Sequence[str], others: Sequence[str]) -> None:
         """Drop the rows of units and comments that Origin and others put under the header.

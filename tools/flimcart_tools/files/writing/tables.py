@@ -31,5 +31,17 @@ def write_csv(output: Output, header: Sequence[str], rows: Rows) -> None:
         add(rows)
 
 
+def write_json_rows(output: Output, value: dict[str, object]) -> None:
+    """Write an object whose lists get a line for each item. That is shorter and faster than indenting."""
+    members = []
+    for key, member in value.items():
+        if isinstance(member, list) and member:
+            text = "[\n    " + ",\n    ".join(map(json.dumps, member)) + "\n  ]"
+        else:
+            text = json.dumps(member)
+        members.append(f"  {json.dumps(key)}: {text}")
+    output.write_bytes(("{\n" + ",\n".join(members) + "\n}\n").encode())
+
+
 def write_json(output: Output, value: object) -> None:
     output.write_bytes((json.dumps(value, indent=2) + "\n").encode())

@@ -16,7 +16,7 @@ from flimcart_tools.files.scan_kinds import WORKBOOK_SUFFIXES
 from flimcart_tools.files.writing.kinds import json_with, stamped
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import claim_plot, write_figure
-from flimcart_tools.files.writing.tables import write_json
+from flimcart_tools.files.writing.tables import write_json_rows
 from flimcart_tools.lab.analysis.blocks import Analysis, WaveformAnalysis
 from flimcart_tools.lab.analysis.columns import Sink, tabulate
 from flimcart_tools.lab.analysis.request import Request
@@ -120,7 +120,7 @@ def _require_fitting_names(csv: Path | None, mat: Path | None) -> None:
 def _write_regions(output: Output, analysis: Analysis, kept: KeptPoints) -> str | None:
     """Write the findings and tell the user of them. Returns the reason if no scan could be assessed."""
     findings = findings_of(analysis, kept)
-    write_json(output, regions_of(analysis, kept, findings))
+    write_json_rows(output, regions_of(analysis, kept, findings))
     for scan, finding in islice(findings.items(), _MOST_FINDINGS_TOLD):
         note(f"Scan {scan}, {finding.verdict}: {finding.reason}")
     note(f"Wrote {len(findings)} finding(s) to {output.path}.")

@@ -14,7 +14,7 @@ from flimcart_tools.files.writing.kinds import json_with, stamped
 from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.files.writing.pages import write_page
 from flimcart_tools.files.writing.pictures import picture_uri, write_png
-from flimcart_tools.files.writing.tables import write_json
+from flimcart_tools.files.writing.tables import write_json_rows
 from flimcart_tools.lab.analysis.analyze_file import run_through
 from flimcart_tools.lab.analysis.blocks import Analysis
 from flimcart_tools.lab.analysis.request import Request
@@ -68,7 +68,7 @@ def write_scan_report(request: Request, picture: Path | None, folder: Path, *, o
                 "points": [["Status", "Points"], *Counter(kept.status[rows].tolist()).most_common()],
             }
         )
-    write_json(data, regions_of(analysis, kept, findings))
+    write_json_rows(data, regions_of(analysis, kept, findings))
     sources = [[path.name] for path in (*request.inputs, picture) if path]
     write_page(
         page,
