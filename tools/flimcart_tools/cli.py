@@ -74,6 +74,8 @@ def _tune_process() -> None:
     """Call it before NumPy is loaded."""
     # The matrices here are small, and BLAS threads only fight over them.
     os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
+    # Polars' allocator would keep a long table's text for seconds after it is freed: a fifth of the peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)  # nothing is gained by looking for cycles while the process ends
 
