@@ -8,6 +8,7 @@ from flimcart_kernel import InputError
 from flimcart_tools.bench.emulator.operation.scenario import Scenario
 from flimcart_tools.bench.emulator.operation.scene import Scene
 from flimcart_tools.files.tables.points_table import read_points_table
+from support.host.scenes import cavity
 
 S = 10**9
 
@@ -79,6 +80,17 @@ def test_a_measured_scan_plays_its_own_lifetimes_light_and_path(shared_data):
     assert places_px[:, 0].min() > 200  # its false places are in the picture's corner
     dark_ns = round((table.times_s[table.status == "no_lifetime"][30] - table.times_s[0]) * S)
     assert not scene.light(np.array([dark_ns]), 3)[0, 1].any()
+
+
+@pytest.mark.parametrize("height", [360, 1080])
+def test_a_measured_path_lies_on_its_own_picture_whatever_its_size(tmp_path, height):
+    width = height * 16 // 9
+    cv2.imwrite(str(tmp_path / "a.png"), cv2.resize(cavity(), (width, height)))
+    rows = [f"{n},4,4,4,{0.75 * width - 0.5},{0.25 * height - 0.5}" for n in range(20)]
+    header = "point,lifetime1_ns,lifetime2_ns,lifetime3_ns,x_px,y_px"
+    (tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    scene = scanned(camera=True, video=tmp_path / "a.png", measured=tmp_path / "a.csv")
+    assert scene.probe_xy(0) == pytest.approx((0.75, 0.25), abs=0.002)
 
 
 @pytest.mark.parametrize(

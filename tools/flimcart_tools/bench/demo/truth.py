@@ -68,7 +68,7 @@ def fetch_truth(
         table_points = table.numbers[rows].tolist()
         # Every row that was reached counts, at the table's own place, whether or not it gave a call.
         reached = rows.max(initial=-1) + 1
-        scored_px = table.places_px[:reached]
+        scored_px = (table.places_px[:reached] + 0.5) * emulator.call("source_zoom") - 0.5
         scored_labels = measured.labels[:reached]
     return Truth(
         monotonic_ns=told["monotonic_ns"],

@@ -77,6 +77,11 @@ class Controls:
             "clip_s": self._clip_s(moment_ns),
         }
 
+    def source_zoom(self) -> float:
+        """The camera's pixels in one of the footage's own."""
+        scene = self._cart.scene
+        return scene.size[1] / scene.source_size[1]
+
     def _clip_s(self, time_ns: int) -> float:
         """How far into its clip the footage then was; 0 for a generated cavity."""
         scene = self._cart.scene

@@ -47,6 +47,7 @@ class Footage:
         self._bare = np.ones(_SURVEY_SIZE[::-1], bool)
         if path is None:
             self.size = (1280, 720)
+            self.source_size = self.size
             self.fps = 30.0
             self._generate(seed, patient(self.size[0] / self.size[1]) if patient else None, poses)
             self._motion = TissueMotion(self.size, seed, motion)
@@ -56,7 +57,9 @@ class Footage:
         self.fps = video.fps / stride
         self.clip_motion = ClipMotion()
         cavity, bare = None, []
-        for frame in map(at_720p, islice(video, 0, MAX_CLIP_FRAMES * stride, stride)):
+        for source in islice(video, 0, MAX_CLIP_FRAMES * stride, stride):
+            self.source_size = (source.shape[1], source.shape[0])  # of the file's own frames
+            frame = at_720p(source)
             self.size = (frame.shape[1], frame.shape[0])
             self.clip_motion.add(frame)
             bare.append(_tissue_share(frame, _SURVEY_SIZE) > 0.5)

@@ -68,7 +68,9 @@ class Scene:
         self.size = self.footage.size if self.footage else _USUAL_SIZE
         aspect = self.size[0] / self.size[1]
         self.cavity = scenario.cavity(aspect)  # as it is before any cut
-        self.measured = MeasuredScan(scenario.measured, self.size) if scenario.measured else None
+        # A measured table's places are pixels of its own picture, before that is scaled for the camera.
+        self.source_size = self.footage.source_size if self.footage else _USUAL_SIZE
+        self.measured = MeasuredScan(scenario.measured, self.source_size) if scenario.measured else None
         self._noise = PointNoise(np.random.default_rng([scenario.seed, _NOISE_STREAM]), scenario.noise)
         self._obstacles = Obstacles(scenario.blood, scenario.steel, aspect)
         self._after_rinsing = Obstacles(
