@@ -333,7 +333,7 @@ class Box:
             self._safety.trip("host_lost", self._now())
         if hello.utc_s is not None and math.isfinite(hello.utc_s):
             self._instrument.checks.set_date(hello.utc_s)
-        self.cases.connect(hello.case)
+        self.cases.connect(hello.case, host_numbers_scans=hello.numbers_scans)
         self.cases.drop_stale_background(self._now(), self.store.calibration)
 
     def _file(self, sha256: str) -> bytes:

@@ -50,11 +50,12 @@ class Command(Message):
 class Hello(Command):
     """Asks for control of the cart. Answered by `Welcome`, or by a `Reply` that refuses.
 
-    It begins a new case, unless `case` names the host's own. A box that does not know it takes it up.
+    It begins a new case, unless `case` names one that the box knows. With `numbers_scans`, it takes up any.
     """
 
     case: str | None = None
     utc_s: float | None = None  # the host's Unix time, since a box may have no calendar of its own
+    numbers_scans: bool = False  # the host will say in `StartScan` how far the case's scans have got
 
 
 class Goodbye(Command):

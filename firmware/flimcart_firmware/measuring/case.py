@@ -100,14 +100,18 @@ class Cases:
         self.current = Case()
         self._earlier = None
 
-    def connect(self, resuming: str | None) -> None:
-        """A program that only looks at the box, between a host's crash and its return, costs it nothing."""
+    def connect(self, resuming: str | None, *, host_numbers_scans: bool) -> None:
+        """A program that only looks at the box, between a host's crash and its return, costs it nothing.
+
+        A case that the box does not know is taken up only from a host that says where its scans have got to.
+        Otherwise two of them would have one number.
+        """
         if self._earlier and self._earlier.identifier == resuming:
             self.current, self._earlier = self._earlier, None
         elif self.current.identifier != resuming:
             if self.current.background or self.current.scan:
                 self._earlier = self.current
-            self.current = _taken_up(resuming)
+            self.current = _taken_up(resuming) if host_numbers_scans else Case()
         self.current.left_in_order = False
 
     def forget_earlier(self) -> None:

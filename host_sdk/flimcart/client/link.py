@@ -82,7 +82,9 @@ class Link:
         Raises CartAbsent, CartBusy, VersionMismatch, or Refused for a box that is out of service.
         """
         # The request is random, so that no earlier Welcome can match.
-        hello = Hello(request=secrets.randbits(_HELLO_REQUEST_BITS), case=case, utc_s=time.time())
+        hello = Hello(
+            request=secrets.randbits(_HELLO_REQUEST_BITS), case=case, utc_s=time.time(), numbers_scans=True
+        )
         resend_at_s = time.monotonic()
         deadline_s = resend_at_s + timeout_s
         busy = None

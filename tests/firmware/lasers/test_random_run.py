@@ -16,9 +16,9 @@ def test_the_box_and_the_sdk_keep_their_promises_through_random_faults_and_comma
     assert sum(what.startswith("lit at") for what in promises.seen) >= 8
 
 
-def keep_the_background(cases, resuming, connect=Cases.connect):
+def keep_the_background(cases, resuming, connect=Cases.connect, **options):
     background = cases.current.background
-    connect(cases, resuming)
+    connect(cases, resuming, **options)
     cases.current.background = background
 
 

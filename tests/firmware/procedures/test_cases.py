@@ -87,7 +87,7 @@ def test_a_resumed_scan_names_the_first_of_its_map_and_keeps_its_context(cart):
 
 def test_a_box_that_does_not_know_the_hosts_case_takes_it_up_and_numbers_on(cart):
     cart.host.ask(Goodbye())
-    status = cart.host.ask(Hello(case="0123abcd")).status
+    status = cart.host.ask(Hello(case="0123abcd", numbers_scans=True)).status
     assert (status.case, status.background) == ("0123abcd", None)
     assert "restarted" in cart.host.ask(START).detail
     cart.with_background()
@@ -97,6 +97,11 @@ def test_a_box_that_does_not_know_the_hosts_case_takes_it_up_and_numbers_on(cart
     assert (scan.case, scan.number, scan.resumes, scan.context) == ("0123abcd", 4, 2, "specimen")
     cart.host.ask(Stop())
     assert cart.host.ask(StartScan(context="cavity", last_number=1)).status.scan.number == 5
+
+
+def test_a_host_that_does_not_number_its_scans_gets_a_new_case_from_a_box_that_has_lost_its_own(cart):
+    cart.host.ask(Goodbye())
+    assert cart.host.ask(Hello(case="0123abcd")).status.case != "0123abcd"
 
 
 def test_a_box_does_not_resume_its_own_adaptation_after_another_carts_scan(cart):
@@ -111,7 +116,7 @@ def test_a_box_does_not_resume_its_own_adaptation_after_another_carts_scan(cart)
 
 def test_a_box_never_repeats_a_case_name_that_could_be_a_patients(cart):
     cart.host.ask(Goodbye())
-    assert cart.host.ask(Hello(case="Jane Doe")).status.case != "Jane Doe"
+    assert cart.host.ask(Hello(case="Jane Doe", numbers_scans=True)).status.case != "Jane Doe"
 
 
 @pytest.mark.parametrize("last", [{"last_number": -1}, {"last_number": 2**63}, {"last_resumes": 4}])
