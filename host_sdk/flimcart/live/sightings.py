@@ -2,17 +2,15 @@
 
 import zlib
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Self, cast
+from functools import partial
+from typing import Any, Self
 
 import msgpack
 import numpy as np
-from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from flimcart.case.case import Case
 from flimcart.recording.layout import inflate
-from flimcart.tracking.frame.colours import Colours
 from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches.patches import Placed
 from flimcart.tracking.tissue_view import TissueView
@@ -58,23 +56,11 @@ class Sighting:
             sliding=np.zeros(len(keys), bool),
             pallor=np.zeros((len(keys), 4, 3), np.uint8),
         )
-        mask = None
+        make_clear = None
         if masks_instruments:
             bits = np.unpackbits(_unpack(packed["clear"]), axis=1)
-            mask = bits[:, : packed["clear_width"]] * np.uint8(255)
-        no_colours = cast(Colours, None)
-        return _StoredView(mesh.nodes, self.size, mesh, patches, packed["main_piece"], no_colours, None, mask)
-
-
-@dataclass(frozen=True)
-class _StoredView(PatchView):
-    """It has its mask of instruments ready made, in place of the colours that one is worked out from."""
-
-    mask: MatLike | None
-
-    @cached_property
-    def clear(self) -> MatLike:
-        return np.full((1, 1), 255, np.uint8) if self.mask is None else self.mask
+            make_clear = partial(np.multiply, bits[:, : packed["clear_width"]], np.uint8(255))
+        return PatchView(mesh.nodes, self.size, mesh, patches, packed["main_piece"], make_clear)
 
 
 class Sightings:

@@ -29,8 +29,10 @@ from flimcart_protocol.blinks import MAX_DELAY_NS
 
 KEEP_NS = 4_000_000_000  # of frames
 REJUDGE_NS = 20_000_000  # a change of delay that voids the verdicts so far
-FIT_EVERY_NS, REFINE_EVERY_NS = 250_000_000, 2_000_000_000  # while the ends disagree, and while they agree
-LONG_SPAN_NS, SHORT_SPAN_NS = 3_000_000_000, 1_200_000_000  # of the frames to which a crop is fitted
+FIT_EVERY_NS = 250_000_000  # while the two ends disagree
+REFINE_EVERY_NS = 2_000_000_000  # and while they agree
+LONG_SPAN_NS = 3_000_000_000  # of the frames to which a crop is fitted
+SHORT_SPAN_NS = 1_200_000_000  # the same, for one that has just changed
 ALL_DELAYS_NS = tuple(range(0, MAX_DELAY_NS + 1, 10_000_000))
 
 
@@ -38,7 +40,8 @@ class BeamCheck:
     """Give it the box's sightings and the host's frames as they come."""
 
     def __init__(self, crop: Crop, given_delay_ns: int | None = None) -> None:
-        self.crop = self._declared_crop = crop
+        self.crop = crop
+        self._declared_crop = crop
         self.assumed_delay_ns: int | None = None  # stands in while none has been measured
         self._delay = HostDelay(given_delay_ns)
         self._path = BeamPath()
@@ -48,29 +51,32 @@ class BeamCheck:
 
     @property
     def delay_ns(self) -> int | None:
-        """As given or measured."""
+        """The delay of the host's video, as given or measured. None until it is known."""
         return self._delay.delay_ns
 
     @property
     def working_delay_ns(self) -> int | None:
+        """The delay that points are placed by: `delay_ns`, or failing that the one that is assumed."""
         return self.assumed_delay_ns if self.delay_ns is None else self.delay_ns
 
     @property
     def learnt(self) -> bool:
-        """The crop is not the one that the host declared."""
+        """Whether the crop is not the one that the host declared."""
         return self.crop != self._declared_crop
 
     @property
     def watching(self) -> bool:
-        """The box has reported the beam, so there is something to check."""
+        """Whether the box has reported the beam, so that there is something to check."""
         return bool(self._path)
 
     @property
     def agreed(self) -> bool:
+        """Whether the latest frames show the beam where the box saw it."""
         return self._agreement.agreed
 
     @property
     def disagreement(self) -> Disagreement | None:
+        """How the two videos differ, once that has lasted long enough to be announced."""
         return self._agreement.disagreement(self._frames[-1].host_ns) if self._frames else None
 
     @property
@@ -82,20 +88,22 @@ class BeamCheck:
 
     def declare(self, crop: Crop) -> None:
         """The host says that this is its crop, from the next frame on."""
-        self.crop = self._declared_crop = crop
+        self.crop = crop
+        self._declared_crop = crop
 
     def add_beam(self, host_ns: int, x: float | None, y: float | None, box_delay_ns: int | None = 0) -> None:
-        """One of the box's frames. `x` and `y` are None if it showed no beam."""
+        """Take one of the box's frames. `x` and `y` are None if it showed no beam."""
         if x is not None and y is not None:
             self._path.add(host_ns, x, y, box_delay_ns)
         elif box_delay_ns is not None:
             self._path.add_miss(host_ns)
 
     def add_blinks(self, edges: Edges) -> None:
+        """Take the times at which the box switched the beam, in one pattern of blinks."""
         self._delay.add_blinks(edges)
 
     def add_frame(self, frame: NDArray[np.uint8], host_ns: int) -> None:
-        """One of the host's frames, in BGR."""
+        """Take one of the host's frames, in BGR."""
         self._keep(Glow.of(frame, host_ns, self.crop))
         if not self._path or host_ns - self._path.latest_ns > KEEP_NS:
             return
@@ -107,20 +115,19 @@ class BeamCheck:
                 self._refit()
 
     def has_judged(self, host_ns: int) -> bool:
-        """The frames up to this time have their verdicts."""
+        """Whether the frames up to this time have their verdicts."""
         return self._agreement.judged_until_ns >= host_ns
 
     def vouch(self, host_ns: int) -> Crop | None:
         """The crop for a point that shows at this time, if the frames then had the beam in its place."""
         moment_ns = host_ns - (self.working_delay_ns or 0)
         # A scan's first and last points have a dark frame on one side, so the other must do.
-        inside_path = self._path.covers(moment_ns - MAX_GAP_NS) and self._path.covers(
-            moment_ns + NEAR_FRAME_NS
-        )
-        return self._agreement.vouch(host_ns, NEAR_FRAME_NS if inside_path else MAX_GAP_NS)
+        lit_before = self._path.covers(moment_ns - MAX_GAP_NS)
+        lit_after = self._path.covers(moment_ns + NEAR_FRAME_NS)
+        return self._agreement.vouch(host_ns, NEAR_FRAME_NS if lit_before and lit_after else MAX_GAP_NS)
 
     def beam_changed(self, since_ns: int, until_ns: int) -> bool:
-        """Live frames of these two times cannot be the same, since the beam moved or blinked between."""
+        """Whether live frames of these two times must differ, since the beam moved or blinked between."""
         delay_ns = self.working_delay_ns
         if delay_ns is None:
             return self._path.changed(since_ns, until_ns - MAX_DELAY_NS)
@@ -152,7 +159,8 @@ class BeamCheck:
         for delays_ns in self._delays_to_try():
             for span_ns in spans_ns:
                 frames = self._frames_to_fit(span_ns, delays_ns)
-                if fit := self._better_fit(frames, delays_ns):
+                fit = self._better_fit(frames, delays_ns)
+                if fit:
                     self._adopt(fit, frames)
                     return
 
@@ -179,6 +187,7 @@ class BeamCheck:
         ]
 
     def _better_fit(self, frames: list[Glow], delays_ns: tuple[int, ...]) -> CropFit | None:
+        """A crop and one of these delays that fit twice as well as the present ones, if those fit badly."""
         if not frames:
             return None
         delay_ns = self.working_delay_ns
@@ -189,7 +198,7 @@ class BeamCheck:
         return fit if fit and fit.rms_px < miss_px / 2 else None
 
     def _is_as_declared(self, delay_ns: int) -> bool:
-        """The crop that was learnt has been undone again."""
+        """Whether the crop that was learnt has been undone again."""
         since_ns = self._frames[-1].host_ns - SHORT_SPAN_NS
         frames = [
             frame
@@ -212,7 +221,7 @@ class BeamCheck:
         self._agreement = Agreement()
 
     def _adopt_crop(self, crop: Crop) -> None:
-        """It holds for the kept frames too, but for those that agreed before the trouble began."""
+        """The crop holds for the kept frames too, except those that agreed before the trouble began."""
         trouble_ns = self._agreement.disagreed_since_ns or 0
         for frame in self._frames:
             was_right = frame.agrees and frame.host_ns < trouble_ns

@@ -8,25 +8,30 @@ the travel only refines what the blinks gave.
 
 from collections import deque
 from collections.abc import Sequence
+from statistics import quantiles
 
 import numpy as np
 
 from flimcart.placing.beam_path import BeamPath, Floats
-from flimcart.placing.glow import MIN_GLOW, PIXELS, WRONG_PX, Glow
+from flimcart.placing.glow import MIN_GLOW, PIXELS, WRONG_PX, Glow, frames_between
 from flimcart_protocol.blinks import MAX_DELAY_NS, estimate_delay_ns
 
 Edges = Sequence[tuple[int, bool]]  # (host_ns, lit afterwards) for each switch of the laser in one pattern
 
 DELAYS_NS = np.arange(-150_000_000, MAX_DELAY_NS + 150_000_000, 2_000_000)  # wider, so a peak has both sides
 MAX_PASSING_NS = 350_000_000  # a beam that takes longer to pass a spot is too slow to time
-MIN_PASSES, MAX_PASSES = 12, 60
+MIN_PASSES = 12
+MAX_PASSES = 60
+MIN_BLINK_FRAMES = 8
+DARK_AND_LIT_PERCENTILES = (10, 80)  # of the glow in the frames of a pattern
+THRESHOLD_SHARES = np.linspace(0.25, 0.75, 5)  # of the way from the one to the other
 PASS_SCATTER_NS = 120_000_000  # a busy host's frames come this unevenly
 BLINKS_DOUBT = 1 / 8  # of a frame's period, either way
 RETIME_NS = 45_000_000  # travel that differs from the blinks by more shows that the delay has changed
 
 
 class HostDelay:
-    """From the light leaving the tissue to a frame's `host_ns`. One that the host gives is never changed."""
+    """Keeps `delay_ns`, from the light leaving the tissue to a frame's `host_ns`. A given one is kept."""
 
     def __init__(self, given_ns: int | None) -> None:
         self.delay_ns = given_ns
@@ -38,14 +43,15 @@ class HostDelay:
 
     @property
     def is_sure(self) -> bool:
-        """It does not rest on the crop being right, as a delay from travel alone does."""
+        """Whether the delay holds even if the crop is wrong. One from travel alone does not."""
         return self.is_given or self._by_blinks_ns is not None
 
     def add_blinks(self, edges: Edges) -> None:
+        """Take a pattern of blinks, to be timed once its last frame must have come."""
         self._blinks = edges
 
     def replace(self, delay_ns: int) -> None:
-        """With one that was fitted together with a new crop."""
+        """Take a delay that was fitted together with a new crop."""
         if delay_ns != self.delay_ns:
             self.delay_ns = delay_ns
             self._by_blinks_ns = None
@@ -53,19 +59,22 @@ class HostDelay:
             self._timed_until_ns = 0
 
     def update(self, frames: Sequence[Glow], path: BeamPath) -> None:
-        """Call with each new frame."""
+        """Bring the delay up to date. Call it after each new frame."""
         if self.is_given:
             return
         if self._blinks and frames[-1].host_ns > self._blinks[-1][0] + MAX_DELAY_NS:
             measured_ns = delay_from_blinks(self._blinks, frames, path)
             self._blinks = ()
             if measured_ns is not None:
-                self.delay_ns = self._by_blinks_ns = measured_ns
+                self.delay_ns = measured_ns
+                self._by_blinks_ns = measured_ns
                 self._passes_ns.clear()
-        if path.is_dated and (travel_ns := self._by_travel(frames, path)) is not None:
+        travel_ns = self._by_travel(frames, path) if path.is_dated else None
+        if travel_ns is not None:
             self.delay_ns = self._combined(travel_ns, frames)
 
     def _combined(self, travel_ns: int, frames: Sequence[Glow]) -> int:
+        """The delay by travel, held within the doubt of that by blinks unless it has plainly changed."""
         if self._by_blinks_ns is None or abs(travel_ns - self._by_blinks_ns) >= RETIME_NS:
             self._by_blinks_ns = None
             return travel_ns
@@ -74,8 +83,7 @@ class HostDelay:
 
     def _by_travel(self, frames: Sequence[Glow], path: BeamPath) -> int | None:
         """The delay, if there are new frames to time and enough of all so far agree."""
-        latest_ns = path.latest_ns + DELAYS_NS[0]
-        new_frames = [frame for frame in frames if self._timed_until_ns < frame.host_ns <= latest_ns]
+        new_frames = frames_between(frames, self._timed_until_ns, path.latest_ns + int(DELAYS_NS[0]))
         if not new_frames:
             return None
         self._timed_until_ns = new_frames[-1].host_ns
@@ -85,24 +93,26 @@ class HostDelay:
                 self._passes_ns.append(pass_ns)
         if len(self._passes_ns) < MIN_PASSES:
             return None
-        low, middle, high = np.percentile(self._passes_ns, (25, 50, 75))
+        low, middle, high = quantiles(self._passes_ns, n=4, method="inclusive")
         return max(round(middle), 0) if high - low < PASS_SCATTER_NS else None
 
 
 def delay_from_blinks(edges: Edges, frames: Sequence[Glow], path: BeamPath) -> int | None:
+    """The delay at which the frames' glow best follows a pattern of blinks. None if it does not."""
     frames = [frame for frame in frames if frame.host_ns >= edges[0][0]]
-    if len(frames) < 8 or path.latest_ns < edges[0][0]:
+    if len(frames) < MIN_BLINK_FRAMES or path.latest_ns < edges[0][0]:
         return None
     on_path = [float(frame.at(*_places(frame, path, edges[0][0])).max()) for frame in frames]
     # If the crop is wrong, the blinks are not on the path, but they still show somewhere.
     anywhere = [sum(spot.peak for spot in frame.spots if spot.crisp) for frame in frames]
-    for levels in (on_path, [frame.peak for frame in frames], anywhere):
-        dark, lit = np.percentile(levels, (10, 80))
+    peaks = [frame.peak for frame in frames]
+    for levels in (on_path, peaks, anywhere):
+        dark, lit = np.percentile(levels, DARK_AND_LIT_PERCENTILES)
         if lit - dark < MIN_GLOW / 2:
             continue
         # Tissue under the path glows too, and the beam less on pale tissue, so no one threshold is sure.
         fits_ns = []
-        for threshold in np.linspace(dark, lit, 9)[2:-2].tolist():
+        for threshold in (dark + THRESHOLD_SHARES * (lit - dark)).tolist():
             seen = [(frame.host_ns, level > threshold) for frame, level in zip(frames, levels, strict=True)]
             delay_ns = estimate_delay_ns(edges, seen)
             if delay_ns is not None:
@@ -117,12 +127,14 @@ def _time_of_passing(frame: Glow, path: BeamPath) -> int | None:
     x, y = _places(frame, path)
     for spot in frame.spots:
         misses_px = np.hypot((x - spot.xy[0]) * PIXELS[0], (y - spot.xy[1]) * PIXELS[1])
-        if spot.peak < MIN_GLOW or misses_px.min() >= WRONG_PX / 2:
+        least_px = misses_px.min()
+        if spot.peak < MIN_GLOW or least_px >= WRONG_PX / 2:
             continue
-        nearness = np.maximum(misses_px.min() + WRONG_PX - misses_px, 0)
-        came_and_went = nearness[0] == 0 and nearness[-1] == 0
-        if came_and_went and np.ptp(DELAYS_NS[nearness > 0]) < MAX_PASSING_NS:
-            return round(float(np.average(DELAYS_NS, weights=nearness)))
+        nearness = np.maximum(least_px + WRONG_PX - misses_px, 0)
+        (near,) = nearness.nonzero()
+        came_and_went = near[0] > 0 and near[-1] < len(nearness) - 1
+        if came_and_went and DELAYS_NS[near[-1]] - DELAYS_NS[near[0]] < MAX_PASSING_NS:
+            return round(float(nearness @ DELAYS_NS / nearness.sum()))
     return None
 
 

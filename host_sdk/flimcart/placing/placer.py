@@ -13,14 +13,22 @@ DELAY_WAIT_NS = 3_000_000_000  # points wait this long for the video's delay and
 VERDICT_WAIT_NS = 150_000_000  # and this long for the frame after theirs to be checked
 MAX_WAITING = 4096
 MAX_AT_ONCE = 64  # so that a backlog does not hold up one frame
+# Anchoring takes as long for one point as for ten, so while the beam sweeps they are anchored in batches:
+# this often in a frame with time to spare, and this often in any frame.
+BATCH_NS = 50_000_000
+LATEST_BATCH_NS = 90_000_000
 _NOWHERE = (np.nan, np.nan)
 
 
 class Placer:
+    """Holds the points that are `waiting` for their frames, oldest first."""
+
     def __init__(self, tracker: TissueTracker, check: BeamCheck) -> None:
         self.waiting: deque[Point] = deque()
         self._tracker = tracker
         self._check = check
+        self._placed_ns = 0  # the frame of the last batch
+        self._left_waiting = 0  # at the last frame
 
     def overflow(self) -> list[Point]:
         """The points for which there is no more room to wait."""
@@ -30,6 +38,9 @@ class Placer:
         self, frame_ns: int, size: tuple[int, int], box_delay_ns: int | None
     ) -> list[tuple[Point, Positions]]:
         """The points that need wait no longer, each with its anchor, or NaN if it cannot be placed."""
+        if self._can_wait(frame_ns):
+            self._left_waiting = len(self.waiting)
+            return []
         points = []
         places = []
         times_ns = []
@@ -37,12 +48,22 @@ class Placer:
             seen = self._seen_at(self.waiting[0], frame_ns, box_delay_ns)
             if seen is None:
                 break
+            (x, y), shows_ns = seen
             points.append(self.waiting.popleft())
-            places.append(seen[0] if all(0 <= each <= 1 for each in seen[0]) else _NOWHERE)
-            times_ns.append(seen[1])
+            places.append((x, y) if 0 <= x <= 1 and 0 <= y <= 1 else _NOWHERE)
+            times_ns.append(shows_ns)
+        self._left_waiting = len(self.waiting)
         if not points:
             return []
-        return list(zip(points, self._tracker.anchor(np.multiply(places, size) - 0.5, times_ns), strict=True))
+        self._placed_ns = frame_ns
+        anchors = self._tracker.anchor(np.multiply(places, size) - 0.5, times_ns)
+        return list(zip(points, anchors, strict=True))
+
+    def _can_wait(self, frame_ns: int) -> bool:
+        """Whether to leave this frame's points for the next batch. A scan's last points never wait."""
+        more_have_come = self._left_waiting < len(self.waiting) < MAX_AT_ONCE
+        period_ns = BATCH_NS if self._tracker.had_time_to_spare else LATEST_BATCH_NS
+        return self._check.watching and more_have_come and 0 < frame_ns - self._placed_ns < period_ns
 
     def _seen_at(self, point: Point, frame_ns: int, box_delay_ns: int | None) -> tuple[Position, int] | None:
         """Where and when the host's video shows a point, or None if it must wait."""
@@ -62,6 +83,9 @@ class Placer:
             return check.crop.to_host(*point.position), shows_ns
         if not check.has_judged(shows_ns) and frame_ns - shows_ns < VERDICT_WAIT_NS:
             return None
-        if crop := check.vouch(shows_ns):
+        crop = check.vouch(shows_ns)
+        if crop:
             return crop.to_host(*point.position), shows_ns
-        return None if patient and not check.agreed else (_NOWHERE, shows_ns)
+        if patient and not check.agreed:
+            return None  # a new crop or delay may yet explain its frames
+        return _NOWHERE, shows_ns

@@ -42,7 +42,7 @@ class Placing:
         self.frame_ns = 0
         self.size = (0, 0)  # of one eye of the latest frame
         self._placer = Placer(self.tracker, self.check)
-        self._second_eye = SecondEye()
+        self._second_eye = SecondEye(self.tracker)
         self._right: Frame | None = None
 
     @property
@@ -52,38 +52,45 @@ class Placing:
 
     @property
     def beam_px(self) -> tuple[float, float] | None:
+        """The beam's pixel in the latest frame, while both ends see it in the same place."""
         if self.tracker.view is None or not self.check.beam_at:
             return None
         x, y = self.check.beam_at
         return x * self.size[0] - 0.5, y * self.size[1] - 0.5
 
     def declare_crop(self, crop: Crop) -> None:
+        """The host says that its picture has this crop, from the next frame on."""
         if crop != self.declared_crop:
             self._reframe(self.check.crop, crop)
             self.check.declare(crop)
             self.declared_crop = crop
 
     def add_point(self, point: Point) -> None:
+        """Keep a point until its frame has come."""
         self._placer.waiting.append(point)
 
     def add_beam(self, beam: Beam, clock: DeviceClock) -> None:
+        """Take what the box saw in one of its frames."""
         host_ns = clock.host_ns(beam.device_ns)
         if host_ns is not None:
             self.check.add_beam(host_ns, beam.x, beam.y, beam.video_delay_ns)
 
     def add_blinks(self, blinks: Blinks, clock: DeviceClock) -> None:
+        """Take the times at which the box switched the beam."""
         edges = zip(map(clock.host_ns, blinks.edges_device_ns), blinks.lit, strict=True)
         self.check.add_blinks([(host_ns, lit) for host_ns, lit in edges if host_ns is not None])
 
     def add_frame(
         self, frame: Frame, host_ns: int, right: Frame | None, status: Status
     ) -> list[tuple[Point, Positions]]:
-        """The points that need wait no longer, each with its anchor, which is NaN if it has no place."""
+        """Track a frame. Returns the points that wait no longer, each with its anchor or with NaN."""
         self.size, left, self._right = self._reduce(frame, right)
         self.frame_ns = host_ns
-        self.video.add(
-            left, host_ns, lambda *times_ns: status.video_frozen or self.check.beam_changed(*times_ns)
-        )
+
+        def should_differ(since_ns: int, until_ns: int) -> bool:
+            return status.video_frozen or self.check.beam_changed(since_ns, until_ns)
+
+        self.video.add(left, host_ns, should_differ)
         self.tracker.update(left, host_ns, self.size)
         if not (self.video.stale or self.video.miscoloured):
             before = self.check.crop
@@ -93,14 +100,9 @@ class Placing:
 
     def right_view(self) -> PatchView | None:
         """The latest frame's view for the right eye. Call it once a frame, after all anchors are made."""
-        right, self._right = self._right, None
-        view = self.tracker.view
-        texture = self.tracker.texture
-        if right is None or view is None or texture is None:
-            return None
-        return self._second_eye.view(
-            view, texture, right, self.frame_ns, spare_time=self.tracker.had_time_to_spare
-        )
+        right = self._right
+        self._right = None
+        return None if right is None else self._second_eye.view(right, self.frame_ns)
 
     def overflow(self) -> list[Point]:
         """The points for which there is no more room to wait."""
@@ -125,5 +127,6 @@ class Placing:
         return (width, height), to_bgr(frame, self.pixel_format, reduced, self.colour_space), other
 
     def _reframe(self, old: Crop, new: Crop) -> None:
+        """Tell the tracker where the new crop's picture lay in the old one's."""
         if new != old:
             self.tracker.reframe(np.divide(new.extent, old.extent), old.to_host(new.left, new.top))

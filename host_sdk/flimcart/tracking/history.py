@@ -1,55 +1,70 @@
 """The recent frames. A point reaches the host late, and is anchored in the frame of its own moment."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flimcart.tracking.frame.colours import Colours
 from flimcart.tracking.frame.texture import Texture
+from flimcart.tracking.mesh.step import Step
 from flimcart.tracking.patch_view import PatchView
-from flimcart.tracking.patches.grid import Rows, as_places, as_xy
-from flimcart.tracking.tissue_view import Places, Positions, resample_grid, sample_grid
+from flimcart.tracking.patches.grid import Rows
+from flimcart.tracking.patches.patches import OwnMotion
+from flimcart.tracking.tissue_view import Places, TissueView
 
-HISTORY_FRAMES = 200  # about 150 MB
+HISTORY_FRAMES = 200  # about 70 MB
+WHOLE_FRAMES = 10  # the latest keep their own pictures
+PICTURES_EVERY = 4  # of older frames, one in this many does, and lends them to those that follow it
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
+CARRY_NS = 75_000_000  # a frame anchors the places of frames this much older together with its own
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
-MAX_FRAMES_AGO = 1.8  # a point up to this much older than a frame is taken to it, at the tissue's speed
 
 
-class Step(NamedTuple):
-    """The view's motion from one frame to the next."""
+class Pictures(NamedTuple):
+    """What new patches take their templates from, and where the tissue lies in it."""
 
-    warp: Positions  # at the mesh's nodes, where their tissue was in the frame before
-    size: tuple[int, int]  # of the texture
-
-    def motion(self, places: Places) -> Places:
-        """How far the tissue at these places has moved."""
-        return np.asarray(places - as_places(sample_grid(self.warp, as_xy(places) / self.size)))
-
-    def source(self, size: tuple[int, int]) -> NDArray[np.float32]:
-        """For `cv2.remap`: where each pixel of a picture of this size was in the frame before."""
-        x, y = ((np.arange(extent) + 0.5) / extent for extent in size)
-        return resample_grid(self.warp * (size[1] / self.size[1]) - 0.5, x, y).astype(np.float32)
+    texture: Texture
+    colours: Colours
+    mesh: TissueView
 
 
 class Frame(NamedTuple):
+    """A frame whose tissue was tracked."""
+
     view: PatchView
-    texture: Texture
     step: Step
+    own_motion: OwnMotion
+    pictures: Pictures  # once it is old, they may be those of a frame just before it
+
+    def motion(self, places: Places) -> Places:
+        """How far the tissue at these places has moved since the frame before."""
+        return self.step.motion(places) + self.own_motion.at(places)
+
+
+class Group(NamedTuple):
+    """Some places that are anchored in one frame."""
+
+    frame: Frame
+    rows: Rows  # among those that were given
+    places: Places  # where their tissue is in this frame
 
 
 class History:
-    """Oldest first. A frame is None if its tissue was lost."""
+    """The frames and their times, oldest first. A frame is None if its tissue was lost."""
 
     def __init__(self) -> None:
         self._times_ns: deque[int] = deque(maxlen=HISTORY_FRAMES)
         self._frames: deque[Frame | None] = deque(maxlen=HISTORY_FRAMES)
+        self._count = 0
 
     @property
     def latest(self) -> Frame | None:
+        """None if there is no frame yet, or its tissue was lost."""
         return self._frames[-1] if self._frames else None
 
     def begin_frame(self, host_ns: int) -> float:
@@ -60,35 +75,74 @@ class History:
         step_ns = min(host_ns - self._times_ns[-1], MAX_FRAME_GAP_NS) if self._times_ns else 0
         self._times_ns.append(host_ns)
         self._frames.append(None)
+        self._count += 1
+        self._lighten(len(self._frames) - 1 - WHOLE_FRAMES)
         return step_ns / 1e9
 
     def set_latest(self, frame: Frame) -> None:
+        """Say what the frame that was begun last shows."""
         self._frames[-1] = frame
 
-    def group(self, times_ns: NDArray[np.int64]) -> Iterator[tuple[Frame, Rows, Positions]]:
-        """Share these moments among few frames, newest first. Those that no frame shows are left out.
+    def group(self, xy_px: NDArray[np.float64], times_ns: list[int]) -> Iterator[Group]:
+        """Share pixels that were seen at these times among few frames, newest first.
 
-        With each frame come the rows of its moments, and how many frame periods before it each was.
+        A frame takes those of its own period and of a few before, and carries them on as their tissue has
+        moved. Those that no frame shows are left out.
         """
-        index_at = {time_ns: self._index_at(time_ns) for time_ns in set(times_ns.tolist())}
-        indices = np.array([index_at[time_ns] for time_ns in times_ns.tolist()], int)
-        while indices.max(initial=-1) >= 0:
-            index = int(indices.max())
-            together = indices == index
-            frames_ago = np.zeros(len(times_ns))
-            if index and self._is_continuous(index) and self._period_ns(index) <= MAX_FRAME_GAP_NS:
-                frames_ago = (self._times_ns[index] - times_ns) / self._period_ns(index)
-                together |= (indices == index - 1) & (frames_ago < MAX_FRAMES_AGO)
-            indices[together] = -1
+        index_at = {time_ns: self._index_at(time_ns) for time_ns in set(times_ns)}
+        rows_by_index: defaultdict[int, list[int]] = defaultdict(list)
+        for row, time_ns in enumerate(times_ns):
+            rows_by_index[index_at[time_ns]].append(row)
+        rows_by_index.pop(-1, None)
+        while rows_by_index:
+            index = max(rows_by_index)
+            rows = rows_by_index.pop(index)
+            first = index
+            while first - 1 in rows_by_index and self._can_carry(first - 1, index):
+                first -= 1
+                rows = sorted(rows + rows_by_index.pop(first))
             frame = self._frames[index]
             assert frame
-            yield frame, np.flatnonzero(together), frames_ago[together]
+            places = frame.view.to_places(xy_px[rows])
+            times = [times_ns[row] for row in rows]
+            for each in range(first, index + 1):
+                places = self._carry(places, times, each)
+            yield Group(frame, np.array(rows), places)
+
+    def _can_carry(self, first: int, last: int) -> bool:
+        """Whether the places of one frame may be anchored in a later one, with those of the next."""
+        return self._follows_on(first + 1) and self._times_ns[last] - self._times_ns[first] < CARRY_NS
+
+    def _carry(self, places: Places, times_ns: list[int], index: int) -> Places:
+        """Move each place on by as much of this frame's motion as came after its time."""
+        frame = self._frames[index]
+        frame_ns = self._times_ns[index]
+        if frame is None or min(times_ns) >= frame_ns or not self._follows_on(index):
+            return places
+        period_ns = self._period_ns(index)
+        shares = [min(max(frame_ns - time_ns, 0) / period_ns, 1.0) for time_ns in times_ns]
+        return np.asarray(places + frame.motion(places) * shares)
+
+    def _follows_on(self, index: int) -> bool:
+        """Whether the tissue's place is known for every moment from the frame before this one."""
+        return index > 0 and self._is_continuous(index) and self._period_ns(index) <= MAX_FRAME_GAP_NS
+
+    def _lighten(self, index: int) -> None:
+        """Let go of most of a frame's memory. New memory costs a frame more time than most of its work."""
+        frame = self._frames[index] if index > 0 else None
+        if frame is None:
+            return
+        before = self._frames[index - 1]
+        pictures = frame.pictures
+        if before and self._count % PICTURES_EVERY and self._is_continuous(index):
+            pictures = before.pictures
+        self._frames[index] = frame._replace(view=replace(frame.view, make_clear=None), pictures=pictures)
 
     def _period_ns(self, index: int) -> int:
         return self._times_ns[index] - self._times_ns[index - 1]
 
     def _is_continuous(self, index: int) -> bool:
-        """This frame and the one before show the same tissue."""
+        """Whether this frame and the one before show the same tissue."""
         before = self._frames[index - 1]
         frame = self._frames[index]
         if not (before and frame):

@@ -8,17 +8,16 @@ A view never changes, so any thread may use it. "Places" are x + iy, in the pixe
 the tracker works on; "pixels" are the caller's. A "piece" is one layer of one scan's tissue.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import ArrayLike
 
 from flimcart.tracking.anchors import UNNAMED, Anchors, as_anchors, scan_of, site_of
-from flimcart.tracking.frame.colours import Colours, Pallor, except_near, is_pale, lay_out
 from flimcart.tracking.patches.grid import (
     PITCH,
     Keys,
@@ -29,6 +28,7 @@ from flimcart.tracking.patches.grid import (
     centres_of,
     find,
     keys_of,
+    nearest_of,
     pieces_of,
     quadrant_of,
 )
@@ -50,7 +50,12 @@ from flimcart.tracking.tissue_view import Flags, Places, Positions, Sheet, Tissu
 
 LENT_REACH = 2.5 * PITCH  # how far from its centre a patch lends its pose, in tissue units
 GAP_REACH = PITCH / 8  # a place this close to a patch's edge, in a gap between two, is moved onto it
-_BATCH = 512  # places whose distance to every patch is worked out at once
+
+# Tissue that has no patch is sought on the mesh by these steps, and may be missed by this many tissue units.
+ROUGH_GAINS = (1.0, 1.0, 0.8, 0.6, 0.6)
+ROUGH_MISS = PITCH
+
+_EDGE = PITCH / 2 - 1e-3  # the furthest from its centre that is still on a patch
 
 
 class Fit(NamedTuple):
@@ -63,30 +68,21 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class PatchView(TissueView):
+    """One frame's map between the caller's pixels, of which it has `size`, and anchored tissue."""
+
     mesh: TissueView  # in texture pixels, as the poses are
     patches: Placed
     main_piece: int  # the present scan's first, on which bare coordinates are taken to lie
-    colours: Colours
-    stray: MatLike | None  # a mask of what has not moved with the view since the frame before
+    make_clear: Callable[[], MatLike] | None = None  # gives `clear`; with none, nothing is covered
 
     @cached_property
     def clear(self) -> MatLike:
-        between = self.colours.instruments(self.remembered)
-        if self.stray is not None:
-            # Patches that slide over the rest do not move with the view either, but they are tissue.
-            sliding = quadrant_places(self.patches.poses[self.patches.sliding])
-            between = cv2.bitwise_or(between, except_near(self.stray, sliding, between.shape))
-        return cv2.bitwise_not(between)
-
-    @cached_property
-    def remembered(self) -> Pallor | None:
-        """The pale tissue that has been measured, laid out as it lies in this frame."""
-        pallor = self.patches.pallor
-        rows = np.flatnonzero(any_in_row(is_pale(pallor)))
-        return lay_out(pallor[rows], quadrant_places(self.patches.poses[rows]), self.colours.red.shape)
+        """A small picture that is 0 where something has come between the camera and the tissue."""
+        return self.make_clear() if self.make_clear else np.full((1, 1), 255, np.uint8)
 
     @property
     def site(self) -> int:
+        """The number of the site in view."""
         return site_of(self.main_piece)
 
     def tissue_at(self, xy_px: ArrayLike) -> Anchors:
@@ -99,17 +95,23 @@ class PatchView(TissueView):
 
         With `hidden`, any tissue of the site in view gets its likeliest pixel, which is only approximate.
         """
-        anchors = as_anchors(tissue_xy)
-        rows, offsets = self._patches_of(anchors)
-        known = rows >= 0
-        if not hidden:
-            known[known] = self.patches.shown[rows[known], quadrant_of(offsets[known])]
-        pixels = np.full((len(anchors), 2), np.nan)
-        pixels[known] = self.to_pixels(project(self.patches.poses[rows[known]], offsets[known]))
-        if hidden and not known.all():
-            on_mesh = ~known & ((anchors.piece == UNNAMED) | (site_of(anchors.piece) == self.site))
-            pixels[on_mesh] = super().pixels_of(np.asarray(anchors)[on_mesh])
+        if hidden:
+            pixels, _ = self.sight(tissue_xy)
+            return pixels
+        pixels, _, shown = self._on_patches(as_anchors(tissue_xy))
+        pixels[~shown] = np.nan
         return pixels
+
+    def sight(self, anchors: ArrayLike) -> tuple[Positions, Flags]:
+        """The likeliest pixel of each anchor, as `pixels_of` gives with `hidden`, and whether it is shown."""
+        named = as_anchors(anchors)
+        pixels, has_patch, shown = self._on_patches(named)
+        (rest,) = np.nonzero(~has_patch)
+        if len(rest):
+            pieces = named.piece[rest]
+            rest = rest[(pieces == UNNAMED) | (site_of(pieces) == self.site)]
+            pixels[rest] = self._solve(np.asarray(named)[rest], ROUGH_GAINS, ROUGH_MISS)
+        return pixels, shown
 
     def zoom_at(self, anchors: ArrayLike) -> Positions:
         """Pixels for one tissue unit, at each of these places. NaN where they have no likeliest pixel."""
@@ -147,10 +149,12 @@ class PatchView(TissueView):
         return make_sheets(self.patches, np.flatnonzero(drawn), self.mesh.size, self.main_piece)
 
     def to_places(self, xy_px: ArrayLike) -> Places:
-        return as_places((np.reshape(xy_px, (-1, 2)) + 0.5) / self.size * self.mesh.size)
+        """(n,) places, from the caller's pixels."""
+        return as_places((np.reshape(xy_px, (-1, 2)) + 0.5) / self._pixels_per_place)
 
     def to_pixels(self, places: Places) -> Positions:
-        return np.asarray(as_xy(places) / self.mesh.size * self.size - 0.5)
+        """The caller's pixels, (n, 2), from places."""
+        return np.asarray(as_xy(places) * self._pixels_per_place - 0.5)
 
     def tissue_and_poses(self, places: Places, piece: int) -> tuple[Places, Poses]:
         """One piece's tissue at these places, and a pose centred on each."""
@@ -160,7 +164,7 @@ class PatchView(TissueView):
         nearest = lenders[nearest_of(places, self.patches.poses[lenders, CENTRE])]
         poses = self.patches.poses[nearest]
         offsets = unproject(poses, places)
-        tissue = self._centres[nearest] + offsets
+        tissue = centres_of(self.patches.keys[nearest]) + offsets
         far = abs(offsets) > LENT_REACH
         if far.any():
             tissue[far], poses[far] = mesh_poses(self.mesh, places[far])
@@ -172,23 +176,23 @@ class PatchView(TissueView):
 
         Where the map is stretched or torn, such a patch may not be the one that lent its pose.
         """
-        rows = find(self.patches.keys, keys_of(piece, tissue))
+        keys = keys_of(piece, tissue)
+        rows = find(self.patches.keys, keys)
         known = rows >= 0
-        rows = rows[known]
-        offsets = unproject(self.patches.poses[rows], places[known])
-        edge = PITCH / 2 - 1e-3
-        inside = offsets.real.clip(-edge, edge) + 1j * offsets.imag.clip(-edge, edge)
+        if not known.any():
+            return Fit(tissue, known, known)
+        offsets = unproject(self.patches.poses.take(rows, axis=0), places)
+        inside = as_places(np.minimum(np.maximum(as_xy(offsets), -_EDGE), _EDGE))
         miss = abs(inside - offsets)
         seen = self._partly_shown[rows]
-        fit = Fit(tissue.copy(), np.zeros(len(tissue), bool), np.zeros(len(tissue), bool))
-        fit.hidden[known] = ~self.patches.shown[rows, quadrant_of(inside)]
-        fit.elsewhere[known] = miss > np.where(seen, GAP_REACH, PITCH / 2)  # a hidden patch's pose is rough
-        fit.tissue[known] = np.where(seen & (miss <= GAP_REACH), self._centres[rows] + inside, tissue[known])
-        return fit
+        elsewhere = miss > np.where(seen, GAP_REACH, PITCH / 2)  # a hidden patch's pose is rough
+        hidden = ~self.patches.shown[rows, quadrant_of(inside)]
+        corrected = np.where(known & seen & ~elsewhere, centres_of(keys) + inside, tissue)
+        return Fit(corrected, known & hidden, known & elsewhere)
 
     @cached_property
-    def _centres(self) -> Places:
-        return centres_of(self.patches.keys)
+    def _pixels_per_place(self) -> Positions:
+        return np.array([self.size[0] / self.mesh.size[0], self.size[1] / self.mesh.size[1]])
 
     @cached_property
     def _pieces(self) -> Keys:
@@ -209,6 +213,16 @@ class PatchView(TissueView):
     def _lie_within(self, margin: float) -> Flags:
         return lie_within(self.patches.poses[:, CENTRE], self.mesh.size, margin)
 
+    def _on_patches(self, anchors: Anchors) -> tuple[Positions, Flags, Flags]:
+        """Each anchor's pixel by its patch, or NaN; whether it has a patch; and whether that is shown."""
+        rows, offsets = self._patches_of(anchors)
+        has_patch = rows >= 0
+        if not has_patch.any():
+            return np.full((len(rows), 2), np.nan), has_patch, has_patch
+        offsets[~has_patch] = complex(np.nan, np.nan)
+        pixels = self.to_pixels(project(self.patches.poses.take(rows, axis=0), offsets))
+        return pixels, has_patch, has_patch & self.patches.shown[rows, quadrant_of(offsets)]
+
     def _patches_of(self, anchors: Anchors) -> tuple[Rows, Places]:
         """The row of each anchor's patch, and how far from its centre the anchor is."""
         tissue = as_places(anchors)
@@ -216,10 +230,3 @@ class PatchView(TissueView):
         pieces = np.where(anchors.piece == UNNAMED, self.main_piece, anchors.piece)
         keys = keys_of(pieces, np.where(finite, tissue, 0))
         return np.where(finite, find(self.patches.keys, keys), -1), tissue - centres_of(keys)
-
-
-def nearest_of(places: Places, centres: Places) -> Rows:
-    """For each place, the index of the nearest centre."""
-    batches = (places[first : first + _BATCH] for first in range(0, len(places), _BATCH))
-    nearest: list[Rows] = [abs(batch[:, None] - centres).argmin(axis=1) for batch in batches]
-    return np.asarray(np.concatenate(nearest))

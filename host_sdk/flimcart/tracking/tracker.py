@@ -1,50 +1,41 @@
 """Pins points to tissue that moves and deforms.
 
-Each frame is reduced to its texture (`texture`). A smooth mesh follows the view as a whole (`mesh`), and
+Each frame is reduced to its texture (`frame`). A smooth mesh follows the view as a whole (`mesh`), and
 patches follow the tissue round each anchor (`patches`). Together they make the frame's view (`patch_view`),
 which is kept for a while (`history`), since points come late.
 """
 
+import math
 from dataclasses import replace
 from itertools import count
 
-import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import ArrayLike, NDArray
 
-from flimcart.tracking.anchors import MAX_LAYERS, MAX_SCANS, UNNAMED, Anchors, piece_number, scan_of, site_of
-from flimcart.tracking.frame.colours import read_colours
+from flimcart.tracking.anchoring import BESIDE, Anchoring
+from flimcart.tracking.anchors import MAX_SCANS, UNNAMED, Anchors, piece_number, scan_of, site_of
+from flimcart.tracking.frame.colours import Colours
 from flimcart.tracking.frame.texture import HEIGHT, Texture, extract_texture
-from flimcart.tracking.history import Frame, History, Step
+from flimcart.tracking.history import Frame, History, Pictures
 from flimcart.tracking.ledger import Ledger
-from flimcart.tracking.mesh.follower import Follower
+from flimcart.tracking.mesh.follower import Followed, Follower
 from flimcart.tracking.mesh.keyframes import Keyframe
-from flimcart.tracking.patch_view import PatchView, nearest_of
-from flimcart.tracking.patches import templates
-from flimcart.tracking.patches.check import TORN_PX, Scene
-from flimcart.tracking.patches.grid import (
-    Keys,
-    as_places,
-    as_xy,
-    centres_of,
-    find,
-    keys_around,
-    keys_of,
-    pieces_of,
-)
-from flimcart.tracking.patches.patches import MAX_PATCHES, Patches, Stored
-from flimcart.tracking.patches.poses import CENTRE, Poses, mesh_places, poses_beside, project, quadrant_places
+from flimcart.tracking.occlusion import Occlusion
+from flimcart.tracking.patch_view import PatchView
+from flimcart.tracking.patches.check import Scene
+from flimcart.tracking.patches.grid import Keys, as_places, as_xy, keys_around, keys_of, pieces_of
+from flimcart.tracking.patches.patches import OwnMotion, Patches
 from flimcart.tracking.rota import Job, Rota
 from flimcart.tracking.stored.snapshot import Knowledge, Snapshot, pack, unpack
-from flimcart.tracking.tissue_view import Flags, Places, Positions, TissueView
+from flimcart.tracking.tissue_view import Positions, TissueView
+from flimcart.video.pixel_format import PixelFormat, to_bgr
 
-SIGHTING_PERIOD_S = 0.3
+SIGHTING_PERIOD_S = 0.3  # between the frames that are kept, while anchors come, to find lost patches by
 WITHDRAWN = 2.5  # a view this many times wider than the one that was anchored in may take in a face
 REDNESS_DECAY = 0.997  # a frame; slow, so that an instrument that fills the view is not taken for tissue
-
-# In pitches of the patches' grid.
-AHEAD = 3.1  # patches are made this far round an anchor, so that their templates are taken before the beam
-BESIDE = 1.5  # a patch and its eight neighbours
+WIDTH_LIMITS = (128, 1280)  # of the texture
+WIDTH_MULTIPLE = 8  # so that it can be halved, and cut into cells
 
 
 class TissueTracker:
@@ -63,15 +54,14 @@ class TissueTracker:
 
     def reset(self) -> None:
         """Forget all tissue, as for a new patient. Earlier anchors are never located again."""
-        self.texture: Texture | None = None  # of the latest frame
         self._scan = 0
-        self.had_time_to_spare = False  # in the latest frame
+        self.had_time_to_spare = False  # the latest frame did not have the costliest job
         self._follower: Follower | None = None
         self._patches = Patches()
         self._history = History()
         self._redness = 0.0
+        self._occlusion: Occlusion | None = None  # of the latest frame, unless it was lost
         self._rota = Rota()
-        self._was_tracking = False
         self._since_sighting_s = np.inf
         self._anchored_widths: dict[int, float] = {}  # of the view at each site's latest anchor
         self._stored_keyframes: set[Keyframe] = set()
@@ -84,90 +74,86 @@ class TissueTracker:
         return frame.view if frame else None
 
     @property
+    def latest(self) -> Frame | None:
+        """The latest frame with all that was read from it, for the SDK's own use. None while it is lost."""
+        return self._history.latest
+
+    @property
     def lost(self) -> bool:
-        """No tissue at all is recognised in the latest frame."""
+        """Whether no tissue at all is recognised in the latest frame."""
         return self.view is None
 
     @property
     def withdrawn(self) -> bool:
-        """The scope is far further from the tissue than it was for the latest anchor there."""
+        """Whether the scope is far further from the tissue than it was for the latest anchor there."""
         view = self.view
-        return view is not None and _width(view.nodes) > WITHDRAWN * self._anchored_widths.get(
-            view.site, np.inf
-        )
+        if view is None or view.site not in self._anchored_widths:
+            return False
+        return _width(view.nodes) > WITHDRAWN * self._anchored_widths[view.site]
 
     def update(self, frame: NDArray[np.uint8], host_ns: int, size: tuple[int, int] | None = None) -> None:
-        """Take the next BGR frame, before anything is drawn on it, and the time that it shows.
+        """Take the next frame, before anything is drawn on it. It is neither changed nor kept.
 
-        If the frame is a smaller copy, `size` is the width and height in which pixels are given and taken.
+        `frame` is BGR, and `host_ns` the time that it shows. If it is a smaller copy, `size` is the width and
+        height in which pixels are given and taken. Raises ValueError for an array of any other kind.
         """
         if np.ndim(frame) != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8 or not frame.size:
             raise ValueError(f"a frame is a uint8 BGR array, (height, width, 3), not {np.shape(frame)}")
         size = size or (frame.shape[1], frame.shape[0])
         reduced = self.reduced_size(size)
-        image = frame if frame.shape[1::-1] == reduced else cv2.resize(frame, reduced)
-        before = self._history.latest
-        if before and before.view.mesh.size != reduced:
-            before = None
-        colours = read_colours(image, self._redness)
-        remembered = before.view.remembered if before else None
-        texture = self.texture = extract_texture(image, colours.trackable(remembered))
-        self._redness = max(colours.typical_redness, REDNESS_DECAY * self._redness)
-        if self._follower is None or self._follower.size != reduced:
-            self._follower = Follower(texture, self._site_numbers)
-            self._was_tracking = False
-        follower = self._follower
+        if self._follower and self._follower.size != reduced:
+            self._follower = None
+            self._occlusion = None
+        before = self._history.latest if self._follower else None
+        colours, foreign, texture = self._read(to_bgr(frame, PixelFormat.BGR, reduced))
+        follower = self._follower = self._follower or Follower(texture, self._site_numbers)
         follower.aspect = size[0] / size[1]
 
         step_s = self._history.begin_frame(int(host_ns))
-        jobs = self._rota.advance(step_s) if self._was_tracking else set(Job)
-        nodes = follower.advance(texture, check=Job.MESH in jobs)
-        self._was_tracking = nodes is not None
-        self.had_time_to_spare = not jobs
         self._since_sighting_s += step_s
-        if nodes is None:
+        jobs = self._rota.advance(step_s) if before else set(Job)
+        self.had_time_to_spare = Job.PATCHES not in jobs
+        followed = follower.advance(texture, check=Job.MESH in jobs)
+        if followed is None:
             self._patches.lose()
+            self._occlusion = None
             return
 
-        mesh = TissueView(nodes, reduced)
-        step = Step(follower.step, reduced)
-        scene = Scene(texture, colours, remembered, mesh, follower.site)
-        self._patches.carry(step.motion, texture, step_s)
-        if Job.MESH in jobs or not follower.steady:
-            self._patches.follow_mesh(mesh)
-        if Job.PATCHES in jobs:
-            self._patches.check(scene, self._scan)
-        if Job.LOST_PATCHES in jobs:
-            self._patches.recover(scene)
+        keyframe = follower.keyframe
+        mesh = TissueView(followed.tissue, reduced)
+        scene = Scene(texture, colours, foreign, mesh, keyframe.site)
+        own_motion = self._move_patches(scene, followed, jobs, step_s)
+        placed = self._patches.placed()
         stray = None
         if before and len(self._patches):
-            stray = colours.stray(before.view.colours, step.source((reduced[0] // 4, reduced[1] // 4)))
-        piece = piece_number(follower.site, self._scan)
-        view = PatchView(nodes, size, mesh, self._patches.placed(), piece, colours, stray)
-        self._history.set_latest(Frame(view, texture, step))
-        if follower.key.texture is texture and not self.withdrawn:
-            follower.key.shows_anchors = bool(view.patches.shown[view.patches.holds_anchor].any())
+            stray = colours.stray(before.pictures.colours, followed.step.source(texture.small.shape[::-1]))
+        self._occlusion = Occlusion(colours, placed, stray)
+        piece = piece_number(keyframe.site, self._scan)
+        view = PatchView(followed.tissue, size, mesh, placed, piece, self._occlusion.clear)
+        self._history.set_latest(Frame(view, followed.step, own_motion, Pictures(texture, colours, mesh)))
+        if keyframe.texture is texture and not self.withdrawn:
+            keyframe.shows_anchors = bool(placed.shown[placed.holds_anchor].any())
 
     def anchor(self, xy_px: ArrayLike, host_ns: ArrayLike) -> Anchors:
-        """Pin (n, 2) pixels, as seen at one recent time or one each, to the tissue. NaN if untracked."""
+        """Pin (n, 2) pixels to the tissue that they showed at `host_ns`: one time for all, or one for each.
+
+        The times may be of any of the last 200 frames. An anchor is NaN if its moment was not tracked.
+        """
         xy = np.asarray(xy_px, np.float64).reshape(-1, 2)
-        times_ns = np.broadcast_to(np.asarray(host_ns, np.int64), len(xy))
-        known = np.flatnonzero(np.isfinite(xy).all(axis=1))
+        times_ns = np.full(len(xy), host_ns, np.int64)
+        (known,) = np.isfinite(as_places(xy)).nonzero()
         tissue = np.full(len(xy), complex(np.nan, np.nan))
         pieces = np.full(len(xy), UNNAMED)
-        for frame, group, frames_ago in self._history.group(times_ns[known]):
-            rows = known[group]
-            places = frame.view.to_places(xy[rows])
-            if frames_ago.any():
-                places += frames_ago * frame.step.motion(places)
-            tissue[rows], pieces[rows] = self._anchor(frame, places)
+        for frame, rows, places in self._history.group(xy[known], times_ns[known].tolist()):
+            self._note_anchors(frame.view, len(rows))
+            anchoring = Anchoring(frame, self._scan, self._patches, self.view, self._refresh_view)
+            tissue[known[rows]], pieces[known[rows]] = anchoring.anchor(places)
         anchors = Anchors(as_xy(tissue), pieces)
         self._ledger.add(anchors)
         latest = self._history.latest
         if latest and self._since_sighting_s > SIGHTING_PERIOD_S and pieces.any():
             self._since_sighting_s = 0
-            view = latest.view
-            self._patches.note_sighting(latest.texture, view.mesh, view.patches)
+            self._patches.note_sighting(latest.pictures.texture, latest.view.mesh, latest.view.patches)
         return anchors
 
     def locate(self, anchors: ArrayLike) -> Positions:
@@ -201,8 +187,9 @@ class TissueTracker:
         """The size at which a frame of this size is tracked."""
         if self._follower and len(self._patches):  # a frame of another shape may show the same tissue
             return self._follower.size
-        width = 8 * round(size[0] * HEIGHT / size[1] / 8)
-        return min(max(width, 128), 1280), HEIGHT
+        width = WIDTH_MULTIPLE * round(size[0] * HEIGHT / size[1] / WIDTH_MULTIPLE)
+        narrowest, widest = WIDTH_LIMITS
+        return min(max(width, narrowest), widest), HEIGHT
 
     def share_in(self, view: PatchView) -> float:
         """How much of the present scan's tissue a view shows, from 0 to 1."""
@@ -258,62 +245,31 @@ class TissueTracker:
         else:
             self.reset()
 
-    def _anchor(self, frame: Frame, places: Places) -> tuple[Places, Keys]:
-        """The tissue and the piece of each place: the lowest layer whose coordinates there are not taken.
+    def _read(self, image: MatLike) -> tuple[Colours, MatLike, Texture]:
+        """A reduced frame's colours, its mask of what is foreign, and its texture."""
+        colours = Colours(image, self._redness)
+        self._redness = max(colours.typical_redness, REDNESS_DECAY * self._redness)
+        # This frame's patches are not placed yet, so the pale tissue is taken to lie as in the last.
+        foreign = colours.foreign(self._occlusion.pale_tissue if self._occlusion else None)
+        return colours, foreign, extract_texture(image, colours.trackable(foreign))
 
-        They are taken if they belong to anchored tissue that has been covered, or that has gone elsewhere.
-        """
+    def _move_patches(self, scene: Scene, followed: Followed, jobs: set[Job], step_s: float) -> OwnMotion:
+        own_motion = self._patches.carry(followed.step.motion, scene.texture, step_s)
+        if followed.was_checked:
+            self._patches.follow_mesh(scene.mesh)
+        if Job.PATCHES in jobs:
+            self._patches.check(scene, self._scan)
+        if Job.LOST_PATCHES in jobs:
+            self._patches.recover(scene)
+        return own_motion
+
+    def _note_anchors(self, view: PatchView, count: int) -> None:
+        """So many places have been anchored in this view."""
         assert self._follower
-        view, patches = frame.view, self._patches
-        self._follower.anchors_by_site[view.site] += len(places)
+        self._follower.anchors_by_site[view.site] += count
         self._anchored_widths[view.site] = _width(view.nodes)
         if self.view and self.view.site == view.site:
-            self._follower.key.shows_anchors = True
-        anchors = np.full(len(places), complex(np.nan, np.nan))
-        pieces = np.full(len(places), UNNAMED)
-        left = np.arange(len(places))
-        for layer in range(MAX_LAYERS):
-            piece = piece_number(view.site, self._scan, layer)
-            tissue, poses = view.tissue_and_poses(places[left], piece)
-            tissue, hidden, elsewhere = view.fit(piece, tissue, places[left])
-            keys = keys_of(piece, tissue)
-            taken = patches.are_taken(keys, hidden, elsewhere) | _clash(keys, tissue, poses)
-            free = ~taken
-            misfit = hidden | elsewhere
-            if free.any() and self._make_patches(frame, piece, tissue[free], poses[free], misfit[free]):
-                anchors[left[free]] = tissue[free]
-                pieces[left[free]] = piece
-            left = left[taken]
-            if not len(left):
-                break
-        return anchors, pieces
-
-    def _make_patches(self, frame: Frame, piece: int, tissue: Places, poses: Poses, misfit: Flags) -> bool:
-        """See that there are patches at and round these anchors. False if there is no room for them."""
-        own_keys = keys_of(piece, tissue)
-        keys = np.unique(keys_around(own_keys, AHEAD))
-        new = self._patches.need_adding(keys, misfits=np.sort(own_keys[misfit]))
-        if new.any():
-            if len(self._patches) + np.count_nonzero(find(self._patches.keys, keys) < 0) > MAX_PATCHES:
-                return False
-            anchor = nearest_of(centres_of(keys[new]), tissue)
-            self._add_patches(frame, keys[new], tissue[anchor], poses[anchor])
-        if self._patches.note_anchors(own_keys, keys_around(own_keys, BESIDE)) or new.any():
-            self._refresh_view()
-        return True
-
-    def _add_patches(self, frame: Frame, keys: Keys, anchors: Places, anchor_poses: Poses) -> None:
-        """Take their templates from the anchors' frame, and start them where they are in the latest."""
-        centres = centres_of(keys)
-        site = frame.view.site
-        now = self.view
-        poses, residuals = poses_beside(frame.view.mesh, centres, anchors, anchor_poses)
-        samples = templates.sample(frame.texture.soft, poses)
-        pallor, unlit = frame.view.colours.pallor_at(quadrant_places(poses))
-        if now and now is not frame.view:
-            poses[:, CENTRE] = mesh_places(now.mesh, centres) + residuals
-        new = Stored(keys, np.zeros(len(keys), bool), residuals, samples, pallor * unlit[..., None], unlit)
-        self._patches.add(new, poses, in_view=bool(now and now.site == site), just_seen=now is frame.view)
+            self._follower.keyframe.shows_anchors = True
 
     def _keys_around(self, anchors: ArrayLike) -> Keys:
         named = self._ledger.name(anchors)
@@ -329,20 +285,16 @@ class TissueTracker:
         self._refresh_view()
 
     def _refresh_view(self) -> None:
+        """The patches have changed since the latest frame was taken."""
         frame = self._history.latest
-        if frame:
+        if frame and self._occlusion:
             piece = piece_number(frame.view.site, self._scan)
-            view = replace(frame.view, patches=self._patches.placed(), main_piece=piece)
+            placed = self._patches.placed()
+            self._occlusion = replace(self._occlusion, patches=placed)
+            view = replace(frame.view, patches=placed, main_piece=piece, make_clear=self._occlusion.clear)
             self._history.set_latest(frame._replace(view=view))
 
 
-def _clash(keys: Keys, tissue: Places, poses: Poses) -> Flags:
-    """The anchors that share a patch with an earlier one, although a tear lies between them."""
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    leader = first[group]
-    return np.asarray(abs(project(poses[leader], tissue - tissue[leader]) - poses[:, CENTRE]) > TORN_PX)
-
-
 def _width(nodes: Positions) -> float:
-    """Of a view, from corner to corner, in tissue units."""
-    return float(np.linalg.norm(nodes[-1, -1] - nodes[0, 0]))
+    """The length of a view's diagonal, in tissue units."""
+    return math.dist(nodes[-1, -1].tolist(), nodes[0, 0].tolist())

@@ -5,6 +5,7 @@ import pytest
 
 import flimcart
 from flimcart.tracking.mesh.thin_plate import ThinPlate
+from flimcart.tracking.patches.grid import as_places, as_xy
 from flimcart.tracking.rota import Job, Rota
 from flimcart_tools.bench.benchmarks.tracking import (
     errors_px,
@@ -88,12 +89,17 @@ def test_tissue_that_was_lost_is_found_again_away_from_where_the_mesh_puts_it(ca
     assert np.mean(errors_px(camera.tracker.locate(anchors), places + np.array([14, 0])) < 2) > 0.9
 
 
-@pytest.mark.parametrize("fps", [10, 25, 30, 60])
-def test_each_costly_job_comes_about_ten_times_a_second_and_has_a_frame_to_itself(fps):
+@pytest.mark.parametrize("fps", [24, 25, 30, 50, 60, 120])
+def test_each_costly_job_comes_as_often_at_any_frame_rate_and_has_a_frame_to_itself(fps):
     rota = Rota()
     frames = [rota.advance(1 / fps) for _ in range(10 * fps)]
-    assert all(80 <= sum(job in jobs for jobs in frames) <= 101 for job in Job)
-    assert max(map(len, frames)) == (3 if fps == 10 else 1)
+    assert all(74 <= sum(job in jobs for jobs in frames) <= 76 for job in Job)
+    assert max(map(len, frames)) == 1
+
+
+def test_slow_video_has_every_job_in_every_frame():
+    rota = Rota()
+    assert all(rota.advance(0.1) == set(Job) for _ in range(10))
 
 
 def test_smoke_and_changing_light_hide_little():
@@ -241,16 +247,20 @@ def test_odd_input(camera):
     assert camera.tracker.lost
 
 
-def test_the_thin_plate_is_the_least_squares_solution():
-    rng, shape = np.random.default_rng(0), (5, 6)
-    measured, weight = rng.normal(size=(*shape, 2)), rng.uniform(0.01, 1, shape)
-    basis = np.eye(30).reshape(30, *shape)
+@pytest.mark.parametrize("shape", [(5, 7), (9, 12)], ids=["whole", "by blocks"])
+def test_the_thin_plate_is_the_least_squares_solution(shape):
+    rng = np.random.default_rng(0)
+    measured = rng.normal(size=(*shape, 2))
+    weight = rng.uniform(0.01, 1, shape)
+    count = weight.size
+    basis = np.eye(count).reshape(count, *shape)
     bends = (np.diff(basis, 2, 1), np.diff(basis, 2, 2), np.sqrt(2) * np.diff(np.diff(basis, 1, 1), 1, 2))
-    bending = sum(bend.reshape(30, -1) @ bend.reshape(30, -1).T for bend in bends)
+    bending = sum(bend.reshape(count, -1) @ bend.reshape(count, -1).T for bend in bends)
     expected = np.linalg.solve(
-        np.diag(weight.ravel()) + 0.7 * bending, (weight[..., None] * measured).reshape(30, 2)
+        np.diag(weight.ravel()) + 0.7 * bending, (weight[..., None] * measured).reshape(count, 2)
     )
-    assert ThinPlate(*shape).fit(measured, weight, 0.7).reshape(30, 2) == pytest.approx(expected)
+    fitted = ThinPlate(*shape, stiffness=0.7).fit(as_places(measured).reshape(shape), weight)
+    assert as_xy(fitted).reshape(count, 2) == pytest.approx(expected)
 
 
 def test_a_later_scan_and_another_site_have_the_same_coordinates_on_pieces_of_their_own(camera):

@@ -8,26 +8,51 @@ sought with no guess, which undoes drift. A lost view is sought among all the ke
 
 from collections import Counter
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.mesh.keyframes import Keyframe, Keyframes, lookalikes
 from flimcart.tracking.mesh.registration import AGREED, Match, Registration
-from flimcart.tracking.tissue_view import TISSUE_UNITS_PER_HEIGHT, Positions, TissueView
+from flimcart.tracking.mesh.step import STEADY_SUPPORT, Step, Stepper
+from flimcart.tracking.patches.grid import as_places, as_xy
+from flimcart.tracking.tissue_view import EXACT_GAINS, TISSUE_UNITS_PER_HEIGHT, Places, Positions
 
 # Shares of a frame's textured nodes that must agree.
 FOLLOW_SUPPORT = 0.2
 RECOGNISE_SUPPORT = 0.3
-STEADY_SUPPORT = 0.5
-# For a blurred and a crisp match, relative to the support for the step from the previous frame.
+
+# A keyframe is renewed when its support falls below a share of the step's. The share depends on the mean
+# trust of the nodes that agree: each pair is for a blurred match, and then for a crisp one.
+RENEW_TRUST = (0.77, 0.89)
 RENEW_SUPPORT = (0.7, 0.45)
-DRIFT = 5.0  # in tissue units
+
+DRIFT = 5.0  # tissue units by which a quarter of the nodes must be off, to go back to an older keyframe
 
 RENEW_CHECKS = 3
 LOOK_BACK_INTERVAL_CHECKS = 11
 CONFIRM_FRAMES = 2
 NEW_SITE_FRAMES = 30
+
+
+class _Fix(NamedTuple):
+    """Where a frame lies: its warp to a keyframe."""
+
+    keyframe: Keyframe
+    warp: Places
+
+    def tissue(self) -> Positions:
+        """At the frame's nodes."""
+        return self.keyframe.grid.at(as_xy(self.warp))
+
+
+class Followed(NamedTuple):
+    """A frame whose tissue is known."""
+
+    tissue: Positions  # at the mesh's nodes
+    step: Step
+    was_checked: bool  # against a keyframe, so that the mesh may have moved by more than the step
 
 
 class Follower:
@@ -38,19 +63,16 @@ class Follower:
 
     def __init__(self, first: Texture, site_numbers: "count[int]") -> None:
         self.anchors_by_site: Counter[int] = Counter()
-        self._site_numbers = site_numbers
-        self.aspect = first.size[0] / first.size[1]  # of the frames, before they were reduced
-        self._registration = Registration(first.size)
         self.keyframes = Keyframes()
-        self._previous = first
-        self._key: Keyframe | None = None
-        self._warp = self._registration.identity  # from the latest followed frame to `_key`
+        self.aspect = first.size[0] / first.size[1]  # of the frames, before they were reduced
+        self._site_numbers = site_numbers
+        self._registration = Registration(first.size)
+        self._stepper = Stepper(first, self._registration.identity.shape)
+        self._fix: _Fix | None = None  # of the latest frame that was followed
         self._lost = True
-        self._before_loss: tuple[Keyframe, Positions] | None = None
-        self._guesses: list[tuple[Keyframe, Positions]] = []
-        self.step = self._warp  # from the latest frame to the one before
-        self.steady = False  # most of the view bears that step out
-        self._frame = 0
+        self._before_loss: _Fix | None = None
+        self._guesses: list[_Fix] = []  # for the next frame, after `reframe`
+        self._frame_number = 0
         self._checks = 0
         self._weak_checks = 0  # in a row, at which the keyframe fitted poorly
         self._steady_frames = 0  # in a row, while lost
@@ -58,171 +80,199 @@ class Follower:
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and height of the textures that it takes."""
         return self._registration.size
 
     @property
-    def key(self) -> Keyframe:
+    def keyframe(self) -> Keyframe:
         """The keyframe of the latest frame that was followed."""
-        assert self._key
-        return self._key
+        assert self._fix
+        return self._fix.keyframe
 
-    @property
-    def site(self) -> int:
-        return self.key.site
-
-    def advance(self, texture: Texture, *, check: bool = True) -> Positions | None:
-        """The tissue at the next frame's nodes, or None if it is lost.
+    def advance(self, texture: Texture, *, check: bool) -> Followed | None:
+        """Take the next frame. None if its tissue is lost.
 
         With no `check`, a steady view is only carried on from the frame before, which is less exact.
         """
-        self._frame += 1
-        step = self._registration.step(texture, self._previous if self._key else texture)
-        self._previous = texture
-        self.step = step.warp
-        self.steady = step.holds(STEADY_SUPPORT)
+        self._frame_number += 1
         self._unconfirmed_frames -= 1
-        guesses, self._guesses = self._guesses, []
-        if any(self._resume(texture, *guess) for guess in guesses):
+        step = self._stepper.step(texture, from_rest=self._fix is None)
+        check = check or not step.match.holds(STEADY_SUPPORT)
+        guesses = self._guesses
+        self._guesses = []
+        if any(self._resume(texture, guess.keyframe, guess.warp) for guess in guesses):
             self._before_loss = None
-        elif self._lost or self._key is None:
-            self._recover(texture, step)
+        elif self._lost or self._fix is None:
+            self._recover(texture, step.match)
+        elif check:
+            self._check(texture, step, self._fix)
         else:
-            self._follow(texture, step, self._key, check)
-        if self._lost or self._key is None or self._unconfirmed_frames > 0:
+            self._fix = self._carried(self._fix, step)
+        if self._lost or self._fix is None or self._unconfirmed_frames > 0:
             return None
-        return self._registration.compose(self._key.tissue, self._warp)
+        return Followed(self._fix.tissue(), step, check)
 
     def reframe(self, scale: Positions, shift: Positions) -> None:
         """The picture is zoomed, shifted or mirrored: what is at p, from 0 to 1, was at scale·p + shift.
 
         That may have happened just now, or have been what lost the tissue.
         """
-        before = self._registration.identity * scale + shift * self.size
-        views = [self._before_loss, (self._key, self._warp) if self._key else None]
-        self._guesses = [(view[0], self._registration.compose(view[1], before)) for view in views if view]
+        identity = self._registration.identity
+        before = as_places(as_xy(identity) * scale + shift * self.size).reshape(identity.shape)
+        self._guesses = [
+            _Fix(fix.keyframe, self._registration.compose(fix.warp, before))
+            for fix in (self._before_loss, self._fix)
+            if fix
+        ]
 
     def adopt(self, keyframes: list[Keyframe], anchors_by_site: dict[int, int]) -> None:
         """Search for tissue that another run knew, before taking any view for a new site."""
         self.anchors_by_site.update(anchors_by_site)
         for keyframe in keyframes:
-            if keyframe.texture.size != self.size:
-                continue
-            self.keyframes.add(keyframe)
-            self._key, self._frame = keyframe, max(self._frame, keyframe.born)
-        self._warp, self._lost, self._steady_frames = self._registration.identity, True, 0
+            if keyframe.texture.size == self.size:
+                self.keyframes.add(keyframe)
+                self._fix = _Fix(keyframe, self._registration.identity)
+                self._frame_number = max(self._frame_number, keyframe.born)
+        self._lose()
 
-    def _follow(self, texture: Texture, step: Match, key: Keyframe, check: bool) -> None:
-        stepped = step.holds(FOLLOW_SUPPORT)
-        guess = self._registration.compose(self._warp, step.warp) if stepped else self._warp
-        if self.steady and not check:
-            self._warp = guess
-            return
+    def _carried(self, fix: _Fix, step: Step) -> _Fix:
+        identity = self._registration.identity
+        before = identity + as_places(step.back).reshape(identity.shape)
+        return _Fix(fix.keyframe, self._registration.compose(fix.warp, before))
+
+    def _check(self, texture: Texture, step: Step, last: _Fix) -> None:
+        """Match the frame to its keyframe, and change that for another if it has served its time."""
         self._checks += 1
-        match = self._registration.refine(texture, key.texture, guess, step.trust, near=self.steady)
+        keyframe = last.keyframe
+        steady = step.match.holds(STEADY_SUPPORT)
+        guess = self._carried(last, step) if step.match.holds(FOLLOW_SUPPORT) else last
+        trust = self._stepper.mesh_trust(step)
+        match = self._registration.refine(texture, keyframe.texture, guess.warp, trust, near=steady)
         # A step that only part of the view supports may be following an instrument.
-        if not match.holds(FOLLOW_SUPPORT) and not step.holds(STEADY_SUPPORT):
-            self._lost, self._steady_frames, self._before_loss = True, 0, (key, self._warp)
+        if not (steady or match.holds(FOLLOW_SUPPORT)):
+            self._before_loss = last
+            self._lose()
             return
-        self._warp = match.warp
-        key.used = self._frame
-        self._weak_checks = self._weak_checks + 1 if match.support < _enough(match, step) else 0
-        tissue = self._registration.compose(key.tissue, match.warp)
-        if not self._weak_checks and self._checks % LOOK_BACK_INTERVAL_CHECKS == 0:
-            self._look_back(texture, step, key, tissue)
-        elif self._weak_checks:
-            self._try_a_neighbour(texture, step, key, match, tissue)
+
+        fix = self._fix = _Fix(keyframe, match.warp)
+        keyframe.used = self._frame_number
+        if match.support >= _enough(match, step.match):
+            self._weak_checks = 0
+            if self._checks % LOOK_BACK_INTERVAL_CHECKS == 0:
+                self._look_back(texture, step.match, fix)
+            return
+        self._weak_checks += 1
+        self._try_a_neighbour(texture, step.match, fix, match)
         if self._weak_checks >= RENEW_CHECKS:
-            self._renew(texture, step, key, tissue)
+            self._renew(texture, step.match, fix)
 
-    def _renew(self, texture: Texture, step: Match, key: Keyframe, tissue: Positions) -> None:
+    def _try_a_neighbour(self, texture: Texture, step: Match, fix: _Fix, match: Match) -> None:
+        """Go over to one of the nearest keyframes, each in its turn, if it fits better than `match`."""
+        tissue = fix.tissue()
+        others = self.keyframes.neighbours(fix.keyframe, tissue)
+        if not others:
+            return
+        other = others[(self._weak_checks - 1) % len(others)]
+        guess = as_places(other.grid.solve(tissue, EXACT_GAINS)).reshape(fix.warp.shape)
+        trial = self._registration.refine(texture, other.texture, guess, match.trust, near=True)
+        if trial.holds(max(match.support, _enough(trial, step), FOLLOW_SUPPORT)):
+            self._switch(other, trial.warp)
+
+    def _renew(self, texture: Texture, step: Match, fix: _Fix) -> None:
         """Make a keyframe, unless the view has one: two of the same view would drift apart."""
-        others = [other for other in self.keyframes.all if other.site == key.site and other is not key]
-        for other in lookalikes(texture, others, 0)[:1]:
-            match = self._settle(texture, other, self._registration.search(texture, other.texture))
+        others = self.keyframes.others_of_site(fix.keyframe)
+        if others:
+            likest = lookalikes(texture, others, turn=0)[0]
+            match = self._find(texture, likest)
             if match and match.holds(_enough(match, step)):
-                self._key = other
-                self._warp = match.warp
-                self._weak_checks = 0
+                self._switch(likest, match.warp)
                 return
-        self._remember(texture, tissue, key.site)
+        self._remember(texture, fix.tissue(), fix.keyframe.site)
 
-    def _look_back(self, texture: Texture, step: Match, key: Keyframe, tissue: Positions) -> None:
+    def _look_back(self, texture: Texture, step: Match, fix: _Fix) -> None:
         """Search for an older keyframe with no guess, which undoes drift however large it has grown.
 
         What hid another site may also have slid away with no break in tracking. The larger map wins.
         """
+        keyframe = fix.keyframe
         anchors = self.anchors_by_site
         turn = self._checks // LOOK_BACK_INTERVAL_CHECKS
-        older = [other for other in self.keyframes.all if other.site == key.site and other.born < key.born]
-        larger = [other for other in self.keyframes.all if anchors[other.site] > anchors[key.site]]
+        larger = [other for other in self.keyframes.all if anchors[other.site] > anchors[keyframe.site]]
         if larger:
             self._recognise(texture, lookalikes(texture, larger, turn))
-        elif older:
-            # Every second turn goes to the site's first keyframe, which has not drifted at all.
-            alike = lookalikes(texture, older, turn // 6)
-            other = older[0] if turn % 2 else alike[turn // 2 % len(alike)]
-            match = self._settle(texture, other, self._registration.search(texture, other.texture))
-            if match and match.holds(_enough(match, step)):
-                drift = self._registration.compose(other.tissue, match.warp) - tissue
-                if np.percentile(np.linalg.norm(drift[match.trust > AGREED], axis=1), 75) > DRIFT:
-                    self._key = other
-                    self._warp = match.warp
-
-    def _try_a_neighbour(
-        self, texture: Texture, step: Match, key: Keyframe, match: Match, tissue: Positions
-    ) -> None:
-        others = self.keyframes.neighbours(key, tissue)
-        if not others:
             return
-        other = others[(self._weak_checks - 1) % len(others)]
-        guess = TissueView(other.tissue, self.size).solve(tissue)[0].reshape(tissue.shape) + 0.5
-        trial = self._registration.refine(texture, other.texture, guess, match.trust)
-        if trial.holds(max(match.support, _enough(trial, step), FOLLOW_SUPPORT)):
-            self._key = other
-            self._warp = trial.warp
-            self._weak_checks = 0
+        older = [other for other in self.keyframes.others_of_site(keyframe) if other.born < keyframe.born]
+        if not older:
+            return
+
+        # Every second turn goes to the site's first keyframe, which has not drifted at all.
+        lookalike_turn, goes_to_first = divmod(turn, 2)
+        alike = lookalikes(texture, older, lookalike_turn // 3)
+        other = older[0] if goes_to_first else alike[lookalike_turn % len(alike)]
+        match = self._find(texture, other)
+        if match and match.holds(_enough(match, step)):
+            drifts = np.linalg.norm(_Fix(other, match.warp).tissue() - fix.tissue(), axis=-1)
+            if np.percentile(drifts[match.trust > AGREED], 75) > DRIFT:
+                self._switch(other, match.warp)
 
     def _recover(self, texture: Texture, step: Match) -> None:
-        if self._key is not None:
-            candidates = lookalikes(texture, self.keyframes.all, self._frame)
-            if self._resume(texture, self._key, self._warp) or self._recognise(texture, candidates):
+        """Seek a lost view where it last was, and then anywhere. One that stays unknown is a new site."""
+        fix = self._fix
+        if fix:
+            if self._resume(texture, fix.keyframe, fix.warp):
+                return
+            if self._recognise(texture, lookalikes(texture, self.keyframes.all, self._frame_number)):
                 return
         self._steady_frames = self._steady_frames + 1 if step.holds(STEADY_SUPPORT) else 0
-        if self._steady_frames > (0 if self._key is None else NEW_SITE_FRAMES):
-            site = next(self._site_numbers)
+        if self._steady_frames > (NEW_SITE_FRAMES if fix else 0):
             extent = np.array([self.aspect, 1]) * TISSUE_UNITS_PER_HEIGHT
-            tissue = self._registration.identity / self.size * extent - 0.5
-            self._remember(texture, tissue, site)
+            tissue = as_xy(self._registration.identity) / self.size * extent - 0.5
+            self._remember(texture, tissue, next(self._site_numbers))
 
     def _recognise(self, texture: Texture, candidates: list[Keyframe]) -> bool:
+        """Resume from the first of these keyframes that is in view. False if none is."""
         return any(
-            self._resume(texture, key, self._registration.search(texture, key.texture)) for key in candidates
+            self._resume(texture, keyframe, self._registration.search(texture, keyframe.texture))
+            for keyframe in candidates
         )
 
-    def _resume(self, texture: Texture, key: Keyframe, guess: Positions | None) -> bool:
-        if match := self._settle(texture, key, guess):
-            self._key = key
-            self._warp = match.warp
-            self._lost = False
-            self._weak_checks = 0
-            self._unconfirmed_frames = CONFIRM_FRAMES
-        return match is not None
+    def _resume(self, texture: Texture, keyframe: Keyframe, guess: Places | None) -> bool:
+        """Follow this keyframe from now on, if it is in view about where the guess has it."""
+        match = self._settle(texture, keyframe, guess)
+        if match is None:
+            return False
+        self._switch(keyframe, match.warp)
+        self._unconfirmed_frames = CONFIRM_FRAMES
+        return True
 
-    def _settle(self, texture: Texture, key: Keyframe, guess: Positions | None) -> Match | None:
+    def _find(self, texture: Texture, keyframe: Keyframe) -> Match | None:
+        """Match a keyframe from no guess. None if it is not in view."""
+        return self._settle(texture, keyframe, self._registration.search(texture, keyframe.texture))
+
+    def _settle(self, texture: Texture, keyframe: Keyframe, guess: Places | None) -> Match | None:
         """Refine a rough guess twice. None if the keyframe is not in view."""
         if guess is None:
             return None
-        for support in (RECOGNISE_SUPPORT / 2, RECOGNISE_SUPPORT):
-            match = self._registration.refine(texture, key.texture, guess, np.zeros(guess.shape[:2]))
-            if not match.holds(support):
-                return None
-            guess = match.warp
-        return match
+        rough = self._registration.refine(texture, keyframe.texture, guess, 0.0, near=False)
+        if not rough.holds(RECOGNISE_SUPPORT / 2):
+            return None
+        match = self._registration.refine(texture, keyframe.texture, rough.warp, 0.0, near=False)
+        return match if match.holds(RECOGNISE_SUPPORT) else None
 
     def _remember(self, texture: Texture, tissue: Positions, site: int) -> None:
-        self._key = Keyframe(texture, tissue, site, self._frame, self._frame)
-        self.keyframes.add(self._key)
-        self._warp, self._lost, self._weak_checks = self._registration.identity, False, 0
+        """Make this frame a keyframe, and follow it."""
+        keyframe = Keyframe(texture, tissue, site, born=self._frame_number, used=self._frame_number)
+        self.keyframes.add(keyframe)
+        self._switch(keyframe, self._registration.identity)
+
+    def _switch(self, keyframe: Keyframe, warp: Places) -> None:
+        self._fix = _Fix(keyframe, warp)
+        self._lost = False
+        self._weak_checks = 0
+
+    def _lose(self) -> None:
+        self._lost = True
+        self._steady_frames = 0
 
 
 def _enough(match: Match, step: Match) -> float:
@@ -232,4 +282,4 @@ def _enough(match: Match, step: Match) -> float:
     record the instrument as tissue.
     """
     crispness = match.trust[match.trust > AGREED].mean() if match.cover else 0
-    return float(np.interp(crispness, (0.77, 0.89), RENEW_SUPPORT)) * step.support
+    return float(np.interp(crispness, RENEW_TRUST, RENEW_SUPPORT)) * step.support

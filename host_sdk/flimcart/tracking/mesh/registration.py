@@ -1,193 +1,131 @@
-"""Non-rigid registration of one frame's texture to another's, on a grid of nodes.
+"""Non-rigid registration of a frame's texture to a keyframe's, on the mesh's grid of nodes.
 
-A `warp` gives, for each node of the newer frame, the place of the same tissue in the older one, in
-texture pixels from its corner.
+A *warp* gives, for each node of the newer frame, the place of the same tissue in the older one, as x + iy in
+texture pixels from its corner. `refine` makes a rough warp exact: it bends the keyframe by that guess, so
+that turns and stretches are gone, measures the flow that is left, and fits a thin plate through it.
+`search` gives a rough warp from no guess at all.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
-from cv2.typing import MatLike
 
-from flimcart.tracking.frame.texture import FLAT, Texture
+from flimcart.tracking.frame.texture import FLAT, Texture, contrast_of
+from flimcart.tracking.mesh.node_flow import Consensus, agreement, measure_flow
 from flimcart.tracking.mesh.thin_plate import ThinPlate
-from flimcart.tracking.tissue_view import PixelMap, Positions, grid_positions, resample_grid, sample_grid
+from flimcart.tracking.node_grid import NodeGrid, Resampler, grid_positions
+from flimcart.tracking.patches.grid import as_places, as_xy
+from flimcart.tracking.tissue_view import Numbers, Places
 
-ROWS, STEP_ROWS = 16, 8  # of nodes, for a keyframe and for the previous frame
-WINDOW = 16  # a multiple of 8, which OpenCV's Lucas-Kanade vectorises
-MIN_CONTRAST = 7.0  # mean departure from FLAT in a node's window
+ROWS = 16  # of nodes
 MIN_COVER = 0.05
 AGREED = 0.3  # the trust at which a node counts
-STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
+AGREED_PX = 2.0  # the tolerance within which it must lie on the fitted plate
 
+STIFFNESS = 0.6
+TOLERANCES_PX = (5.0, 2.5, 1.2)  # round by round, by which a node may differ from its neighbours
+PRECISE_MISMATCH = 0.33  # windows that match more closely than this gain weight
 SLACK = 1e-4  # the pull of the guess, which settles nodes that nothing else does
 TRUSTED_PULL = 0.1  # and that of a guess which the step from the last frame bears out
 KEPT_BENDING = 0.4  # the share of the guess's bending that is free; the rest relaxes unless measured again
 
+# For a search by features.
+DISTINCT = 0.85  # a feature's best match must be nearer than this share of the distance to its second
+MIN_INLIERS = 7
+INLIER_PX = 6
+MAX_AREA_RATIO = 4
+
 
 @dataclass(frozen=True)
 class Match:
-    warp: Positions
-    trust: Positions  # of each node, from 0 to 1
+    """A warp, and how well the frame bears it out."""
+
+    warp: Places
+    trust: Numbers  # of each node, from 0 to 1
     support: float  # the share of the frame's textured nodes that agree
     cover: float  # and of all its nodes
 
+    @classmethod
+    def of(cls, warp: Places, trust: Numbers, textured_nodes: int) -> "Match":
+        agreed = np.count_nonzero(trust > AGREED)
+        return cls(warp, trust, agreed / max(textured_nodes, 1), agreed / trust.size)
+
     def holds(self, support: float) -> bool:
+        """Whether it has at least this support, from more than a corner of the frame."""
         return self.cover >= MIN_COVER and self.support >= support
 
 
 class Registration:
+    """Registers textures of this width and height."""
+
     def __init__(self, size: tuple[int, int]) -> None:
-        self.size = size
-        fine, coarse = ((rows, 2 * round(rows * size[0] / size[1] / 2)) for rows in (ROWS, STEP_ROWS))
-        self.identity = grid_positions(*fine) * size
-        self._plate = ThinPlate(*fine)
-        self._step_nodes = grid_positions(*coarse) * size
-        self._step_plate = ThinPlate(*coarse)
+        self.size = width, height = size
+        shape = ROWS, 2 * round(ROWS * width / height / 2)
+        self.identity = as_places(grid_positions(*shape) * size).reshape(shape)
+        self._plate = ThinPlate(*shape, STIFFNESS)
+        self._consensus = Consensus(shape, reach=1.2)
+        self._to_half_pixels = Resampler.to_pixels(shape, (width // 2, height // 2))
 
-    def compose(self, values: Positions, warp: Positions) -> Positions:
-        """`values`, known at the nodes of the older frame, at the nodes of the newer."""
-        return sample_grid(values, warp / self.size)
-
-    def step(self, texture: Texture, previous: Texture) -> Match:
-        """Register to the previous frame, roughly and from no guess."""
-        nodes = self._step_nodes
-        flow = _flow(texture.coarse, previous.coarse, nodes / 2, 3)
-        quality = flow.quality
-        measured = nodes + 2 * flow.shift
-        fit = nodes
-        good = quality > AGREED
-        if good.sum() >= 6:
-            affine = cv2.estimateAffinePartial2D(
-                nodes[good], measured[good], None, cv2.RANSAC, 3, 60, 0.99, 0
-            )[0]
-            if affine is not None:
-                fit = nodes @ affine[:, :2].T + affine[:, 2]
-        fit = fit + _consensus(measured - fit, quality * _agreement(measured - fit, 5.0), 1.0)
-        # In calm tissue, a node that is off by half a pixel is following the probe or the beam's halo.
-        usual = np.sort(np.hypot(*(measured - fit)[good].T))[good.sum() // 2] if good.any() else np.inf
-        trust = quality * _agreement(measured - fit, min(max(2 * usual, 0.2), 2.5))
-        fit = self._step_plate.fit(*_blend(measured, trust, fit, SLACK), stiffness=0.25)
-        trust = quality * _agreement(measured - fit, 2.0)
-        x = self.identity[0, :, 0] / self.size[0]
-        y = self.identity[:, 0, 1] / self.size[1]
-        dense_trust = resample_grid(np.dstack([trust, trust]), x, y)[..., 0]
-        return Match(resample_grid(fit, x, y), dense_trust, *_support(trust, flow.tried))
+    def compose(self, first: Places, second: Places) -> Places:
+        """The warp that goes back by `second`, and from there by `first`."""
+        return as_places(NodeGrid(as_xy(first), self.size).at(as_xy(second))).reshape(second.shape)
 
     def refine(
-        self,
-        texture: Texture,
-        keyframe: Texture,
-        guess: Positions,
-        guess_trust: Positions,
-        *,
-        near: bool = False,
+        self, texture: Texture, keyframe: Texture, guess: Places, guess_trust: Numbers | float, *, near: bool
     ) -> Match:
-        """Register to a keyframe exactly, from a guess right to within several pixels, or if `near` two."""
-        width, height = self.size
-        nodes = PixelMap(
-            lambda x, y: resample_grid(guess - 0.5, (x + 0.5) / width, (y + 0.5) / height), self.size
-        )
-        source = nodes.window(0, 0, width, height)
-        warped = cv2.remap(keyframe.fine, source, None, cv2.INTER_LINEAR, borderValue=(FLAT,))
-        flow = _flow(texture.fine, warped, self.identity, 0 if near else 1 if guess_trust.any() else 2)
-        quality = flow.quality
+        """Register to a keyframe exactly.
+
+        `guess` must be right to about 12 pixels, or if it is `near`, 6. `guess_trust` is from 0 to 1.
+        """
+        source = self._to_half_pixels(as_xy(guess) / 2 - 0.5)
+        bent = cv2.remap(keyframe.half, source, None, cv2.INTER_LINEAR, borderValue=(FLAT,))
+        flow = measure_flow(texture, bent, contrast_of(bent), self.identity, levels=0 if near else 1)
         measured = self.compose(guess, self.identity + flow.shift)
+
         # A node must agree with its neighbours, or it is following something other than the tissue.
         correction = measured - guess
-        trust = quality
-        for tolerance in (5.0, 2.5, 1.2):
-            local = _consensus(correction, trust, 1.2)
-            trust = quality * _agreement(correction - local, tolerance)
-        held = SLACK + guess_trust * TRUSTED_PULL
-        # Windows that match closely are measured precisely, and may bend the plate further.
-        precision = np.clip(0.33 / (flow.unlike + 1e-3), 1, 2) ** 4
-        target, weight = _blend(measured, trust * precision, guess + local, held)
-        kept = KEPT_BENDING * guess
-        fit = kept + self._plate.fit(target - kept, weight, stiffness=0.6)
-        trust = quality * _agreement(measured - fit, 2.0)
-        return Match(fit, trust, *_support(trust, flow.tried))
+        trust = flow.quality
+        for tolerance_px in TOLERANCES_PX:
+            local = self._consensus(correction, trust)
+            trust = flow.quality * agreement(correction - local, tolerance_px)
 
-    def search(self, texture: Texture, keyframe: Texture) -> Positions | None:
+        # Windows that match closely are measured precisely, and may bend the plate further.
+        precision = np.clip(PRECISE_MISMATCH / (flow.mismatch + 1e-3), 1, 2) ** 4
+        target, weight = blend(measured, trust * precision, guess + local, SLACK + guess_trust * TRUSTED_PULL)
+        kept = KEPT_BENDING * guess
+        warp = kept + self._plate.fit(target - kept, weight)
+        return Match.of(warp, flow.quality * agreement(measured - warp, AGREED_PX), flow.tried)
+
+    def search(self, texture: Texture, keyframe: Texture) -> Places | None:
         """A rough warp to a keyframe from no guess at all, or None if they share too few features."""
-        (here, descriptors), (there, known) = texture.features, keyframe.features
+        here, descriptors = texture.features
+        there, known = keyframe.features
         if descriptors is None or known is None or len(known) < 2:
             return None
         pairs = [
             (best.queryIdx, best.trainIdx)
             for best, second in cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(descriptors, known, 2)
-            if best.distance < 0.85 * second.distance
+            if best.distance < DISTINCT * second.distance
         ]
-        if len(pairs) < 8:
+        if len(pairs) <= MIN_INLIERS:
             return None
         ours, theirs = np.transpose(pairs)
-        affine, inliers = cv2.estimateAffinePartial2D(here[ours], there[theirs], None, cv2.RANSAC, 6, 500)
-        if affine is None or inliers.sum() < 7 or not 0.25 < np.linalg.det(affine[:, :2]) < 4:
-            return None
-        return np.asarray(self.identity @ affine[:, :2].T + affine[:, 2])
-
-
-class _Flow(NamedTuple):
-    shift: Positions
-    unlike: Positions  # the windows' mean difference, over what unrelated ones would give; 1 if not tried
-    tried: int
-
-    @property
-    def quality(self) -> Positions:
-        return np.clip((0.8 - self.unlike) / 0.4, 0, 1)
-
-
-def _flow(image: MatLike, target: MatLike, nodes: Positions, levels: int) -> _Flow:
-    """Lucas-Kanade at each node that has texture."""
-    contrast = _contrast(_contrast_map(image), nodes)
-    target_contrast = _contrast_map(target)
-    textured = contrast > MIN_CONTRAST
-    shift = np.zeros_like(nodes)
-    unlike = np.ones(nodes.shape[:2])
-    if textured.any():
-        start = (nodes[textured] - 0.5).astype(np.float32)
-        end, status, error = cv2.calcOpticalFlowPyrLK(
-            image, target, start, start.copy(), winSize=(WINDOW, WINDOW), maxLevel=levels, criteria=STOP
+        affine, inliers = cv2.estimateAffinePartial2D(
+            here[ours], there[theirs], ransacReprojThreshold=INLIER_PX, maxIters=500
         )
-        found = status.ravel() > 0
-        end = np.where(found[:, None], end.reshape(-1, 2), start)
-        shift[textured] = end - start
-        unrelated = np.hypot(contrast[textured], _contrast(target_contrast, end))
-        unlike[textured] = np.where(found, error.ravel(), unrelated) / unrelated
-    return _Flow(shift, unlike, int(textured.sum()))
+        if affine is None or inliers.sum() < MIN_INLIERS:
+            return None
+        (cosine, _, x), (sine, _, y) = affine.tolist()
+        turn_and_zoom = complex(cosine, sine)
+        if not 1 / MAX_AREA_RATIO < abs(turn_and_zoom) ** 2 < MAX_AREA_RATIO:
+            return None
+        return np.asarray(self.identity * turn_and_zoom + complex(x, y))
 
 
-def _contrast_map(image: MatLike) -> MatLike:
-    """The mean departure from FLAT in the window around every second pixel."""
-    sparse = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_NEAREST)
-    return cv2.blur(cv2.convertScaleAbs(sparse, beta=-FLAT), (WINDOW // 2, WINDOW // 2))
-
-
-def _contrast(contrast_map: MatLike, xy: MatLike) -> Positions:
-    cells = (xy / 2).astype(np.int16).reshape(1, -1, 2)
-    levels = cv2.remap(contrast_map, cells, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(levels, np.float64).reshape(xy.shape[:-1])
-
-
-def _consensus(shifts: Positions, trust: Positions, reach: float) -> Positions:
-    """The trusted mean of the shifts within about `reach` nodes."""
-    weighted = cv2.GaussianBlur(np.dstack([shifts * trust[..., None], trust]), (7, 7), reach)
-    return np.asarray(weighted[..., :2] / (weighted[..., 2:] + 0.01))
-
-
-def _agreement(miss: Positions, tolerance: float) -> Positions:
-    return 1 / (1 + (miss[..., 0] ** 2 + miss[..., 1] ** 2) / tolerance**2) ** 2
-
-
-def _blend(
-    first: Positions, first_weight: Positions, second: Positions, second_weight: Positions | float
-) -> tuple[Positions, Positions]:
+def blend(
+    first: Places, first_weight: Numbers, second: Places, second_weight: Numbers | float
+) -> tuple[Places, Numbers]:
+    """The weighted mean of two estimates, and its weight."""
     weight = first_weight + second_weight
-    return second + (first - second) * (first_weight / weight)[..., None], weight
-
-
-def _support(trust: Positions, textured: int) -> tuple[float, float]:
-    agreed = int((trust > AGREED).sum())
-    return agreed / max(textured, 1), agreed / trust.size
+    return second + (first - second) * (first_weight / weight), weight

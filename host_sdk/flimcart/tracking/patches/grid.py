@@ -19,14 +19,24 @@ PITCH = 32  # tissue units from one patch to the next
 TO_NEIGHBOURS = PITCH * np.array([-1 - 1j, -1j, 1 - 1j, -1, 1, -1 + 1j, 1j, 1 + 1j])
 
 _SIDE = 2**14  # rows and columns that a key has room for, half of them below zero
+_TO_NEIGHBOURS_KEYS = ((TO_NEIGHBOURS.imag * _SIDE + TO_NEIGHBOURS.real) / PITCH).astype(np.int64)
+_NEAREST_BATCH = 512  # places whose distance to every centre is worked out at once
+_ROW_TYPES = {4: np.uint32, 8: np.uint64}
 
 
 def as_places(xy: ArrayLike) -> Places:
-    return np.array(xy, np.float64, order="C").reshape(-1, 2).view(np.complex128)[:, 0]
+    """(n,) of x + iy, from (..., 2). It may share memory with `xy`."""
+    return np.ascontiguousarray(xy, np.float64).ravel().view(np.complex128)
 
 
 def as_xy(places: Places) -> Positions:
-    return np.array(places, np.complex128, order="C")[..., None].view(np.float64)
+    """(..., 2), from x + iy. It may share memory with `places`."""
+    return np.ascontiguousarray(places, np.complex128)[..., None].view(np.float64)
+
+
+def as_pixels(places: Places) -> NDArray[np.float32]:
+    """(n, 2) in single precision, as OpenCV takes them."""
+    return places.astype(np.complex64).reshape(-1, 1).view(np.float32)
 
 
 def keys_of(piece: int | Keys, tissue: Places) -> Keys:
@@ -37,10 +47,12 @@ def keys_of(piece: int | Keys, tissue: Places) -> Keys:
 
 
 def pieces_of(keys: Keys) -> Keys:
+    """The piece that each patch lies on."""
     return keys // _SIDE**2
 
 
 def centres_of(keys: Keys) -> Places:
+    """The tissue coordinates of each patch's centre."""
     row = keys // _SIDE % _SIDE - _SIDE // 2
     column = keys % _SIDE - _SIDE // 2
     return np.asarray((column + 0.5 + 1j * (row + 0.5)) * PITCH)
@@ -57,6 +69,19 @@ def _key_offsets(reach: float) -> Keys:
     return np.array([y * _SIDE + x for x in steps for y in steps if x**2 + y**2 <= reach**2])
 
 
+def distinct(keys: Keys) -> Keys:
+    """Each of these keys once, in order. For a few hundred, `np.unique` takes several times as long."""
+    ordered = np.sort(keys, axis=None)
+    return np.asarray(ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])])
+
+
+def nearest_of(places: Places, centres: Places) -> Rows:
+    """For each place, the index of the nearest centre."""
+    if len(places) <= _NEAREST_BATCH:
+        return np.asarray(abs(places[:, None] - centres).argmin(axis=1))
+    return np.concatenate([nearest_of(half, centres) for half in np.array_split(places, 2)])
+
+
 def find(keys: Keys, wanted: Keys) -> Rows:
     """Each wanted key's row among the sorted `keys`."""
     if not len(keys):
@@ -67,14 +92,28 @@ def find(keys: Keys, wanted: Keys) -> Rows:
 
 def neighbours_of(keys: Keys) -> Rows:
     """(n, 8): for each of these sorted keys, its neighbours' rows, in the order of TO_NEIGHBOURS."""
-    offsets = (TO_NEIGHBOURS.imag * _SIDE + TO_NEIGHBOURS.real) / PITCH
     # Direction by direction, the wanted keys are in order too, which is much faster to look up.
-    return np.ascontiguousarray(find(keys, keys + offsets.astype(np.int64)[:, None]).T)
+    return np.ascontiguousarray(find(keys, keys + _TO_NEIGHBOURS_KEYS[:, None]).T)
 
 
 def any_in_row(flags: Flags) -> Flags:
-    """`flags.any(axis=1)` for rows of 4 or 8. Reading each row as one integer is ten times as fast."""
-    return np.asarray(np.ascontiguousarray(flags).view(f"u{flags.shape[1]}")[:, 0] != 0)
+    """`flags.any(axis=1)` for rows of 4 or 8."""
+    return _rows_as_integers(flags).astype(bool)
+
+
+def all_in_row(flags: Flags) -> Flags:
+    """`flags.all(axis=1)` for rows of 4 or 8."""
+    return ~any_in_row(~flags)
+
+
+def count_in_row(flags: Flags) -> NDArray[np.uint8]:
+    """`flags.sum(axis=1)` for rows of 4 or 8."""
+    return np.asarray(np.bitwise_count(_rows_as_integers(flags)))
+
+
+def _rows_as_integers(flags: Flags) -> NDArray[np.unsignedinteger]:
+    """Reading each row as one integer is ten times as fast as going along it."""
+    return np.ascontiguousarray(flags).view(_ROW_TYPES[flags.shape[1]]).ravel()
 
 
 def quadrant_of(offsets: Places) -> Rows:

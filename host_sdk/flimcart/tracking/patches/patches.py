@@ -21,25 +21,29 @@ from typing import NamedTuple
 import numpy as np
 
 from flimcart.tracking.anchors import scan_of, site_of
-from flimcart.tracking.frame.colours import Pallor
+from flimcart.tracking.frame.pallor import Pallor
 from flimcart.tracking.frame.texture import Texture
-from flimcart.tracking.patches import check, neighbours, templates
-from flimcart.tracking.patches.check import COVERED_S, FLOW_PATCHES, OFF_PX, TORN_PX, Scene
-from flimcart.tracking.patches.flow import Flow
-from flimcart.tracking.patches.grid import Keys, Rows, any_in_row, centres_of, find, neighbours_of, pieces_of
-from flimcart.tracking.patches.neighbours import STRONG
-from flimcart.tracking.patches.poses import CENTRE, Poses, lie_within, mesh_places, mesh_poses
+from flimcart.tracking.patches import neighbours, templates
+from flimcart.tracking.patches.check import COVERED_S, Scene, check_patches
+from flimcart.tracking.patches.flow import chase
+from flimcart.tracking.patches.grid import Keys, Rows, any_in_row, find, nearest_of, neighbours_of, pieces_of
+from flimcart.tracking.patches.poses import CENTRE, Poses, lie_within, mesh_places
+from flimcart.tracking.patches.recovery import recover_patches
 from flimcart.tracking.patches.sightings import Sightings
-from flimcart.tracking.patches.table import PatchTable
+from flimcart.tracking.patches.table import OFF_PX, PatchTable
 from flimcart.tracking.patches.templates import Templates
 from flimcart.tracking.tissue_view import KNOWN_MARGIN, Flags, Places, TissueView
 
 MAX_PATCHES = 16_384  # 18 full views, in 8 MB
 MOMENTUM = 0.7  # the share of a patch's velocity that is expected to go on
 DORMANT_S = 0.5  # contradicted for this long, with no confirmed neighbour, a patch must wait for its turn
-MAX_BY_TURNS = 160  # in one check: of dormant patches, and of those of earlier scans
-PASSING_BEAM_S = 0.3
-OVERRULING = 0.85  # the correlation at which an earlier sighting outweighs the last check
+OWN_MOTION_REACH_PX = 16
+PASSING_BEAM_S = 0.3  # a patch that is hidden so soon after an anchor is hidden only by the beam
+
+# How many of those that take turns one check has.
+MAX_DORMANT = 160
+MAX_EARLIER = 160
+MAX_UNMEASURED = 48
 
 
 class Placed(NamedTuple):
@@ -51,6 +55,20 @@ class Placed(NamedTuple):
     holds_anchor: Flags
     sliding: Flags
     pallor: Pallor  # (n, 4, 3); none until the patch has been measured
+
+
+class OwnMotion(NamedTuple):
+    """How far the patches at these places have moved in one frame, beyond the view as a whole."""
+
+    places: Places
+    motion: Places
+
+    def at(self, places: Places) -> Places:
+        """That of the nearest patch to each of these places, or 0 where there is none."""
+        if not len(self.places):
+            return np.zeros_like(places)
+        nearest = nearest_of(places, self.places)
+        return np.where(abs(self.places[nearest] - places) < OWN_MOTION_REACH_PX, self.motion[nearest], 0)
 
 
 class Stored(NamedTuple):
@@ -86,11 +104,12 @@ class Patches:
         return self._table.key[self._table.holds_anchor]
 
     def placed(self) -> Placed:
+        """A copy of the patches that are in or near the latest frame, as they are to be drawn."""
         table = self._table
-        near = np.flatnonzero(self._table.near_frame)
+        (near,) = table.near_frame.nonzero()
         poses = table.pose.take(near, axis=0)
         # A small residual is mostly noise, so such a patch is drawn where the mesh puts it.
-        poses[:, CENTRE] -= table.mesh_weight[near] * table.residual[near]
+        poses[:, CENTRE] -= (table.mesh_weight * table.residual)[near]
         pallor = table.pallor.take(near, axis=0)
         pallor[~table.measured[near]] = 0
         shown = table.shown.take(near, axis=0)
@@ -120,7 +139,7 @@ class Patches:
         table = self._table
         rows = find(self._table.key, keys)
         rinsed = table.may_be_rinsed[rows] & (table.contradicted_s[rows] > COVERED_S)
-        changed = (table.contradicted_s[rows] > 0) | (find(misfits, keys) >= 0)
+        changed = (table.contradicted_s[rows] > 0) | (find(np.sort(misfits), keys) >= 0)
         return np.asarray((rows < 0) | np.where(table.holds_anchor[rows], rinsed, changed))
 
     def add(self, new: Stored, poses: Poses, *, in_view: bool, just_seen: bool) -> None:
@@ -135,7 +154,8 @@ class Patches:
         table.score[rows] = 1
         table.first_sighting[rows] = self._sightings.next_number
         table.confirmed[rows] = just_seen
-        table.shown[rows] = table.near_frame[rows] = in_view
+        table.shown[rows] = in_view
+        table.near_frame[rows] = in_view
 
     def note_anchors(self, keys: Keys, beside: Keys) -> bool:
         """Points have been anchored on these patches, and `beside` those. True if any is a patch's first."""
@@ -166,66 +186,63 @@ class Patches:
         self._sightings.clear()
 
     def lose(self) -> None:
+        """The whole view is lost, so every patch is hidden until a check confirms it again."""
         table = self._table
-        table.confirmed[:] = table.sliding[:] = table.shown[:] = False
+        table.confirmed[:] = False
+        table.sliding[:] = False
+        table.shown[:] = False
         table.velocity[:] = 0
         table.since_measured_s[:] = np.inf
-        self._checked = self._previous = None
+        self._checked = None
+        self._previous = None
 
-    def carry(self, view_motion: Callable[[Places], Places], texture: Texture, step_s: float) -> None:
+    def carry(self, view_motion: Callable[[Places], Places], texture: Texture, step_s: float) -> OwnMotion:
         """Move on by one frame. `view_motion` gives the view's step at any places."""
         table = self._table
-        near = np.flatnonzero(self._table.near_frame)
         table.since_measured_s += step_s
         self._unchecked_s += step_s
-        with_view = view_motion(table.pose[near, CENTRE])
+        (near,) = table.near_frame.nonzero()
+        places = table.pose[:, CENTRE][near]
+        with_view = view_motion(places)
         own = MOMENTUM * step_s * table.velocity[near]
-        previous, self._previous = self._previous, texture
-        fast = table.fast[near] & table.confirmed[near]
-        if previous and fast.sum() >= FLOW_PATCHES:
-            own[fast] = (
-                Flow(previous.small, texture.small).motion(table.pose[near[fast], CENTRE]) - with_view[fast]
-            )
-        table.pose[near, CENTRE] += with_view + own
+        (fast,) = (table.fast & table.confirmed)[near].nonzero()
+        if self._previous and len(fast):
+            expected = with_view[fast] + own[fast]
+            own[fast] = chase(self._previous.small, texture.small, places[fast], expected) - with_view[fast]
+        self._previous = texture
+        places += with_view + own
+        table.pose[:, CENTRE][near] = places
         table.view_travel[near] += with_view
         table.residual[near] += own
+        confirmed = table.confirmed[near]
+        return OwnMotion(places[confirmed], own[confirmed])
 
     def follow_mesh(self, mesh: TissueView) -> None:
         """The mesh has been corrected. Patches that lie on it follow, and those off it stay put."""
         table = self._table
-        near = np.flatnonzero(self._table.near_frame)
-        on_mesh = mesh_places(mesh, centres_of(table.key[near]))
-        correction = on_mesh + table.residual[near] - table.pose[near, CENTRE]
+        (near,) = table.near_frame.nonzero()
+        places = table.pose[:, CENTRE]
+        on_mesh = mesh_places(mesh, table.centre[near])
+        correction = on_mesh + table.residual[near] - places[near]
         correction *= np.where(table.confirmed[near], table.mesh_weight[near], 1)
-        table.pose[near, CENTRE] += correction
+        places[near] += correction
         table.view_travel[near] += correction
-        table.residual[near] = table.pose[near, CENTRE] - on_mesh
+        table.residual[near] = places[near] - on_mesh
 
     def check(self, scene: Scene, scan: int) -> None:
         """Look in this frame for each patch that should be in it or near it. `scan` is the present one."""
-        elapsed_s, self._unchecked_s = self._unchecked_s, 0.0
-        last, self._checked = self._checked, scene.texture
-        rows, places = self._choose_for_check(scene, scan, everything=last is None)
-        if not len(rows):
-            return
-        table = self._table.take(rows)
-        around = neighbours_of(table.key)
-        _, on_mesh = mesh_poses(scene.mesh, places)
-        expected = table.pose[:, CENTRE].copy()
-
-        matches = check.match(table, around, scene.texture, last, self._chance)
-        matched_at = matches.poses[:, CENTRE]
-        steady = table.confirmed & ((abs(matched_at - expected) < OFF_PX) | (matches.score > STRONG))
-        with_mesh = abs(matched_at - places) < OFF_PX
-        verdict = neighbours.judge(matches, around, steady | with_mesh, with_mesh, check.under_beam(table))
-
-        check.move(table, around, on_mesh, matches, verdict)
-        check.measure_velocity(table, matches, verdict, steady, elapsed_s)
-        check.show_or_hide(table, around, matches, verdict, elapsed_s)
-        retaken = check.retake_templates(table, scene.texture.soft, matches, verdict)
-        check.retake_pallor(table, scene, matches)
-        self._unstored.update(table.key[retaken].tolist())
-        self._table.put(rows, table)
+        near, on_mesh = self._find_near_frame(scene)
+        chosen = self._choose_for_check(near, scan)
+        if chosen.any():
+            rows = near[chosen]
+            part = self._table.take(rows)
+            retaken = check_patches(
+                part, on_mesh[chosen], scene, self._checked, self._unchecked_s, self._chance
+            )
+            self._table.put(rows, part)
+            self._unstored.update(retaken.tolist())
+        self._checked = scene.texture
+        self._unchecked_s = 0.0
 
     def recover(self, scene: Scene) -> None:
         """Look for hidden patches by way of one earlier sighting, and correct any that it finds elsewhere."""
@@ -234,45 +251,22 @@ class Patches:
         if not lost.any():
             return
         sighting = self._sightings.choose(scene.texture, table.key[lost], table.first_sighting[lost])
-        if sighting is None:
+        found = recover_patches(table, sighting, scene) if sighting else None
+        if found is None:
             return
-        rows = find(table.key, sighting.keys)
-        same_tissue = (rows >= 0) & (table.first_sighting[rows] <= sighting.number)
-        guesses = sighting.guess(scene.texture, scene.mesh)
-        doubtful = (abs(guesses[:, CENTRE] - table.pose[rows, CENTRE]) > OFF_PX) | ~table.shown[rows].all(
-            axis=1
-        )
-        # Their neighbours are matched too, as witnesses.
-        wanted = neighbours.grow(
-            doubtful & table.holds_anchor[rows] & same_tissue, neighbours_of(sighting.keys)
-        )
-        wanted &= same_tissue
-        if not wanted.any():
+        table.confirmed[found.disputed_rows] = False
+        table.shown[found.disputed_rows] = False
+        rows = found.rows
+        if not len(rows):
             return
-        rows = rows[wanted]
-        samples = templates.sample(sighting.soft, sighting.poses[wanted])
-        matches = templates.align(scene.texture.soft, guesses[wanted], samples)
-        around = neighbours_of(table.key[rows])
-        none = np.zeros(len(rows), bool)
-        verdict = neighbours.judge(matches, around, expected=none, guided=~none, under_beam=none)
-        poses = neighbours.smooth(matches, around, verdict.confirmed)
-
-        # An edge matches anywhere along itself, so it cannot overrule a patch that is being followed.
-        apart_px = abs(poses[:, CENTRE] - table.pose[rows, CENTRE])
-        better = matches.score > np.minimum(table.score[rows], OVERRULING)
-        overruled = better & (matches.roundness == 1) & ((apart_px > OFF_PX) | ~table.shown[rows].all(axis=1))
-        followed = table.confirmed[rows] & any_in_row(table.shown[rows])
-        found = verdict.confirmed & (overruled | ~followed)
-        disputed = ~found & (matches.score > OVERRULING) & (apart_px > TORN_PX)
-        table.confirmed[rows[disputed]] = table.shown[rows[disputed]] = False
-        if found.any():
-            residuals = poses[found, CENTRE] - mesh_places(scene.mesh, centres_of(table.key[rows[found]]))
-            self._place(rows[found], poses[found], residuals)
-            table.near_frame[rows[found]] = table.confirmed[rows[found]] = True
-            table.fast[rows[found]] = abs(residuals) > OFF_PX  # for all that is known
-            self._set_templates(rows[found], samples[found])
-            table.score[rows[found]] = matches.score[found]
-            table.shown[rows[found]] = verdict.shown[found]
+        residuals = found.poses[:, CENTRE] - mesh_places(scene.mesh, table.centre[rows])
+        self._place(rows, found.poses, residuals)
+        self._set_templates(rows, found.templates)
+        table.near_frame[rows] = True
+        table.confirmed[rows] = True
+        table.fast[rows] = abs(residuals) > OFF_PX  # for all that is known
+        table.score[rows] = found.score
+        table.shown[rows] = found.shown
 
     def store(self, *, whole: bool) -> Stored:
         """Every patch, or those that have changed since the last call."""
@@ -312,38 +306,61 @@ class Patches:
         table = self._table
         table.pose[rows] = poses
         table.residual[rows] = residuals
-        table.mesh_weight[rows] = 1 / (1 + abs(residuals / OFF_PX) ** 4)
-        table.checked_at[rows] = table.last_seen_at[rows] = poses[:, CENTRE]
-        table.velocity[rows] = table.view_travel[rows] = 0
+        table.mesh_weight[rows] = neighbours.fade(np.abs(residuals), OFF_PX)
+        table.checked_at[rows] = poses[:, CENTRE]
+        table.last_seen_at[rows] = poses[:, CENTRE]
+        table.velocity[rows] = 0
+        table.view_travel[rows] = 0
         table.fast[rows] = False
         table.contradicted_s[rows] = 0
 
-    def _choose_for_check(self, scene: Scene, scan: int, *, everything: bool) -> tuple[Rows, Places]:
-        """Find the patches near the frame. Returns those to check now, and where the mesh puts each."""
+    def _find_near_frame(self, scene: Scene) -> tuple[Rows, Places]:
+        """Note which patches are in or near the frame. Returns their rows, and where the mesh puts each."""
         table = self._table
-        rows = np.flatnonzero(site_of(pieces_of(table.key)) == scene.site)
-        on_mesh = mesh_places(scene.mesh, centres_of(table.key[rows]))
-        expected = np.where(table.confirmed[rows], table.pose[rows, CENTRE], on_mesh + table.residual[rows])
-        table.pose[rows, CENTRE] = expected
+        (rows,) = np.nonzero(site_of(pieces_of(table.key)) == scene.site)
+        on_mesh = mesh_places(scene.mesh, table.centre[rows])
+        places = table.pose[:, CENTRE]
+        expected = np.where(table.confirmed[rows], places[rows], on_mesh + table.residual[rows])
+        places[rows] = expected
         near = lie_within(expected, scene.mesh.size, KNOWN_MARGIN * scene.mesh.size[1])
-        rows, on_mesh = rows[near], on_mesh[near]
+        rows = rows[near]
         table.near_frame[:] = False
         table.near_frame[rows] = True
         table.confirmed &= table.near_frame
         table.shown[~table.near_frame] = False
+        return rows, on_mesh[near]
 
-        # The time of a check must not grow with the case, so what matters less is checked by turns.
-        dormant = table.contradicted_s[rows] > DORMANT_S
+    def _choose_for_check(self, near: Rows, scan: int) -> Flags:
+        """Which of these rows to check now. The time of a check must not grow with the case.
+
+        So three kinds take turns: patches of earlier scans, those on which nothing is drawn yet, and dormant
+        ones, which have long been contradicted and have no confirmed neighbour.
+        """
+        table = self._table
+        keys = table.key[near]
+        measured = table.measured[near]
+        dormant = table.contradicted_s[near] > DORMANT_S
         if dormant.any():
-            dormant &= ~neighbours.grow(table.confirmed[rows], neighbours_of(table.key[rows]))
-        earlier = ~dormant & (scan_of(pieces_of(table.key[rows])) != scan)
-        chosen = ~dormant & (~earlier | everything)
+            dormant &= ~neighbours.grow(table.confirmed[near], neighbours_of(keys))
+        earlier = scan_of(pieces_of(keys)) != scan
+        is_first_check = self._checked is None
+        chosen = ~dormant if is_first_check else ~dormant & measured & ~earlier
         self._turn += 1
-        for waiting in (np.flatnonzero(dormant & table.measured[rows]), np.flatnonzero(earlier)):
-            turns = np.array_split(waiting, len(waiting) // MAX_BY_TURNS + 1)
-            chosen[turns[self._turn % len(turns)]] = True
+        chosen[self._whose_turn(measured & dormant, MAX_DORMANT)] = True
+        chosen[self._whose_turn(measured & ~dormant & earlier, MAX_EARLIER)] = True
+        chosen[self._whose_turn(~measured & ~dormant, MAX_UNMEASURED)] = True
+
         # Those that wait go with the mesh until then.
-        waiting = rows[~chosen]
-        table.velocity[waiting] = table.view_travel[waiting] = 0
+        waiting = near[~chosen]
+        table.velocity[waiting] = 0
+        table.view_travel[waiting] = 0
+        table.fast[waiting] = False
         table.checked_at[waiting] = table.pose[waiting, CENTRE]
-        return rows[chosen], on_mesh[chosen]
+        return chosen
+
+    def _whose_turn(self, waiting: Flags, most: int) -> Rows:
+        """At most this many of those that wait. They lie together, so that they can witness each other."""
+        (rows,) = waiting.nonzero()
+        turns = len(rows) // most + 1
+        turn = self._turn % turns
+        return rows[len(rows) * turn // turns : len(rows) * (turn + 1) // turns]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.tracking.patches.grid import PITCH, as_places, as_xy
-from flimcart.tracking.tissue_view import Flags, Places, TissueView
+from flimcart.tracking.tissue_view import QUICK_GAINS, Flags, Places, TissueView
 
 Poses = NDArray[np.complex128]  # (n, 3)
 CENTRE, ACROSS, DOWN = range(3)
@@ -18,12 +18,22 @@ HALF_PIXEL = 0.5 + 0.5j  # from a pixel's corner to its middle
 SLOPE_REACH_PX = 20  # the mesh's slope is measured this far to each side
 TORN_SLOPE = 0.6  # a slope that differs from the mesh's mean by this share spans a tear
 
+_CROSS = SLOPE_REACH_PX * np.array([[0], [1], [-1], [1j], [-1j]])
+
 
 def project(poses: Poses, offsets: Places) -> Places:
     """Where tissue that far from each patch's centre is seen."""
     across = poses[..., ACROSS] * offsets.real
     down = poses[..., DOWN] * offsets.imag
     return np.asarray(poses[..., CENTRE] + across + down)
+
+
+def projector(offsets: Places) -> Places:
+    """The matrix M for which `poses @ M` projects each of these offsets through each pose."""
+    return np.array([np.ones(len(offsets)), offsets.real, offsets.imag], complex)
+
+
+_TO_QUADRANTS = projector(PITCH / 4 * np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j]))
 
 
 def unproject(poses: Poses, places: Places) -> Places:
@@ -48,18 +58,17 @@ def area(first: Places, second: Places) -> NDArray[np.float64]:
 
 def mesh_places(mesh: TissueView, tissue: Places) -> Places:
     """Where the mesh puts this tissue."""
-    pixels, _ = mesh.solve(as_xy(tissue), quick=True)
-    return as_places(pixels) + HALF_PIXEL
+    return as_places(mesh.grid.solve(as_xy(tissue), QUICK_GAINS))
 
 
 def mesh_poses(mesh: TissueView, places: Places) -> tuple[Places, Poses]:
     """The tissue that the mesh has at these places, and its poses there."""
-    cross = places[:, None] + SLOPE_REACH_PX * np.array([0, 1, -1, 1j, -1j]) - HALF_PIXEL
-    middle, right, left, below, above = as_places(mesh.tissue_at(as_xy(cross))).reshape(-1, 5).T
+    cross = places + _CROSS
+    middle, right, left, below, above = as_places(mesh.grid.at(as_xy(cross))).reshape(5, -1)
     per_x = (right - left) / (2 * SLOPE_REACH_PX)
     per_y = (below - above) / (2 * SLOPE_REACH_PX)
     # Beside a tear the mesh is stretched out of all shape, so its mean slope serves there.
-    mean_x, mean_y = as_places(mesh.slope())
+    mean_x, mean_y = as_places(mesh.grid.slope)
     torn = abs(per_x - mean_x) + abs(per_y - mean_y) > TORN_SLOPE * min(abs(mean_x), abs(mean_y))
     per_x[torn] = mean_x
     per_y[torn] = mean_y
@@ -87,7 +96,7 @@ def poses_beside(
 
 def quadrant_places(poses: Poses) -> Places:
     """(n, 4): where the middle of each quadrant is seen."""
-    return project(poses[:, None], PITCH / 4 * np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j]))
+    return poses @ _TO_QUADRANTS
 
 
 def lie_within(places: Places, size: tuple[int, int], margin: float) -> Flags:

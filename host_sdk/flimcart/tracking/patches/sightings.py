@@ -14,9 +14,9 @@ from cv2.typing import MatLike
 
 from flimcart.tracking.frame.texture import FLAT, Texture
 from flimcart.tracking.patches.flow import SCALE, Flow
-from flimcart.tracking.patches.grid import Keys, Rows, find
+from flimcart.tracking.patches.grid import Keys, Rows, as_places, find
 from flimcart.tracking.patches.poses import AXES, CENTRE, HALF_PIXEL, Poses
-from flimcart.tracking.tissue_view import TissueView, fit_plane
+from flimcart.tracking.tissue_view import TissueView
 
 MAX_SIGHTINGS = 48  # about 14 MB
 
@@ -24,7 +24,7 @@ MAX_SIGHTINGS = 48  # about 14 MB
 @dataclass(frozen=True, eq=False)
 class Sighting:
     number: int
-    soft: MatLike  # these two are as in `Texture`
+    matt: MatLike  # these two are as in `Texture`
     small: MatLike
     thumbnail: MatLike
     mesh: TissueView
@@ -34,11 +34,9 @@ class Sighting:
     def guess(self, texture: Texture, mesh: TissueView) -> Poses:
         """Where its patches seem to be in another frame."""
         # The camera's motion is taken out first, since flow cannot follow much of a turn or a zoom.
-        origin_then, axes_then = fit_plane(self.mesh.nodes)
-        origin_now, axes_now = fit_plane(mesh.nodes)
-        to_place = cv2.invert(axes_now, flags=cv2.DECOMP_SVD)[1] * mesh.size @ (1, 1j)
-        across, down = axes_then @ to_place / mesh.size
-        shift = (origin_then - origin_now) @ to_place
+        to_place = as_places(mesh.grid.inverse_slope)
+        across, down = self.mesh.grid.slope @ to_place
+        shift = (self.mesh.grid.origin - mesh.grid.origin) @ to_place
         poses = self.poses.real * across + self.poses.imag * down
         poses[:, CENTRE] += shift
 
@@ -61,7 +59,7 @@ class Sightings:
     def add(self, texture: Texture, mesh: TissueView, keys: Keys, poses: Poses) -> None:
         """Past the limit, drop the one that looks most like the one before it."""
         self._all.append(
-            Sighting(self.next_number, texture.soft, texture.small, _thumbnail(texture), mesh, keys, poses)
+            Sighting(self.next_number, texture.matt, texture.small, _thumbnail(texture), mesh, keys, poses)
         )
         self.next_number += 1
         if len(self._all) > MAX_SIGHTINGS:

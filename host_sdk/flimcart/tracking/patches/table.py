@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flimcart.tracking.frame.colours import Pallor
-from flimcart.tracking.patches.grid import Keys, Rows
+from flimcart.tracking.frame.pallor import Pallor
+from flimcart.tracking.patches.grid import Keys, Rows, centres_of
 from flimcart.tracking.patches.poses import Poses
 from flimcart.tracking.patches.templates import SIDE, Templates
-from flimcart.tracking.tissue_view import Flags, Places
+from flimcart.tracking.tissue_view import Flags, Numbers, Places
 
-Numbers = NDArray[np.float64]
+# Lengths, in texture pixels.
+OFF_PX = 3.0  # a patch this far from the mesh, or from where it was expected, has left it
+TORN_PX = 8.0  # places this far from agreeing have a tear between them
 
 
 @dataclass
@@ -21,6 +22,7 @@ class PatchTable:
 
     # Which patch it is, and what the scan did there.
     key: Keys
+    centre: Places  # in tissue coordinates
     holds_anchor: Flags  # if not, it is only the margin round one
     measured: Flags  # a point has been anchored on it or beside it
     since_measured_s: Numbers
@@ -38,7 +40,7 @@ class PatchTable:
     residual: Places  # from where the mesh puts it to where it is
     mesh_weight: Numbers  # the share of the residual that is taken for noise, and not drawn
     velocity: Places  # each second, beyond that of the view as a whole
-    fast: Flags  # dense flow carries it, in place of that
+    fast: Flags  # flow carries it, in place of that
     checked_at: Places  # its place at the last check
     view_travel: Places  # how far the view as a whole has carried it since
     last_seen_at: Places  # its place at the last check that had it in sight
@@ -57,6 +59,7 @@ class PatchTable:
         count = len(keys)
         return cls(
             key=keys,
+            centre=centres_of(keys),
             holds_anchor=np.zeros(count, bool),
             measured=np.zeros(count, bool),
             since_measured_s=np.full(count, np.inf),

@@ -99,7 +99,5 @@ def _pack_keyframe(keyframe: Keyframe) -> dict[str, Any]:
 
 def _unpack_keyframe(packed: dict[str, Any]) -> Keyframe:
     fine = np.asarray(cv2.imdecode(np.frombuffer(packed["texture"], np.uint8), cv2.IMREAD_GRAYSCALE))
-    coarse = cv2.pyrDown(fine)
-    thumbnail = np.array(packed["thumbnail"], np.float32)
-    texture = Texture(lambda: fine, coarse, lambda: thumbnail)
+    texture = Texture.from_stored(fine, np.array(packed["thumbnail"], np.float32))
     return Keyframe(texture, np.array(packed["tissue"]), packed["site"], packed["born"], packed["born"])

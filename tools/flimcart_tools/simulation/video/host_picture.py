@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from flimcart.drawing.captions import Picture
-from flimcart.tracking.tissue_view import PixelMap, Positions
+from flimcart.tracking.tissue_view import Positions
 from flimcart.video.crop import Crop
+from flimcart_tools.simulation.video.pixel_map import PixelMap
 
 _RISE_PX = 3.0  # a real endoscope's eyes are not quite level
 _FOCAL_PX = 1000.0  # at 720p, as is the next

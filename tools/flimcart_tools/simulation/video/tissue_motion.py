@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flimcart.tracking.tissue_view import PixelMap
 from flimcart_tools.simulation.video.camera_pose import USUAL, Pose
+from flimcart_tools.simulation.video.pixel_map import PixelMap
 
 
 class TissueMotion:

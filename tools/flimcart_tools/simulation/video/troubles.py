@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.drawing.captions import Picture
-from flimcart.tracking.tissue_view import NODE_STEP_PX, PixelMap, Positions
+from flimcart.tracking.tissue_view import Positions
+from flimcart_tools.simulation.video.pixel_map import NODE_STEP_PX, PixelMap
 
 _NOISE_ROWS = 64  # each frame takes its noise from another row of one sheet
 
