@@ -9,6 +9,7 @@ from itertools import islice
 import pytest
 
 import flimcart
+from flimcart.recording import layout
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_protocol import messages
 from flimcart_protocol.messages import Measurement, NewCase
@@ -54,6 +55,13 @@ assert not [name for name in sys.modules if name.startswith(("cv2", "flimcart_ke
 """
     subprocess.run([sys.executable, "-c", program], check=True)
     assert SAMPLE_PATH.stat().st_size < 2_000_000
+
+
+def test_the_sample_is_of_todays_format_and_its_model_has_a_rule_for_findings():
+    with flimcart.Recording(SAMPLE_PATH) as sample:
+        assert sample.version == layout.VERSION
+        assert sample.info.status.finding_rule
+        assert not any(status.notices for status, _ in sample.messages(messages.Status))
 
 
 def test_a_host_program_meets_each_scan_loss_and_fault_as_it_happened(case):

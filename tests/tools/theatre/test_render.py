@@ -1,4 +1,4 @@
-"""`flimcart render`, on the start of the SDK's sample."""
+"""`flimcart render`, on the start of the SDK's first sample."""
 
 import resource
 import subprocess
@@ -10,14 +10,14 @@ import pytest
 
 import flimcart
 from flimcart.recording import layout
-from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
 from flimcart_tools.commands.case.render import render
 from flimcart_tools.files.video_file import VideoFile
+from support.host.first_sample import FIRST_SAMPLE_PATH
 
 
 def sample_with(path, frames):
-    with flimcart.Recording(SAMPLE_PATH) as sample:
+    with flimcart.Recording(FIRST_SAMPLE_PATH) as sample:
         kept = [sample.frames_host_ns[number] for number in frames]
         chunks = [each for each in sample._walk() if each.kind != layout.Kind.FRAME or each.host_ns in kept]
         parts = [layout.encode_chunk(each.kind, each.host_ns, sample._payload(each)) for each in chunks]

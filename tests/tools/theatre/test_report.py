@@ -28,6 +28,7 @@ from flimcart_tools.commands.case.report import report
 from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.theatre.report.timeline import read_timeline
 from support.box.recorded_box import HOST_AHEAD_NS, SMALL_CALIBRATION, RecordedBox
+from support.host.first_sample import FIRST_SAMPLE_PATH
 
 STORED_CASE = Path(__file__).parents[2] / "fixtures/v3_case.flimrec"
 MARK = "<b>frozen</b> & é"
@@ -218,8 +219,8 @@ def test_a_copy_keeps_no_frame_of_a_scan_whose_beam_had_long_been_out_of_view(tm
 
 
 def test_a_copy_of_an_earlier_releases_recording_keeps_only_its_scans_frames(tmp_path):
-    anonymise(SAMPLE_PATH, tmp_path / "copy.flimrec")
-    with flimcart.Recording(SAMPLE_PATH) as old, flimcart.Recording(tmp_path / "copy.flimrec") as copy:
+    anonymise(FIRST_SAMPLE_PATH, tmp_path / "copy.flimrec")
+    with flimcart.Recording(FIRST_SAMPLE_PATH) as old, flimcart.Recording(tmp_path / "copy.flimrec") as copy:
         (scan,) = recorded_scans(old).values()
         start_ns = next(ns for each, ns in old.messages(*STATUS_KINDS) if status_in(each) == scan.status)
         assert copy.frames_host_ns == [

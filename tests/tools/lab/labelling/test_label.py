@@ -16,6 +16,7 @@ from flimcart_tools.files.writing.outputs import Outputs
 from flimcart_tools.lab.labelling.labeller import check_path, open_labeller
 from flimcart_tools.lab.labelling.painting import read_painting
 from support.box.recorded_box import SMALL_CALIBRATION, RecordedBox
+from support.host.first_sample import FIRST_SAMPLE_PATH
 from support.host.scenes import cavity
 
 RED, GREEN = (237, 28, 36), (34, 177, 76)
@@ -35,7 +36,7 @@ def apply(labeller, paintings, path):
 
 @pytest.fixture(scope="module")
 def labeller():
-    with open_labeller(SAMPLE_PATH, None, None) as labeller:
+    with open_labeller(FIRST_SAMPLE_PATH, None, None) as labeller:
         labeller.scans[0].anchors[:3] = np.nan  # the sample has no unplaced points of its own
         yield labeller
 
