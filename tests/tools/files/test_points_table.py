@@ -114,6 +114,10 @@ def test_places_in_mm_give_each_scan_its_scale(saved):
     assert table.mm_per_px == pytest.approx({1: 0.1, 2: 0.02})
 
 
+def test_scans_keep_their_numbers_though_pandas_adds_a_point(saved):
+    assert read_points_table(saved("lifetime1_ns,scan\n4,3.0\n4,7.0\n4,3\n")).scans.tolist() == [3, 7, 3]
+
+
 def test_a_faint_point_is_weak_and_an_unknown_ratio_is_not(saved):
     path = saved("lifetime1_ns,snr1_db\n4,35\n4,25\n4,0\n4,\n0,0\n")
     assert read_points_table(path).status.tolist() == ["ok", "weak", "ok", "ok", "no_lifetime"]

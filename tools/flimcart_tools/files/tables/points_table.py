@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
-from flimcart_tools.files.names import plain
+from flimcart_tools.files.names import plain, whole_number
 from flimcart_tools.files.tables.call_labels import labels_of
 from flimcart_tools.files.tables.spreadsheet import Sheet, read_sheet
 from flimcart_tools.files.tables.table_places import place_columns, table_places
@@ -30,7 +30,7 @@ TABLE = "table"  # for `lifetimes_by`
 
 _LEAST_TYPICAL_NS = 0.01  # shorter lifetimes are in some other unit
 _MAX_EXACT_FLOAT = 2**53
-_MAX_SCAN_DIGITS = 9
+_MAX_SCAN = 10**9
 _TRUE = {"true", "yes", "1"}
 _FALSE = {"false", "no", "0"}
 _PLAIN_NUMBER = r"^[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"  # which a float holds
@@ -280,8 +280,9 @@ def _scans(sheet: Sheet) -> tuple[NDArray[np.int64], list[OwnColumn]]:
     names, codes = coded(sheet, "scan")
     if names == [""]:
         return np.broadcast_to(np.int64(1), len(sheet)), []
-    if all(name.isdecimal() and len(name) <= _MAX_SCAN_DIGITS for name in names):
-        return np.array([int(name) for name in names], np.int64)[codes], []
+    numbers = [whole_number(name) for name in names]
+    if all(number is not None and number < _MAX_SCAN for number in numbers):
+        return np.array(numbers, np.int64)[codes], []
     return codes.astype(np.int64) + 1, [OwnColumn("scan_name", sheet.text("scan"))]
 
 

@@ -29,7 +29,10 @@ _SPARE_FRAMES = 2
 _SPARE_SHARE = 0.02
 _PIN_STEP_PX = 32  # between the places that are pinned in the reference frame
 _PIN_MARGIN_PX = 100  # round where the beam will be, since the tissue may move before it gets there
-_REACH_PX = 80  # how far from a recognised point an outline may be drawn
+# An outline is drawn where so many of its nearest points agree on its place, and one is within reach.
+_NEIGHBOURS = 12
+_AGREED_PX = 8
+_REACH_PX = 60
 
 
 class _Frame(NamedTuple):
@@ -113,13 +116,14 @@ class ReferenceView:
         return pixels
 
     def pixels_of(self, places: Floats) -> Floats:
-        """The pixels of other places, such as an outline's. Each goes with the nearest recognised point."""
+        """The pixels of other places, such as an outline's. Each goes with the points round it."""
         wanted = as_anchors(places)
         pixels = np.full(wanted.shape, np.nan)
+        placed = np.isfinite(self.anchors[:, 0])
         recognised = np.isfinite(self.points_px[:, 0])
         for piece in np.unique(wanted.piece):
-            on_piece = recognised & (self.anchors.piece == piece)
-            if on_piece.any():
+            on_piece = placed & (self.anchors.piece == piece)
+            if (on_piece & recognised).any():
                 rows = wanted.piece == piece
                 tissue = np.asarray(self.anchors)[on_piece]
                 pixels[rows] = _beside(np.asarray(wanted)[rows], tissue, self.points_px[on_piece])
@@ -170,18 +174,23 @@ def _grid_round(places_px: Floats, size: tuple[int, int]) -> Floats:
     return np.column_stack([x.ravel(), y.ravel()])
 
 
-def _beside(places: Floats, tissue: Floats, tissue_px: Floats) -> Floats:
-    """Pixels for places near tissue whose pixels are known, and NaN for those out of reach.
+def _beside(places: Floats, points: Floats, points_px: Floats) -> Floats:
+    """Pixels for places on one piece of tissue, from its points and their pixels, of which some are NaN.
 
-    Each keeps its offset from the nearest, as turned and scaled by the view as a whole.
+    A place keeps its offset from each of its nearest points, as turned and scaled by the view as a whole.
+    It is NaN if one of those has no pixel, if they disagree as they do across a tear, or if they are far.
     """
     from scipy.spatial import KDTree
 
-    distances, nearest = KDTree(tissue).query(np.nan_to_num(places))
+    ranks = range(1, min(_NEIGHBOURS, len(points)) + 1)
+    distances, nearest = KDTree(points).query(np.nan_to_num(places), list(ranks))
     # As complex numbers, a turn and a scale are one factor.
-    spread = (tissue - tissue.mean(axis=0)) @ (1, 1j)
-    spread_px = (tissue_px - tissue_px.mean(axis=0)) @ (1, 1j)
-    factor = np.vdot(spread, spread_px) / np.vdot(spread, spread) if spread.any() else 1
-    offsets = factor * ((places - tissue[nearest]) @ (1, 1j))
-    pixels = tissue_px[nearest] + np.column_stack([offsets.real, offsets.imag])
-    return np.where((distances <= _REACH_PX)[:, None], pixels, np.nan)
+    tissue = points @ (1, 1j)
+    pixels = points_px @ (1, 1j)
+    known = np.isfinite(pixels)
+    spread = tissue[known] - tissue[known].mean()
+    factor = np.vdot(spread, pixels[known]) / np.vdot(spread, spread) if spread.any() else 1
+    guesses = pixels[nearest] + factor * ((places @ (1, 1j))[:, None] - tissue[nearest])
+    mean = guesses.mean(axis=1)
+    agreed = (np.abs(guesses - mean[:, None]) <= _AGREED_PX).all(axis=1) & (distances[:, 0] <= _REACH_PX)
+    return np.where(agreed[:, None], np.column_stack([mean.real, mean.imag]), np.nan)

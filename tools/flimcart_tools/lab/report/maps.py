@@ -19,6 +19,7 @@ _BLANK_SIZE = np.array([1280, 720])
 _BLANK_GREY = 60
 _MARGIN_PX = 70
 _MOST_ZOOM = 2
+_MOST_STRETCH = 4  # of an outline's edge; a longer one spans a tear in the tissue
 _MOST_DISKS = 30_000
 _SCALE_PERCENTILES = (3, 97)  # of the lifetimes, that the colours span
 _LEAST_SCALE_NS = 0.1
@@ -87,7 +88,9 @@ def _outline(
     """Draw those edges of an area whose tissue the picture shows, with the text above them."""
     pixels = backdrop.pixels_of(Anchors(area.outline, area.piece))
     edges = np.stack([pixels, np.roll(pixels, -1, axis=0)], axis=1)
-    shown = np.rint(edges[np.isfinite(edges).all(axis=(1, 2))]).astype(np.int32)
+    lengths_px = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1)
+    on_tissue = np.linalg.norm(np.roll(area.outline, -1, axis=0) - area.outline, axis=1)
+    shown = np.rint(edges[lengths_px <= _MOST_STRETCH * on_tissue]).astype(np.int32)
     if not len(shown):
         return
     cv2.polylines(picture, list(shown), False, BLACK, weight_px + 2, cv2.LINE_AA)
