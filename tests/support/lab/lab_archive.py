@@ -28,7 +28,8 @@ def write_results(path, lifetimes_ns, light=None, snr_db=45.0, simulated=True):
 def write_positions(path, frames_px):
     """A row for each frame, at 30 a second: one for every four points."""
     rows = np.zeros((len(frames_px), 9))
-    rows[:, 5:7], rows[:, 8] = frames_px, FIRST_MS + np.arange(len(frames_px)) * 1000 / 30
+    rows[:, 5:7] = frames_px
+    rows[:, 8] = FIRST_MS + np.arange(len(frames_px)) * 1000 / 30
     path.parent.mkdir(parents=True, exist_ok=True)
     np.savetxt(path, rows, "%.3f", "\t")
     return path

@@ -51,7 +51,9 @@ class Case:
     def __init__(self, folder, **options):
         self.cart, self.block = simulated(**options)
         self.volts = self.cart.pulses.volts(self.block.shots)
-        self.scan, self.background, self.csv = folder / "scan.tdms", folder / "bg.tdms", folder / "out.csv"
+        self.scan = folder / "scan.tdms"
+        self.background = folder / "bg.tdms"
+        self.csv = folder / "out.csv"
         self.detectors = [folder / f"{each.serial}.mat" for each in self.cart.calibration.detectors]
         for path, detector in zip(self.detectors, self.cart.calibration.detectors, strict=True):
             write_detector(path, detector)

@@ -27,8 +27,10 @@ TIMES_S = np.arange(4 * FRAMES - 3) / 120
 
 
 def test_results_are_a_scan_whose_places_count_from_the_first_row(tmp_path):
-    lifetimes_ns, snr_db = np.tile([4.8, 4.0, 3.6], (12, 1)), np.full((12, 3), 44.0)
-    lifetimes_ns[1, 0], snr_db[2, 2] = np.nan, 21
+    lifetimes_ns = np.tile([4.8, 4.0, 3.6], (12, 1))
+    snr_db = np.full((12, 3), 44.0)
+    lifetimes_ns[1, 0] = np.nan
+    snr_db[2, 2] = 21
     results = write_results(tmp_path / "run_lite.mat", lifetimes_ns, snr_db=snr_db)
     analyze(results, tmp_path / "a.csv", positions=write_positions(tmp_path / "run.txt", PATH_PX))
     rows = read_rows(tmp_path / "a.csv")
@@ -38,7 +40,8 @@ def test_results_are_a_scan_whose_places_count_from_the_first_row(tmp_path):
 
 
 def test_files_that_are_not_lite_results_are_explained(tmp_path):
-    scipy.io.savemat(path := tmp_path / "a.mat", {"Ch1DataObj": np.zeros(6, np.uint32)})
+    path = tmp_path / "a.mat"
+    scipy.io.savemat(path, {"Ch1DataObj": np.zeros(6, np.uint32)})
     with pytest.raises(InputError, match=r"give the _lite\.mat"):
         analyze(path, tmp_path / "a.csv")
     scipy.io.savemat(path, {"Ch1DataObj": {"Lg_LTs": np.ones(5)}, "Ch2DataObj": {"Lg_LTs": np.ones(4)}})
@@ -48,7 +51,8 @@ def test_files_that_are_not_lite_results_are_explained(tmp_path):
 
 @pytest.mark.parametrize("name", ["pos", "pos_new", "posMC"])
 def test_a_position_mat_replaces_the_places_row_for_row(tmp_path, name):
-    text, refined = write_positions(tmp_path / "run.txt", PATH_PX * 0), PATH_PX.copy()
+    text = write_positions(tmp_path / "run.txt", PATH_PX * 0)
+    refined = PATH_PX.copy()
     refined[[5, 6]] = (31, 17) if name == "posMC" else 0
     variable = {
         "pos": np.pad(refined, ((0, 0), (6, 2))),
@@ -57,7 +61,8 @@ def test_a_position_mat_replaces_the_places_row_for_row(tmp_path, name):
     }[name]
     scipy.io.savemat(tmp_path / "run.mat", {name: variable})
     files = PlaceFiles(positions=text, refined_positions=tmp_path / "run.mat")
-    placed, expected = files.place(np.arange(FRAMES) / 30), PATH_PX.copy()
+    placed = files.place(np.arange(FRAMES) / 30)
+    expected = PATH_PX.copy()
     expected[[5, 6]] = np.nan
     np.testing.assert_allclose(placed.places_px, expected, atol=0.01)
     assert placed.still_camera == (name != "posMC")
@@ -104,7 +109,8 @@ def test_on_pulled_tissue_a_point_is_on_its_own_tissue_or_is_said_to_be_left_out
 
 
 def test_a_model_of_the_lab_tools_lifetimes_says_so_when_it_meets_the_kernels(tmp_path, capsys):
-    case, model = Case(tmp_path), tmp_path / "model"
+    case = Case(tmp_path)
+    model = tmp_path / "model"
     case.write(root={"WFAverage": 4, "LaserRepRate": 480.0, "Simulated": True})
     model.write_bytes(
         replace(Model.load(DEMO_MODEL_PATH), provenance={"lifetimes_by": ["lab_tool"]}).to_bytes()
@@ -117,13 +123,15 @@ def test_a_model_of_the_lab_tools_lifetimes_says_so_when_it_meets_the_kernels(tm
 
 def test_a_frozen_model_is_not_tested_on_a_real_scan_with_simulated_detectors(tmp_path):
     case = Case(tmp_path)
-    (cohort := tmp_path / "COHORT.csv").write_text(f"patient,scan,labels\nA,{case.scan.name},healthy\n")
+    cohort = tmp_path / "COHORT.csv"
+    cohort.write_text(f"patient,scan,labels\nA,{case.scan.name},healthy\n")
     with pytest.raises(InputError, match="the calibration is simulated, and this input is real"):
         evaluate(cohort, tmp_path / "test", model=DEMO_MODEL_PATH, detectors=case.detectors, jobs=1)
 
 
 def test_decays_and_features_go_to_a_mat_file(tmp_path):
-    case, mat = Case(tmp_path), tmp_path / "out.mat"
+    case = Case(tmp_path)
+    mat = tmp_path / "out.mat"
     with pytest.raises(InputError, match="give --mat"):
         analyze(case.scan, mat)
     rows = [case.rows(mat=mat) for _ in range(2)][-1]
@@ -142,9 +150,8 @@ def test_decays_and_features_go_to_a_mat_file(tmp_path):
 
 
 def test_a_labs_own_label_and_columns_reach_the_mat_file(tmp_path):
-    (table := tmp_path / "a.csv").write_text(
-        "lifetime1_ns,label,2nd read,2nd-read\n4,HGD,007,\n5,benign,b,c\n"
-    )
+    table = tmp_path / "a.csv"
+    table.write_text("lifetime1_ns,label,2nd read,2nd-read\n4,HGD,007,\n5,benign,b,c\n")
     analyze(table, mat=tmp_path / "a.mat")
     points = scipy.io.loadmat(tmp_path / "a.mat", simplify_cells=True)["points"]
     assert [points[name][1] for name in ("label", "x2nd_read", "x2nd_read_2")] == ["benign", "b", "c"]

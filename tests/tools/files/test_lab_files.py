@@ -29,7 +29,8 @@ def case(tmp_path):
     ],
 )
 def test_accuracy_on_measured_detectors(shared_data, tmp_path, lab_settings, limits_ns):
-    scan, detectors = shared_data / "scan", [shared_data / f"detectors/{name}.mat" for name in MEASURED]
+    scan = shared_data / "scan"
+    detectors = [shared_data / f"detectors/{name}.mat" for name in MEASURED]
     analyze(
         scan / "scan.tdms",
         tmp_path / "out.csv",
@@ -37,7 +38,8 @@ def test_accuracy_on_measured_detectors(shared_data, tmp_path, lab_settings, lim
         detectors,
         lab_settings=lab_settings,
     )
-    rows, expected = read_rows(tmp_path / "out.csv")[:-1], read_rows(scan / "expected.csv")[:-1]
+    rows = read_rows(tmp_path / "out.csv")[:-1]
+    expected = read_rows(scan / "expected.csv")[:-1]
     errors_ns = lifetimes(rows) - lifetimes(expected, column="true{}_ns")
     kinds = np.array([row["kind"] for row in expected])
     assert [row["status"] for row in rows] == ["ok" if kind in limits_ns else kind for kind in kinds]
@@ -134,7 +136,8 @@ def test_nan_samples_are_named_and_spoil_only_their_point(case):
 
 
 def test_wrong_files_get_a_message_that_names_the_cause(case, tmp_path):
-    foreign, other_probe = tmp_path / "foreign", tmp_path / "other"
+    foreign = tmp_path / "foreign"
+    other_probe = tmp_path / "other"
     foreign.write_text("not a lab file")
     other_probe.mkdir()
     scipy.io.savemat(tmp_path / "other.mat", {"x": 1})
@@ -167,7 +170,8 @@ def test_a_detector_file_may_spell_its_names_otherwise(case):
 @pytest.mark.parametrize("name", ["plain", "scaled_int16", "partial_last_chunk"])
 def test_files_that_other_tools_failed_on(shared_data, tmp_path, name):
     folder = shared_data / "failing"
-    scan, others = folder / f"{name}.tdms", [folder / "detector2.mat", folder / "detector3.mat"]
+    scan = folder / f"{name}.tdms"
+    others = [folder / "detector2.mat", folder / "detector3.mat"]
     analyze(scan, tmp_path / "a.csv", detectors=[folder / "detector1.mat", *others])
     assert lifetimes(read_rows(tmp_path / "a.csv")[:5]) == pytest.approx(4, abs=0.1)
     with pytest.raises(InputError, match="too short for the decay window: it ends 10 ns after"):
@@ -178,7 +182,8 @@ def test_files_that_other_tools_failed_on(shared_data, tmp_path, name):
 
 def test_counts_are_scaled_as_the_file_says_or_refused(case):
     scale = {"Scale_Type": "Linear", "Linear_Slope": 1e-4, "Linear_Y_Intercept": 0.5}
-    counts, control_v = np.rint((case.volts - 0.5) * 1e4), case.block.control_v
+    counts = np.rint((case.volts - 0.5) * 1e4)
+    control_v = case.block.control_v
     properties = {f"NI_Scale[0]_{name}": value for name, value in scale.items()}
     write_scan(case.scan, counts, control_v, dtype=np.int16, waveform=properties)
     assert case.rms_error_ns(case.rows()) < 0.1
@@ -215,7 +220,8 @@ def test_each_channel_has_its_own_lag(case):
 def test_a_closed_file_that_ends_inside_a_chunk_gives_only_whole_true_points(case, lost_bytes):
     blocks = [(case.volts[n : n + 3], case.block.control_v[n : n + 3]) for n in range(0, POINTS, 3)]
     write_simulated_scan(case.scan, POINTS, blocks)
-    usual, data = lifetimes(case.rows()), bytearray(case.scan.read_bytes()[:-lost_bytes])
+    usual = lifetimes(case.rows())
+    data = bytearray(case.scan.read_bytes()[:-lost_bytes])
     last = data.rindex(b"TDSm")
     data[last + 12 : last + 20] = (len(data) - last - 28).to_bytes(8, "little")
     case.scan.write_bytes(data)
@@ -231,7 +237,8 @@ def test_a_closed_file_that_ends_inside_a_chunk_gives_only_whole_true_points(cas
 def test_detectors_in_another_order_are_refused_and_the_right_one_is_named(
     shared_data, tmp_path, order, named
 ):
-    scan, detectors = shared_data / "scan", [shared_data / f"detectors/{MEASURED[n]}.mat" for n in order]
+    scan = shared_data / "scan"
+    detectors = [shared_data / f"detectors/{MEASURED[n]}.mat" for n in order]
     with pytest.raises(InputError, match=f"order {named}: give them as {', '.join(MEASURED)}"):
         analyze(scan / "scan.tdms", tmp_path / "a.csv", scan / "background.tdms", detectors)
 
@@ -249,9 +256,8 @@ def test_a_short_irf_is_refused_in_any_file_and_under_any_padding(case, tmp_path
     first, *others = case.cart.calibration.detectors
     short = replace(first, irf=np.pad(first.irf[:, :260], [(0, 0), (0, padding)]))
     write_detector(case.detectors[0], short)
-    (stored := tmp_path / "short.flimcal").write_bytes(
-        Calibration((short, *others), simulated=True).to_bytes()
-    )
+    stored = tmp_path / "short.flimcal"
+    stored.write_bytes(Calibration((short, *others), simulated=True).to_bytes())
     for given in ({}, {"detectors": None, "calibration": stored}):
         with pytest.raises(InputError, match=r"channel 1's impulse response \(IRF\) is too short"):
             case.rows(**given)

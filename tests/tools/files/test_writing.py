@@ -38,7 +38,8 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_command_replaces_its_own_output_and_no_other_file(tmp_path, name):
-    (kind, write), path = WRITERS[name], tmp_path / name
+    kind, write = WRITERS[name]
+    path = tmp_path / name
     for _ in range(2):
         write(Outputs("demo").claim(path, kind))
     if kind is kinds.stamped:
@@ -59,7 +60,8 @@ def test_pictures_and_videos_read_back(tmp_path):
 
 
 def test_inputs_shared_paths_and_unwritable_paths_are_refused(tmp_path):
-    (source := tmp_path / "scan").write_text("shots")
+    source = tmp_path / "scan"
+    source.write_text("shots")
     os.link(source, tmp_path / "link")
     outputs = Outputs("analyze", [source], overwrite=True)
     outputs.claim(tmp_path / "out.csv", kinds.stamped)
@@ -75,7 +77,8 @@ def test_inputs_shared_paths_and_unwritable_paths_are_refused(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (path := tmp_path / "a").write_text("old")
+    path = tmp_path / "a"
+    path.write_text("old")
     output = Outputs("demo", overwrite=True).claim(path, kinds.irreplaceable)
     with pytest.raises(KeyboardInterrupt), output.text() as file:
         file.write("new")
@@ -94,7 +97,8 @@ def test_a_file_that_comes_during_the_work_is_kept_and_so_is_the_result(tmp_path
 def test_users_text_stays_text(tmp_path):
     names = ["=1+1", "@SUM(A1)", "-2+3", "+cmd", "'=x", "-1.5e-3", "'t Hooft"]
     outputs = Outputs("demo")
-    write_csv(table := outputs.claim(tmp_path / "a.csv", kinds.stamped), ["name"], [[name] for name in names])
+    table = outputs.claim(tmp_path / "a.csv", kinds.stamped)
+    write_csv(table, ["name"], [[name] for name in names])
     assert table.path.read_text().splitlines()[1:] == ["'" + name for name in names[:5]] + names[5:]
     assert [row["name"] for row in read_sheet(table.path, ["name"]).rows] == names
     page = outputs.claim(tmp_path / "a.html", kinds.stamped)
@@ -104,7 +108,8 @@ def test_users_text_stays_text(tmp_path):
 
 def test_a_calibration_is_replaced_only_when_asked(tmp_path, shared_data):
     detectors = [str(shared_data / f"failing/detector{number}.mat") for number in (1, 2, 3)]
-    calibrate(detectors, out := tmp_path / "cart.flimcal")
+    out = tmp_path / "cart.flimcal"
+    calibrate(detectors, out)
     first = out.read_bytes()
     with pytest.raises(InputError, match="--overwrite"):
         calibrate(detectors[::-1], out)

@@ -34,7 +34,8 @@ def case(tmp_path):
 
 def cavity_table(path, simulated=True, **keys):
     """The true lifetimes of a typical patient, with the instrument's noise."""
-    cavity, xy = PatientKeys(typical_patient=True, film_fraction=0, **keys).cavity(16 / 9), sweep(3000)
+    cavity = PatientKeys(typical_patient=True, film_fraction=0, **keys).cavity(16 / 9)
+    xy = sweep(3000)
     lifetimes_ns = cavity.seen(xy).lifetimes_ns + np.random.default_rng(0).normal(0, 0.04, (3000, 3))
     rows = np.column_stack([np.arange(3000) + 1, lifetimes_ns, xy * (1280, 720), np.full(3000, simulated)])
     header = "point,lifetime1_ns,lifetime2_ns,lifetime3_ns,x_px,y_px,simulated"
@@ -95,7 +96,8 @@ def test_a_scan_with_no_places_is_not_assessed(case, tmp_path):
 
 
 def test_options_that_cannot_apply_are_refused_before_the_work(case, tmp_path):
-    (table := tmp_path / "t.csv").write_text("point,lifetime1_ns,x_px,y_px\n0,4,1,1\n")
+    table = tmp_path / "t.csv"
+    table.write_text("point,lifetime1_ns,x_px,y_px\n0,4,1,1\n")
     for options, cause in [
         ({"regions": tmp_path / "regions.json"}, "give --model"),
         ({"model": DEMO_MODEL_PATH}, "1 channel.*the model has 3"),
@@ -126,17 +128,18 @@ def test_a_labs_work_is_never_replaced_unasked(case, tmp_path):
     assert case.rows(overwrite=True) == case.rows()
     with pytest.raises(InputError, match="two of the outputs"):
         analyze(case.scan, tmp_path / "a.png", plot=tmp_path / "a.png")
-    (model := tmp_path / "model").write_bytes(DEMO_MODEL_PATH.read_bytes())
+    model = tmp_path / "model"
+    model.write_bytes(DEMO_MODEL_PATH.read_bytes())
     with pytest.raises(InputError, match="--overwrite"):
         calibrate(list(map(str, case.detectors)), model)
 
 
 def test_a_calibration_that_the_model_never_met_is_named(case, tmp_path, capsys):
-    calibrate(list(map(str, case.detectors)), cart := tmp_path / "cart.flimcal")
+    cart = tmp_path / "cart.flimcal"
+    calibrate(list(map(str, case.detectors)), cart)
     for known, same in [((case.cart.calibration.fingerprint,), True), (("0" * 64,), False), ((), None)]:
-        (model := tmp_path / "model").write_bytes(
-            replace(Model.load(DEMO_MODEL_PATH), calibrations=known).to_bytes()
-        )
+        model = tmp_path / "model"
+        model.write_bytes(replace(Model.load(DEMO_MODEL_PATH), calibrations=known).to_bytes())
         capsys.readouterr()
         describe(model, str(cart))
         case.rows(model=model)
@@ -171,7 +174,8 @@ def test_a_table_reads_the_same_however_it_was_saved(shared_data, tmp_path, name
     (tmp_path / "cp1252.csv").write_text(clean.read_text(), "cp1252")
     analyze(clean, tmp_path / "clean.csv")
     analyze((shared_data / "failing" if "table" in name else tmp_path) / name, tmp_path / "out.csv")
-    expected, found = read_rows(tmp_path / "clean.csv"), read_rows(tmp_path / "out.csv")
+    expected = read_rows(tmp_path / "clean.csv")
+    found = read_rows(tmp_path / "out.csv")
     assert len(found) == 12 and (name == "table.xlsx" or found[3]["note"] == "37 °C, 365 µm")
     for column in ("point", "time_s", "lifetime3_ns", "intensity1", "y_px"):
         assert [row[column] for row in found] == [row[column] for row in expected]
@@ -179,9 +183,8 @@ def test_a_table_reads_the_same_however_it_was_saved(shared_data, tmp_path, name
 
 def test_a_labs_own_columns_come_through_and_its_label_is_never_overwritten(tmp_path):
     header = "Label,lifetime1_ns,lifetime2_ns,lifetime3_ns,simulated,Case no.,score,scan"
-    (table := tmp_path / "a.csv").write_text(
-        f"{header}\ncancer,4.8,4,3.6,true,007,3+4,left\n,0,0,0,true,=1,,left\n"
-    )
+    table = tmp_path / "a.csv"
+    table.write_text(f"{header}\ncancer,4.8,4,3.6,true,007,3+4,left\n,0,0,0,true,=1,,left\n")
     for source, out in [(table, "b.csv"), (table, "b.csv"), (tmp_path / "b.csv", "c.csv")]:
         analyze(source, tmp_path / out, model=DEMO_MODEL_PATH)
         rows = read_rows(tmp_path / out)
@@ -249,13 +252,12 @@ def test_a_table_gets_a_report_with_its_map_over_a_picture(tmp_path):
     places_px = np.mgrid[300:500:4, 200:300:10].reshape(2, -1).T
     rows = np.column_stack([np.where(places_px[:, 0] < 400, 3, 5), places_px])
     np.savetxt(table, rows, "%g", ",", header="lifetime1_ns,x_px,y_px", comments="")
-    cv2.imwrite(str(photo := tmp_path / "photo.png"), np.full((360, 640, 3), (40, 40, 160), np.uint8))
+    photo = tmp_path / "photo.png"
+    cv2.imwrite(str(photo), np.full((360, 640, 3), (40, 40, 160), np.uint8))
     for _ in range(2):
         report(table, tmp_path / "out", picture=photo)
-    page, drawn = (
-        (tmp_path / "out/report.html").read_text(),
-        cv2.imread(str(tmp_path / "out/scan-1-lifetime.png")),
-    )
+    page = (tmp_path / "out/report.html").read_text()
+    drawn = cv2.imread(str(tmp_path / "out/scan-1-lifetime.png"))
     assert "&lt;b&gt;.csv" in page and "Scan 1: not assessed" in page
     assert drawn[600, 300].tolist() == [40, 40, 160] and int(drawn[250, 450, 1]) > drawn[250, 350, 1] + 60
     with pytest.raises(InputError, match="--dicom needs a recording"):

@@ -99,7 +99,8 @@ def test_another_model_scores_every_scan_and_never_passes_off_the_boxs_scores(ca
 def test_adapted_scores_come_out_bit_for_bit_across_a_resumed_scan(tmp_path, lost):
     box = new_box(tmp_path)
     box.lose = lambda each: isinstance(each, Measurement) and each.scan == 1 and each.index in lost
-    with box.record(path := tmp_path / "case.flimrec"):
+    path = tmp_path / "case.flimrec"
+    with box.record(path):
         box.scan(2.5)
         assert box.host.ask(StartScan(context="cavity", resume=True)).error is None
         box.run(300)
@@ -109,9 +110,8 @@ def test_adapted_scores_come_out_bit_for_bit_across_a_resumed_scan(tmp_path, los
     sent[list(lost)] = np.nan
     assert len({point.adaptation for point in box.points}) > 1
     # A model that is not the box's own file has to adapt for itself.
-    (twin := tmp_path / "twin.flimmodel").write_bytes(
-        replace(Model.load(DEMO_MODEL_PATH), provenance={}).to_bytes()
-    )
+    twin = tmp_path / "twin.flimmodel"
+    twin.write_bytes(replace(Model.load(DEMO_MODEL_PATH), provenance={}).to_bytes())
     for options in ({}, {"rescore": True}, {"model": DEMO_MODEL_PATH if lost else twin}):
         found = read_scan(path, **options).table
         np.testing.assert_array_equal(found["score"], sent)
@@ -124,8 +124,10 @@ def test_an_older_chains_recording_gives_its_recorded_results_unless_asked(tmp_p
     box.host.heard[:] = [
         replace(m, chain_revision=1) if hasattr(m, "chain_revision") else m for m in box.host.heard
     ]
-    with box.record(path := tmp_path / "old.flimrec") as recorder:
-        add, other = recorder.add_message, {"score": 9.0, "lifetimes_ns": (1.0, 2.0, 3.0), "status": "ok"}
+    path = tmp_path / "old.flimrec"
+    with box.record(path) as recorder:
+        add = recorder.add_message
+        other = {"score": 9.0, "lifetimes_ns": (1.0, 2.0, 3.0), "status": "ok"}
         recorder.add_message = lambda m, host_ns: add(
             replace(m, **other) if hasattr(m, "score") else m, host_ns
         )
@@ -152,7 +154,8 @@ def test_a_released_recording_gives_what_it_recorded():
 
 def test_points_are_placed_by_tracking_the_video(tmp_path):
     box = RecordedBox(tmp_path, fps=15, calibration=SMALL_CALIBRATION)
-    with box.record(path := tmp_path / "case.flimrec"):
+    path = tmp_path / "case.flimrec"
+    with box.record(path):
         box.background()
         box.scan(1.5)
     rows = table(path, tmp_path, regions=tmp_path / "regions.json")
@@ -165,10 +168,8 @@ def test_points_are_placed_by_tracking_the_video(tmp_path):
 
 
 def test_other_settings_get_tables_of_their_own_from_the_recorded_background(case, tmp_path, capsys):
-    usual, lab = (
-        table(case[0], tmp_path),
-        table(case[0], tmp_path, lab_settings=True, plot=tmp_path / "fit.svg"),
-    )
+    usual = table(case[0], tmp_path)
+    lab = table(case[0], tmp_path, lab_settings=True, plot=tmp_path / "fit.svg")
     assert 0.001 < np.nanmedian(abs(column(lab, "lifetime2_ns") - column(usual, "lifetime2_ns"))) < 0.2
     assert not any(row["label"] for row in lab)
     assert "trained with other settings" in capsys.readouterr().err
@@ -206,7 +207,8 @@ def test_a_simulated_model_gives_no_calls_on_real_pulses_in_a_stream_marked_simu
     box = RecordedBox(tmp_path, calibration=replace(SMALL_CALIBRATION, simulated=False)).with_background()
     box.hardware.gate.simulated = True
     box.hardware.digitizer.simulated = False
-    with box.record(path := tmp_path / "case.flimrec"):
+    path = tmp_path / "case.flimrec"
+    with box.record(path):
         box.scan(0.1)
     for model in (None, DEMO_MODEL_PATH):
         rows = table(path, tmp_path, model=model)
@@ -217,7 +219,8 @@ def test_a_simulated_model_gives_no_calls_on_real_pulses_in_a_stream_marked_simu
 
 def test_without_its_tables_a_recording_gives_what_the_box_reported(tmp_path, capsys):
     box = new_box(tmp_path)
-    box.lose, box.copy_files = lambda each: isinstance(each, Piece), lambda: None
+    box.lose = lambda each: isinstance(each, Piece)
+    box.copy_files = lambda: None
     with box.record(tmp_path / "case.flimrec"):
         box.scan(0.1)
     assert table(tmp_path / "case.flimrec", tmp_path)[-1]["score"] == f"{box.points[-1].score:.6f}"
@@ -231,7 +234,8 @@ def test_mistakes_are_explained(case, tmp_path):
         analyze(SAMPLE_PATH, case[0])
     with pytest.raises(InputError, match="its own rate"):
         table(case[0], tmp_path, rate=460)
-    (empty := tmp_path / "empty.flimrec").touch()
+    empty = tmp_path / "empty.flimrec"
+    empty.touch()
     with pytest.raises(flimcart.RecordingError, match="not a flimcart recording"):
         table(empty, tmp_path)
     new_box(tmp_path).record(tmp_path / "idle").close()
@@ -276,7 +280,8 @@ def recorded_with(folder, **changes):
 def test_the_box_analyze_and_a_cohort_distrust_a_cart_for_the_same_reason(tmp_path, capsys, changes):
     path, why = recorded_with(tmp_path, **changes)
     assert "dye check" in why
-    (same := tmp_path / "same.flimcal").write_bytes(SMALL_CALIBRATION.to_bytes())
+    same = tmp_path / "same.flimcal"
+    same.write_bytes(SMALL_CALIBRATION.to_bytes())
     for options in ({}, {"model": DEMO_MODEL_PATH}, {"model": DEMO_MODEL_PATH, "calibration": same}):
         rows = table(path, tmp_path, **options)
         assert rows[-1]["lifetime1_ns"] and not any(row["score"] for row in rows)
@@ -328,7 +333,8 @@ def test_a_recorded_site_reaches_the_table_and_so_a_later_analysis(tmp_path):
 
 def test_a_scan_after_the_check_expired_is_left_out_of_a_cohort(tmp_path):
     box = new_box(tmp_path)
-    with box.record(path := tmp_path / "case.flimrec"):
+    path = tmp_path / "case.flimrec"
+    with box.record(path):
         box.scan(0.05)
         box.host.ask(Goodbye())
         box.host.ask(Hello(case=box.status.case, utc_s=box.status.check.utc_s + 25 * 3600))

@@ -27,7 +27,8 @@ def test_the_arrays_are_those_behind_the_table(tmp_path, lab_settings, coefficie
     assert (scan.coefficients.shape, scan.cdt_ns.shape) == ((POINTS, 3, coefficients), (POINTS, 3, 16))
     assert np.isnan(scan.decays_v[-1]).all() and np.isnan(scan.cdt_ns[-1]).all()
 
-    decays_v, lifetimes_ns = scan.decays_v[:-1], lifetimes(rows[:-1])
+    decays_v = scan.decays_v[:-1]
+    lifetimes_ns = lifetimes(rows[:-1])
     assert decays_v @ scan.decay_times_ns / decays_v.sum(axis=2) == pytest.approx(lifetimes_ns, abs=0.05)
     assert scan.cdt_ns[:-1].mean(axis=2) == pytest.approx(lifetimes_ns, rel=0.1)
     assert np.nanstd(scan.waveforms_v - scan.fits_v) < 0.003

@@ -19,8 +19,11 @@ from support.box.recorded_box import SMALL_CALIBRATION, RecordedBox
 from support.host.first_sample import FIRST_SAMPLE_PATH
 from support.host.scenes import cavity
 
-RED, GREEN = (237, 28, 36), (34, 177, 76)
-CANCER_AT, HEALTHY_AT, RADIUS_PX = (385, 175), (280, 170), 42
+RED = (237, 28, 36)
+GREEN = (34, 177, 76)
+CANCER_AT = (385, 175)
+HEALTHY_AT = (280, 170)
+RADIUS_PX = 42
 
 
 def export(labeller, path):
@@ -43,7 +46,8 @@ def labeller():
 
 @pytest.fixture(scope="module")
 def exported(labeller, tmp_path_factory):
-    export(labeller, path := tmp_path_factory.mktemp("label") / "frame.png")
+    path = tmp_path_factory.mktemp("label") / "frame.png"
+    export(labeller, path)
     return Image.open(path)
 
 
@@ -99,7 +103,8 @@ def test_stock_reds_and_greens_are_read_from_a_translucent_jpeg(labeller, export
 
 
 def turned(picture):
-    (exif := Image.Exif())[0x0112] = 6
+    exif = Image.Exif()
+    exif[0x0112] = 6
     return picture.convert("RGB").rotate(90, expand=True), {"name": "a.jpg", "exif": exif}
 
 
@@ -195,8 +200,10 @@ def test_a_picture_that_would_give_wrong_labels_is_refused(labeller, exported, t
 
 
 def test_no_work_is_overwritten_and_mistakes_are_explained(tmp_path):
-    (painted := tmp_path / "frame.png").write_bytes(b"an hour's work")
-    (out := tmp_path / "labels.csv").write_bytes(b"corrections")
+    painted = tmp_path / "frame.png"
+    painted.write_bytes(b"an hour's work")
+    out = tmp_path / "labels.csv"
+    out.write_bytes(b"corrections")
     for options, problem in [
         ({"export": painted}, "already exists"),
         ({"painted": [painted], "out": out}, "already exists"),
@@ -212,7 +219,8 @@ def test_no_work_is_overwritten_and_mistakes_are_explained(tmp_path):
 
 def test_paint_labels_only_the_scan_whose_frame_it_is_on(tmp_path):
     box = RecordedBox(tmp_path, fps=15, calibration=SMALL_CALIBRATION)
-    with box.record(path := tmp_path / "case.flimrec", raw=False):
+    path = tmp_path / "case.flimrec"
+    with box.record(path, raw=False):
         box.background()
         box.scan(0.7, "surface")
         box.scan(0.7)

@@ -15,9 +15,11 @@ from support.lab.lab_archive import write_panning_video, write_positions, write_
 from support.lab.lab_case import Case, read_rows
 
 PLACES_PX = np.random.default_rng(0).uniform((400, 160), (880, 560), (1500, 2))
-CENTRE_PX, RADIUS_PX = (700, 300), 90
+CENTRE_PX = (700, 300)
+RADIUS_PX = 90
 FROM_BORDER_PX = np.hypot(*(PLACES_PX - CENTRE_PX).T) - RADIUS_PX
-RED, GREEN = (0, 0, 255), (0, 255, 0)
+RED = (0, 0, 255)
+GREEN = (0, 255, 0)
 LANDMARKS_PX = np.array([(420, 180), (860, 200), (840, 540), (430, 520), (640, 350)])
 
 
@@ -46,7 +48,8 @@ def labels_in(path):
 
 
 def test_a_frame_of_a_lab_scans_video_is_exported_painted_and_read_on_the_tissue(tmp_path):
-    shifts_px, path_px = np.outer(np.arange(30), (2, 0)), np.linspace((200, 150), (320, 200), 30)
+    shifts_px = np.outer(np.arange(30), (2, 0))
+    path_px = np.linspace((200, 150), (320, 200), 30)
     options = {
         "positions": write_positions(tmp_path / "run.txt", path_px + shifts_px),
         "video": write_panning_video(tmp_path / "run.avi", shifts_px),
@@ -55,7 +58,8 @@ def test_a_frame_of_a_lab_scans_video_is_exported_painted_and_read_on_the_tissue
     label(results, export=tmp_path / "frame.png", **options)
     picture = cv2.imread(str(tmp_path / "frame.png"))
     border = 2 * (260 + 58)  # half-way along the path, where the last frame shows that
-    picture[100:600, 200:border], picture[100:600, border:1000] = GREEN, RED
+    picture[100:600, 200:border] = GREEN
+    picture[100:600, border:1000] = RED
     cv2.imwrite(str(tmp_path / "frame.png"), picture)
     label(results, painted=[tmp_path / "frame.png"], out=tmp_path / "labels.csv", **options)
     labels = labels_in(tmp_path / "labels.csv")
@@ -64,7 +68,8 @@ def test_a_frame_of_a_lab_scans_video_is_exported_painted_and_read_on_the_tissue
 
 def test_a_mask_of_any_size_serves_as_a_cohorts_labels_under_a_stated_mapping(table, tmp_path):
     disk(tmp_path / "mask.png", (640, 360), np.divide(CENTRE_PX, 2), RADIUS_PX / 2, (2, 2, 2), (1, 1, 1))
-    (cohort := tmp_path / "COHORT.csv").write_text("patient,scan,labels\nA,a.csv,mask.png\n")
+    cohort = tmp_path / "COHORT.csv"
+    cohort.write_text("patient,scan,labels\nA,a.csv,mask.png\n")
     with pytest.raises(InputError, match=r"row 2: .*labels no point.*--classes"):
         read_cohort(cohort)
     for counts_as, code in (("cancer", 1), ("Left out", -1)):
@@ -114,8 +119,9 @@ def test_a_specimens_labels_are_carried_over_mirrored_with_an_unsure_band(table,
     mask = disk(tmp_path / "specimen.png", (1200, 1200), on_specimen(CENTRE_PX), 1.5 * RADIUS_PX)
     clicked_px = LANDMARKS_PX + np.random.default_rng(1).normal(0, 8, LANDMARKS_PX.shape)
     header = "cavity_x,cavity_y,specimen_x,specimen_y"
+    pairs = tmp_path / "pairs.csv"
     np.savetxt(
-        pairs := tmp_path / "pairs.csv",
+        pairs,
         np.c_[clicked_px, on_specimen(LANDMARKS_PX)],
         "%.1f",
         ",",
@@ -129,18 +135,21 @@ def test_a_specimens_labels_are_carried_over_mirrored_with_an_unsure_band(table,
 
 
 def test_the_band_grows_with_the_landmarks_error_and_keeps_wrong_labels_out():
-    rng, inside = np.random.default_rng(2), np.zeros((300, 300), np.int8)
+    rng = np.random.default_rng(2)
+    inside = np.zeros((300, 300), np.int8)
     cv2.circle(
         inside, np.rint(on_specimen(CENTRE_PX) / 4).astype(int), round(1.5 * RADIUS_PX / 4), 1, cv2.FILLED
     )
-    mask, unsure = Mask(None, inside, (1200, 1200)), {}
+    mask = Mask(None, inside, (1200, 1200))
+    unsure = {}
     for error_px in (4, 20):
         pairs = (LANDMARKS_PX[:4] + rng.normal(0, error_px, (4, 2)) for _ in range(20))
         found = [
             carried_labels(mask, fit_landmarks(each, on_specimen(LANDMARKS_PX[:4])), PLACES_PX)
             for each in pairs
         ]
-        indices, unsure[error_px] = np.array([each[0] for each in found]), sum(each[1] for each in found)
+        indices = np.array([each[0] for each in found])
+        unsure[error_px] = sum(each[1] for each in found)
         assert np.mean(np.broadcast_to(FROM_BORDER_PX, indices.shape)[indices == 1] > 0) < 0.01
     assert unsure[20] > 3 * unsure[4]
 
@@ -164,7 +173,8 @@ def test_places_in_mm_alone_are_never_looked_up_in_a_picture(table, tmp_path):
 def test_a_cohort_notices_a_cropped_mask(table, tmp_path):
     disk(tmp_path / "mask.png", (500, 500), (300, 200), 50)
     write_panning_video(tmp_path / "a.avi", np.zeros((2, 2)))
-    (cohort := tmp_path / "COHORT.csv").write_text("patient,scan,labels,video\nA,a.csv,mask.png,a.avi\n")
+    cohort = tmp_path / "COHORT.csv"
+    cohort.write_text("patient,scan,labels,video\nA,a.csv,mask.png,a.avi\n")
     with pytest.raises(InputError, match="another shape than the 640×360 frame"):
         read_cohort(cohort)
     cohort.write_text("patient,scan,labels\nA,a.csv,mask.png\n")
