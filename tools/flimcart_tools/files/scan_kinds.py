@@ -2,17 +2,10 @@
 
 from pathlib import Path
 
-from flimcart.recording.reader import is_recording
-
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _HEADER_WITHIN_BYTES = 1 << 14
-
-
-def is_meant_as_recording(path: Path) -> bool:
-    """By its first bytes or its name, so that a damaged or missing one gets a recording's error."""
-    return is_recording(path) or path.suffix.lower() == ".flimrec"
 
 
 def is_matlab(path: Path) -> bool:

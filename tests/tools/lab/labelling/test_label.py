@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart_kernel import InputError
+from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_tools.commands.lab.label import label
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Outputs
@@ -126,6 +127,17 @@ SAVED = {
 def test_however_it_is_saved_the_labels_are_the_same(labeller, exported, tmp_path, way):
     picture, saving = SAVED[way](exported)
     assert_disks(labels_from(labeller, tmp_path, picture, **saving), labeller.references[0])
+
+
+@pytest.mark.parametrize("quality", [50, 75])
+def test_jpegs_ringing_round_strong_paint_is_not_paint(tmp_path, quality):
+    paint(Image.new("RGB", (640, 360), "grey")).convert("RGB").save(tmp_path / "a.jpg", quality=quality)
+    codes = read_painting(tmp_path / "a.jpg").codes
+    y, x = np.indices(codes.shape)
+    for code, centre in ((CANCER, CANCER_AT), (HEALTHY, HEALTHY_AT)):
+        outside_px = np.hypot(x - centre[0], y - centre[1]) - RADIUS_PX
+        assert outside_px[codes == code].max() < 3
+        assert (codes[outside_px < -3] == code).all()
 
 
 def test_sixteen_bits_are_read(labeller, exported, tmp_path):

@@ -10,12 +10,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from flimcart.recording.reader import Recording
+from flimcart.recording.reader import Recording, is_meant_as_recording
 from flimcart_kernel import Calibration, InputError, Model, Settings
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.files.lab.detector import read_calibration
 from flimcart_tools.files.output import note
-from flimcart_tools.files.scan_kinds import holds_lifetimes, is_matlab, is_meant_as_recording
+from flimcart_tools.files.scan_kinds import holds_lifetimes, is_matlab
 from flimcart_tools.lab.analysis.blocks import Analysis
 from flimcart_tools.lab.places.placing import PlaceFiles
 from flimcart_tools.lab.trained_with import other_site

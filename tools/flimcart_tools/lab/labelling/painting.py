@@ -34,6 +34,10 @@ _GREEN_DEGREES = (70, 170)  # from lime to emerald
 _MIXED_DEGREES = 15
 _MIXED_CHROMA = 0.8
 _EDGE = np.ones((7, 7))  # the widest soft edge of a stroke
+# JPEG leaves specks of any hue within a block of strong paint, with up to this share of its chroma.
+_RINGING = 0.25
+_JPEG_REACH = np.ones((33, 33))
+_SPECK = np.ones((5, 5))
 # Paint's colours are few: this many, to this step of chroma, cover this share of a picture.
 _FEW_COLOURS = 8
 _CHROMA_STEP = 4
@@ -84,10 +88,13 @@ def read_painting(path: Path) -> Painting:
         not_duller = chroma > _MIXED_CHROMA * np.median(chroma[green])
         green &= not_yellower | not_duller
     codes = np.full(chroma.shape, UNLABELLED, np.int8)
+    faint = chroma < _RINGING * cv2.dilate(chroma, _JPEG_REACH)
     for code, painted in ((OTHER_COLOUR, coloured & ~red & ~green), (HEALTHY, green), (CANCER, red)):
         # A stroke ends at half its strength, however soft its edge.
         strength = np.where(painted, chroma, 0)
-        codes[painted & (2 * strength >= cv2.dilate(strength, _EDGE))] = code
+        stroke = painted & (2 * strength >= cv2.dilate(strength, _EDGE))
+        broad = cv2.morphologyEx(stroke.astype(np.uint8), cv2.MORPH_OPEN, _SPECK) > 0
+        codes[stroke & (broad | ~faint)] = code
     return Painting(path, bgr, ~coloured & opaque, codes, opaque, size)
 
 

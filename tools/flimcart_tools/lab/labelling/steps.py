@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from flimcart.recording.reader import is_meant_as_recording
 from flimcart_kernel import InputError
-from flimcart_tools.files.scan_kinds import is_meant_as_recording
 from flimcart_tools.files.video_file import VideoFile
 from flimcart_tools.files.writing.kinds import irreplaceable, stamped
 from flimcart_tools.files.writing.outputs import Outputs
