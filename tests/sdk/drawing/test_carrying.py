@@ -58,10 +58,11 @@ def test_it_is_not_carried_once_any_of_its_tissue_is_hidden(scanned):
     assert LaidWash(CELLS, view).carried_to(with_patches(view, shown=shown)) is None
 
 
-def test_it_is_not_carried_when_one_patch_slides(scanned):
+@pytest.mark.parametrize(("patches", "by_px"), [(1, 13), (20, 6)])
+def test_it_is_not_carried_when_some_of_its_tissue_slides(scanned, patches, by_px):
     view, _ = scanned
     poses = view.patches.poses.copy()
-    poses[np.flatnonzero(view.patches.holds_anchor)[20], CENTRE] += 5 * view.mesh.size[1] / 720
+    poses[np.flatnonzero(view.patches.holds_anchor)[::5][:patches], CENTRE] += by_px * view.mesh.size[1] / 720
     assert LaidWash(CELLS, view).carried_to(with_patches(view, poses=poses)) is None
 
 

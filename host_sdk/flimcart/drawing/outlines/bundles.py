@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from flimcart.case.ground.shapes import normals_of
 from flimcart.drawing.outlines.pens import Dashes
-from flimcart.drawing.outlines.shapes import Shape
+from flimcart.drawing.outlines.shapes import Shape, runs_of
 from flimcart.drawing.outlines.strokes import Lines, Rings, ShortLines, Strokes
 from flimcart.tracking.anchors import Anchors
 from flimcart.tracking.tissue_view import Flags, Positions, TissueView
@@ -65,20 +65,20 @@ class _DashedBundle:
 
 
 class _SolidBundle:
-    """Solid lines of one pen. An exact shape is dashed where hidden, and a ticked one has ticks."""
+    """Solid lines of one pen. An exact shape is dashed where hidden, and an open side has ticks."""
 
     def __init__(self, shapes: Sequence[Shape], starts: Sequence[int]) -> None:
         self._pen = shapes[0].pen
         self._exact = shapes[0].is_exact
         self._thin_pen = self._pen._replace(weight=_THIN_WEIGHT)
         self._span = slice(starts[0], starts[-1] + len(shapes[-1].path))
-        wanted = np.zeros(self._span.stop - self._span.start, bool)
+        wanted = np.ones(self._span.stop - self._span.start, bool)
         ticks = [np.zeros((0, 3), np.intp)]
         for shape, start in zip(shapes, starts, strict=True):
-            own = wanted[start - starts[0] :][: len(shape.path)]
-            own[:] = True if shape.left_out is None else ~shape.left_out
-            if shape.ticked and not own.all():
-                ticks.append(start + _tick_table(shape.path, ~own))
+            if shape.is_open is not None and shape.is_open.any():
+                first = start - self._span.start
+                wanted[first : first + len(shape.path)] = ~shape.is_open
+                ticks.append(start + _tick_table(shape.path, shape.is_open))
         self._wanted_steps = wanted | np.append(wanted[1:], False)
         self._ticks = np.concatenate(ticks)
 
@@ -93,7 +93,7 @@ class _SolidBundle:
                 yield ShortLines(self._thin_pen, places.take(dashes[:, None] + (0, 1), axis=0))
             steps &= solid
         if steps.any():
-            yield Lines(self._pen, places, _runs(steps))
+            yield Lines(self._pen, places, runs_of(steps))
         if len(self._ticks):
             yield from self._tick_strokes(sight)
 
@@ -122,14 +122,6 @@ def bundle_of(shapes: Sequence[Shape], starts: Sequence[int]) -> Bundle:
     if first.pen.dashes:
         return _DashedBundle(shapes, starts, first.pen.dashes)
     return _SolidBundle(shapes, starts)
-
-
-def _runs(steps: Flags) -> list[tuple[int, int]]:
-    """The first and last place of each unbroken run of these steps."""
-    bounded = np.zeros(len(steps) + 2, bool)
-    bounded[1:-1] = steps
-    ends = np.flatnonzero(bounded[1:] != bounded[:-1]).tolist()
-    return list(zip(ends[::2], ends[1::2], strict=True))
 
 
 def _dash_table(shapes: Sequence[Shape], starts: Sequence[int], dashes: Dashes) -> Indices:

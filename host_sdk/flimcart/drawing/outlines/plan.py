@@ -77,8 +77,7 @@ class Plan:
         return Outlines(strokes, tuple(filter(None, labels)))
 
     def _sight(self, view: TissueView) -> Sight:
-        pixels = view.pixels_of(self._anchors, hidden=True)
-        shown = np.isfinite(view.pixels_of(self._anchors)[:, 0])
+        pixels, shown = view.sight(self._anchors)
         places = scaled(pixels + 0.5, (1 / view.size[0], 1 / view.size[1]))
         x, y = places.T
         known = np.isfinite(x)

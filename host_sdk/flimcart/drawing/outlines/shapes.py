@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from flimcart.case.case_finding import size_words
 from flimcart.case.earlier import SETTLED_SHARE, EarlierRegion
+from flimcart.case.ground.edges import Edges
 from flimcart.case.ground.shapes import deepest_in, even_path, rim_of
 from flimcart.case.region import Region
 from flimcart.case.scan_map import Mark
@@ -47,8 +48,7 @@ class Shape(NamedTuple):
     text: str = ""
     text_if_hidden: str = ""
     spared: bool = False  # no label should cover it
-    left_out: NDArray[np.bool_] | None = None  # places of the path that have no line
-    ticked: bool = False  # those places have ticks that point outwards
+    is_open: NDArray[np.bool_] | None = None  # places of the path that have outward ticks, and no line
     radius: float = 0.0  # of the frame's height
 
     @property
@@ -96,7 +96,7 @@ def _region(region: Region, pen: Pen, *, running: bool) -> Shape:
     if is_open.mean() > _OPEN_SHARE and not running:
         notes.append("open")
     text = ", ".join(notes)
-    return Shape(region.path, pen, text, f"{text}, approximate", spared=True, left_out=is_open, ticked=True)
+    return Shape(region.path, pen, text, f"{text}, approximate", spared=True, is_open=is_open)
 
 
 @lru_cache(2)
@@ -149,8 +149,23 @@ def _unassessed(case: CaseSnapshot, style: Style) -> Iterator[Shape]:
     for area in named:
         # Its outline may go right round the scan, so the label stands at a dot that is surely in it.
         yield Shape(_middle(area), pens.UNASSESSED_DOT, _UNASSESSED_WORDS[area.why], radius=_DOT_RADIUS)
-    edges = case.judged.edges
-    yield Shape(edges.path, pens.UNASSESSED, left_out=~edges.shown)
+    yield from _edges(case.judged.edges)
+
+
+def _edges(edges: Edges) -> Iterator[Shape]:
+    """A shape for each stretch that is worth drawing, with a step more at both ends."""
+    xy = np.asarray(edges.path)
+    wanted = np.convolve(edges.shown, (1, 1, 1), "same").astype(bool) & np.isfinite(xy[:, 0])
+    for start, stop in runs_of(wanted):
+        yield Shape(Anchors(xy[start:stop], edges.path.piece[start]), pens.UNASSESSED)
+
+
+def runs_of(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and stop of each unbroken run of true flags."""
+    bounded = np.zeros(len(flags) + 2, bool)
+    bounded[1:-1] = flags
+    ends = np.flatnonzero(bounded[1:] != bounded[:-1]).tolist()
+    return list(zip(ends[::2], ends[1::2], strict=True))
 
 
 @lru_cache(32)

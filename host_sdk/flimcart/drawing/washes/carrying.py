@@ -1,7 +1,7 @@
 """Moves a wash along with its tissue for a few frames, which is far cheaper than laying it afresh.
 
-A wash is soft, and has a cell for every 8 tissue units. So while the tissue only shifts, turns and zooms as
-a whole, to within half a cell, the same motion serves for the wash. It never does once any of that tissue
+A wash is soft, and has a cell for every 8 tissue units. So while nearly all the tissue shifts, turns and zooms
+as a whole, to within half a cell, the same motion serves for the wash. It never does once any of that tissue
 has been hidden.
 """
 
@@ -14,7 +14,9 @@ from flimcart.tracking.patches.grid import any_in_row, find
 from flimcart.tracking.patches.poses import CENTRE
 
 MAX_CARRIED_FRAMES = 3  # tissue that comes back into view gets its wash no later than this
-MAX_STRAYING_CELLS = 0.5
+USUAL_STRAYING_CELLS = 0.5  # from the whole's motion
+SHARE_THAT_MAY_STRAY = 0.05  # of the patches, by more than that
+MAX_STRAYING_CELLS = 1.5
 
 
 class LaidWash:
@@ -49,7 +51,9 @@ class LaidWash:
         before = self._places - middle_before
         turn = complex(np.vdot(before, now) / (np.vdot(before, before) + 1e-9))
         cell_px = self._texture_size[1] / len(self._cells)
-        if not abs(now - middle_now - turn * before).max() <= MAX_STRAYING_CELLS * cell_px:
+        straying_px = abs(now - middle_now - turn * before)
+        strays = np.count_nonzero(straying_px > USUAL_STRAYING_CELLS * cell_px)
+        if strays > SHARE_THAT_MAY_STRAY * len(now) or straying_px.max() > MAX_STRAYING_CELLS * cell_px:
             return None
         half_cell = 0.5 + 0.5j  # OpenCV counts from the middle of the first
         shift = complex(middle_now - turn * middle_before) / cell_px + (turn - 1) * half_cell

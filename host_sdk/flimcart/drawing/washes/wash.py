@@ -25,7 +25,7 @@ from flimcart.tracking.patch_view import PatchView
 from flimcart.tracking.patches.sheets import pieces_drawn
 from flimcart.tracking.tissue_view import Sheet, TissueView, grid_pixels
 
-_POINTS_BEHIND = 12  # a tenth of a second
+_POINTS_BEHIND = 16  # an eighth of a second
 _SHARE_BEHIND = 0.02  # of a short scan's points
 _TINT_ROWS = 360  # at least; a faint tint needs no more, however tall the frame
 _SMOOTH_MAP_ROWS = 540
