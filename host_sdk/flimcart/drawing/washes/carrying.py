@@ -1,8 +1,8 @@
 """Moves a wash along with its tissue for a few frames, which is far cheaper than laying it afresh.
 
-A wash is soft, and has a cell for every 8 tissue units. So while nearly all the tissue shifts, turns and zooms
-as a whole, to within half a cell, the same motion serves for the wash. It never does once any of that tissue
-has been hidden.
+A wash is soft, and has a cell for every 8 tissue units. So while nearly all the tissue shifts, turns and
+zooms as a whole, to within half a cell, the same motion serves for the wash. It never does once any of that
+tissue has been hidden.
 """
 
 import cv2

@@ -39,7 +39,12 @@ STEREO_FPS = 60
 _CLIP_FPS = 30
 _CANCER_CENTRE = 0.42  # in shares of the frame, across and down
 _CANCER_RADIUS = 0.07
-_LIFETIMES_NS = (4.8, 4.0, 3.6)
+_HEALTHY_SCORE = -0.6
+_CANCER_SCORE = 1.9
+_SCORE_NOISE = 0.4
+_HEALTHY_NS = (4.3, 4.0, 3.7)
+_CANCER_NS = (3.2, 3.4, 3.5)
+_LIFETIME_NOISE_NS = 0.12
 
 Seconds = NDArray[np.float64]
 
@@ -90,20 +95,26 @@ class _ScriptedCart:
         self.status = replace(self.status, scan=self.scan)
         self.events.append(self.scan)
 
-    def score(self, place: Positions) -> float:
-        """A noisy score for a place in the frame, from 0 to 1. There is one patch of cancer."""
+    def reading(self, place: Positions) -> tuple[float, tuple[float, ...]]:
+        """A noisy score and lifetimes for a place in the frame, from 0 to 1. There is one patch of cancer."""
         is_cancer = np.linalg.norm(place - _CANCER_CENTRE) < _CANCER_RADIUS
-        return float(self._rng.normal(1.9 if is_cancer else -0.6, 0.4))
+        score = self._rng.normal(_CANCER_SCORE if is_cancer else _HEALTHY_SCORE, _SCORE_NOISE)
+        lifetimes_ns = self._rng.normal(_CANCER_NS if is_cancer else _HEALTHY_NS, _LIFETIME_NOISE_NS)
+        return float(score), tuple(lifetimes_ns.tolist())
 
     def measure(self, time_s: float) -> None:
         """Send the point that the beam is on at this time."""
         place = _beam(time_s)
-        score = self.score(place)
-        position = (place[0], place[1])
-        host_ns = round(time_s * 1e9)
-        self.events.append(
-            replace(self._point, position=position, host_ns=host_ns, score=score, label=label_of(score))
+        score, lifetimes_ns = self.reading(place)
+        point = replace(
+            self._point,
+            position=(place[0], place[1]),
+            host_ns=round(time_s * 1e9),
+            score=score,
+            label=label_of(score),
+            lifetimes_ns=lifetimes_ns,
         )
+        self.events.append(point)
 
 
 class _TimedOverlay(flimcart.LiveOverlay):
@@ -146,8 +157,17 @@ class _Host:
         places = 0.5 + np.outer(outward, RADII) * np.column_stack([np.cos(angles), np.sin(angles)])
         anchors = self.live.tracker.anchor(places * self._size, round(self._index / self._fps * 1e9))
         for place, anchor in zip(places, anchors, strict=True):
-            self.live.overlay.add(anchor, self.cart.score(place), _LIFETIMES_NS)
+            score, lifetimes_ns = self.cart.reading(place)
+            self.live.overlay.add(anchor, score, lifetimes_ns)
         self.run(warm_up_frames)
+
+    def check_finding(self) -> None:
+        """Raises FlimcartError if there is no region, since a frame with none to draw would be too cheap."""
+        if not self.live.finding().regions:
+            raise flimcart.FlimcartError(
+                "the simulated cancer was not found on this footage, so a frame's cost cannot be measured: "
+                "give a clip of tissue that stays in view"
+            )
 
     def _show_frame(self) -> tuple[float, float, float]:
         """Returns the seconds that `update`, `layer` and the drawing within `update` took."""
@@ -214,6 +234,7 @@ def measure_cost(footage: Footage, frames: int = 300) -> dict[str, float]:
     host = _Host(footage)
     host.skip_to_mid_scan()
     times = host.run(frames)
+    host.check_finding()
     blend = (blend_before_s + blend_s()) / 2
     drawing_s = times.redraw_s + times.layer_s
     return {
@@ -234,6 +255,7 @@ def measure_stereo(footage: Footage, frames: int = 300, size: tuple[int, int] = 
     host = _Host(footage, size, STEREO_FPS, stereo=True)
     host.skip_to_mid_scan()
     times = host.run(frames)
+    host.check_finding()
     return {
         "stereo_ms_mean": 1e3 * times.mean_s,
         "stereo_late_share": float(np.mean(times.frame_s > 1 / STEREO_FPS)),
@@ -253,6 +275,7 @@ def measure_long_case(footage: Footage, scans: int = 40) -> dict[str, float]:
     host.skip_to_mid_scan(points)
     host.run(150)  # until the tracker's history of frames is full
     first_s = host.run(timed_frames).mean_s
+    host.check_finding()
     first_bytes = _resident_bytes() - bytes_before
 
     marks_px = np.random.default_rng(0).uniform(0.25, 0.75, (MAX_MARKS, 2)) * FULL_HD
