@@ -16,7 +16,7 @@ from flimcart.tracking.anchors import Anchors
 
 @dataclass(frozen=True, eq=False)
 class CaseSnapshot:
-    """All that is shown of a case. While a scan runs, `finding` may be half a second behind its `rows`."""
+    """All that is shown of a case. While a scan runs, `finding` lags behind its `rows`."""
 
     finding: CaseFinding
     rows: Rows  # the latest scan's points
@@ -29,5 +29,5 @@ class CaseSnapshot:
 
     @classmethod
     def of_map(cls, tissue: TissueMap) -> Self:
-        """A map that is in no case."""
+        """The snapshot of a map that is in no case."""
         return cls(CaseFinding.of(tissue.known.finding, None), tissue.rows, tissue.known, tissue)

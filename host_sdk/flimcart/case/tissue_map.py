@@ -1,26 +1,37 @@
 """One map's points, and its finding."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart.case.judging import Judged, Terms, judge
 from flimcart.case.numbering import Numbering
-from flimcart.case.point_rows import PointRows, Rows, is_placed
+from flimcart.case.point_rows import PointRows, Rows
 
 TILE = 128  # tissue units
 MAX_TILES = 1024  # 18 full views
 
 
 class TissueMap:
+    """Points at their places on the tissue, over a bounded area, and the latest finding of them.
+
+    Attributes:
+        points: how many have a place.
+        points_refused: how many lost their place, for lack of room.
+        terms: all else that the finding depends on.
+        known: the finding as last worked out. It may lag behind the points and the terms.
+    """
+
     def __init__(self, terms: Terms | None = None) -> None:
-        self.points = 0  # that have a place
-        self.points_refused = 0  # for lack of room
+        self.points = 0
+        self.points_refused = 0
         self.terms = terms or Terms()
         self.numbering = Numbering()
         self._rows = PointRows()
-        self._tiles: set[tuple[int, int, int]] = set()
-        self.known = judge(self.rows, self.terms)  # as last worked out; it may lag behind the points
+        self._tiles: set[tuple[int, float, float]] = set()  # that hold a point: the piece, column and row
+        self.known = judge(self.rows, self.terms)
 
     @property
     def rows(self) -> Rows:
@@ -29,23 +40,23 @@ class TissueMap:
 
     @property
     def is_judged(self) -> bool:
-        """`known` is up to date."""
+        """Whether `known` is up to date."""
         return self.known.points == len(self._rows) and self.known.terms == self.terms
 
-    def add(self, rows: Rows) -> None:
-        """A point for which the map has no room loses its place."""
-        rows = rows.copy()
-        rows["xy"][~np.isfinite(rows["xy"]).all(axis=1)] = np.nan
-        placed = np.flatnonzero(is_placed(rows))
-        corners = (rows["xy"][placed] // TILE).tolist()
-        for index, piece, (column, line) in zip(placed, rows["piece"][placed].tolist(), corners, strict=True):
-            if (piece, column, line) in self._tiles or len(self._tiles) < MAX_TILES:
-                self._tiles.add((piece, column, line))
-                self.points += 1
-            else:
-                rows["xy"][index] = np.nan
-                self.points_refused += 1
+    @property
+    def is_final(self) -> bool:
+        """Whether the scan is over, and `known` is of the whole of it."""
+        return self.terms.is_over and self.known.terms.is_over and self.known.points == len(self._rows)
+
+    def add(self, rows: Rows) -> NDArray[np.bool_]:
+        """Add points, and return which of them have a place. One that there is no room for loses it."""
+        places = zip(rows["piece"].tolist(), rows["xy"].tolist(), strict=True)
+        placed = np.array([self._find_room(piece, x, y) for piece, (x, y) in places], bool)
+        if not placed.all():
+            rows = rows.copy()
+            rows["xy"][~placed] = np.nan
         self._rows.append(rows)
+        return placed
 
     def judged(self) -> Judged:
         """The finding of all the points so far. It is worked out now, unless it is known."""
@@ -54,6 +65,18 @@ class TissueMap:
         return self.known
 
     def adopt(self, judged: Judged) -> None:
-        """Take a finding of this map's, and number its regions."""
-        regions = self.numbering.apply(judged.regions)
+        """Take a finding of this map's as the known one, and number its regions."""
+        regions = self.numbering.apply(judged.regions, is_over=judged.terms.is_over)
         self.known = replace(judged, finding=replace(judged.finding, regions=regions))
+
+    def _find_room(self, piece: int, x: float, y: float) -> bool:
+        """Count a point at this place. Returns False if it has none, or the map is full."""
+        if not (math.isfinite(x) and math.isfinite(y)):
+            return False
+        tile = piece, x // TILE, y // TILE
+        if tile not in self._tiles and len(self._tiles) >= MAX_TILES:
+            self.points_refused += 1
+            return False
+        self._tiles.add(tile)
+        self.points += 1
+        return True

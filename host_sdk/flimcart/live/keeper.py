@@ -3,6 +3,8 @@
 That is the case as it grows, what the operator did, what was shown, and which frames are worth keeping.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from flimcart.case.case import Case
@@ -25,8 +27,19 @@ from flimcart.video.crop import Crop
 _LEAST_CAVITY_ZOOM = 0.7  # of that at which it was outlined; from further off, a face is round it
 
 
+class _LastFrame(NamedTuple):
+    recorder: Recorder
+    frame_ns: int
+    drawn_ns: int
+
+
+class _Outlined(NamedTuple):
+    cavity: Cavity
+    zoom: float  # at which it was first seen, in frame heights to a tissue unit
+
+
 class Keeper:
-    """With no recording under way it does nothing, but for noting that something went `unrecorded`."""
+    """Writes the host's notes. With no recording, it only notes that something went `unrecorded`."""
 
     def __init__(self, cart: Cart, placing: Placing) -> None:
         self.unrecorded = False
@@ -37,16 +50,17 @@ class Keeper:
         self._sightings = sightings.Sightings()
         self._noted_crop: tuple[Recorder, Crop] | None = None
         self._noted_scale: tuple[Recorder, Scale] | None = None
-        self._outlined_at: tuple[Cavity, float] | None = None  # with its zoom
-        self._last_frame: tuple[Recorder, int, int] | None = None  # its host_ns, and when it was drawn
+        self._outlined: _Outlined | None = None
+        self._last_frame: _LastFrame | None = None
 
     def prepare(self, case: Case) -> None:
         """Call before the case takes anything, so that a new recording starts from the case as it was."""
-        if recorder := self._cart.recorder:
+        recorder = self._cart.recorder
+        if recorder:
             self._journal.attach(recorder, case, self._placing.frame_ns or now_ns())
 
     def note_staleness(self) -> None:
-        """Once the frames have stopped, a layer holds only a warning."""
+        """If the frames have stopped, note that the layer has held only a warning since."""
         if self._last_frame is None:
             return
         recorder, frame_ns, drawn_ns = self._last_frame
@@ -55,22 +69,30 @@ class Keeper:
             self._timeline.write(recorder, Shown(((str(STALE.kind), str(STALE)),)), frame_ns + STALE_NS)
 
     def note_point(self) -> None:
+        """Call for each point that the case takes."""
+        self._check_recording()
+
+    def note_case(self, case: Case, host_ns: int) -> None:
+        """Write what has changed in the case, without waiting for the next note to be due."""
         recorder = self._cart.recorder
-        self.unrecorded |= not (recorder and recorder.active)
+        if recorder:
+            self._journal.write(recorder, case, host_ns, at_once=True)
 
     def note_deed(self, note: Note, case: Case) -> None:
-        recorder = self._cart.recorder
+        """Record something that the operator has done to the case."""
         if note.topic != "scale" and not case.is_empty:
-            self.unrecorded |= not (recorder and recorder.active)
+            self._check_recording()
+        recorder = self._cart.recorder
         if recorder is None:
             return
         if note.topic != "scale":
             write_note(recorder, note)
         elif self._shows_tissue(case):
             self._note_scale(recorder, case)
-        self._journal.write(recorder, case, note.host_ns, at_once=True)
+        self.note_case(case, note.host_ns)
 
     def note_frame(self, recorder: Recorder, case: Case, shown: Shown, *, at_once: bool) -> None:
+        """Call after each frame. With `at_once`, the case is written even if no note of it is due."""
         placing = self._placing
         if self._noted_crop != (recorder, placing.declared_crop):
             self._noted_crop = recorder, placing.declared_crop
@@ -79,12 +101,18 @@ class Keeper:
         shows_tissue = self._shows_tissue(case)
         if shows_tissue:
             self._note_scale(recorder, case)
-            if sighting := self._sightings.take(case, placing.tracker, placing.frame_ns):
+            sighting = self._sightings.take(case, placing.tracker, placing.frame_ns)
+            if sighting:
                 recorder.add_note(sightings.TOPIC, sighting.to_note(), placing.frame_ns)
         self._journal.write(recorder, case, placing.frame_ns, at_once=at_once)
         self._timeline.write(recorder, shown, placing.frame_ns)
         recorder.judge_frame(placing.frame_ns, shows_tissue=shows_tissue)
-        self._last_frame = recorder, placing.frame_ns, now_ns()
+        self._last_frame = _LastFrame(recorder, placing.frame_ns, now_ns())
+
+    def _check_recording(self) -> None:
+        recorder = self._cart.recorder
+        if recorder is None or not recorder.active:
+            self.unrecorded = True
 
     def _note_scale(self, recorder: Recorder, case: Case) -> None:
         """A scale is noted on the first frame that is kept, which may be long after it was given."""
@@ -107,12 +135,15 @@ class Keeper:
         return tracker.share_in(view) > 0 or bool(np.isfinite(tracker.locate(case.lasting_anchors())).any())
 
     def _shows_cavity(self, cavity: Cavity, view: PatchView) -> bool:
-        """No patch vouches for an outline, and the mesh still follows it as a scope is withdrawn."""
+        """Whether the cavity's outline is in view, from about as near as it was drawn.
+
+        No patch vouches for an outline, and the mesh still follows it as a scope is withdrawn.
+        """
         pixels = view.pixels_of(cavity.outline, hidden=True)
         in_frame = ((pixels >= 0) & (pixels < view.size)).all(axis=1)
         if not in_frame.any():
             return False
         zoom = float(np.median(view.zoom_at(cavity.outline)[in_frame])) / view.size[1]
-        if self._outlined_at is None or self._outlined_at[0] is not cavity:
-            self._outlined_at = cavity, zoom
-        return zoom >= _LEAST_CAVITY_ZOOM * self._outlined_at[1]
+        if self._outlined is None or self._outlined.cavity is not cavity:
+            self._outlined = _Outlined(cavity, zoom)
+        return zoom >= _LEAST_CAVITY_ZOOM * self._outlined.zoom

@@ -1,6 +1,7 @@
 """From a cart's events and the host's video to the case. Nothing here draws."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
@@ -21,7 +22,7 @@ from flimcart.errors import FlimcartError, RecordingError
 from flimcart.live.keeper import Keeper
 from flimcart.live.notes import Note, ReplayedNotes
 from flimcart.live.operator import Operator
-from flimcart.live.situation import Situation
+from flimcart.live.situation import MapVisibility, Situation
 from flimcart.live.stereo_ruler import StereoRuler
 from flimcart.live.warnings import Alert, RecentPoints, most_serious_first
 from flimcart.placing.placing import Frame, Placing
@@ -30,8 +31,9 @@ from flimcart.recording.timeline import Shown
 from flimcart.stream.events import Event
 from flimcart.stream.known_scans import note_scan
 from flimcart.stream.placement import Point
-from flimcart.tracking.anchors import Anchors, as_anchors, site_of
+from flimcart.tracking.anchors import UNNAMED, Anchor, Anchors, site_of
 from flimcart.tracking.patch_view import PatchView
+from flimcart.tracking.tissue_view import Positions
 from flimcart.video.colour_space import ColourSpace
 from flimcart.video.crop import Crop, checked_crop
 from flimcart.video.pixel_format import PixelFormat, frame_size
@@ -80,6 +82,9 @@ class LiveCase:
         self._recent = RecentPoints()
         self._operator = Operator(self.tracker)
         self._search = RunningSearch(patient=cart.recording is not None)
+        self._was_complete = False  # the latest scan, at the last frame
+        self._is_concluding = False  # the latest scan is complete, and its last search has not come back
+        self._visibility = MapVisibility()
         self._ruler: StereoRuler | None = None
         if cart.recording:
             self._inherit(cart.recording)
@@ -135,38 +140,37 @@ class LiveCase:
 
     @property
     def points(self) -> int:
-        """The points of the latest map, placed or not."""
+        """How many points the latest map has, placed or not."""
         return self.scans[-1].points if self.scans else 0
 
     @property
     def unplaced(self) -> int:
-        """Those that could not be placed."""
+        """How many of `points` could not be placed."""
         return self.scans[-1].unplaced if self.scans else 0
 
     @property
     def uncalled(self) -> int:
-        """Those with no call."""
+        """How many of `points` have no call."""
         return self.scans[-1].uncalled if self.scans else 0
 
     @property
     def waiting(self) -> int:
-        """Points whose frame has not come yet, or has not been checked."""
+        """How many points wait for a frame that has not come yet, or has not been checked."""
         return self._placing.waiting
 
     @property
     def finished(self) -> bool:
-        """The latest scan has ended and all its points are on the map, or the link is lost."""
-        ended = bool(self.scans) and self.scans[-1].end is not None
-        return (ended and not self.waiting) or not self._cart.connected
+        """Whether the latest scan has ended, or the link is lost, and `snapshot` has its final finding."""
+        return self._is_complete and not self._is_concluding
 
     @property
     def unrecorded(self) -> bool:
-        """The case has something that is in no recording, so that a new case would lose it."""
+        """Whether the case has something that is in no recording, so that a new case would lose it."""
         return self._keeper.unrecorded
 
     @property
     def tracing(self) -> bool:
-        """The beam's path is being taken as the cavity's rim."""
+        """Whether the beam's path is being taken as the cavity's rim."""
         return self._operator.trace is not None
 
     @property
@@ -192,53 +196,31 @@ class LiveCase:
         """
         host_ns = now_ns() if host_ns is None else int(host_ns)
         frame_size(frame, self.pixel_format)  # a frame that is refused must not cost any events
-        self.take_events()
+        self._take_events()
         for edges in self._notes.crops(host_ns):
             self.crop = edges
         self._recent.add_frame(host_ns)
-        for point, anchor in self._placing.add_frame(frame, host_ns, right, self._cart.status):
-            self._settle(point, as_anchors(anchor)[0])
+        self._settle(self._placing.add_frame(frame, host_ns, right, self._cart.status))
         for note in self._notes.deeds(host_ns):
             self._replay(note)
         self._measure_stereo(frame, right)
         self.right_view = self._placing.right_view()
-        just_finished = self._follow_finding(host_ns)
+        self._visibility.look(self.case.current, self.tracker.view, host_ns)
+        has_news = self._follow_finding(host_ns)
         self.snapshot = self._snapshot()
-        if recorder := self._cart.recorder:
-            self._keeper.note_frame(recorder, self.case, self._shown(), at_once=just_finished)
+        recorder = self._cart.recorder
+        if recorder:
+            self._keeper.note_frame(recorder, self.case, self._shown(), at_once=has_news)
 
     def take_events(self) -> None:
         """What `update` does first. A host that calls it while it has no video keeps the lasers on."""
-        self._keeper.prepare(self.case)
-        self._keeper.note_staleness()
-        self.events = self._cart.poll()
-        self.anchored = []
-        for event in self.events:
-            match event:
-                case Point():
-                    self.case.count(event)
-                    self._placing.add_point(event)
-                    self._keeper.note_point()
-                case Beam():
-                    self._placing.add_beam(event, self._cart.clock)
-                case Blinks():
-                    self._placing.add_blinks(event, self._cart.clock)
-                case Scan():
-                    self._follow_case(event.case)
-                    self._follow_scan(event)
-                case Status():
-                    self._follow_case(event.case)
-                    if event.scan and event.scan.case == event.case:
-                        self._follow_scan(event.scan)
-        for point in self._placing.overflow():
-            self._settle(point, None)
-        self._restate()
+        self._take_events()
+        self._conclude_with_no_frame()
 
     def end_video(self) -> None:
-        """No more frames will come, so the points that still wait for theirs are unplaced."""
-        for point in self._placing.give_up():
-            self._settle(point, None)
-        self._restate()
+        """Say that no more frames will come, so that the points that still wait for theirs are unplaced."""
+        self._give_up_waiting()
+        self._conclude_with_no_frame()
 
     def finding(self) -> CaseFinding:
         """The case's answer: the latest scan's finding, never better than the worst open earlier region.
@@ -286,10 +268,11 @@ class LiveCase:
         self._do(Note("tracing", {"on": False, "kept": keep}, self._placing.frame_ns))
 
     def declare_cut_out(self, scan: int, region: int) -> None:
-        """Say that a region of a surface scan has been cut out. A `region` of 0 is all its doubtful places.
+        """Say that all of a region has been cut out. A `region` of 0 is all of the scan's doubtful places.
 
-        It stops counting against the case once a later cavity scan is assessed. Raises ValueError for any
-        other region: one of a cavity is settled only by a rescan.
+        It is for those that cannot be rescanned, which `case.awaiting_word()` lists: on the surface, on a
+        specimen, or on tissue that is no longer recognised. An assessed scan of the cavity then answers for
+        the region. Raises ValueError for any other.
         """
         self._do(Note("cut_out", {"scan": int(scan), "region": int(region)}, self._placing.frame_ns))
 
@@ -308,10 +291,12 @@ class LiveCase:
     def mm_per_px(self, xy_px: tuple[float, float] | None = None) -> float | None:
         """The scale at a pixel of the latest frame, by default its middle. None if there is none."""
         view = self.tracker.view
-        if view is None or site_of(view.main_piece) not in self.case.scales:
+        scale = self.case.scales.get(site_of(view.main_piece)) if view else None
+        if view is None or scale is None:
             return None
-        place = view.tissue_at(np.reshape(np.divide(view.size, 2) if xy_px is None else xy_px, (1, 2)))
-        mm_per_px = float(self.case.scales[site_of(view.main_piece)].at(place)[0] / view.zoom_at(place)[0])
+        pixel = np.divide(view.size, 2) if xy_px is None else xy_px
+        place = view.tissue_at(np.reshape(pixel, (1, 2)))
+        mm_per_px = float(scale.at(place)[0] / view.zoom_at(place)[0])
         return mm_per_px if np.isfinite(mm_per_px) else None
 
     def restore(self, path: str | PathLike[str]) -> None:
@@ -321,9 +306,11 @@ class LiveCase:
         """
         with Recording(path) as recording:
             self._take_over(journal.restore(recording, self.tracker))
-        if scan := self.case.current:
+        scan = self.case.current
+        if scan:
             last = scan.numbers[-1]
-            note_scan(scan.case, last, None if last == scan.number else scan.number, scan.context)
+            resumes = None if last == scan.number else scan.number
+            note_scan(scan.case, last, resumes, scan.context)
         self.snapshot = self._snapshot()
 
     def status_line(self) -> str:
@@ -332,9 +319,13 @@ class LiveCase:
 
     def warnings(self) -> list[Alert]:
         """Every reason to doubt the picture, the most serious first."""
-        situation = self._situation
-        alerts = [*situation.alerts(), *self._recent.alerts(self._placing.frame_ns)]
-        return most_serious_first(alerts)
+        return most_serious_first(
+            [
+                *self._situation.alerts(),
+                *self._visibility.alerts(),
+                *self._recent.alerts(self._placing.frame_ns),
+            ]
+        )
 
     def warning(self) -> Alert:
         """The most serious reason to doubt the picture, or an empty text. Its `kind` is a `WarningKind`."""
@@ -342,39 +333,93 @@ class LiveCase:
 
     @property
     def _situation(self) -> Situation:
-        cart, placing = self._cart, self._placing
         return Situation(
-            cart.status, cart.connected, self.case.current, self.tracker.view, placing.video, placing.check
+            status=self._cart.status,
+            connected=self._cart.connected,
+            scan=self.case.current,
+            view=self.tracker.view,
+            video=self._placing.video,
+            check=self._placing.check,
         )
+
+    @property
+    def _is_complete(self) -> bool:
+        """Whether no more points will join the latest map."""
+        has_ended = bool(self.scans) and self.scans[-1].end is not None
+        return (has_ended and not self.waiting) or not self._cart.connected
+
+    def _take_events(self) -> None:
+        self._keeper.prepare(self.case)
+        self._keeper.note_staleness()
+        self.events = self._cart.poll()
+        self.anchored = []
+        for event in self.events:
+            match event:
+                case Point():
+                    self.case.count(event)
+                    self._placing.add_point(event)
+                    self._keeper.note_point()
+                case Beam():
+                    self._placing.add_beam(event, self._cart.clock)
+                case Blinks():
+                    self._placing.add_blinks(event, self._cart.clock)
+                case Scan():
+                    self._follow_case(event.case)
+                    self._follow_scan(event)
+                case Status():
+                    self._follow_case(event.case)
+                    if event.scan and event.scan.case == event.case:
+                        self._follow_scan(event.scan)
+        self._settle([(point, None) for point in self._placing.overflow()])
+        self._restate()
+
+    def _give_up_waiting(self) -> None:
+        self._settle([(point, None) for point in self._placing.give_up()])
+        self._restate()
 
     def _measure_stereo(self, frame: Frame, right: Frame | None) -> None:
         readings = self._ruler.measure(frame, right, self._placing) if self._ruler else None
         if readings:
+            mm_per_px, xy_px = readings
             with suppress(FlimcartError):  # the tissue there is not tracked, and the next reading is soon
-                self.set_scale(*readings, source="stereo")
+                note = self._operator.scale_note(mm_per_px, xy_px, "stereo", self._placing.frame_ns)
+                self._do(note, judge_now=False)
 
     def _snapshot(self) -> CaseSnapshot:
-        return replace(self.case.snapshot(as_known=True), trace=self._operator.trace)
+        snapshot = self.case.snapshot(as_known=True)
+        return replace(snapshot, trace=self._operator.trace) if self.tracing else snapshot
 
     def _restate(self) -> None:
         self.case.restate(interrupted=not self._cart.connected)
 
     def _follow_finding(self, frame_ns: int) -> bool:
-        """Returns whether it has just become final."""
+        """Keep the finding up with the latest scan. Returns whether it has just ended, or been judged."""
         self._restate()
+        self._search.step(self.case, frame_ns, is_complete=self._is_complete)
         scan = self.case.current
-        if scan is None or scan.tissue.is_judged:
-            return False
-        if self.finished:
-            scan.tissue.judged()
-        else:
-            self._search.step(scan.tissue, frame_ns)
-        return self.finished
+        was_complete = self._was_complete
+        was_concluding = self._is_concluding
+        self._was_complete = self._is_complete
+        self._is_concluding = self._is_complete and scan is not None and not scan.tissue.is_final
+        return self._was_complete != was_complete or self._is_concluding != was_concluding
+
+    def _conclude_with_no_frame(self) -> None:
+        """The last search is taken up by a frame, and there may be no more of those."""
+        if self._is_concluding:
+            self._judge_now()
+            self._keeper.note_case(self.case, self._placing.frame_ns)
+
+    def _judge_now(self) -> None:
+        """Bring `snapshot` up to date. A scan that is complete is searched on this thread, if need be."""
+        if self._is_complete and self.case.current:
+            self.case.current.tissue.judged()
+        self._is_concluding = False
+        self.snapshot = self._snapshot()
 
     def _follow_case(self, identifier: str) -> None:
-        """One patient's maps are never shown on the next."""
+        """Begin a new case if the cart has. One patient's maps are never shown on the next."""
         if self.case.identifier not in (None, identifier) and not self.case.is_empty:
-            self.end_video()
+            self._give_up_waiting()
             self.tracker.reset()
             self._take_over(Case())
             self._keeper.prepare(self.case)
@@ -402,31 +447,37 @@ class LiveCase:
     def _follow_scan(self, scan: Scan) -> None:
         begins_map = self.case.begins_map(scan)
         if begins_map:
-            self.end_video()  # for the last scan's points: their tissue is about to be forgotten
+            self._give_up_waiting()  # for the last scan's points: their tissue is about to be forgotten
         self.case.follow_scan(scan, self._cart.status)
         if begins_map:
             self._recent = RecentPoints()
             if len(self.scans) > 1:
                 self.tracker.begin_scan(self.case.lasting_anchors())
 
-    def _settle(self, point: Point, anchor: Anchors | None) -> None:
-        placed = self.case.add(point, anchor)
-        self._recent.add(point, self._placing.frame_ns, placed=placed)
-        if placed and anchor is not None:
-            self.anchored.append((point, anchor))
-            self._operator.follow_beam(anchor)
-            if point.status in _SOILED:
-                self.tracker.expect_rinse(anchor)
+    def _settle(self, points: Sequence[tuple[Point, Positions | None]]) -> None:
+        """Put points on the map, each at the one anchor that placing gave it, if any."""
+        if not points:
+            return
+        anchored = [(point, None if place is None else _as_anchor(place)) for point, place in points]
+        soiled = []
+        for (point, anchor), placed in zip(anchored, self.case.add(anchored), strict=True):
+            self._recent.add(point, self._placing.frame_ns, placed=placed)
+            if placed and anchor is not None:
+                self.anchored.append((point, Anchors(anchor, anchor.piece)))
+                self._operator.follow_beam(anchor)
+                if point.status in _SOILED:
+                    soiled.append(anchor)
+        if soiled:
+            self.tracker.expect_rinse(soiled)
 
-    def _do(self, note: Note) -> None:
-        """Carry out what the operator asks, and record it."""
+    def _do(self, note: Note, *, judge_now: bool = True) -> None:
+        """Carry out what the operator asks, and record it. Within a frame, judging is left to the search."""
         self._keeper.prepare(self.case)
         if self._operator.carry_out(note, self.case, note.host_ns):
             self._restate()
+            if judge_now:
+                self._judge_now()
             self._keeper.note_deed(note, self.case)
-            if self.finished and self.case.current:
-                self.case.current.tissue.judged()
-            self.snapshot = self._snapshot()
 
     def _replay(self, note: Note) -> None:
         try:
@@ -435,8 +486,14 @@ class LiveCase:
             log.warning("a recorded %s is left out: %s", note.topic, error)
 
     def _shown(self) -> Shown:
+        """The warnings and the answer on this frame, for the recording's timeline."""
         warnings = tuple((str(alert.kind), str(alert)) for alert in self.warnings())
         finding = self.snapshot.finding
         if finding.scan is None:
             return Shown(warnings)
         return Shown(warnings, finding.scan, str(finding.verdict), finding.line)
+
+
+def _as_anchor(place: Positions) -> Anchor:
+    x, y = np.asarray(place).ravel().tolist()
+    return Anchor(x, y, place.piece.item() if isinstance(place, Anchors) else UNNAMED)

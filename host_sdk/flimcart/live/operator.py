@@ -3,6 +3,8 @@
 Each deed is a `Note`, whether it is being done now or replayed, so both take the same path.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,19 +28,25 @@ _TRACE_STEP = 4.0  # tissue units; a resting beam adds no corners
 def scale_as_seen(scale: Scale, view: PatchView, frame_ns: int) -> Note:
     """The note that would give this scale, were it made on this frame."""
     anchors = Anchors(scale.places, view.main_piece)
-    places = (view.pixels_of(anchors, hidden=True) + 0.5) / view.size
+    places = _as_places(view.pixels_of(anchors, hidden=True), view)
     in_frame = ((places >= 0) & (places <= 1)).all(axis=1)
     if in_frame.any():
-        anchors, places = anchors[in_frame], places[in_frame]
+        anchors = anchors[in_frame]
+        places = places[in_frame]
     else:
         places = np.array([(0.5, 0.5)])
-        anchors = view.tissue_at(places * view.size - 0.5)
+        anchors = view.tissue_at(_as_pixels(places, view))
     mm_per_height = scale.at(anchors) / view.zoom_at(anchors) * view.size[1]
     fields = {"places": places.tolist(), "mm_per_height": mm_per_height.tolist(), "source": scale.source}
     return Note("scale", fields, frame_ns)
 
 
 class Operator:
+    """Makes the notes of the operator's deeds, and carries them out on a case.
+
+    A note is checked as it is made, and FlimcartError says what is wrong with it.
+    """
+
     def __init__(self, tracker: TissueTracker) -> None:
         self._tracker = tracker
         self._traced: list[Anchor] | None = None
@@ -48,20 +56,25 @@ class Operator:
         """The beam's path since tracing began, on the site that it is on now. None if it is not tracing."""
         if self._traced is None:
             return None
-        path = Anchors(np.reshape(self._traced, (-1, 2)), [each.piece for each in self._traced])
-        return as_anchors(path[site_of(path.piece) == site_of(path.piece[-1:])]) if len(path) else path
+        path = Anchors(np.reshape(self._traced, (-1, 2)), [anchor.piece for anchor in self._traced])
+        if not self._traced:
+            return path
+        return as_anchors(path[site_of(path.piece) == site_of(self._traced[-1].piece)])
 
     def view(self, what: str) -> PatchView:
+        """The latest frame's view. With none it raises FlimcartError, saying `what` cannot be done."""
         view = self._tracker.view
         if view is None:
             raise FlimcartError(f"the tissue is not being tracked, so {what}: wait until it is")
         return view
 
     def mark_note(self, text: str, xy_px: ArrayLike, frame_ns: int) -> Note:
+        """The note for a mark at a pixel."""
         x, y = self._places(xy_px, "nothing can be marked")[0].tolist()
         return Note("mark", {"text": text, "x": x, "y": y}, frame_ns)
 
     def cavity_note(self, xy_px: ArrayLike | None, frame_ns: int) -> Note:
+        """The note for the cavity's outline through these pixels, or with None for clearing it."""
         if xy_px is None:
             return Note("cavity", {"places": []}, frame_ns)
         places = self._places(xy_px, "the cavity cannot be outlined", _BEYOND_FRAME)
@@ -70,6 +83,7 @@ class Operator:
         return Note("cavity", {"places": places.tolist()}, frame_ns)
 
     def scale_note(self, mm_per_px: ArrayLike, xy_px: ArrayLike | None, source: str, frame_ns: int) -> Note:
+        """The note for a scale at each of these pixels, or with None at the frame's middle."""
         size = self.view("no scale can be set").size
         places = self._places(np.divide(size, 2) if xy_px is None else xy_px, "no scale can be set")
         mm_per_height = np.ravel(np.asarray(mm_per_px, float)) * size[1]
@@ -79,15 +93,21 @@ class Operator:
         return Note("scale", fields, frame_ns)
 
     def ruler_note(self, a_px: ArrayLike, b_px: ArrayLike, mm: float, frame_ns: int) -> Note:
-        size = self.view("no scale can be set").size
-        first, second = (self._places(each, "no scale can be set")[0] * size - 0.5 for each in (a_px, b_px))
-        apart_px = float(np.hypot(*(first - second)))
+        """The note for the scale that two pixels give, which are `mm` apart."""
+        view = self.view("no scale can be set")
+        size = view.size
+        first = _as_pixels(self._places(a_px, "no scale can be set")[0], view)
+        second = _as_pixels(self._places(b_px, "no scale can be set")[0], view)
+        apart_px = math.dist(first, second)
         if apart_px < _LEAST_APART * size[1]:
             raise FlimcartError("those two points are too close to give a scale: choose something wider")
         return self.scale_note(mm / apart_px, (first + second) / 2, "two points", frame_ns)
 
     def carry_out(self, note: Note, case: Case, frame_ns: int) -> bool:
-        """On the latest frame. Returns whether it changed anything, and raises if it cannot be done."""
+        """Do what a note says, on the latest frame. Returns whether it changed anything.
+
+        Raises FlimcartError or ValueError if it cannot be done.
+        """
         fields = note.fields
         if note.topic == "tracing":
             self._switch_tracing(case, on=fields["on"], kept=fields["kept"])
@@ -105,21 +125,22 @@ class Operator:
             return self._set_scale(case, fields["places"], fields["mm_per_height"], fields["source"])
         return True
 
-    def follow_beam(self, anchor: Anchors) -> None:
-        """A point has been placed."""
+    def follow_beam(self, anchor: Anchor) -> None:
+        """Add a placed point to the rim, if that is being traced."""
         traced = self._traced
-        if traced is not None and len(traced) < MAX_CORNERS:
-            x, y = np.ravel(anchor).tolist()
-            if not traced or np.hypot(x - traced[-1][0], y - traced[-1][1]) >= _TRACE_STEP:
-                traced.append(Anchor(x, y, int(anchor.piece)))
+        if traced is None or len(traced) >= MAX_CORNERS:
+            return
+        if not traced or math.dist(anchor, traced[-1]) >= _TRACE_STEP:
+            traced.append(anchor)
 
     def _places(self, xy_px: ArrayLike, what: str, margin: float = 0.0) -> Positions:
-        """Pixels of the latest frame, as places from 0 to 1."""
-        size = self.view(what).size
+        """Pixels of the latest frame, as places from 0 to 1. They may overrun it by `margin`."""
+        view = self.view(what)
+        size = view.size
         pixels = np.asarray(xy_px, float)
         if pixels.shape[-1:] != (2,):
             raise FlimcartError(f"pixels are given as x and y, not as an array of shape {pixels.shape}")
-        places = (pixels.reshape(-1, 2) + 0.5) / size
+        places = _as_places(pixels.reshape(-1, 2), view)
         outside = ~((places >= -margin) & (places <= 1 + margin)).all(axis=1)
         if outside.any():
             x, y = pixels.reshape(-1, 2)[outside][0]
@@ -130,9 +151,7 @@ class Operator:
 
     def _mark(self, case: Case, note: Note, frame_ns: int) -> None:
         case.check_mark(note.fields["text"])
-        xy_px = (
-            np.multiply((note.fields["x"], note.fields["y"]), self.view("nothing can be marked").size) - 0.5
-        )
+        xy_px = _as_pixels((note.fields["x"], note.fields["y"]), self.view("nothing can be marked"))
         anchors = self._tracker.anchor(xy_px, note.host_ns)
         if np.isnan(anchors).any() and frame_ns - note.host_ns <= _LATE_NS:
             anchors = self._tracker.anchor(xy_px, frame_ns)
@@ -144,7 +163,7 @@ class Operator:
     def _outline(self, case: Case, places: ArrayLike) -> None:
         view = self.view("the cavity cannot be outlined")
         # A straight side on the screen is not straight on tissue that has stretched.
-        path_px, _ = even_path(np.multiply(places, view.size) - 0.5)
+        path_px, _ = even_path(_as_pixels(places, view))
         case.cavity = Cavity.inside(view.tissue_at(path_px))
 
     def _switch_tracing(self, case: Case, *, on: bool, kept: bool) -> None:
@@ -167,10 +186,20 @@ class Operator:
                 f"that scale makes the picture {wrong[0]:g} mm high, not {least:g} to {most:g}: "
                 "check its units"
             )
-        anchors = view.tissue_at(np.multiply(places, view.size) - 0.5)
+        anchors = view.tissue_at(_as_pixels(places, view))
         mm_per_unit = heights_mm / view.size[1] * view.zoom_at(anchors)
         known = np.isfinite(mm_per_unit)
         if not known.any():
             raise FlimcartError("the tissue there cannot be tracked: take the scale at another place")
         scale = Scale(np.asarray(anchors)[known], mm_per_unit[known], source)
         return case.set_scale(site_of(view.main_piece), scale)
+
+
+def _as_places(xy_px: ArrayLike, view: PatchView) -> Positions:
+    """From a frame's pixels to places that run from 0 to 1 between its edges."""
+    return np.asarray(np.add(xy_px, 0.5) / view.size)
+
+
+def _as_pixels(places: ArrayLike, view: PatchView) -> Positions:
+    """The reverse of `_as_places`."""
+    return np.asarray(np.multiply(places, view.size) - 0.5)

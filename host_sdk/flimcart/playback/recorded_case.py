@@ -23,7 +23,7 @@ from flimcart.video.source import VideoSource
 
 OnFrame = Callable[[LiveCase, Frame, int], None]
 
-_FEW = 120  # points; so short a scan is not worth tracking the whole video for
+_FEW_POINTS = 120  # so short a scan is not worth tracking the whole video for
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,11 @@ class RecordedCase:
 
     def map_of(self, scan: RecordedScan) -> ScanMap | None:
         """The map that holds a recorded scan's points, with those of any scan that resumed it."""
-        identifier, number = next(key for key, each in self.scans.items() if each is scan)
-        maps = (each for case in self.cases for each in case.scans)
-        return next((each for each in maps if each.case == identifier and number in each.numbers), None)
+        identifier, number = next(key for key, recorded in self.scans.items() if recorded is scan)
+        for scan_map in _maps_of(self.cases):
+            if scan_map.case == identifier and number in scan_map.numbers:
+                return scan_map
+        return None
 
 
 def replay_case(
@@ -52,56 +54,84 @@ def replay_case(
 ) -> RecordedCase:
     """A recording's case: the one that its host stored, if that is whole, and so what the surgeon was shown.
 
-    Otherwise, or with `afresh`, the video is tracked and the points are placed as the overlay does it.
-    `on_frame` is then given the live case, the frame and its `host_ns`, after each frame. With neither
-    a stored map nor video, no point is placed. Raises RecordingError for a file that cannot be read.
+    Otherwise the video is tracked, and the points are placed as the overlay does it. With neither a stored
+    map nor video, no point is placed.
+
+    Args:
+        path: the recording.
+        on_frame: called with the live case, the frame and its `host_ns`, after each frame that is tracked.
+        afresh: track any video and judge every scan by this release's rule, whatever the host stored.
+
+    Raises:
+        RecordingError: for a file that cannot be read.
     """
     with Recording(path) as recording:
         scans = recorded_scans(recording)
-        case = None if afresh else stored_case(recording, scans)
-        if case:
-            sightings = stored_sightings(recording)
-            seen = {(each.case, each.scan) for each in sightings}
-            # Without a view of each scan, nothing could be drawn on its frames.
-            if not recording.frames_host_ns or all(key in seen for key in scans if scans[key].points >= _FEW):
-                return RecordedCase([case], scans, _anchors([case], scans), sightings, as_stored=True)
+        has_video = bool(recording.frames_host_ns)
+        case = None if afresh and has_video else stored_case(recording, scans)
+        sightings = stored_sightings(recording) if case else []
+    if case and afresh:
+        case.judge_afresh()
+    # Without a view of each scan, nothing could be drawn on its frames.
+    if case and (not has_video or _shows_every_scan(sightings, scans)):
+        return RecordedCase([case], scans, _anchors([case], scans), sightings, as_stored=True)
     cases, sightings = _track(Path(path), on_frame)
     return RecordedCase(cases, scans, _anchors(cases, scans), sightings, as_stored=False)
 
 
+def _shows_every_scan(sightings: list[Sighting], scans: dict[ScanKey, RecordedScan]) -> bool:
+    seen = {(sighting.case, sighting.scan) for sighting in sightings}
+    return all(key in seen for key, scan in scans.items() if scan.points >= _FEW_POINTS)
+
+
 def _track(path: Path, on_frame: OnFrame | None) -> tuple[list[Case], list[Sighting]]:
+    """Play the recording to a live case. Returns each case that it held, and the views to draw them in."""
     url = replay_url(path)
+    chooser = Sightings()
+    sightings = []
     with connect(url) as cart:
         assert cart.recording is not None
         live = LiveCase(cart, cart.recording.crop)
-        cases = {live.case: None}
-        chooser, sightings = Sightings(), []
+        cases = [live.case]
+
+        def note_case() -> None:
+            if live.case is not cases[-1]:
+                cases.append(live.case)
+
         if cart.recording.frames_host_ns:
             with VideoSource(url) as video:
                 for frame, host_ns in video:
                     live.update(frame, host_ns)
-                    cases[live.case] = None
-                    if sighting := chooser.take(live.case, live.tracker, host_ns):
+                    note_case()
+                    sighting = chooser.take(live.case, live.tracker, host_ns)
+                    if sighting:
                         sightings.append(sighting)
                     if on_frame:
                         on_frame(live, frame, host_ns)
         live.take_events()
         while live.events:
-            cases[live.case] = None
+            note_case()
             live.take_events()
         live.end_video()
     return [case for case in cases if not case.is_empty] or [live.case], sightings
 
 
 def _anchors(cases: list[Case], scans: dict[ScanKey, RecordedScan]) -> Anchors:
+    """The place of each of the recording's points, from the maps that hold them."""
     xy = np.full((total_points(scans), 2), np.nan)
     pieces = np.full(len(xy), UNNAMED)
-    for scan_map in (each for case in cases for each in case.scans):
+    for scan_map in _maps_of(cases):
         for number in scan_map.numbers:
-            if scan := scans.get((scan_map.case, number)):
-                rows = rows_in(scan_map.tissue.rows, number, scan)
-                rows = rows[is_placed(rows)]
-                places = rows["index"].astype(np.int64) + (scan.first_row - scan.first_index)
-                xy[places] = rows["xy"]
-                pieces[places] = rows["piece"]
+            scan = scans.get((scan_map.case, number))
+            if scan is None:
+                continue
+            rows = rows_in(scan_map.tissue.rows, number, scan)
+            rows = rows[is_placed(rows)]
+            recording_rows = rows["index"].astype(np.int64) + (scan.first_row - scan.first_index)
+            xy[recording_rows] = rows["xy"]
+            pieces[recording_rows] = rows["piece"]
     return Anchors(xy, pieces)
+
+
+def _maps_of(cases: list[Case]) -> list[ScanMap]:
+    return [scan_map for case in cases for scan_map in case.scans]

@@ -1,18 +1,20 @@
 """The case's answer: its words, the cavity that it is of, and whether a cut removed a region."""
 
 import re
-from unittest.mock import Mock
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import flimcart
 from flimcart import RegionState
-from flimcart.case.earlier import JudgedScan, earlier_regions
+from flimcart.case.earlier import JudgedScan
 from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
 from flimcart.case.ground.shapes import area_of
+from flimcart.case.numbering import Numbering
 from flimcart.tracking.anchors import Anchors
+from flimcart_findings import Unassessed
 from support.host.scanned_cases import PATCH, WHOLE, ScannedCase, circle
 
 ROUND_THE_CUT = (360, 270, 540, 450)
@@ -88,12 +90,11 @@ def test_a_scale_takes_each_place_from_the_samples_near_it():
     "rescan",
     [
         {"box": ELSEWHERE},
-        {"site": 1},
         {"end": "fault"},
         {"blood": [PATCH]},
         {"box": (300, 200, 450, 520)},
     ],
-    ids=["elsewhere", "another site", "cut short", "under blood", "half of it"],
+    ids=["elsewhere", "cut short", "under blood", "half of it"],
 )
 def test_a_rescan_that_did_not_assess_a_region_leaves_the_case_suspicious(case, rescan):
     finding = case.scan(**rescan)
@@ -140,7 +141,8 @@ def test_a_rescan_of_the_cut_alone_settles_its_region_and_says_how_little_it_saw
 
 def test_a_snapshot_stays_as_it_was(case):
     snapshot = case.snapshot()
-    points, line = snapshot.rows.copy(), snapshot.finding.line
+    points = snapshot.rows.copy()
+    line = snapshot.finding.line
     case.current.tissue.add(np.tile(points, 3))
     case.scale(0.05)
     case.scan(ELSEWHERE)
@@ -156,14 +158,46 @@ def test_a_rim_that_overshoots_and_is_gone_round_twice_encloses_the_cavity_once(
 
 @pytest.mark.parametrize(("missed_px", "settled"), [(6, True), (20, False)])
 def test_a_speck_of_a_residue_that_was_not_rescanned_keeps_no_region_open(case, missed_px, settled):
-    first, second = case.finding(), case.scan(ROUND_THE_CUT, patches=[RESIDUE])
-
-    def judged(regions):
-        def assesses(xy, site):
-            return np.linalg.norm(np.subtract(xy, (460, 360)), axis=1) > missed_px
-
-        return Mock(regions=regions, doubtful=(), has_a_say=True, assesses=assesses)
-
-    found = (first.regions, second.regions, ())
-    earlier = earlier_regions([JudgedScan(number, judged(each)) for number, each in enumerate(found, 1)])
+    case.scan(ROUND_THE_CUT, patches=[RESIDUE])
+    case.scan()
+    judged = case.current.tissue.known
+    hole = Unassessed(
+        outline=circle(460, 360, missed_px),
+        centre=(460, 360),
+        diameter=2 * missed_px,
+        piece=judged.finding.assessed[0].piece,
+        why="not_scanned",
+    )
+    with_hole = replace(judged, finding=replace(judged.finding, unassessed=(hole,)))
+    earlier = case.ledger().regions_at(JudgedScan(3, with_hole))
     assert [not each.is_open for each in earlier] == [settled, settled]
+
+
+def test_a_rescan_that_could_have_missed_a_small_region_does_not_settle_it():
+    case = ScannedCase()
+    (region,) = case.scan(patches=[(450, 360, 25)]).regions
+    thin = case.scan(spacing=(14, 14))
+    assert thin.scan_verdict == "nothing_found"
+    assert thin.limit_px > region.diameter
+    assert thin.line == "Suspicious: region 1 of scan 1 is rescanned too thinly for its size"
+    assert case.scan().verdict == "nothing_found"  # as closely as it was found
+
+
+def test_the_same_thin_rescan_settles_a_region_wider_than_its_limit():
+    case = ScannedCase()
+    case.scan(patches=[(550, 360, 110)])
+    assert case.scan(spacing=(14, 14)).verdict == "nothing_found"
+
+
+def test_gaps_in_the_regions_numbers_close_when_the_scan_is_over_and_never_after():
+    foci = [(400, 360, 60), (550, 360, 50), (700, 360, 40)]
+    first, second, third = ScannedCase().scan(patches=foci).regions
+    numbering = Numbering()
+
+    def numbers(*regions, is_over=False):
+        return [region.number for region in numbering.apply(regions, is_over=is_over)]
+
+    assert numbers(first, second, third) == [1, 2, 3]
+    assert numbers(second, third) == [2, 3]
+    assert numbers(second, third, is_over=True) == [1, 2]
+    assert numbers(first, third, is_over=True) == [3, 2]  # it was resumed

@@ -13,31 +13,53 @@ SECOND_FOCUS = (700, 360, 50)
 SPECIMEN = {"context": "specimen", "site": 1}
 
 
-def test_a_specimens_region_counts_only_until_the_cavity_is_assessed():
+def test_a_specimens_region_counts_until_it_is_noted_as_cut_out_and_the_cavity_is_assessed():
     case = ScannedCase()
     assert case.scan(patches=[PATCH], **SPECIMEN).line.startswith("Specimen - Suspicious: 1 region")
     assert case.scan(context="specimen", site=2).verdict == "suspicious"
-    assert case.scan(end="fault").line == (
-        "Suspicious: region 1 of scan 1 is on the specimen, and the cavity is not assessed"
-    )
+    case.declare_cut_out(1, 1)
+    assert case.scan(end="fault").reason == "Region 1 of scan 1 is cut out, and the cavity is not assessed."
     finding = case.scan()
     assert (finding.verdict, finding.earlier[0].state) == ("nothing_found", "cut_out")
     assert finding.line.endswith("of the area scanned; the specimen was suspicious")
 
 
-@pytest.mark.parametrize(
-    ("cavity", "verdict"),
-    [({}, "nothing_found"), ({"end": "fault"}, "not_assessed"), ({"patches": [PATCH]}, "suspicious")],
-)
-@pytest.mark.parametrize("on_specimen", [[], [PATCH]])
-def test_a_specimen_scanned_after_its_cavity_leaves_the_patients_answer(cavity, verdict, on_specimen):
+@pytest.mark.parametrize("specimen_first", [True, False])
+def test_a_cavity_with_nothing_found_does_not_by_itself_answer_for_a_suspicious_specimen(specimen_first):
     case = ScannedCase()
+    scans = [{"patches": [PATCH], **SPECIMEN}, {}]
+    for keys in scans if specimen_first else reversed(scans):
+        finding = case.scan(**keys)
+    assert (finding.verdict, finding.in_patient.verdict) == ("suspicious", "nothing_found")
+    assert "on the specimen" in finding.reason.lower()
+    assert [verdict for verdict, _ in finding.answers_at(1)] == ["suspicious", "nothing_found"]
+    (awaiting,) = case.awaiting_word()
+    case.declare_cut_out(*awaiting)
+    assert (case.finding().verdict, case.awaiting_word()) == ("nothing_found", [])
+
+
+def answer_of(finding):
+    return (
+        finding.verdict,
+        finding.reason,
+        finding.cause,
+        finding.limit_px,
+        finding.limit_mm,
+        finding.coverage,
+    )
+
+
+@pytest.mark.parametrize("cavity", [{}, {"end": "fault"}, {"patches": [PATCH]}])
+@pytest.mark.parametrize("specimen", [{"spacing": (12, 12)}, {"box": (300, 200, 330, 230)}])
+def test_a_specimen_with_no_region_leaves_the_whole_of_the_patients_answer(cavity, specimen):
+    case = ScannedCase()
+    case.scale(0.05)
     before = case.scan(**cavity)
-    finding = case.scan(patches=on_specimen, **SPECIMEN)
-    assert (finding.verdict, finding.reason) == (verdict, before.reason)
-    assert finding.line.startswith("Specimen - Suspicious" if on_specimen else "Specimen - Nothing found")
+    finding = case.scan(**specimen, **SPECIMEN)
+    assert answer_of(finding) == answer_of(before) != answer_of(finding.of_scan)
+    assert finding.line.startswith("Specimen - No")
     assert finding.line.endswith(f"Patient - {before.line}")
-    assert [each for each, _ in finding.answers_at(1)] == [finding.scan_verdict, verdict]
+    assert [verdict for verdict, _ in finding.answers_at(1)] == [finding.scan_verdict, before.verdict]
 
 
 @pytest.mark.parametrize("context", ["specimen", "standard"])
@@ -45,7 +67,26 @@ def test_a_later_scan_outside_the_patient_does_not_hide_a_suspicious_specimen(co
     case = ScannedCase()
     before = case.scan()
     case.scan(patches=[PATCH], **SPECIMEN)
-    assert case.scan(context=context, site=2).line.endswith(f"{before.line}; the specimen was suspicious")
+    finding = case.scan(context=context, site=2)
+    assert finding.verdict == "suspicious"
+    assert finding.line.startswith("Specimen - Suspicious: region 1 of scan 2 is on the specimen")
+    assert finding.line.endswith(f"Patient - {before.line}")
+
+
+def test_a_region_on_a_site_that_is_lost_needs_the_operators_word_and_a_scan_of_the_cavity():
+    case = ScannedCase()
+    case.scan(patches=[PATCH])
+    case.scan(site=1, end="fault")
+    assert case.awaiting_word() == []
+    assert case.scan(site=1).line == (
+        "Suspicious: region 1 of scan 1 is on tissue that is no longer recognised, and not noted as cut out"
+    )
+    assert case.awaiting_word() == [(1, 1)]
+    case.declare_cut_out(1, 1)
+    assert case.finding().verdict == "nothing_found"
+    assert case.finding().line.endswith("; 1 earlier region cut out")
+    # Once its tissue is recognised again, only a rescan will do.
+    assert case.scan((600, 250, 800, 450)).line == "Suspicious: region 1 of scan 1 is not rescanned"
 
 
 def test_a_specimen_that_is_taken_for_the_patients_tissue_settles_nothing_there():
@@ -71,7 +112,8 @@ def test_a_surface_region_needs_the_operators_word_and_then_the_cavitys_scan():
 
 
 def test_the_viewer_asks_about_the_surfaces_regions_and_the_answer_is_recorded(tmp_path):
-    surface, cavity = dataclasses.replace(SCAN, context="surface"), dataclasses.replace(SCAN, number=2)
+    surface = dataclasses.replace(SCAN, context="surface")
+    cavity = dataclasses.replace(SCAN, number=2)
     host = Host(speed_px=0, scan=surface, video_delay_ns=0)
     host.run()
     with host.record(tmp_path / "case.flimrec"):
@@ -92,7 +134,7 @@ def test_the_viewer_asks_about_the_surfaces_regions_and_the_answer_is_recorded(t
     assert after.live.finding().line == host.live.finding().line
 
 
-def test_only_a_region_of_the_surface_can_be_declared_cut_out():
+def test_a_region_that_can_be_rescanned_cannot_be_declared_cut_out():
     case = ScannedCase()
     case.scan(patches=[PATCH])
     case.scan(patches=[PATCH], context="surface")

@@ -1,6 +1,7 @@
 """The operator's outline and scale on moving video, the finding as a scan runs, and their recording."""
 
 import dataclasses
+import itertools
 import threading
 
 import cv2
@@ -13,9 +14,10 @@ from flimcart.case import running_search
 from flimcart.live.layers import STALE, STALE_NS
 from flimcart.recording.reader import SAMPLE_PATH
 from flimcart.recording.timeline import shown_in
-from support.host.scanned_cases import circle
+from flimcart_findings import find
+from support.host.scanned_cases import WHOLE, ScannedCase, circle, sweep
 from support.host.scenes import FRAME_NS
-from support.host.scripted_host import SCAN, SIZE, Host
+from support.host.scripted_host import SCAN, SIZE, Host, partly
 from support.live_cart import wait_for
 
 ENDED = dataclasses.replace(SCAN, end="stopped")
@@ -106,19 +108,66 @@ def test_a_deed_that_cannot_be_right_is_refused_and_changes_nothing(deed, argume
 
 
 def test_the_finding_keeps_up_with_a_scan_on_another_thread(monkeypatch):
-    host, threads = started(), set()
+    host = started()
+    threads = set()
     judge = running_search.judge
     monkeypatch.setattr(running_search, "LAG_NS", 6 * FRAME_NS)
-    monkeypatch.setattr(
-        running_search, "judge", lambda *each: threads.add(threading.get_ident()) or judge(*each)
-    )
+
+    def noting_its_thread(rows, terms):
+        threads.add(threading.get_ident())
+        return judge(rows, terms)
+
+    monkeypatch.setattr(running_search, "judge", noting_its_thread)
     monkeypatch.setattr("flimcart.case.tissue_map.judge", None)  # no frame may search for itself
     host.live._search._patient = True
     assert host.live.snapshot.finding.line == "Scanning: too little so far to judge"
     host.scan_square(patch_px=110)
     host.run(20)
     assert host.live.snapshot.finding.line.startswith("Suspicious: 1 region of")
-    assert threads and threading.get_ident() not in threads
+    host.pending.append(ENDED)
+    host.run(1)
+    assert host.live.snapshot.finding.running
+    assert not host.live.finished
+    host.run(1)
+    assert host.live.finished
+    assert not host.live.snapshot.finding.running
+    assert threads
+    assert threading.get_ident() not in threads
+
+
+def test_a_scan_that_ends_with_the_video_is_judged_with_no_frame():
+    host = started()
+    host.scan_square(patch_px=110)
+    host.pending.append(ENDED)
+    host.run(1)
+    host.live.take_events()
+    assert host.live.finished
+    assert (host.live.snapshot.finding.verdict, host.live.snapshot.finding.running) == ("suspicious", False)
+
+
+def test_a_quiet_scan_is_searched_seldom_and_a_run_of_high_scores_at_once():
+    case = ScannedCase()
+    case.follow_scan(SCAN, partly(flimcart.Status))
+    tissue = case.current.tissue
+    tissue.add(sweep(WHOLE))
+    tissue.judged()
+    search = running_search.RunningSearch(patient=True)
+    frames = itertools.count(1)
+
+    def findings_during(rows):
+        """Each frame brings four of the rows."""
+        findings = set()
+        for start in range(0, len(rows), 4):
+            tissue.add(rows[start : start + 4])
+            search.step(case, next(frames) * FRAME_NS, is_complete=False)
+            findings.add(tissue.known)
+        return len(findings)
+
+    assert findings_during(sweep((800, 200, 890, 520))) <= 4  # in 5 s
+    assert not tissue.known.regions
+    cancer = sweep((900, 300, 960, 364), patches=[(930, 330, 99)])
+    findings_during(cancer)  # for 0.67 s
+    assert tissue.known.regions
 
 
 @pytest.mark.parametrize(("unplaced", "warned"), [(1, False), (30, True)])
@@ -198,6 +247,34 @@ def test_the_whole_story_survives_a_restore_and_reaches_the_next_recording_once(
     assert [mark.text for mark in replayed.marks] == ["左\u00a0侧", "later"]
 
 
+def test_a_later_rule_gives_the_recorded_finding_until_it_is_asked_to_judge_afresh(tmp_path, monkeypatch):
+    host = started()
+    path = tmp_path / "case.flimrec"
+    with host.record(path):
+        host.live.set_scale(0.1)
+        host.live.outline_cavity(circle(320, 180, 120))
+        host.scan_square(patch_px=110)
+        host.pending.append(ENDED)
+        host.run(4)
+    shown = host.live.snapshot.finding
+
+    def blind_rule(points, rule, **keys):
+        return find(points, rule.with_thresholds(1000), **keys)
+
+    monkeypatch.setattr("flimcart.case.judging.find", blind_rule)
+    restored = Host(speed_px=0, scan=None)
+    restored.live.restore(path)
+    for finding in (restored.live.finding(), flimcart.replay_case(path).cases[0].finding()):
+        assert (finding.line, finding.limit_mm, finding.coverage) == (
+            shown.line,
+            shown.limit_mm,
+            shown.coverage,
+        )
+        assert np.array_equal(finding.regions[0].outline, shown.regions[0].outline)
+        assert len(finding.unassessed) == len(shown.unassessed) > 0
+    assert not flimcart.replay_case(path, afresh=True).cases[0].finding().regions
+
+
 def test_a_replay_does_again_what_the_operator_did(tmp_path):
     host = Host(speed_px=2, scan=None, video_delay_ns=0)
     with host.record(tmp_path / "case.flimrec"):
@@ -275,7 +352,8 @@ def test_a_scale_alone_keeps_no_video_and_still_reaches_the_replay(tmp_path):
 
 def test_a_recording_that_breaks_off_in_a_scan_says_so_and_counts_every_point(tmp_path):
     content = SAMPLE_PATH.read_bytes()
-    (path := tmp_path / "cut.flimrec").write_bytes(content[: len(content) * 2 // 5])
+    path = tmp_path / "cut.flimrec"
+    path.write_bytes(content[: len(content) * 2 // 5])
     recorded = flimcart.replay_case(path)
     (scan,) = recorded.cases[0].scans
     assert (scan.end, scan.tissue.terms.cut_short) == ("cut_short", True)

@@ -21,12 +21,11 @@ def circle(x, y, radius, corners=40):
     return np.column_stack([x + radius * np.cos(angles), y + radius * np.sin(angles)])
 
 
-def sweep(box, patches=(), blood=(), piece=1):
-    """Rows of points over a box, with cancer and blood in circles."""
+def sweep(box, patches=(), blood=(), piece=1, spacing=(6.0, 8.0)):
+    """Rows of points over a box, `spacing` apart across and down, with cancer and blood in circles."""
     left, top, right, bottom = box
-    xy = np.stack(np.meshgrid(np.arange(left, right, 6.0), np.arange(top, bottom, 8.0)), axis=-1).reshape(
-        -1, 2
-    )
+    x, y = np.meshgrid(np.arange(left, right, spacing[0]), np.arange(top, bottom, spacing[1]))
+    xy = np.column_stack([x.ravel(), y.ravel()])
     rows = np.repeat(make_row(Anchors([(0, 0)], piece), -0.6, (4.3, 4.0, 3.7), (4, 4, 2)), len(xy))
     rows["xy"] = xy
     rows["score"] += np.random.default_rng(len(xy)).normal(0, 0.35, len(xy))
@@ -43,12 +42,12 @@ def sweep(box, patches=(), blood=(), piece=1):
 
 
 class ScannedCase(flimcart.Case):
-    def scan(self, box=WHOLE, patches=(), blood=(), site=0, end="stopped", context="cavity"):
-        """Returns the case's finding after it."""
+    def scan(self, box=WHOLE, patches=(), blood=(), site=0, end="stopped", context="cavity", **keys):
+        """Returns the case's finding after it. `keys` are those of `sweep`."""
         number = len(self.scans) + 1
         scan, status = dataclasses.replace(SCAN, number=number, context=context), partly(flimcart.Status)
         self.follow_scan(scan, status)
-        self.current.tissue.add(sweep(box, patches, blood, piece_number(site, number - 1)))
+        self.current.tissue.add(sweep(box, patches, blood, piece_number(site, number - 1), **keys))
         self.follow_scan(dataclasses.replace(scan, end=end), status)
         self.restate()
         return self.finding()

@@ -8,12 +8,14 @@ a replay begins from it.
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
 import msgpack
 
 from flimcart.case.case import Case
+from flimcart.case.judging import Judged
 from flimcart.case.storing import stored
 from flimcart.errors import RecordingError
 from flimcart.recording.layout import inflate
@@ -26,59 +28,82 @@ TOPIC = "map"
 PERIOD_NS = 500_000_000
 
 
+@dataclass
+class _Written:
+    """What one recording holds of one case so far."""
+
+    recorder: Recorder
+    case: Case
+    inherited: bool  # the case had something in it before this recording began
+    host_ns: int | None = None  # of the last note
+    summary: stored.Note | None = None
+    terms: stored.Note | None = None
+    rows: list[int] = field(default_factory=list)  # of each scan
+    findings: list[Judged | None] = field(default_factory=list)
+
+
 class Journal:
+    """Writes the notes, for whichever recorder and case it is given."""
+
     def __init__(self, tracker: TissueTracker) -> None:
         self._tracker = tracker
-        self._target: tuple[Recorder, Case] | None = None
-        self._inherited = False  # the case had something in it before this recording began
-        self._written_ns: int | None = None
-        self._rows: list[int] = []  # written, of each scan
-        self._summary: object = None
-        self._terms: object = None
+        self._written: _Written | None = None
 
-    def attach(self, recorder: Recorder, case: Case, host_ns: int) -> None:
-        """Call it before the case takes anything that this recorder saves too, or a replay has that twice."""
-        if self._target != (recorder, case):
-            self._target = recorder, case
-            self._inherited = not case.is_empty
-            self._written_ns = None
-            self._rows = []
-            self._terms = None
-            self.write(recorder, case, host_ns)
+    def attach(self, recorder: Recorder, case: Case, host_ns: int) -> _Written:
+        """Begin on this recorder and case, if they are new, with a note of the case as it is.
+
+        Call it before the case takes anything that this recorder saves too, or a replay has that twice.
+        """
+        written = self._written
+        if written is None or written.recorder is not recorder or written.case is not case:
+            written = self._written = _Written(recorder, case, inherited=not case.is_empty)
+            self._add_note(written, host_ns)
+        return written
 
     def write(self, recorder: Recorder, case: Case, host_ns: int, *, at_once: bool = False) -> None:
-        if self._target != (recorder, case):
-            self.attach(recorder, case, host_ns)
-        first = self._written_ns is None
-        due = at_once or self._written_ns is None or abs(host_ns - self._written_ns) >= PERIOD_NS
-        if case.is_empty or not due:
+        """Note what has changed, if PERIOD_NS has passed since the last note, or `at_once`."""
+        written = self.attach(recorder, case, host_ns)
+        if at_once or written.host_ns is None or abs(host_ns - written.host_ns) >= PERIOD_NS:
+            self._add_note(written, host_ns)
+
+    def _add_note(self, written: _Written, host_ns: int) -> None:
+        case = written.case
+        if case.is_empty:
             return
-        tissue = self._tracker.snapshot(whole=first)
+        is_first = written.host_ns is None
+        tissue = self._tracker.snapshot(whole=is_first)
+        if is_first and tissue is None:
+            return
         summary = stored.summary_of(case)
         terms = stored.terms_of(case)
-        if tissue is None and (first or (summary, terms) == (self._summary, self._terms)):
-            return
-        note = summary | {
-            "first": first,
-            "inherited": first and self._inherited,
-            "terms": None if terms == self._terms else terms,
-            "points": stored.points_of(case, self._rows),
-            "tissue": tissue,
-        }
-        recorder.add_note(TOPIC, zlib.compress(msgpack.packb(note), 1), host_ns)
-        self._written_ns = host_ns
-        self._summary = summary
-        self._terms = terms
-        self._rows = [len(scan.tissue.rows) for scan in case.scans]
+        finals = stored.final_findings(case)
+        findings = stored.findings_of(finals, written.findings)
+        if tissue is not None or findings or summary != written.summary or terms != written.terms:
+            note = summary | {
+                "first": is_first,
+                "inherited": is_first and written.inherited,
+                "terms": None if terms == written.terms else terms,
+                "points": stored.points_of(case, written.rows),
+                "findings": findings,
+                "tissue": tissue,
+            }
+            written.recorder.add_note(TOPIC, zlib.compress(msgpack.packb(note), 1), host_ns)
+        written.host_ns = host_ns
+        written.summary = summary
+        written.terms = terms
+        written.rows = [len(scan.tissue.rows) for scan in case.scans]
+        written.findings = finals
 
 
 def _read_notes(recording: Recording) -> list[dict[str, Any]]:
-    """Those of the recording's last case."""
+    """The notes of the recording's last case. Raises RecordingError if it has none, or one is damaged."""
     notes: list[dict[str, Any]] = []
     with _reading(recording):
         for content, _ in recording.notes(TOPIC):
             note = msgpack.unpackb(inflate(content))
-            notes = [note] if note["first"] else [*notes, note]
+            if note["first"]:
+                notes.clear()
+            notes.append(note)
     if not notes:
         raise RecordingError(
             f"{recording.path}: it holds no map, as no overlay drew a scan while it was recorded: "
@@ -89,6 +114,7 @@ def _read_notes(recording: Recording) -> list[dict[str, Any]]:
 
 @contextmanager
 def _reading(recording: Recording) -> Iterator[None]:
+    """Turns whatever a damaged note raises into a RecordingError."""
     try:
         yield
     except (ValueError, TypeError, KeyError, IndexError) as error:
@@ -98,7 +124,10 @@ def _reading(recording: Recording) -> Iterator[None]:
 
 
 def recorded_case(path: str | PathLike[str]) -> str:
-    """The case whose map a recording holds. Give it to `connect`, so that its scan can be resumed."""
+    """The case whose map a recording holds. Give it to `connect`, so that its scan can be resumed.
+
+    Raises RecordingError if the file holds no map, or a damaged one.
+    """
     with Recording(path) as recording, _reading(recording):
         return str(_read_notes(recording)[-1]["case"])
 
@@ -125,12 +154,14 @@ def stored_case(recording: Recording) -> Case | None:
 
 def inheritance(recording: Recording, tracker: TissueTracker) -> Case | None:
     """The case as a recording found it, if it had begun already. The tracker then knows its tissue."""
+    first = next(recording.notes(TOPIC), None)
+    if first is None:
+        return None
     with _reading(recording):
-        for content, _ in recording.notes(TOPIC):
-            note = msgpack.unpackb(inflate(content))
-            if not note.get("inherited"):
-                break
-            case = stored.read_case([note], still_running=True)
-            tracker.restore([note["tissue"]])
-            return case
-    return None
+        content, _ = first
+        note = msgpack.unpackb(inflate(content))
+        if not note.get("inherited"):
+            return None
+        case = stored.read_case([note], still_running=True)
+        tracker.restore([note["tissue"]])
+    return case

@@ -1,20 +1,23 @@
 """A case as plain data, for the notes in a recording, and back again.
 
 Version 1 had no `version`, and kept only the placed points, as lists of x, y, score and lifetimes.
-It had no `terms`.
+It had no `terms`. The `findings` came later still, in version 2: a scan that has none is judged when it is
+read.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from flimcart.case.case import Case, state_terms
+from flimcart.case.case import Case
 from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
-from flimcart.case.judging import Terms
+from flimcart.case.judging import Judged, Terms
 from flimcart.case.numbering import Spot
 from flimcart.case.point_rows import ROW, Rows, make_row
 from flimcart.case.scan_map import HOST_LOST, Mark, ScanMap
+from flimcart.case.storing.stored_finding import pack_finding, unpack_finding
 from flimcart.case.tissue_map import TissueMap
 from flimcart.errors import RecordingError
 from flimcart.tracking.anchors import Anchor, Anchors, as_anchors, site_of
@@ -24,24 +27,33 @@ VERSION = 2
 
 Note = dict[str, Any]
 
+# Of `ScanMap`, in every version.
 _SCAN_FIELDS = (
-    *("case", "number", "context", "numbers", "end"),
-    *("points", "uncalled", "unplaced", "unplaced_cancer", "lost"),
+    "case",
+    "number",
+    "context",
+    "numbers",
+    "end",
+    "points",
+    "uncalled",
+    "unplaced",
+    "unplaced_cancer",
+    "lost",
 )
 
 
 def summary_of(case: Case) -> Note:
-    """What changes often, but for the points. Every note has it."""
+    """The part of a case that is small and changes often. Every note has it."""
     return {
         "version": VERSION,
         "case": case.identifier,
         "scans": [_scan_summary(scan) for scan in case.scans],
-        "marks": [vars(mark) | {"anchor": [*mark.anchor, mark.anchor.piece]} for mark in case.marks],
+        "marks": [_pack_mark(mark) for mark in case.marks],
     }
 
 
 def terms_of(case: Case) -> Note:
-    """What is large, and seldom changes: each scan's rule, outline and scales, and the case's own."""
+    """The part that is large and seldom changes: each scan's rule, outline and scales, and the case's own."""
     scans = [
         {
             "rule": scan.finding_rule,
@@ -52,14 +64,33 @@ def terms_of(case: Case) -> Note:
     return {"scans": scans, "ground": _pack_ground(case.cavity, case.scales)}
 
 
-def points_of(case: Case, written: list[int]) -> list[bytes]:
-    """For each scan, the rows after those that have been `written`."""
-    starts = written + [0] * (len(case.scans) - len(written))
-    return [scan.tissue.rows[start:].tobytes() for scan, start in zip(case.scans, starts, strict=True)]
+def points_of(case: Case, written: Sequence[int]) -> list[bytes]:
+    """For each scan, its rows after the number that have been `written`. Later scans have had none."""
+    starts = dict(enumerate(written))
+    return [scan.tissue.rows[starts.get(index, 0) :].tobytes() for index, scan in enumerate(case.scans)]
+
+
+def final_findings(case: Case) -> list[Judged | None]:
+    """For each scan, its finding if that is of all its points and will not change by itself."""
+    maps = [scan.tissue for scan in case.scans]
+    return [tissue.known if tissue.terms.is_over and tissue.is_judged else None for tissue in maps]
+
+
+def findings_of(finals: Sequence[Judged | None], written: Sequence[Judged | None]) -> list[list[Any]]:
+    """Those `final_findings` that differ from the `written` ones, each after its scan's index.
+
+    None withdraws a finding, as when its scan is resumed.
+    """
+    before = dict(enumerate(written))
+    return [
+        [index, None if final is None else pack_finding(final.finding) | {"rows": final.points}]
+        for index, final in enumerate(finals)
+        if final is not before.get(index)
+    ]
 
 
 def read_case(notes: list[Note], *, still_running: bool = False) -> Case:
-    """From a case's notes, in order. The last has the summary, and each has some of the points.
+    """A case from its notes, in order. The last has the summary, and each has some of the points.
 
     A scan that had not ended was lost with its host, unless it is `still_running`.
     """
@@ -68,27 +99,46 @@ def read_case(notes: list[Note], *, still_running: bool = False) -> Case:
     if not is_old and summary["version"] > VERSION:
         raise RecordingError("its map was stored by a later version of flimcart: update this one")
     terms: Note = next((note["terms"] for note in reversed(notes) if note.get("terms")), {"scans": []})
+    terms_of_scan = dict(enumerate(terms["scans"]))
+    findings = {index: finding for note in notes for index, finding in note.get("findings", ())}
+
     case = Case(summary["case"])
     case.cavity, case.scales = _unpack_ground(terms.get("ground"))
-    for mark in summary["marks"]:
-        anchor = _old_anchor(mark["anchor"]) if is_old else Anchor(*mark["anchor"])
-        case.marks.append(Mark(**mark | {"anchor": anchor}))
+    case.marks += [_unpack_mark(mark, is_old=is_old) for mark in summary["marks"]]
     for index, fields in enumerate(summary["scans"]):
-        own_terms = terms["scans"][index] if index < len(terms["scans"]) else {}
-        scan = _read_scan(fields, own_terms, is_old=is_old)
-        for note in notes:
-            if index < len(note["points"]):
-                points = note["points"][index]
-                scan.tissue.add(_old_rows(points) if is_old else np.frombuffer(points, ROW))
-        if still_running and scan.end is None and fields is summary["scans"][-1]:
+        is_latest = index == len(summary["scans"]) - 1
+        scan = _read_scan(fields, terms_of_scan.get(index, {}), is_old=is_old)
+        case.scans.append(scan)
+        for points in (note["points"][index] for note in notes if index < len(note["points"])):
+            scan.tissue.add(_old_rows(points) if is_old else np.frombuffer(points, ROW))
+        if still_running and is_latest and scan.end is None:
             scan.points = len(scan.tissue.rows)
         else:
             scan.end = scan.end or HOST_LOST
         # What was still waiting for its frame, or was in a note that is damaged, is not on the map.
         scan.unplaced = scan.points - scan.tissue.points
-        state_terms(scan)
-        case.scans.append(scan)
+        if is_latest:
+            case.restate()
+        else:
+            scan.state_terms()
+        _take_finding(scan.tissue, findings.get(index))
     return case
+
+
+def _take_finding(tissue: TissueMap, packed: Note | None) -> None:
+    """Give a map its recorded finding, unless a lost note has left the two out of step."""
+    if packed and packed["rows"] == len(tissue.rows):
+        tissue.known = Judged.of(unpack_finding(packed), tissue.rows, tissue.terms)
+
+
+def _pack_mark(mark: Mark) -> Note:
+    x, y = mark.anchor
+    return vars(mark) | {"anchor": [x, y, mark.anchor.piece]}
+
+
+def _unpack_mark(fields: Note, *, is_old: bool) -> Mark:
+    anchor = _old_anchor(fields["anchor"]) if is_old else Anchor(*fields["anchor"])
+    return Mark(fields["number"], fields["text"], anchor, fields["host_ns"], fields["scan"])
 
 
 def _scan_summary(scan: ScanMap) -> Note:
@@ -99,6 +149,7 @@ def _scan_summary(scan: ScanMap) -> Note:
         "threshold": scan.region_threshold,
         "cut_out": sorted(scan.cut_out),
         "regions": list(scan.tissue.numbering.known.items()),
+        "fixed_regions": scan.tissue.numbering.fixed,
     }
 
 
@@ -107,25 +158,27 @@ def _read_scan(fields: Note, terms: Note, *, is_old: bool) -> ScanMap:
     scan = ScanMap(
         **{name: fields[name] for name in _SCAN_FIELDS},
         tissue=TissueMap(Terms(cavity=cavity, scales=scales)),
-        measured=[0] * len(fields["numbers"]) if is_old else fields["measured"],
+        measured=[0 for _ in fields["numbers"]] if is_old else fields["measured"],
         no_calls=fields.get("no_calls"),
         finding_rule=terms.get("rule"),
         region_threshold=fields["threshold"],
         cut_out=frozenset(fields.get("cut_out", ())),
     )
+    numbering = scan.tissue.numbering
     for number, spot in fields["regions"]:
-        scan.tissue.numbering.known[number] = _old_spot(*spot) if is_old else Spot(*spot)
+        numbering.known[number] = _old_spot(*spot) if is_old else Spot(*spot)
+    numbering.fixed = fields.get("fixed_regions", len(numbering.known))
     return scan
 
 
 def _pack_ground(cavity: Cavity | None, scales: dict[int, Scale]) -> Note:
-    return {
-        "cavity": cavity and [int(cavity.outline.piece[0]), np.asarray(cavity.outline, "<f8").tobytes()],
-        "scales": [
-            [site, scale.source, np.column_stack([scale.places, scale.mm_per_unit]).astype("<f8").tobytes()]
-            for site, scale in scales.items()
-        ],
-    }
+    packed: Note = {"cavity": None, "scales": []}
+    if cavity:
+        packed["cavity"] = [int(cavity.outline.piece[0]), np.asarray(cavity.outline, "<f8").tobytes()]
+    for site, scale in scales.items():
+        samples = np.column_stack([scale.places, scale.mm_per_unit])
+        packed["scales"].append([site, scale.source, samples.astype("<f8").tobytes()])
+    return packed
 
 
 def _unpack_ground(packed: Note | None) -> tuple[Cavity | None, dict[int, Scale]]:
@@ -150,9 +203,11 @@ def _old_anchor(xy: list[float]) -> Anchor:
 
 def _old_spot(x: float, y: float, diameter: float) -> Spot:
     centre = _old_anchor([x, y])
-    return Spot(site_of(centre.piece), *centre, diameter)
+    return Spot(site_of(centre.piece), centre[0], centre[1], diameter)
 
 
 def _old_rows(points: list[list[float]]) -> Rows:
-    rows = [make_row(as_anchors(_old_anchor([x, y])), score, rest) for x, y, score, *rest in points]
-    return np.concatenate([np.zeros(0, ROW), *rows])
+    rows = [np.zeros(0, ROW)]
+    for x, y, score, *lifetimes_ns in points:
+        rows.append(make_row(as_anchors(_old_anchor([x, y])), score, lifetimes_ns))
+    return np.concatenate(rows)

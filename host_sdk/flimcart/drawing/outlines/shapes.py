@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.case.case_finding import size_words
-from flimcart.case.earlier import SETTLED_SHARE, EarlierRegion
+from flimcart.case.earlier import EarlierRegion
 from flimcart.case.ground.edges import Edges
 from flimcart.case.ground.shapes import deepest_in, even_path, rim_of
 from flimcart.case.region import Region
+from flimcart.case.rescans import SETTLED_SHARE
 from flimcart.case.scan_map import Mark
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.drawing.outlines import pens

@@ -299,7 +299,7 @@ class Console:
     def _ask_what_was_cut_out(self) -> str:
         dialogue = CuttingOut(self._live)
         if dialogue.done:
-            return "No region of a surface scan is open. One of a cavity is settled by a rescan."
+            return "No region awaits your word. One of a cavity is settled by a rescan."
         return self._begin(dialogue)
 
     def _begin(self, dialogue: Dialogue) -> str:

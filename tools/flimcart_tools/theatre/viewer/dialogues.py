@@ -203,23 +203,11 @@ class Measuring(Dialogue):
 
 
 class CuttingOut(Dialogue):
-    """Asks about each region of the surface in turn, since one of them may have been left in the patient."""
+    """Asks in turn about each region that cannot be rescanned, since one may have been left behind."""
 
     def __init__(self, live: LiveOverlay) -> None:
         super().__init__(live)
-        earlier = live.finding().earlier
-        settled = {(each.scan, each.region.number) for each in earlier}
-        settled -= {(each.scan, each.region.number) for each in earlier if each.is_open}
-        self._to_ask: list[tuple[int, int]] = []  # a scan, and one of its regions
-        for scan in live.scans:
-            if scan.context != "surface" or scan.end is None:
-                continue
-            numbers = sorted(region.number for region in scan.regions())
-            if scan.finding().doubtful:
-                numbers.append(0)  # which stands for all of its doubtful places
-            for number in numbers:
-                if number not in scan.cut_out and (scan.number, number) not in settled:
-                    self._to_ask.append((scan.number, number))
+        self._to_ask = live.case.awaiting_word()
         self.done = not self._to_ask
 
     @property
