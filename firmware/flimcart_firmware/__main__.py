@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="TABLE",
         help="check the real devices of these tables, or all, one at a time; stop the service first",
     )
-    for name, value, text in (
+    for name, metavar, text in (
         ("--check", None, "check the config, and the stored model and calibration against it"),
         ("--lasers-off", None, "shut the gate and turn both lasers off"),
         ("--create-gadget", "USER", "for systemd: set up the USB gadget for USER"),
@@ -42,8 +42,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--load-all", None, "for install.sh: load every module and library"),
         ("--await-trial", None, "for install.sh: wait until the update is kept or undone"),
     ):
-        if value:
-            jobs.add_argument(name, metavar=value, help=text)
+        if metavar:
+            jobs.add_argument(name, metavar=metavar, help=text)
         else:
             jobs.add_argument(name, action="store_true", help=text)
     parser.add_argument("--key", type=Path, metavar="FILE.pem", help="with --install: the update key")
@@ -66,9 +66,8 @@ def main() -> None:
     except InputError as error:
         sys.exit(f"flimcartd: {error}")
     except OSError as error:
-        sys.exit(
-            f"flimcartd: {error.filename}: {error.strerror}" if error.filename else f"flimcartd: {error}"
-        )
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(f"flimcartd: {problem}")
 
 
 def _do(arguments: argparse.Namespace) -> None:
@@ -86,10 +85,14 @@ def _do(arguments: argparse.Namespace) -> None:
         sys.exit(0 if BringUp(load_config(arguments.config)).run(arguments.bring_up) else 1)
     elif arguments.benchmark:
         _benchmark(arguments.benchmark)
-    elif arguments.create_gadget or arguments.remove_gadget:
+    elif arguments.create_gadget:
         from flimcart_firmware.link import usb_gadget
 
-        usb_gadget.create(arguments.create_gadget) if arguments.create_gadget else usb_gadget.remove()
+        usb_gadget.create(arguments.create_gadget)
+    elif arguments.remove_gadget:
+        from flimcart_firmware.link import usb_gadget
+
+        usb_gadget.remove()
     elif arguments.load_all:
         from flimcart_firmware.service.updates.release import load_all
 

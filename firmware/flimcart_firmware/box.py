@@ -12,6 +12,7 @@ from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.beam.video_tap import VideoTap
 from flimcart_firmware.configuration.config import BoxConfig
 from flimcart_firmware.configuration.hardware import Hardware
+from flimcart_firmware.drivers import Switches
 from flimcart_firmware.lasers.aiming_poll import AimingPoll
 from flimcart_firmware.lasers.dose.record import DoseRecord
 from flimcart_firmware.lasers.dose.spot_dose import SpotDose
@@ -47,6 +48,7 @@ PASS_S = 0.01  # the longest wait in one pass
 _ROUND_NS = 20_000_000  # the least time between two looks at the inputs, while points flow
 _STATUS_PERIOD_NS = 250_000_000
 _BACKGROUND_SPARE_S = 5.0
+_HOUR_NS = 3600e9
 
 
 class Box:
@@ -63,55 +65,56 @@ class Box:
         self._config = config
         self._hardware = hardware
         self._ports = ports
-        self._now = now = hardware.now
+        self._now = hardware.now
         self._counters: defaultdict[str, int] = defaultdict(int)
         self._reported_ns = NEVER_NS
         self._toggled_ns = NEVER_NS
         self._news: tuple[object, ...] = ()
         self._logged: Status | None = None
-        self._processing_us = (0.0, 0.0)
+        self._processing_us_mean = 0.0
+        self._processing_us_max = 0.0
         self._gate_open = False
         self.dead_thread: str | None = None  # which one has died, and of what
-        self.lasers = (
-            LaserPoll("UV laser", hardware.uv_laser, now),
-            AimingPoll("aiming laser", hardware.aiming_laser, now),
-        )
+        now = hardware.now
+        self._uv_laser = LaserPoll("UV laser", hardware.uv_laser, now)
+        self._aiming_laser = AimingPoll("aiming laser", hardware.aiming_laser, now)
+        self.lasers = (self._uv_laser, self._aiming_laser)
         self.tap = VideoTap(hardware.camera, self._counters) if hardware.camera else None
         digitizer = hardware.digitizer
         limits = config.limits
         self.store = Store(Path(config.state_dir), digitizer.channels, settings)
         checks = CheckRecord(Path(config.state_dir), config.check.valid_h, now, worker)
-        self._instrument = instrument = Instrument(hardware, self.store, checks, not config.bench)
-        self.cases = Cases(round(limits.background_h * 3.6e12))
+        self._instrument = Instrument(hardware, self.store, checks, needs_check=not config.bench)
+        self.cases = Cases(round(limits.background_h * _HOUR_NS))
         self._safety = Safety(_emission_limits(config, digitizer.shot_rate_hz), now())
         self._gain = GainControl(
             hardware.gain,
             config.acquisition.target_peak_v,
             limits.max_control_v,
-            lambda: instrument.calibration,
+            lambda: self._instrument.calibration,
             now,
         )
         self._missed = MissedTriggers(digitizer.shot_rate_hz, self._counters, gated=not config.bench)
         self._acquisition = Acquisition(digitizer, self._gain, self._missed, self._counters, now)
         self._timing = BeamTiming()
-        self._host = host = HostSession(ports, now, self.status, self._welcome, self._file, self._connected)
+        self._host = HostSession(ports, now, self.status, self._welcome, self._file, self._connected)
         self._emission = Emission(
-            hardware, self._safety, self._gain, self._acquisition, lambda: host.alive_ns
+            hardware, self._safety, self._gain, self._acquisition, lambda: self._host.alive_ns
         )
         self._dose_record = DoseRecord(Path(config.state_dir), worker)
         self._dose = SpotDose(limits, digitizer.shot_rate_hz, self._dose_record.share)
-        self._scanner = Scanner(self._emission, host, self._timing, self._counters)
+        self._scanner = Scanner(self._emission, self._host, self._timing, self._counters)
         self._commands = Commands(
             hardware=hardware,
             safety=self._safety,
             lasers=self.lasers,
-            host=host,
+            host=self._host,
             worker=worker,
-            instrument=instrument,
+            instrument=self._instrument,
             cases=self.cases,
             emission=self._emission,
             capture=BackgroundCapture(self._emission, self._timing, worker, config.acquisition, settings),
-            dye_check=DyeCheckRun(self._emission, instrument, worker, config.check),
+            dye_check=DyeCheckRun(self._emission, self._instrument, worker, config.check),
             scanner=self._scanner,
             dose=self._dose,
         )
@@ -128,17 +131,17 @@ class Box:
         except OSError as error:
             safety.trip("hardware", self._now(), str(error))
             time.sleep(PASS_S)
-        flowing = safety.state == State.SCANNING and len(self._acquisition.points) > 0
+        points_flow = bool(self._acquisition.points) and safety.state == State.SCANNING
         self._commands.advance()
-        fresh = flowing and safety.emitting and self._now() - self._toggled_ns < _ROUND_NS
-        due = not (fresh and self._footswitch_down())
-        if due:
+        gate_is_fresh = points_flow and safety.emitting and self._now() - self._toggled_ns < _ROUND_NS
+        rounds_are_due = not (gate_is_fresh and self._footswitch_down())
+        if rounds_are_due:
             self._do_rounds()
         self._host.flush()
-        return due
+        return rounds_are_due
 
     def _footswitch_down(self) -> bool:
-        """Read on every pass, as no circuit acts on it."""
+        """It is read on every pass, as no circuit acts on it."""
         try:
             return self._hardware.gate.switches().footswitch_down
         except OSError as error:
@@ -154,37 +157,21 @@ class Box:
         self._report()
 
     def shut_down(self) -> None:
+        """Shut the gate for good, and tell the host."""
         self._safety.shut_down(self._now())
         self._guard()
         self._report()
         self._host.flush()
 
     def _guard(self) -> None:
-        gate, safety, (uv, aiming) = self._hardware.gate, self._safety, self.lasers
+        """Show the safety machine its inputs, and make the gate and the lasers follow it."""
+        gate = self._hardware.gate
+        safety = self._safety
         try:
             switches = gate.switches()
             now_ns = self._now()
-            uv_error = uv.error
-            aiming_error = aiming.error
-            lasers = uv.state
             self._book_dose(now_ns)
-            inputs = Inputs(
-                interlock_closed=switches.interlock_closed,
-                footswitch_down=switches.footswitch_down,
-                lasers=lasers if lasers == aiming.state else "changing",
-                laser_error=f"{uv_error}; {aiming_error}"
-                if uv_error and aiming_error
-                else uv_error or aiming_error,
-                host_ns=self._host.alive_ns,
-                application_ns=self._host.application_ns,
-                shot_ns=self._acquisition.last_shot_ns or NEVER_NS,
-                tissue_ns=self._scanner.tissue_ns,
-                dose_share=self._dose_share,
-                video=self._timing.has_video and not self._timing.frozen,
-                notices=self._hardware.notices if safety.state == State.WARM_UP else (),
-                dead_thread=self.dead_thread,
-            )
-            safety.step(now_ns, inputs)
+            safety.step(now_ns, self._inputs(switches))
             lit = safety.emitting or safety.looking
             if lit:
                 gate.toggle()
@@ -196,15 +183,41 @@ class Box:
             with suppress(OSError):  # with no toggles it shuts anyway
                 gate.enable(uv=False, aiming=False, lamp=False)
         if safety.emitting != self._gate_open:
-            self._gate_open = safety.emitting
-            self._book_dose(now_ns)
-            if self._gate_open:
-                self._missed.gate_opened(now_ns)
-            else:
-                # After a stall it shut by itself, so count every pulse that may have been due.
-                self._missed.gate_shut(min(now_ns, self._toggled_ns + GATE_SHUT_NS))
-        uv.want(safety.armed)
-        aiming.want(safety.armed)
+            self._note_gate(now_ns)
+        self._uv_laser.want(safety.armed)
+        self._aiming_laser.want(safety.armed)
+
+    def _inputs(self, switches: Switches) -> Inputs:
+        uv_error = self._uv_laser.error
+        aiming_error = self._aiming_laser.error
+        laser_error = uv_error or aiming_error
+        if uv_error and aiming_error:
+            laser_error = f"{uv_error}; {aiming_error}"
+        uv_state = self._uv_laser.state
+        return Inputs(
+            interlock_closed=switches.interlock_closed,
+            footswitch_down=switches.footswitch_down,
+            lasers=uv_state if uv_state == self._aiming_laser.state else "changing",
+            laser_error=laser_error,
+            host_ns=self._host.alive_ns,
+            application_ns=self._host.application_ns,
+            shot_ns=self._acquisition.last_shot_ns or NEVER_NS,
+            tissue_ns=self._scanner.tissue_ns,
+            dose_share=self._dose_share,
+            video=self._timing.has_video and not self._timing.frozen,
+            notices=self._hardware.notices if self._safety.state == State.WARM_UP else (),
+            dead_thread=self.dead_thread,
+        )
+
+    def _note_gate(self, now_ns: int) -> None:
+        """The gate has just opened or shut."""
+        self._gate_open = self._safety.emitting
+        self._book_dose(now_ns)
+        if self._gate_open:
+            self._missed.gate_opened(now_ns)
+        else:
+            # After a stall it shut by itself, so count every pulse that may have been due.
+            self._missed.gate_shut(min(now_ns, self._toggled_ns + GATE_SHUT_NS))
 
     @property
     def _has_uv_limit(self) -> bool:
@@ -223,7 +236,7 @@ class Box:
     def _watch_video(self, tap: VideoTap) -> None:
         now_ns = self._now()
         timing = self._timing
-        aiming = self.lasers[1]
+        aiming = self._aiming_laser
         sightings = tap.take()
         for sighting in sightings:
             beams = timing.see(now_ns, sighting)
@@ -239,7 +252,7 @@ class Box:
 
     @property
     def _emitting(self) -> bool:
-        """The digitizer has the last word: a gate may be stuck."""
+        """Whether there may be light. The digitizer has the last word, since a gate may be stuck."""
         return (
             self._safety.emitting
             or self._safety.looking
@@ -250,7 +263,7 @@ class Box:
     @property
     def _notices(self) -> tuple[str, ...]:
         notices = self._hardware.notices
-        unproved = self.lasers[1].notice
+        unproved = self._aiming_laser.notice
         if unproved:
             notices += (unproved,)
         if self._dose_share >= 1:
@@ -263,6 +276,7 @@ class Box:
         return notices
 
     def _report(self) -> None:
+        """Send the status now and then, and at once if there is news."""
         now_ns = self._now()
         fault = self._safety.fault
         case = self.cases.current
@@ -276,10 +290,11 @@ class Box:
         )
         due = now_ns - self._reported_ns >= _STATUS_PERIOD_NS
         if due:
-            self._processing_us = self._scanner.take_processing_us()
+            self._processing_us_mean, self._processing_us_max = self._scanner.take_processing_us()
             self._reported_ns = now_ns
         if due or news != self._news:
-            self._news, status = news, self.status()
+            self._news = news
+            status = self.status()
             self._host.send(status)
             log_changes(self._logged, status)
             self._logged = status
@@ -317,8 +332,8 @@ class Box:
             video_size=self.tap.size if self.tap else None,
             video_frozen=self._timing.frozen,
             video_delay_ns=self._timing.delay_ns,
-            processing_us_mean=self._processing_us[0],
-            processing_us_max=self._processing_us[1],
+            processing_us_mean=self._processing_us_mean,
+            processing_us_max=self._processing_us_max,
             last_shot_device_ns=self._acquisition.last_shot_ns,
             last_stop=self._host.last_stop,
             counters=Counters(
@@ -337,7 +352,7 @@ class Box:
         self.cases.drop_stale_background(self._now(), self.store.calibration)
 
     def _file(self, sha256: str) -> bytes:
-        """Empty for a file that is not in use."""
+        """The content of the file with this checksum. It is empty if no such file is in use."""
         for kind, content in tuple(self.store.contents.items()):  # an upload may change it meanwhile
             if self.store.sha256.get(kind) == sha256:
                 return content

@@ -18,6 +18,7 @@ class Candidate(NamedTuple):
     broken: bool = False  # `xy` is the middle of several pieces
 
     def passes(self, threshold: float) -> bool:
+        """Whether it is seen, with at least these log-odds."""
         return self.odds is not None and self.odds >= threshold
 
 

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
+from flimcart_firmware.beam.finder.beam_shape import Image
 from flimcart_firmware.beam.sighting import Advice, Candidate, Sighting
 from flimcart_firmware.drivers import Camera, DamagedFrame, VideoFrame
 from flimcart_firmware.drivers.scheduling import VIDEO_PRIORITY, set_priority
@@ -84,6 +85,7 @@ class VideoTap:
             self._counters["frames_dropped"] += 1
 
 
-def _require_picture(bgr: object) -> None:
-    if not (isinstance(bgr, np.ndarray) and bgr.dtype == np.uint8 and bgr.shape[2:] == (3,) and bgr.size):
+def _require_picture(bgr: Image) -> None:
+    is_bytes = isinstance(bgr, np.ndarray) and bgr.dtype == np.uint8
+    if not (is_bytes and bgr.shape[2:] == (3,) and bgr.size):
         raise DamagedFrame("the camera's driver gave something other than a BGR picture")

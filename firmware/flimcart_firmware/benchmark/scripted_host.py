@@ -24,9 +24,13 @@ class ScriptedHost:
 
     def __init__(self, now: Now, points: int) -> None:
         self.received = Received()
-        self._now, self._points, self._deframer = now, points, Deframer()
-        self._session = self._request = 0
-        self._alive = self._asking = False
+        self._now = now
+        self._points = points
+        self._deframer = Deframer()
+        self._session = 0
+        self._request = 0
+        self._alive = False  # it has echoed a token
+        self._asking = False  # a command awaits its reply
         self._script: deque[messages.Command] = deque(
             [
                 messages.CaptureBackground(),
@@ -39,9 +43,12 @@ class ScriptedHost:
         return self._frame(messages.Hello())
 
     def hear(self, data: bytes) -> bytes:
-        now_ns, received, said = self._now(), self.received, b""
+        now_ns = self._now()
+        received = self.received
+        said = b""
         for frame in self._deframer.feed(data):
-            match message := codec.unpack(frame.payload):
+            message = codec.unpack(frame.payload)
+            match message:
                 case messages.Welcome():
                     self._session = frame.session
                 case messages.Token():
@@ -49,19 +56,23 @@ class ScriptedHost:
                     self._alive = True
                 case messages.Measurement():
                     received.latencies_ms.append((now_ns - message.device_ns - LAST_SHOT_NS) / 1e6)
-                    received.calls += message.label is not None
+                    if message.label is not None:
+                        received.calls += 1
                     received.finished = len(received.latencies_ms) >= self._points
                 case messages.Beam() if received.latencies_ms:
                     received.frames_searched += 1
-                    received.beams += message.x is not None
+                    if message.x is not None:
+                        received.beams += 1
                 case messages.Reply():
-                    self._asking, received.trouble = False, message.detail if message.error else None
+                    self._asking = False
+                    received.trouble = message.detail if message.error else None
                 case messages.Status(fault=messages.Fault() as fault):
                     received.trouble = f"the fault {fault.cause}"
                 case messages.Status(scan=messages.Scan(end=str() as end)):
                     received.trouble = f"the scan's end by {end}"
                 case messages.Status(state="ready") if self._script and self._alive and not self._asking:
-                    self._request, self._asking = self._request + 1, True
+                    self._request += 1
+                    self._asking = True
                     said += self._frame(replace(self._script.popleft(), request=self._request))
             if received.trouble or received.finished:
                 received.finished = True

@@ -41,16 +41,17 @@ class Tape:
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as stored:
-            files = [each.tobytes() for each in np.split(stored["files"], stored["file_ends"][:-1])]
+            files = np.split(stored["files"], stored["file_ends"][:-1])
+            calibration, model, *jpegs = (each.tobytes() for each in files)
             sample_ns, samples, volts_per_count, low, high = stored["sampling"].tolist()
-            lit_from = 2 + int(stored["dark_frames"])
+            dark_frames = int(stored["dark_frames"])
             return cls(
-                calibration=files[0],
-                model=files[1],
+                calibration=calibration,
+                model=model,
                 sampling=Sampling(sample_ns, int(samples), volts_per_count, int(low), int(high)),
                 control_v=tuple(stored["control_v"].tolist()),
                 air=stored["air"],
                 tissue=stored["tissue"],
-                dark_jpegs=tuple(files[2:lit_from]),
-                lit_jpegs=tuple(files[lit_from:]),
+                dark_jpegs=tuple(jpegs[:dark_frames]),
+                lit_jpegs=tuple(jpegs[dark_frames:]),
             )

@@ -23,15 +23,19 @@ LAST_SHOT_NS = (SHOTS_PER_POINT - 1) * _SHOT_NS // 2  # after a point's stamp, w
 
 
 class _Gate(SoftGate):
-    aiming, openings = False, 0
+    aiming = False
+    openings = 0
 
     def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None:
-        self.aiming, self.openings = aiming, self.openings + (uv and self.opened_ns is None)
+        self.aiming = aiming
+        if uv and self.opened_ns is None:
+            self.openings += 1
         super().enable(uv=uv, aiming=aiming, lamp=lamp)
 
 
 class _Digitizer(Digitizer):
-    simulated, shot_rate_hz = True, SHOT_RATE_HZ
+    simulated = True
+    shot_rate_hz = SHOT_RATE_HZ
 
     def __init__(self, tape: Tape, gate: _Gate, now: Now, sleep: Sleep) -> None:
         self.sampling = tape.sampling
@@ -65,9 +69,8 @@ class _Camera(Camera):
     simulated = True
 
     def __init__(self, tape: Tape, pixel_format: str, gate: _Gate, now: Now, sleep: Sleep) -> None:
-        self._dark, self._lit = (
-            [_grabbed(jpeg, pixel_format) for jpeg in jpegs] for jpegs in (tape.dark_jpegs, tape.lit_jpegs)
-        )
+        self._dark = [_grabbed(jpeg, pixel_format) for jpeg in tape.dark_jpegs]
+        self._lit = [_grabbed(jpeg, pixel_format) for jpeg in tape.lit_jpegs]
         self.due_ns = now()
         self._gate = gate
         self._now = now
@@ -80,7 +83,8 @@ class _Camera(Camera):
         self._sleep(max(0, arrival_ns - self._now()) / 1e9)
         frames = self._lit if self._gate.aiming else self._dark
         last = len(frames) - 1
-        frame = frames[abs(arrival_ns // _FRAME_NS % (2 * last) - last)]  # to and fro: the beam never jumps
+        in_cycle = arrival_ns // _FRAME_NS % (2 * last)
+        frame = frames[abs(in_cycle - last)]  # played back and then forth, so that the beam never jumps
         return VideoFrame(arrival_ns, _to_bgr(frame), dropped)
 
 
@@ -100,11 +104,11 @@ def _to_bgr(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
 def taped_cart(
     tape: Tape, pixel_format: str, folder: Path, now: Now, sleep: Sleep
 ) -> tuple[BoxConfig, Settings, Hardware]:
-    """`folder` becomes the box's state folder."""
+    """What a box needs to play the tape. `folder` becomes the box's state folder."""
     (folder / FILE_NAMES["calibration"]).write_bytes(tape.calibration)
     (folder / FILE_NAMES["model"]).write_bytes(tape.model)
     config = BoxConfig(
-        serial="BENCHMARK", state_dir=str(folder), bench=BenchConfig(control_v=[*tape.control_v])
+        serial="BENCHMARK", state_dir=str(folder), bench=BenchConfig(control_v=list(tape.control_v))
     )
     gate = _Gate(now)
     digitizer = _Digitizer(tape, gate, now, sleep)

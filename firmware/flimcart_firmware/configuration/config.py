@@ -106,6 +106,7 @@ class DriverChoice:
     config: Section
 
     def open(self, now: Now) -> Any:
+        """Make the driver. Raises InputError, which names its table, whatever goes wrong."""
         try:
             return self.kind(self.config, now)
         except (OSError, InputError) as error:
@@ -124,7 +125,8 @@ class Config:
 def load_config(path: Path) -> Config:
     """Checks every key, the drivers' too, before any hardware is touched, and names every mistake."""
     tables = read_toml(path)
-    problems, drivers = [], {}
+    problems: list[str] = []
+    drivers: dict[str, DriverChoice] = {}
 
     @contextmanager
     def noting() -> Iterator[None]:
@@ -140,38 +142,51 @@ def load_config(path: Path) -> Config:
             raise InputError("no way to reach a host: add a [usb] table or a serial_port")
     with noting():
         kernel = Settings(**check_table(KernelConfig, tables.get("kernel", {}), "kernel.").model_dump())
+    optional = _OPTIONAL_DRIVERS + OPTICS if "bench" in tables else _OPTIONAL_DRIVERS
     for name in DRIVER_GROUPS:
         with noting():
             if name in tables:
                 drivers[name] = choose_driver(name, tables[name])
-            elif name not in _OPTIONAL_DRIVERS and not ("bench" in tables and name in OPTICS):
+            elif name not in optional:
                 raise InputError(f"the table [{name}] is missing")
-    if problems := problems or list(_conflicts(box, drivers)):
+    if not problems:
+        problems = [*_channel_conflicts(box, drivers), *_port_conflicts(box, drivers)]
+    if problems:
         raise InputError(f"{path}: {'; '.join(problems)}")
     return Config(box, kernel, drivers)
 
 
-def _conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str]:
-    """Between tables that are each valid alone."""
-    name, gain = ("bench", box.bench) if box.bench else ("gain", drivers["gain"].config)
+def _channel_conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str]:
+    """Where tables that are each valid alone disagree on the number of channels."""
     channels = drivers["digitizer"].config.channel_count
-    if channels and gain.channel_count not in (None, channels):
-        yield f"[{name}] has {gain.channel_count} channels and [digitizer] has {channels}"
-    if channels and len(box.acquisition.wavelengths_nm) < channels:
+    if not channels:
+        return
+    gain_table = "bench" if box.bench else "gain"
+    gain = box.bench or drivers["gain"].config
+    if gain.channel_count not in (None, channels):
+        yield f"[{gain_table}] has {gain.channel_count} channels and [digitizer] has {channels}"
+    if len(box.acquisition.wavelengths_nm) < channels:
         yield f"acquisition.wavelengths_nm needs a value for each of the {channels} channels"
-    if channels and len(box.check.dye_ns) not in (0, 1, channels):
+    if len(box.check.dye_ns) not in (0, 1, channels):
         yield f"check.dye_ns needs one lifetime, or one for each of the {channels} channels"
-    ports = {f"{table}.port": getattr(choice.config, "port", None) for table, choice in drivers.items()}
-    ports = {} if box.bench else ports
-    for (one, port), (other, same) in combinations({"serial_port": box.serial_port, **ports}.items(), 2):
-        if isinstance(port, str) and isinstance(same, str) and Path(port).resolve() == Path(same).resolve():
+
+
+def _port_conflicts(box: BoxConfig, drivers: dict[str, DriverChoice]) -> Iterator[str]:
+    if box.bench:  # it opens no laser's port
+        return
+    ports = {"serial_port": box.serial_port}
+    for table, choice in drivers.items():
+        ports[f"{table}.port"] = getattr(choice.config, "port", None)
+    paths = {key: Path(port).resolve() for key, port in ports.items() if isinstance(port, str)}
+    for one, other in combinations(paths, 2):
+        if paths[one] == paths[other]:
             yield f"{one} and {other} are the same port"
 
 
 def salvage_link(path: Path) -> LinkConfig:
-    """From a config in any state, or none. Each key that is wrong gives way to one that works."""
+    """The link's settings, from a config in any state, or none. A wrong key gives way to one that works."""
     tables = salvage_toml(path)
-    keys = dict[str, Any](serial=UNKNOWN_SERIAL)
+    keys: dict[str, Any] = {"serial": UNKNOWN_SERIAL}
     for key in LinkConfig.model_fields.keys() & tables.keys():
         with suppress(InputError):
             check_table(LinkConfig, keys | {key: tables[key]})
@@ -182,6 +197,7 @@ def salvage_link(path: Path) -> LinkConfig:
 
 
 def choose_driver(name: str, table: object) -> DriverChoice:
+    """Load the driver that the table `name` asks for, and check its keys. Raises InputError."""
     installed = entry_points(group=DRIVER_GROUPS[name])
     options = dict(table) if isinstance(table, dict) else {}
     driver = options.pop("driver", None)

@@ -12,6 +12,7 @@ from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_protocol.framing import MAX_PAYLOAD_BYTES
 
 _WAVEFORMS_HEADER_BYTES = 200
+_SAMPLE_BYTES = 2
 _NAMES = {
     "gate": "gate",
     "uv_laser": "UV laser",
@@ -38,7 +39,7 @@ class Hardware:
             raise InputError(
                 f"[gain] or [bench] has {self.gain.channels} channels and [digitizer] has {channels}"
             )
-        most = (MAX_PAYLOAD_BYTES - _WAVEFORMS_HEADER_BYTES) // (2 * SHOTS_PER_POINT * channels)
+        most = (MAX_PAYLOAD_BYTES - _WAVEFORMS_HEADER_BYTES) // (_SAMPLE_BYTES * SHOTS_PER_POINT * channels)
         if self.digitizer.sampling.record_samples > most:
             raise InputError(f"[digitizer] records over {most} samples, so a point's shots fit no frame")
 
@@ -49,8 +50,12 @@ class Hardware:
     @property
     def notices(self) -> tuple[str, ...]:
         """What the drivers want the operator to know or do now."""
-        notices = ((name, getattr(getattr(self, part), "notice", None)) for part, name in _NAMES.items())
-        return tuple(f"{name}: {notice}" for name, notice in notices if notice)
+        notices = []
+        for part, name in _NAMES.items():
+            driver = getattr(self, part)
+            if driver is not None and driver.notice:
+                notices.append(f"{name}: {driver.notice}")
+        return tuple(notices)
 
     @property
     def real_laser(self) -> bool:
@@ -60,17 +65,24 @@ class Hardware:
 def open_hardware(
     config: Config, closing: ExitStack, on_opening: Callable[[str], None] = lambda table: None
 ) -> Hardware:
-    """The gate comes first, so that its lines are held low before a laser is spoken to."""
+    """Open every driver, and leave `closing` to close them. `on_opening` is told each table's name first.
+
+    The gate comes before the lasers, so that its lines are held low before one is spoken to.
+    """
+    bench = config.box.bench
+    optics = () if bench else OPTICS
     now: Now = time.monotonic_ns
     opened: dict[str, Any] = {}
-    for table in ("clock", *(() if config.box.bench else OPTICS), "digitizer", "camera"):
+    for table in ("clock", *optics, "digitizer", "camera"):
         if table in config.drivers:
             on_opening(table)
             opened[table] = config.drivers[table].open(now)
             closing.callback(opened[table].close)
             if table == "clock":
                 now = opened.pop(table).now_ns
-    return bench_hardware(config.box.bench, now, **opened) if config.box.bench else Hardware(now, **opened)
+    if bench:
+        return bench_hardware(bench, now, **opened)
+    return Hardware(now, **opened)
 
 
 def bench_hardware(

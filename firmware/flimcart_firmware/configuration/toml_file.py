@@ -13,11 +13,13 @@ from flimcart_kernel import InputError
 
 MAX_BYTES = 1 << 20
 _SALVAGED_CHARACTERS = 1 << 14
+_MOST_NAMED = 10  # mistakes
 
 M = TypeVar("M", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """The file's tables. Raises InputError if it is too large, or is not TOML."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -48,17 +50,17 @@ def salvage_toml(path: Path) -> dict[str, Any]:
 
 
 def check_table(kind: type[M], table: object, prefix: str = "", other_keys: Sequence[str] = ()) -> M:
-    """`other_keys` may also be offered in place of a misspelt one. Items of a list count from 1."""
+    """The table as a `kind`. Raises InputError, which names each wrong key with `prefix` before it.
+
+    `other_keys` may also be offered in place of a misspelt one.
+    """
     try:
         return kind.model_validate(table)
     except ValidationError as error:
         problems: dict[str, str] = {}
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         for problem in sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden"):
-            # For a key that takes two types, the location ends with the type that was tried.
-            parts = [part for part in problem["loc"] if part not in ("int", "str")]
-            key = prefix + ".".join(str(part + 1) if isinstance(part, int) else part for part in parts)
-            key = key.strip(".")
+            key = _key(prefix, problem["loc"])
             if problem["type"] == "missing":
                 problems[key] = "is missing"
             elif problem["type"] == "extra_forbidden":
@@ -70,13 +72,26 @@ def check_table(kind: type[M], table: object, prefix: str = "", other_keys: Sequ
             else:
                 problems.setdefault(key, f"= {problem['input']!r:.60}: {problem['msg']}")
         named = [f"{key} {problem}".strip() for key, problem in problems.items()]
-        raise InputError("; ".join(named[:10])) from None
+        raise InputError("; ".join(named[:_MOST_NAMED])) from None
+
+
+def _key(prefix: str, location: Sequence[int | str]) -> str:
+    """A mistake's place as a dotted key. Items of a list count from 1."""
+    parts = []
+    for part in location:
+        if isinstance(part, int):
+            parts.append(str(part + 1))
+        elif part not in ("int", "str"):  # for a key that takes two types, the one that was tried
+            parts.append(part)
+    return (prefix + ".".join(parts)).strip(".")
 
 
 def _hint(kind: type[BaseModel], key: str, other_keys: Sequence[str]) -> str:
     schema = kind.model_json_schema()
     name = key.rpartition(".")[2]
-    known = [each for part in (schema, *schema.get("$defs", {}).values()) for each in part["properties"]]
+    known = list(schema["properties"])
+    for inner_table in schema.get("$defs", {}).values():
+        known += inner_table["properties"]
     close = difflib.get_close_matches(name.lower(), [*known, *other_keys], n=1)
     if close == [name]:
         return ": it belongs in another table"

@@ -33,12 +33,13 @@ class Section(BaseModel):
 
     @property
     def channel_count(self) -> int | None:
-        """For a digitizer or a DAC whose keys settle it, so that `flimcartd --check` can compare the two."""
+        """A digitizer's or a DAC's channels, if its keys settle that. `flimcartd --check` compares them."""
         return None
 
 
 class Driver:
-    """Made with its table of the config file, checked against `Config`, and the device clock.
+    """The base of every driver. It is made with its table of the config file, as a `Config`, and with `now`,
+    which gives `device_ns`. It raises DriverError when its hardware fails.
 
     One that stands in for hardware sets `simulated`, which marks the whole stream. `notice` is what
     the operator should know or do now, such as "turn the key". Unlike a DriverError, it stops nothing.
@@ -73,7 +74,7 @@ class Shots(NamedTuple):
 
 
 class Digitizer(Driver, ABC):
-    """Waits for triggers from the moment it is made."""
+    """Records each laser pulse on every channel. It waits for triggers from the moment it is made."""
 
     sampling: Sampling
     channels: int
@@ -98,7 +99,7 @@ class GainDac(Driver, ABC):
 
     @abstractmethod
     def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
-        """Returns the voltages that the converter really gives."""
+        """Set a voltage for each channel, in volts. Returns those that the converter really gives."""
 
 
 class Switches(NamedTuple):
@@ -135,14 +136,14 @@ class Laser(Driver, ABC):
 
     @abstractmethod
     def switch(self, on: bool) -> None:
-        """Called with the gate shut. Off may be any state that gives no light, even with the gate open."""
+        """Turn it on or off. The gate is shut. Off may be any state that is dark with the gate open."""
 
     @abstractmethod
     def is_on(self) -> bool:
         """Whether it would give light through an open gate. Raises DriverError as soon as a fault shows."""
 
     def clear_fault(self) -> None:
-        """Called, with the laser off, when the host resets a fault."""
+        """Clear the controller's own fault. It is called, with the laser off, when the host resets one."""
 
     def power_down(self) -> None:
         """Turn it fully off, as the firmware stops."""

@@ -27,7 +27,8 @@ class FixedGain(GainDac):
     settle_s = 0.0
 
     def __init__(self, control_v: Sequence[float]) -> None:
-        self.channels, self._control_v = len(control_v), tuple(control_v)
+        self.channels = len(control_v)
+        self._control_v = tuple(control_v)
 
     def set(self, control_v: Sequence[float]) -> tuple[float, ...]:
         return self._control_v
@@ -46,7 +47,10 @@ class SoftGate(Gate):
         pass
 
     def enable(self, *, uv: bool, aiming: bool, lamp: bool) -> None:
-        self.opened_ns = (self.opened_ns or self._now()) if uv else None
+        if not uv:
+            self.opened_ns = None
+        elif self.opened_ns is None:
+            self.opened_ns = self._now()
 
     def switches(self) -> Switches:
         return Switches(interlock_closed=True, footswitch_down=True)
@@ -58,12 +62,15 @@ class GatedDigitizer(Digitizer):
     simulated = True
 
     def __init__(self, digitizer: Digitizer, gate: SoftGate) -> None:
-        self.sampling, self.channels = digitizer.sampling, digitizer.channels
+        self.sampling = digitizer.sampling
+        self.channels = digitizer.channels
         self.shot_rate_hz = digitizer.shot_rate_hz
-        self._digitizer, self._gate = digitizer, gate
+        self._digitizer = digitizer
+        self._gate = gate
 
     def read(self, timeout_s: float) -> Shots | None:
-        shots, opened_ns = self._digitizer.read(timeout_s), self._gate.opened_ns
+        shots = self._digitizer.read(timeout_s)
+        opened_ns = self._gate.opened_ns
         if shots is None or opened_ns is None or shots.device_ns[-1] < opened_ns:
             return None
         lit = shots.device_ns >= opened_ns

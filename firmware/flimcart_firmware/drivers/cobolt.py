@@ -19,7 +19,8 @@ from flimcart_firmware.drivers import DriverError, Laser, Now, Section
 from flimcart_firmware.drivers.serial_line import SerialLine
 
 _FAULTS = {"1": "a temperature error", "3": "an interlock error", "4": "a constant-power time-out"}
-_OVERPOWER = 1.5
+_BAUD = 115200
+_OVERPOWER = 1.5  # of the power that was set
 _DARK_MW = 0.05
 
 
@@ -34,16 +35,25 @@ class _Commands(NamedTuple):
     output_unit_mw: float
 
 
-_SHORT = _Commands("slmp", ("em", "sdmes 1", "sames 0"), "glmp?", "gam?", "gdmes?", "gom?", "pa?", 1000)
+_SHORT = _Commands(
+    power="slmp",
+    modulate=("em", "sdmes 1", "sames 0"),
+    power_query="glmp?",
+    mode_query="gam?",
+    digital_query="gdmes?",
+    state_query="gom?",
+    output_query="pa?",
+    output_unit_mw=1000,
+)
 _SCPI = _Commands(
-    "LASer:PowerModulation:POWer:SETPoint",
-    ("LAS:RUNM PowerModulation", "las:pm:dig:ena 1", "las:pm:ana:ena 0"),
-    "LASer:PowerModulation:POWer:SETPoint?",
-    "LASer:RUNMode?",
-    "las:PowerModulation:dig:ena?",
-    "state?",
-    "LASer:POWer?",
-    1,
+    power="LASer:PowerModulation:POWer:SETPoint",
+    modulate=("LAS:RUNM PowerModulation", "las:pm:dig:ena 1", "las:pm:ana:ena 0"),
+    power_query="LASer:PowerModulation:POWer:SETPoint?",
+    mode_query="LASer:RUNMode?",
+    digital_query="las:PowerModulation:dig:ena?",
+    state_query="state?",
+    output_query="LASer:POWer?",
+    output_unit_mw=1,
 )
 # Older units answer with a number, and newer ones with a name.
 _MODULATING = re.compile("2$|PowerModulation", re.IGNORECASE)
@@ -64,7 +74,7 @@ class Cobolt06Mld(Laser):
         self.poll_period_s = config.command_gap_s
         self._power_mw = config.power_mw
         self._wanted = False
-        self._line = SerialLine(config.port, 115200, config.command_gap_s)
+        self._line = SerialLine(config.port, _BAUD, config.command_gap_s)
 
     def switch(self, on: bool) -> None:
         self._wanted = on
@@ -84,7 +94,8 @@ class Cobolt06Mld(Laser):
     def is_on(self) -> bool:
         fault = self._ask("f?")
         if fault != "0":
-            raise DriverError(f"it reports {_FAULTS.get(fault, f'the fault {fault!r}')}")
+            meaning = _FAULTS.get(fault, f"the fault {fault!r}")
+            raise DriverError(f"it reports {meaning}")
         if self._number("ilk?"):
             raise DriverError("its own interlock is open")
         power_mw = self._number(self._commands.output_query) * self._commands.output_unit_mw
@@ -113,6 +124,7 @@ class Cobolt06Mld(Laser):
 
     @cached_property
     def _commands(self) -> _Commands:
+        """The set that this unit understands."""
         if not re.search("Constant|Modulation", self._ask(_SCPI.mode_query)):
             return _SHORT
         if re.match(r"-?\d", self._ask(_SCPI.output_query)):

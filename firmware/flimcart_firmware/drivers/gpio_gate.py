@@ -38,6 +38,10 @@ class GpioGateConfig(Section):
         return self
 
 
+def _wired(*lines: int | str | None) -> list[int | str]:
+    return [line for line in lines if line is not None]
+
+
 class GpioGate(Gate):
     """A switch that is closed drives its input high. So a broken wire reads as open, which is safe."""
 
@@ -46,10 +50,9 @@ class GpioGate(Gate):
     def __init__(self, config: GpioGateConfig, now: Now) -> None:
         self._config = config
         self._high = False
-        self._inputs = [line for line in (config.interlock, config.footswitch) if line is not None]
-        self._senses = [line for line in (config.uv_sense, config.aiming_sense) if line is not None]
-        lines = (config.keep_alive, config.uv_enable, config.aiming_enable, config.lamp)
-        outputs = [line for line in lines if line is not None]
+        self._inputs = _wired(config.interlock, config.footswitch)
+        self._senses = _wired(config.uv_sense, config.aiming_sense)
+        outputs = _wired(config.keep_alive, config.uv_enable, config.aiming_enable, config.lamp)
         settings = {
             tuple(outputs): gpiod.LineSettings(direction=Direction.OUTPUT, output_value=Value.INACTIVE),
             (*self._inputs, *self._senses): gpiod.LineSettings(
@@ -74,8 +77,9 @@ class GpioGate(Gate):
         self._lines.set_values({line: Value(high) for line, high in levels if line is not None})
 
     def switches(self) -> Switches:
-        interlock, *footswitch = (value == Value.ACTIVE for value in self._lines.get_values(self._inputs))
-        return Switches(interlock, all(footswitch))
+        closed = [value == Value.ACTIVE for value in self._lines.get_values(self._inputs)]
+        footswitch_down = self._config.footswitch is None or closed[1]
+        return Switches(closed[0], footswitch_down)
 
     def outputs(self) -> tuple[bool, bool] | None:
         if len(self._senses) < 2:

@@ -58,7 +58,8 @@ class _Output:
             raise DriverError(f"output {number} of {device} is in use: stop the service first") from error
         self._step: int | None = None
         self.set(0.0)
-        if powerdown := attribute("powerdown"):
+        powerdown = attribute("powerdown")
+        if powerdown:
             powerdown.write_text("0")
 
     def set(self, volts: float) -> float:

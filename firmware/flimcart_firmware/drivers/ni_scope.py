@@ -20,7 +20,11 @@ from flimcart_kernel import MAX_CHANNELS, SHOTS_PER_POINT, Sampling
 
 _RECORDS = 100_000_000  # 58 hours of emission
 _MAX_BACKLOG = 240  # far fewer than the card holds, so no record is fetched while being overwritten
-_POLL_S, _IDLE_POLL_S = 0.0003, 0.002
+_POLL_S = 0.0003
+_IDLE_POLL_S = 0.002
+_INPUT_OHMS = 50.0
+_FULL_BANDWIDTH = -1.0
+_RATE_TOLERANCE = 0.01
 _CLIP_COUNTS = (-32768, 32704)  # ten bits, left-justified
 _TRIGGER_RANGE_V = 5.0
 
@@ -56,7 +60,8 @@ class NiScopeConfig(Section):
         card, _, name = self.trigger_source.strip("/").rpartition("/")
         if not card and len(self.cards) == 1:
             return name
-        return f"{'' if name.isdecimal() else '/'}{card or self.cards[0]}/{name}"
+        terminal = f"{card or self.cards[0]}/{name}"
+        return terminal if name.isdecimal() else f"/{terminal}"
 
     @model_validator(mode="after")
     def _names_are_of_these_cards(self) -> Self:
@@ -65,11 +70,13 @@ class NiScopeConfig(Section):
         for channel in self.channels:
             card, _, number = channel.casefold().replace(" ", "").rpartition("/")
             inputs.append((card or cards[0], number))
-            if not number.isdecimal() or (card not in cards if card else len(cards) > 1):
+            card_is_known = card in cards if card else len(cards) == 1
+            if not (number.isdecimal() and card_is_known):
                 raise ValueError(f"has the channel {channel!r}: write each as {self.cards[0]}/0")
         if len(set(inputs)) != len(inputs) or len(set(cards)) != len(cards):
             raise ValueError("names one card or channel twice")
-        if self.trigger_source.casefold().strip("/").rpartition("/")[0] not in ("", *cards):
+        trigger_card, _, _ = self.trigger_source.casefold().strip("/").rpartition("/")
+        if trigger_card and trigger_card not in cards:
             raise ValueError(
                 f"has the trigger_source {self.trigger_source!r}, on a card that is not in resources"
             )
@@ -103,7 +110,10 @@ class NiScope(Digitizer):
             on_failure.pop_all()
 
     def restart(self) -> None:
-        self._next_record = self._done = self._done_ns = self._due_ns = 0
+        self._next_record = 0
+        self._done = 0  # the records that the card has finished
+        self._done_ns = 0  # when that number was first seen
+        self._due_ns = 0  # when the next point should be whole
         self._clock = CardClock()
         with _as_driver_error():
             self._session.abort()
@@ -120,7 +130,8 @@ class NiScope(Digitizer):
                     return None
                 time.sleep(min(self._pause_s(), remaining_s))
             overruns = max(0, end - self._next_record - _MAX_BACKLOG)
-            first, self._next_record = self._next_record + overruns, end
+            first = self._next_record + overruns
+            self._next_record = end
             counts, records = self._fetch(first, end - first)
         card_s = [each.absolute_initial_x for each in records[:: self.channels]]
         card_ns = np.rint(np.array(card_s) * 1e9).astype(np.int64)
@@ -135,13 +146,16 @@ class NiScope(Digitizer):
     def _pause_s(self) -> float:
         """Until just before the next point is due. Looking early is what lets the stamps' offset shrink."""
         ahead_ns = self._due_ns - self._now()
-        return _IDLE_POLL_S if ahead_ns < -self._point_ns else max(ahead_ns / 1e9 - _POLL_S, _POLL_S)
+        if ahead_ns < -self._point_ns:  # the shots have stopped
+            return _IDLE_POLL_S
+        return max(ahead_ns / 1e9 - _POLL_S, _POLL_S)
 
     def _fetchable(self) -> int:
-        """A fetch costs far more than a poll, so it takes whole points, until the shots stop coming."""
+        """The record to fetch up to. A fetch is costly, so it takes whole points, until the shots stop."""
         done = int(self._session.records_done)
         if done != self._done:
-            self._done, self._done_ns = done, self._now()
+            self._done = done
+            self._done_ns = self._now()
         if self._now() - self._done_ns > self._point_ns:
             return done
         return done - (done - self._next_record) % SHOTS_PER_POINT
@@ -149,7 +163,7 @@ class NiScope(Digitizer):
     def _configure(self, config: NiScopeConfig) -> None:
         session = self._session
         self._inputs.configure_vertical(config.range_v, niscope.VerticalCoupling.DC, config.offset_v)
-        self._inputs.configure_chan_characteristics(50.0, -1.0)  # ohms, and the full bandwidth
+        self._inputs.configure_chan_characteristics(_INPUT_OHMS, _FULL_BANDWIDTH)
 
         def set_timing(records: int) -> None:
             session.configure_horizontal_timing(
@@ -162,10 +176,8 @@ class NiScope(Digitizer):
         session.configure_trigger_immediate()
         with session.initiate():
             _, records = self._fetch(0, 1, timeout_s=2.0)
-        if (
-            abs(records[0].x_increment * config.sample_rate_hz - 1) > 0.01
-            or not records[0].absolute_initial_x
-        ):
+        rate_error = abs(records[0].x_increment * config.sample_rate_hz - 1)
+        if rate_error > _RATE_TOLERANCE or not records[0].absolute_initial_x:
             raise DriverError(
                 f"the card samples at {1e-9 / records[0].x_increment:.3g} GS/s or gives no time stamps: "
                 "put fewer channels on each card, or change sample_rate_hz"
@@ -177,6 +189,10 @@ class NiScope(Digitizer):
 
         session.allow_more_records_than_memory = True
         set_timing(_RECORDS)
+        self._configure_trigger(config)
+
+    def _configure_trigger(self, config: NiScopeConfig) -> None:
+        session = self._session
         trigger = config.trigger
         delay_s = config.trigger_delay_ns * 1e-9
         if config.trigger_is_digital:
@@ -185,7 +201,7 @@ class NiScope(Digitizer):
         if trigger[-1].isdecimal() and trigger not in config.channels:  # a spare channel, not to be recorded
             spare = session.channels[trigger]
             spare.configure_vertical(_TRIGGER_RANGE_V, niscope.VerticalCoupling.DC, enabled=False)
-            spare.configure_chan_characteristics(50.0, -1.0)
+            spare.configure_chan_characteristics(_INPUT_OHMS, _FULL_BANDWIDTH)
         coupling = niscope.TriggerCoupling.DC
         session.configure_trigger_edge(trigger, config.trigger_level_v, coupling, delay=delay_s)
 

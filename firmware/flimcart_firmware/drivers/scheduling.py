@@ -9,7 +9,7 @@ WORKER_PRIORITY = 5  # not 0: other load would pause it while it holds the GIL, 
 
 
 def set_priority(priority: int) -> None:
-    """For the calling thread and those that it starts; 0 is ordinary. It needs root or LimitRTPRIO.
+    """Set it for the calling thread and those that it starts; 0 is ordinary. It needs root or LimitRTPRIO.
 
     Without that right nothing changes. Safety does not depend on it: a loop that runs late shuts the gate.
     """

@@ -11,6 +11,7 @@ import serial
 from flimcart_firmware.drivers import DriverError
 
 _ANSWER_TIMEOUT_S = 1.0
+_READ_BYTES = 4096
 
 
 class SerialLine:
@@ -23,8 +24,9 @@ class SerialLine:
         self._free_at = time.monotonic() + gap_s
 
     def ask(self, command: str, answer: str) -> re.Match[str]:
-        """Send `command`, and wait for text that matches the pattern `answer`."""
-        if (pause_s := self._free_at - time.monotonic()) > 0:
+        """Send `command`, and wait for text that matches the pattern `answer`. Raises DriverError."""
+        pause_s = self._free_at - time.monotonic()
+        if pause_s > 0:
             time.sleep(pause_s)
         heard = ""
         try:
@@ -32,13 +34,13 @@ class SerialLine:
                 self._port.open()
             self._port.reset_input_buffer()  # a late answer must not pass for this one
             # On the descriptor itself: pyserial's read and write wake this thread several times as often.
-            line, deadline = self._port.fileno(), time.monotonic() + _ANSWER_TIMEOUT_S
+            line = self._port.fileno()
+            deadline_s = time.monotonic() + _ANSWER_TIMEOUT_S
             os.write(line, f"{command}\r".encode())
-            while (left_s := deadline - time.monotonic()) > 0 and select.select([line], [], [], left_s)[0]:
-                if not (data := os.read(line, 4096)):
-                    raise ConnectionError("it has hung up")
-                heard += data.decode("ascii", "replace")
-                if found := re.search(answer, heard):
+            while text := _hear(line, deadline_s):
+                heard += text
+                found = re.search(answer, heard)
+                if found:
                     return found
         except (OSError, termios.error) as error:
             self._port.close()
@@ -50,3 +52,17 @@ class SerialLine:
 
     def close(self) -> None:
         self._port.close()
+
+
+def _hear(line: int, deadline_s: float) -> str:
+    """The next text to come on the line, or none by the deadline."""
+    left_s = deadline_s - time.monotonic()
+    if left_s <= 0:
+        return ""
+    readable, _, _ = select.select([line], [], [], left_s)
+    if not readable:
+        return ""
+    data = os.read(line, _READ_BYTES)
+    if not data:
+        raise ConnectionError("it has hung up")
+    return data.decode("ascii", "replace")

@@ -28,6 +28,7 @@ _PAGE_BYTES = 4096  # the block that every card takes
 _MAX_BACKLOG = 240  # older shots than these are counted as overruns
 _STEP_SAMPLES = 32  # of the lengths before and after a trigger
 _COUNTS_A_LEVEL = 256  # eight bits, left-justified
+_RATE_TOLERANCE = 0.01
 _POLL_S = 0.0002
 _STAMP_LATE_NS = 100_000_000  # after its shot, when it is taken to be lost
 _MS = 1_000_000
@@ -87,9 +88,12 @@ class SpectrumM4i(Digitizer):
             on_failure.pop_all()
 
     def restart(self) -> None:
-        spcm, card = self._spcm, self._card
+        spcm = self._spcm
+        card = self._card
         self._clock = CardClock()
-        self._shots_read = self._overruns = self._wait_ms = 0
+        self._shots_read = 0
+        self._overruns = 0  # that are yet to be reported
+        self._wait_ms = 0  # the card's time-out, as last set
         self._unstamped_since_ns: int | None = None
         with self._as_driver_error():
             card.stop(spcm.M2CMD_DATA_STOPDMA)
@@ -150,7 +154,7 @@ class SpectrumM4i(Digitizer):
         card.set_i(spcm.SPC_CLOCKMODE, spcm.SPC_CM_INTPLL)
         card.set_i(spcm.SPC_SAMPLERATE, round(config.sample_rate_hz))
         rate_hz = card.get_i(spcm.SPC_SAMPLERATE)
-        if abs(rate_hz / config.sample_rate_hz - 1) > 0.01:
+        if abs(rate_hz / config.sample_rate_hz - 1) > _RATE_TOLERANCE:
             raise DriverError(
                 f"the card samples {len(enabled)} channels at {rate_hz / 1e9:.3g} GS/s: change sample_rate_hz"
             )
@@ -187,7 +191,7 @@ class SpectrumM4i(Digitizer):
         self._stamps.allocate_buffer(_RING_STAMPS)
 
     def _wait_for_a_shot(self, wait_ms: int) -> None:
-        """Asleep until the card's interrupt. A time-out of 0 would be for ever."""
+        """Sleep until the card's interrupt. A time-out of 0 would be for ever."""
         if wait_ms != self._wait_ms:
             self._card.set_i(self._spcm.SPC_TIMEOUT, wait_ms)
             self._wait_ms = wait_ms
@@ -204,7 +208,8 @@ class SpectrumM4i(Digitizer):
 
     def _take(self, waiting: int) -> Shots | None:
         """Those of the waiting shots that have their stamps, less any that are too old."""
-        spcm, card = self._spcm, self._card
+        spcm = self._spcm
+        card = self._card
         stamped = card.get_i(spcm.SPC_TS_AVAIL_USER_LEN) // _STAMP_BYTES
         seen_ns = self._now()
         if not stamped:

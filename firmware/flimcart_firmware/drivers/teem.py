@@ -39,7 +39,11 @@ _TROUBLES = {
     24: "the crystal is out of bounds",
 }
 _WARNINGS = {2, 9, 10, 12, 19, 20, 21, 22, 23}  # the laser works on with these
-_DIODE_ON, _READY_FOR_EMISSION = 1 << 0, 1 << 2  # I9 and I11, in the second information byte
+_DIODE_ON = 1 << 0  # I9, in the second information byte
+_READY_FOR_EMISSION = 1 << 2  # I11
+_BAUD = 19200
+_ERROR_BYTES = 3
+_INFORMATION_BYTES = 3
 _SPACE = r"[\s_]*"
 
 
@@ -59,7 +63,7 @@ class TeemMlc(Laser):
         self._now = now
         self._delay_ns = round(1e9 * config.emission_delay_s)
         self._started_ns: int | None = None
-        self._line = SerialLine(config.port, 19200, config.command_gap_s)
+        self._line = SerialLine(config.port, _BAUD, config.command_gap_s)
 
     def switch(self, on: bool) -> None:
         self._started_ns = None
@@ -68,13 +72,14 @@ class TeemMlc(Laser):
             self._started_ns = self._now()
 
     def is_on(self) -> bool:
-        registers = self._line.ask("GSER", "GSER" + (_SPACE + "([0-9A-Fa-f]{2})") * 6)
-        values = bytes.fromhex("".join(registers.groups()))
-        bits = int.from_bytes(values[:3], "little")
-        information = values[4]
-        raised = {number for number in _TROUBLES if bits >> (number - 1) & 1}
+        answer = "GSER" + (_SPACE + "([0-9A-Fa-f]{2})") * (_ERROR_BYTES + _INFORMATION_BYTES)
+        registers = bytes.fromhex("".join(self._line.ask("GSER", answer).groups()))
+        error_bits = int.from_bytes(registers[:_ERROR_BYTES], "little")
+        information = registers[_ERROR_BYTES + 1]
+        raised = {number for number in _TROUBLES if error_bits >> (number - 1) & 1}
         self.notice = _describe(raised & _WARNINGS) or None
-        if errors := raised - _WARNINGS:
+        errors = raised - _WARNINGS
+        if errors:
             raise DriverError(_describe(errors))
         if self._started_ns is None:  # it is not off while any current flows
             return bool(information & _DIODE_ON)

@@ -19,13 +19,9 @@ _PLAUSIBLE_AGE_NS = 1_000_000_000
 _ENOUGH = 0.8  # of the configured frame rate, so that 25 frames/s pass for 30
 _RATE_FRAMES = 16
 _REOPEN_AFTER_DAMAGED = 30  # frames in a row
-_INTERLACED_SIZES = (
-    (1920, 1080),
-    (1440, 1080),
-    (720, 576),
-    (720, 486),
-    (720, 480),
-)  # of the television standards
+# Those of the television standards.
+_INTERLACED_SIZES = ((1920, 1080), (1440, 1080), (720, 576), (720, 486), (720, 480))
+_MOST_ROWS = 720  # of an interlaced frame that keeps its size
 
 
 class V4l2Config(Section):
@@ -47,7 +43,8 @@ class V4l2Camera(Camera):
         self._capture = cv2.VideoCapture()
         self._period_ns = 1e9 / config.fps
         self._stamps_ns: deque[int] = deque(maxlen=_RATE_FRAMES)
-        self._damaged_run = self._dropped = 0
+        self._damaged_run = 0  # frames in a row
+        self._dropped = 0  # since the last frame that was given
 
     def read(self) -> VideoFrame:
         if not self._capture.isOpened():
@@ -62,18 +59,23 @@ class V4l2Camera(Camera):
             raise DriverError(f"{self._config.device} gives no frames")
         if 0 <= age_ns < _PLAUSIBLE_AGE_NS:
             device_ns -= age_ns
-        periods = round((device_ns - self._stamps_ns[-1]) / self._period_ns) if self._stamps_ns else 1
-        self._stamps_ns.append(device_ns)
-        if len(self._stamps_ns) == _RATE_FRAMES:  # a device may promise more than its cable carries
-            self._judge_rate(1e9 * (_RATE_FRAMES - 1) / max(device_ns - self._stamps_ns[0], 1))
-            self._stamps_ns = deque([device_ns], _RATE_FRAMES)
-        self._dropped += max(0, periods - 1)
+        self._note_arrival(device_ns)
         frame = VideoFrame(device_ns, one_field(self._decode()), self._dropped)
         self._dropped = 0
         return frame
 
     def close(self) -> None:
         self._capture.release()
+
+    def _note_arrival(self, device_ns: int) -> None:
+        """Count the frames that were missed before this one, and now and then measure their rate."""
+        if self._stamps_ns:
+            periods = round((device_ns - self._stamps_ns[-1]) / self._period_ns)
+            self._dropped += max(0, periods - 1)
+        self._stamps_ns.append(device_ns)
+        if len(self._stamps_ns) == _RATE_FRAMES:  # a device may promise more than its cable carries
+            self._judge_rate(1e9 * (_RATE_FRAMES - 1) / max(device_ns - self._stamps_ns[0], 1))
+            self._stamps_ns = deque([device_ns], _RATE_FRAMES)
 
     def _decode(self) -> NDArray[np.uint8]:
         try:
@@ -89,7 +91,8 @@ class V4l2Camera(Camera):
         raise DamagedFrame(f"{self._config.device} gave a frame that cannot be decoded")
 
     def _open(self) -> None:
-        config, capture = self._config, self._capture
+        config = self._config
+        capture = self._capture
         # Asked first, because OpenCV prints a warning for each failure, and this is tried twice a second.
         if not os.access(config.device, os.R_OK) or not capture.open(config.device, cv2.CAP_V4L2):
             raise DriverError(f"{config.device} cannot be opened as a V4L2 camera")
@@ -103,7 +106,8 @@ class V4l2Camera(Camera):
 
     def _choose(self, pixel_format: str | None) -> float:
         """A device that lacks the format keeps the one it has. Returns the frame rate that it promises."""
-        config, capture = self._config, self._capture
+        config = self._config
+        capture = self._capture
         if pixel_format:
             capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*pixel_format))
         capture.set(cv2.CAP_PROP_FRAME_WIDTH, config.width)
@@ -135,5 +139,5 @@ def one_field(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
     height, width = frame.shape[:2]
     if (width, height) not in _INTERLACED_SIZES:
         return frame
-    shrink = 2 if height > 720 else 1
+    shrink = 2 if height > _MOST_ROWS else 1
     return np.asarray(cv2.resize(frame[1::2], (width // shrink, height // shrink)), np.uint8)

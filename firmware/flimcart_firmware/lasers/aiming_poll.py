@@ -19,12 +19,13 @@ class AimingPoll(LaserPoll):
 
     def __init__(self, name: str, laser: Laser, now: Now) -> None:
         super().__init__(name, laser, now)
-        self._armed = self._leaks = False
+        self._armed = False
+        self._leaks = False
         self._proof: GateProof | None = None
         self._has_video: bool | None = None  # None on a cart with no camera
-        self._unproved: str | None = None  # why
+        self._unproved: str | None = None  # why the proof could not be made
         self._armed_ns = 0
-        self._settled: LaserState = "off"
+        self._settled: LaserState = "off"  # the controller's own state, and since when
         self._settled_ns = now() - MAX_DELAY_NS
 
     @property
@@ -50,23 +51,31 @@ class AimingPoll(LaserPoll):
 
     def want(self, on: bool) -> None:
         if on != self._armed:
-            self._armed, self._armed_ns = on, self._now()
+            self._armed = on
+            self._armed_ns = self._now()
             self._proof = GateProof() if on and self._has_video else None
             self._unproved = _NO_VIDEO if on and self._has_video is False else None
-        super().want(self._proof.laser_on if self._proof else on and not self._leaks)
+        if self._proof:
+            super().want(self._proof.laser_on)
+        else:
+            super().want(on and not self._leaks)
 
     def recheck(self) -> None:
-        self._armed = self._leaks = False
-        self._proof = self._unproved = None
+        self._armed = False
+        self._leaks = False
+        self._proof = None
+        self._unproved = None
         super().recheck()
 
     def see(self, frames: Sequence[Sighting], video: BeamTiming) -> None:
-        """Call on every pass, with the new frames."""
+        """Carry the proof on. Call it on every pass, with the new frames."""
         self._has_video = video.has_video
-        if super().state != self._settled:
-            self._settled, self._settled_ns = super().state, self._now()
+        if self._state != self._settled:
+            self._settled = self._state
+            self._settled_ns = self._now()
         if self._proof and not video.has_video:
-            self._proof, self._unproved = None, _NO_VIDEO
+            self._proof = None
+            self._unproved = _NO_VIDEO
         for frame in frames:
             if self._proof and self._shows_laser(frame, self._proof.laser_on):
                 self._proof.add(frame, video.threshold)
@@ -79,7 +88,7 @@ class AimingPoll(LaserPoll):
             self._unproved = _UNSEEN
 
     def _shows_laser(self, frame: Sighting, on: bool) -> bool:
-        """The frame was taken with the laser in this state, however late the video is."""
+        """Whether the frame was taken with the laser in this state, however late the video is."""
         settled = self._settled == ("on" if on else "off")
         return frame.searched and settled and frame.arrival_ns - self._settled_ns > MAX_DELAY_NS
 

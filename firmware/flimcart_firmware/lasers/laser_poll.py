@@ -39,13 +39,16 @@ class LaserPoll:
         return self._error
 
     def want(self, on: bool) -> None:
+        """Ask for the laser on or off. It never waits for the controller."""
         if on != self._wanted:
             self._request(on, ["switch"])
 
     def recheck(self) -> None:
+        """Forget any error, turn the laser off, and clear its controller's fault."""
         self._request(False, ["switch", "clear_fault"])
 
     def run(self, stop: threading.Event) -> None:
+        """The thread's work. It leaves the laser powered down."""
         try:
             self.exchange()
             while not stop.wait(self._laser.poll_period_s):
@@ -59,7 +62,7 @@ class LaserPoll:
             log.error("%s: could not be turned off, so only the gate holds it: %s", self.name, error)
 
     def exchange(self) -> None:
-        """One command if one is due, and otherwise one poll."""
+        """Send one command if one is due, and otherwise one poll."""
         with self._lock:
             request = self._requests
             wanted = self._wanted
@@ -77,7 +80,7 @@ class LaserPoll:
             error = f"{self.name}: {failure}"
         with self._lock:
             self._polled_ns = self._now()
-            if request != self._requests:
+            if request != self._requests:  # the answer is to an older request
                 return
             if error:
                 self._error = error
@@ -89,8 +92,10 @@ class LaserPoll:
                     self._error = f"{self.name}: it came on unasked"
                 self._state = "changing"
                 self._to_do = ["switch"]
+            elif on:
+                self._state = "on"
             else:
-                self._state = "on" if on else "changing" if wanted else "off"
+                self._state = "changing" if wanted else "off"
 
     def _request(self, on: bool, to_do: list[str]) -> None:
         with self._lock:

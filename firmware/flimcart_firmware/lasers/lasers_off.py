@@ -10,9 +10,15 @@ from flimcart_kernel import InputError
 
 
 def turn_lasers_off(config_path: Path) -> None:
-    """Neither a part that fails nor a mistake elsewhere in the file keeps the others from being tried."""
-    tables, problems = salvage_toml(config_path), []
-    for table in () if "bench" in tables else OPTICS:
+    """Shut the gate, rest the gain and power both lasers down. Raises InputError with all that failed.
+
+    Neither a part that fails nor a mistake elsewhere in the file keeps the others from being tried.
+    """
+    tables = salvage_toml(config_path)
+    if "bench" in tables:  # it has no laser
+        return
+    problems = []
+    for table in OPTICS:
         try:
             with closing(choose_driver(table, tables.get(table)).open(time.monotonic_ns)) as driver:
                 if table.endswith("laser"):

@@ -72,7 +72,8 @@ class Safety:
 
     def __init__(self, limits: EmissionLimits, now_ns: int) -> None:
         self.state = State.SELF_CHECK
-        self.emitting = self.active = False  # `active` takes in the warm-up
+        self.emitting = False
+        self.active = False  # emitting, or warming up
         self.armed = False
         self._looking_since_ns: int | None = None
         self.fault: Fault | None = None
@@ -89,12 +90,14 @@ class Safety:
         return self._looking_since_ns is not None
 
     def start(self, activity: Activity, now_ns: int) -> None:
+        """Begin the warm-up for an emission. It does nothing unless the state is `ready`."""
         if self.state == State.READY:
             self._activity = activity
             self.armed = True
             self._enter(State.WARM_UP, now_ns)
 
     def stop(self, reason: Ending, now_ns: int) -> None:
+        """End any warm-up or emission. The controllers stay armed."""
         if self.active:
             self.stop_reason = reason
             self._enter(State.READY, now_ns)
@@ -114,8 +117,9 @@ class Safety:
             self._enter(State.FAULT, now_ns)
 
     def reset(self, now_ns: int) -> None:
-        """The self-check looks for every hazard again, but with the lasers off it cannot see a stuck gate.
+        """Clear a fault, and begin a self-check that looks for every hazard again.
 
+        With the lasers off, that cannot see a stuck gate.
         So stray light is cleared only by a reset of its own, once it has been named as the cause.
         """
         if self.fault and self.state == State.FAULT:
@@ -131,7 +135,9 @@ class Safety:
         self._enter(State.SHUTDOWN, now_ns)
 
     def step(self, now_ns: int, inputs: Inputs) -> None:
+        """Take the inputs. Hazards come first, then reasons to stop, and only then any step towards light."""
         causes = self._hazards(now_ns, inputs)
+        reason_to_stop = self._reason_to_stop(now_ns, inputs)
         if causes:
             findings = {
                 "laser_error": inputs.laser_error,
@@ -140,8 +146,8 @@ class Safety:
             }
             for cause in causes:
                 self.trip(cause, now_ns, findings.get(cause) or "")
-        elif reason := self._reason_to_stop(now_ns, inputs):
-            self.stop(reason, now_ns)
+        elif reason_to_stop:
+            self.stop(reason_to_stop, now_ns)
         elif self.state == State.WARM_UP and inputs.lasers == "on":
             if inputs.dose_share < 1:
                 self._enter(self._activity, now_ns)
@@ -157,7 +163,7 @@ class Safety:
         self._shot_ns = inputs.shot_ns
 
     def _hazards(self, now_ns: int, inputs: Inputs) -> list[str]:
-        """All that apply. Causes come before their effects."""
+        """The hazards that are present. Causes come before their effects."""
         state = self.state
         emitting = self.emitting
         active = self.active

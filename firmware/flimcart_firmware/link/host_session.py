@@ -39,6 +39,8 @@ _TOKEN_PERIOD_NS = 50_000_000
 _TAKEOVER_NS = 1_000_000_000  # of silence, after which another host may have the cart
 _EXPIRY_NS = 10_000_000_000  # of silence, after which nothing more is sent
 _REMEMBERED = 64  # tokens, and answers to repeat
+_SHA256_DIGITS = 64
+_MS = 1_000_000
 
 _TOKENS = random.Random()  # they need only differ from any that a buffer may hold
 
@@ -63,19 +65,21 @@ Answer = Callable[[Refusal | None], None]
 @dataclass
 class _Session:
     port: HostPort
-    hello: int
+    hello: int  # the number of the request that began it
     alive_ns: int  # when the newest token that it has echoed was issued
-    application_ns: int
+    application_ns: int  # when its application last asked for points
     number: int = field(default_factory=lambda: 1 + secrets.randbelow(SERVICE_SESSION - 1))
-    token_ns: int = NEVER_NS
-    tokens: dict[int, int] = field(default_factory=dict)
+    token_ns: int = NEVER_NS  # when the latest was issued
+    tokens: dict[int, int] = field(default_factory=dict)  # when each that awaits its echo was issued
     newest_request: int = 0
     last_stop: int = 0
     answers: dict[int, Refusal | None] = field(default_factory=dict)
-    running: set[int] = field(default_factory=set)
+    running: set[int] = field(default_factory=set)  # requests that have no answer yet
 
 
 class HostSession:
+    """`status`, `welcome` and `file` give the box's status, its answer to a hello, and a file by SHA-256."""
+
     def __init__(
         self,
         ports: Sequence[HostPort],
@@ -114,7 +118,7 @@ class HostSession:
             session.port.post(message)
 
     def send_map(self, fields: dict[str, Any]) -> None:
-        """A message as `codec.to_map` gives it."""
+        """Send a message that is already as `codec.to_map` gives it."""
         session = self._session
         if session:
             session.port.post_map(fields)
@@ -138,15 +142,15 @@ class HostSession:
     def _issue_token(self, session: _Session, now_ns: int) -> None:
         if now_ns - session.alive_ns > _EXPIRY_NS:
             self._session = None
-        else:
-            token = _TOKENS.getrandbits(32)
-            session.token_ns = now_ns
-            session.tokens[token] = now_ns
-            if len(session.tokens) > _REMEMBERED:
-                del session.tokens[next(iter(session.tokens))]
-            session.port.post_first(Token(token=token))
+            return
+        token = _TOKENS.getrandbits(32)
+        session.token_ns = now_ns
+        session.tokens[token] = now_ns
+        _forget_oldest(session.tokens)
+        session.port.post_first(Token(token=token))
 
     def _receive(self, port: HostPort, arrival: Arrival) -> Command | None:
+        """Deal with one frame. Returns its command, if that is new and is the controlling host's."""
         frame = arrival.frame
         session = self._session
         if frame.version != VERSION:
@@ -168,37 +172,39 @@ class HostSession:
             self._greet(port, message)
         elif session is None:
             pass
+        elif isinstance(message, Heartbeat):
+            _take_heartbeat(session, message)
+        elif isinstance(message, Ping):
+            port.post_first(self._pong(message, arrival.device_ns))
         elif isinstance(message, STOPPING):
             return message if self._is_new_stop(session, message.request) else None
         elif isinstance(message, Command):
             return message if self._is_new(session, message.request) else None
-        elif isinstance(message, Ping):
-            port.post_first(
-                Pong(
-                    host_ns=message.host_ns,
-                    received_device_ns=arrival.device_ns,
-                    sent_device_ns=self._now(),
-                    padding=message.padding and message.padding[:MAX_PADDING_BYTES],
-                )
-            )
         elif isinstance(message, Fetch):
-            sha256 = message.sha256[:64]
-            offset = max(message.offset, 0)
-            content = self._file(sha256)
-            data = content[offset : offset + min(max(message.length, 0), CHUNK_BYTES)]
-            self.send(Piece(sha256=sha256, total_bytes=len(content), offset=offset, data=data))
-        elif isinstance(message, Heartbeat):
-            # Life is dated by the token, not by its echo, so a heartbeat that sat in a buffer proves nothing.
-            issued_ns = session.tokens.pop(message.token, NEVER_NS)
-            if issued_ns >= session.alive_ns:
-                session.alive_ns = issued_ns
-                session.application_ns = issued_ns - max(0, message.idle_ms) * 1_000_000
+            self.send(self._piece(message))
         return None
+
+    def _pong(self, ping: Ping, received_ns: int) -> Pong:
+        return Pong(
+            host_ns=ping.host_ns,
+            received_device_ns=received_ns,
+            sent_device_ns=self._now(),
+            padding=ping.padding[:MAX_PADDING_BYTES] if ping.padding else ping.padding,
+        )
+
+    def _piece(self, fetch: Fetch) -> Piece:
+        sha256 = fetch.sha256[:_SHA256_DIGITS]
+        offset = max(fetch.offset, 0)
+        length = min(max(fetch.length, 0), CHUNK_BYTES)
+        content = self._file(sha256)
+        data = content[offset : offset + length]
+        return Piece(sha256=sha256, total_bytes=len(content), offset=offset, data=data)
 
     def _greet(self, port: HostPort, hello: Hello) -> None:
         session = self._session
         now_ns = self._now()
-        if not (session and session.port is port and session.hello == hello.request):
+        is_repeated = session is not None and session.port is port and session.hello == hello.request
+        if not is_repeated:
             if now_ns - self.alive_ns < _TAKEOVER_NS:
                 turn_away(port, hello.request, Refusal("busy", "another host controls this cart: close it"))
                 return
@@ -240,9 +246,9 @@ class HostSession:
             if session is self._session and request in session.running:
                 session.running.remove(request)
                 # A copy, since a traceback would keep its procedure's shots and tables alive.
-                session.answers[request] = refusal and Refusal(refusal.code, str(refusal), refusal.remedy)
-                if len(session.answers) > _REMEMBERED:
-                    del session.answers[next(iter(session.answers))]
+                copy = Refusal(refusal.code, str(refusal), refusal.remedy) if refusal else None
+                session.answers[request] = copy
+                _forget_oldest(session.answers)
                 self._reply(request, refusal)
                 if isinstance(command, Goodbye):
                     self._session = None
@@ -253,7 +259,21 @@ class HostSession:
         self.send(_reply_to(request, refusal, self._status()))
 
 
+def _take_heartbeat(session: _Session, heartbeat: Heartbeat) -> None:
+    """Life is dated by the token, not by its echo, so a heartbeat that sat in a buffer proves nothing."""
+    issued_ns = session.tokens.pop(heartbeat.token, NEVER_NS)
+    if issued_ns >= session.alive_ns:
+        session.alive_ns = issued_ns
+        session.application_ns = issued_ns - max(0, heartbeat.idle_ms) * _MS
+
+
+def _forget_oldest(remembered: dict[int, Any]) -> None:
+    if len(remembered) > _REMEMBERED:
+        del remembered[next(iter(remembered))]
+
+
 def turn_away(port: HostPort, request: int, refusal: Refusal) -> None:
+    """Refuse a host that has no session."""
     port.send(Frame(0, 0, codec.pack(_reply_to(request, refusal, None))))
 
 

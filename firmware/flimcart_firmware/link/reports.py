@@ -33,6 +33,7 @@ def welcome(config: BoxConfig, hardware: Hardware, request: int, status: Status)
 
 
 def log_changes(earlier: Status | None, status: Status) -> None:
+    """Log a change of state or of light, each new notice, and a new fault."""
     if not earlier or (earlier.state, earlier.emitting) != (status.state, status.emitting):
         log.info("%s, lasers %s", status.state, "on" if status.emitting else "dark")
     for notice in status.notices:

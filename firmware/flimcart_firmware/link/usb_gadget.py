@@ -35,6 +35,20 @@ _HAS_HIGH_SPEED = 2
 _HAS_MS_OS = 8
 _EVENT = struct.Struct("<BBHHHB3x")
 _SETUP_EVENT = 4
+_MS_COMPATIBLE_ID = 4
+_MS_PROPERTY = 5
+_MS_STRING = 1
+
+# From the USB 2.0 specification, chapter 9
+_INTERFACE = struct.Struct("<9B")
+_ENDPOINT = struct.Struct("<4BHB")
+_INTERFACE_TYPE = 4
+_ENDPOINT_TYPE = 5
+_BULK = 2
+_ENDPOINT_ADDRESSES = (0x01, 0x82)  # from the host, and to it
+_TO_THE_HOST = 0x80  # in a request's type
+_FULL_SPEED_PACKET_BYTES = 64
+_HIGH_SPEED_PACKET_BYTES = 512
 
 
 class Endpoints(NamedTuple):
@@ -44,7 +58,7 @@ class Endpoints(NamedTuple):
 
 
 def create(user: str) -> None:
-    """It reads no config, so that no mistake there can keep the box off USB."""
+    """Set the gadget up for `user`. It reads no config, so no mistake there can keep the box off USB."""
     if not GADGET.parent.is_dir():
         raise InputError(f"{GADGET.parent} is missing: run `modprobe libcomposite`")
     try:
@@ -90,7 +104,7 @@ def remove() -> None:
 
 
 def bind(config: UsbConfig, serial: str) -> Endpoints:
-    """The host sees the cart from now until this process exits."""
+    """Put the gadget on the bus. The host sees the cart from now until this process exits."""
     if not (FUNCTIONFS / "ep0").exists():
         raise InputError("the USB gadget is not set up: run `systemctl start flimcart-gadget`")
     controllers = sorted(path.name for path in _CONTROLLERS.glob("*"))
@@ -114,33 +128,49 @@ def bind(config: UsbConfig, serial: str) -> Endpoints:
 
 
 def _descriptors() -> bytes:
-    def at_speed(packet_bytes: int) -> bytes:
-        interface = struct.pack("<9B", 9, 4, 0, 0, 2, *USB_INTERFACE, 1)
-        bulk = (struct.pack("<4BHB", 7, 5, address, 2, packet_bytes, 0) for address in (0x01, 0x82))
-        return interface + b"".join(bulk)
-
-    def windows(index: int, body: bytes) -> bytes:
-        return struct.pack("<BIHHH", 0, 11 + len(body), 1, index, 1) + body
-
-    name, guid = (f"{text}\0".encode("ascii") for text in ("DeviceInterfaceGUID", _INTERFACE_GUID))
-    # The kernel widens both strings to UTF-16.
-    fields = struct.pack("<IH", 1, len(name)) + name + struct.pack("<I", len(guid)) + guid
-    body = b"".join(
-        (
-            struct.pack("<3I", 3, 3, 2),
-            at_speed(64),
-            at_speed(512),
-            windows(4, struct.pack("<BB8s8s6x", 0, 1, b"WINUSB", b"")),
-            windows(5, struct.pack("<I", 4 + len(fields)) + fields),
-        )
+    """The bulk interface at both speeds, and what makes Windows give it the WinUSB driver."""
+    at_each_speed = 1 + len(_ENDPOINT_ADDRESSES)
+    for_windows = (
+        _windows_descriptor(_MS_COMPATIBLE_ID, struct.pack("<BB8s8s6x", 0, 1, b"WINUSB", b"")),
+        _windows_descriptor(_MS_PROPERTY, _windows_property("DeviceInterfaceGUID", _INTERFACE_GUID)),
     )
+    body = struct.pack("<3I", at_each_speed, at_each_speed, len(for_windows))
+    body += _interface(_FULL_SPEED_PACKET_BYTES)
+    body += _interface(_HIGH_SPEED_PACKET_BYTES)
+    body += b"".join(for_windows)
     flags = _HAS_FULL_SPEED | _HAS_HIGH_SPEED | _HAS_MS_OS
-    return struct.pack("<3I", _DESCRIPTORS_MAGIC, 12 + len(body), flags) + body
+    header = struct.Struct("<3I")
+    return header.pack(_DESCRIPTORS_MAGIC, header.size + len(body), flags) + body
+
+
+def _interface(packet_bytes: int) -> bytes:
+    """Interface 0, with the first string as its name, and its two endpoints."""
+    endpoints = len(_ENDPOINT_ADDRESSES)
+    descriptors = _INTERFACE.pack(_INTERFACE.size, _INTERFACE_TYPE, 0, 0, endpoints, *USB_INTERFACE, 1)
+    for address in _ENDPOINT_ADDRESSES:
+        descriptors += _ENDPOINT.pack(_ENDPOINT.size, _ENDPOINT_TYPE, address, _BULK, packet_bytes, 0)
+    return descriptors
+
+
+def _windows_descriptor(index: int, body: bytes) -> bytes:
+    header = struct.Struct("<BIHHH")  # interface, length, version, index, count
+    return header.pack(0, header.size + len(body), 1, index, 1) + body
+
+
+def _windows_property(name: str, value: str) -> bytes:
+    """The kernel widens both strings to UTF-16."""
+    name_bytes = f"{name}\0".encode("ascii")
+    value_bytes = f"{value}\0".encode("ascii")
+    fields = struct.pack("<IH", _MS_STRING, len(name_bytes)) + name_bytes
+    fields += struct.pack("<I", len(value_bytes)) + value_bytes
+    length = struct.Struct("<I")
+    return length.pack(length.size + len(fields)) + fields
 
 
 def _strings() -> bytes:
     body = struct.pack("<H", _ENGLISH) + f"{USB_PRODUCT} bulk\0".encode()
-    return struct.pack("<4I", _STRINGS_MAGIC, 16 + len(body), 1, 1) + body
+    header = struct.Struct("<4I")  # magic, length, strings, languages
+    return header.pack(_STRINGS_MAGIC, header.size + len(body), 1, 1) + body
 
 
 def _stall_requests(control: int) -> None:
@@ -148,7 +178,7 @@ def _stall_requests(control: int) -> None:
     while True:
         with suppress(OSError):
             request_type, *_, event = _EVENT.unpack(os.read(control, _EVENT.size))
-            if event == _SETUP_EVENT and request_type & 0x80:
+            if event == _SETUP_EVENT and request_type & _TO_THE_HOST:
                 os.read(control, 0)
             elif event == _SETUP_EVENT:
                 os.write(control, b"")

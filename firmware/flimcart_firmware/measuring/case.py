@@ -27,6 +27,7 @@ from flimcart_protocol.codes import Step
 from flimcart_protocol.messages import Background, Reflection, Scan
 
 _IDENTIFIER = re.compile("[0-9a-f]{8}")
+_HOUR_NS = 3600e9
 
 
 @dataclass
@@ -44,11 +45,13 @@ class CaseBackground:
         return self.report.reflection is not None
 
     def use_measured(self, tables: Tables) -> None:
+        """Take these tables, which hold the probe's reflection as measured on tissue."""
         reflection = Reflection(
             delay_q8=tuple(channel.echo_delay_q8 for channel in tables.channels),
             gain_q30=tuple(channel.echo_gain_q30 for channel in tables.channels),
         )
-        self.tables, self.report = tables, replace(self.report, reflection=reflection)
+        self.tables = tables
+        self.report = replace(self.report, reflection=reflection)
 
 
 class Adapted(NamedTuple):
@@ -93,6 +96,7 @@ class Cases:
 
     @property
     def interrupted(self) -> str | None:
+        """The identifier of the case before, if it had a scan and its host left without a goodbye."""
         earlier = self._earlier
         return earlier.identifier if earlier and earlier.scan and not earlier.left_in_order else None
 
@@ -101,13 +105,15 @@ class Cases:
         self._earlier = None
 
     def connect(self, resuming: str | None, *, host_numbers_scans: bool) -> None:
-        """A program that only looks at the box, between a host's crash and its return, costs it nothing.
+        """Take up the case that a new host names, or else begin one.
 
+        A program that only looks at the box, between a host's crash and its return, costs that host nothing.
         A case that the box does not know is taken up only from a host that says where its scans have got to.
         Otherwise two of them would have one number.
         """
         if self._earlier and self._earlier.identifier == resuming:
-            self.current, self._earlier = self._earlier, None
+            self.current = self._earlier
+            self._earlier = None
         elif self.current.identifier != resuming:
             if self.current.background or self.current.scan:
                 self._earlier = self.current
@@ -118,11 +124,13 @@ class Cases:
         self._earlier = None
 
     def drop_stale_background(self, now_ns: int, calibration: Calibration | None) -> None:
-        if background := self.current.background:
-            if background.calibration is not calibration:
-                self.current.drop_background("the calibration was replaced")
-            elif now_ns - background.taken_ns > self._background_life_ns:
-                self.current.drop_background(f"it expired after {self._background_life_ns / 3.6e12:g} h")
+        background = self.current.background
+        if background is None:
+            return
+        if background.calibration is not calibration:
+            self.current.drop_background("the calibration was replaced")
+        elif now_ns - background.taken_ns > self._background_life_ns:
+            self.current.drop_background(f"it expired after {self._background_life_ns / _HOUR_NS:g} h")
 
 
 def _taken_up(identifier: str | None) -> Case:
@@ -140,12 +148,17 @@ def learn_background(
     settings: Settings,
     taken_ns: int,
 ) -> CaseBackground:
-    """Takes about a second. Raises ProbeError for a probe that is on tissue, or gives no light."""
+    """Measure the probe from shots in the air, and build its tables, which is too slow for the loop.
+
+    Raises ProbeError for a probe that is on tissue, or gives no light.
+    """
     probe = measure_probe(shots, control_v, sampling, calibration)
     tables = build_tables(calibration, sampling, probe, settings)
-    contents = shots.astype("<i2", copy=False).tobytes(), tables.to_bytes()
-    files = {hashlib.sha256(content).hexdigest(): content for content in contents}
-    shots_sha256, tables_sha256 = files
+    shots_file = shots.astype("<i2", copy=False).tobytes()
+    tables_file = tables.to_bytes()
+    shots_sha256 = hashlib.sha256(shots_file).hexdigest()
+    tables_sha256 = hashlib.sha256(tables_file).hexdigest()
+    files = {shots_sha256: shots_file, tables_sha256: tables_file}
     report = Background(
         pulse_ns=float(probe.pulse_ns),
         fibre_length_m=float(probe.fibre_length_m),

@@ -56,10 +56,12 @@ class CheckRecord:
 
     def set_date(self, utc_s: float) -> None:
         self._utc_at_zero_s = utc_s - self._now() / 1e9
-        if kept := self._kept:
+        kept = self._kept
+        if kept:
             kept.made_ns = min(kept.made_ns, self._now() - 1e9 * (utc_s - kept.check.utc_s))
 
     def latest(self, calibration_sha256: str | None) -> DyeCheck | None:
+        """The latest check, if it was made with this calibration."""
         kept = self._kept
         if kept is None:
             return None
@@ -71,7 +73,7 @@ class CheckRecord:
         return replace(kept.check, expired=True) if in_the_future else kept.check
 
     def keep(self, check: DyeCheck, calibration_sha256: str) -> None:
-        """Slow. It holds until the next start even if it cannot be saved."""
+        """Keep a new check, on the worker. If it cannot be saved, it holds until a restart."""
         self._kept = _Kept(check, calibration_sha256, self._now(), 0.0)
         self._save(withdraw_last=True)
 

@@ -23,6 +23,9 @@ _BRIGHT = 3  # of those steps give calls. The others are so faint that noise alo
 _ROOM = np.array([1.6, 1.6, 1.6, 4, 4])[:, None]
 _MAX_MISFIT = 0.004  # of the peak. A response 10% too wide leaves twice this
 _MAX_COLOUR_ERROR = 0.1
+_LEAST_FITTED = 0.5  # of a step's points
+_LENIENT_SNR_POWER = 100  # 20 dB
+_LENIENT_RESIDUAL_Q16 = 1 << 13  # an eighth of the peak
 
 
 class Step(NamedTuple):
@@ -46,7 +49,10 @@ def judge(
     config: CheckConfig,
     utc_s: float,
 ) -> DyeCheck:
-    """Takes about a second."""
+    """Judge the cart on each step's shots of a dye, whose lifetime on each channel is `dye_ns`.
+
+    It names the first thing that is wrong, with causes before their effects. It takes about a second.
+    """
     detectors = background.calibration.detectors
     first = steps[0]
     tables = fit_reflection(_lenient(background.tables), first.shots, _voltages(first))
@@ -54,22 +60,27 @@ def judge(
     errors_ns = np.array([each.lifetimes_ns for each in readings]) - dye_ns
     gains = np.array([list(map(Detector.gain_at, detectors, step.control_v)) for step in steps])
     means_ns = errors_ns[:_BRIGHT].mean(axis=0)
+    misfits = np.array([each.misfits for each in readings])
+    unfitted = np.where(np.isnan(errors_ns), 1.0, 0.0)
     colours = np.array([each.intensities for each in readings]) / readings[0].intensities
     colours /= np.median(colours, axis=1, keepdims=True)  # a hand that moves changes all channels alike
 
     def worst(values: Floats, limit: float | Floats, words: str) -> str | None:
+        """The words for the value, by step and channel, that is furthest over its limit, if any is."""
         excess = np.nan_to_num(np.abs(values) / limit)
+        if excess.max() <= 1:
+            return None
         step, channel = np.unravel_index(excess.argmax(), excess.shape)
         where = f"channel {channel + 1}, at a gain of {gains[step, channel]:.0f},"
-        return f"{where} {words.format(values[step, channel])}" if excess.max() > 1 else None
+        return f"{where} {words.format(values[step, channel])}"
 
     service = "the detector has drifted, or the calibration is another cart's: calibrate again"
     off_the_dye = f"reads {{:+.2f}} ns off the dye; if the dye and its lifetime are right, {service}"
     problem = (
         _wrong_order(first, background)
-        or worst(np.isnan(errors_ns) * 2.0, 1, f"gives pulses that cannot be fitted; {service}")
+        or worst(unfitted, 0.5, f"gives pulses that cannot be fitted; {service}")
         or worst(
-            np.array([each.misfits for each in readings]),
+            misfits,
             _MAX_MISFIT * _ROOM / _ROOM.min(),
             f"has a pulse {{:.1%}} off its calibrated shape; {service}",
         )
@@ -91,7 +102,8 @@ def judge(
 
 def _lenient(tables: Tables) -> Tables:
     """Tables that fit a faint or misshapen pulse too, so that the check can say what is wrong with it."""
-    return replace(tables, limits=replace(tables.limits, min_snr_power=100, max_residual_q16=1 << 13))
+    limits = replace(tables.limits, min_snr_power=_LENIENT_SNR_POWER, max_residual_q16=_LENIENT_RESIDUAL_Q16)
+    return replace(tables, limits=limits)
 
 
 def _voltages(step: Step) -> Floats:
@@ -100,20 +112,20 @@ def _voltages(step: Step) -> Floats:
 
 def _read(tables: Tables, step: Step) -> _Reading:
     points, traces = Kernel(tables).trace(step.shots, _voltages(step))
-    values = np.full((3, len(step.control_v)), np.nan)
-    for channel, fitted in enumerate((points.measurements["status"] == PointStatus.OK).T):
-        if fitted.mean() >= 0.5:
-            fits = [
-                fit for point, kept in zip(traces, fitted, strict=True) if kept and (fit := point[channel])
-            ]
-            residuals_v = np.nan_to_num([fit.waveform_v - fit.fit_v for fit in fits])
-            shared = residuals_v.mean(axis=0) ** 2 - residuals_v.var(axis=0) / (len(fits) - 1)
-            values[:, channel] = (
-                points.lifetimes_ns[fitted, channel].mean(),
-                np.sqrt(max(shared.mean(), 0)) / points.peaks_v[fitted, channel].mean(),
-                points.intensities[fitted, channel].mean(),
-            )
-    return _Reading(*values)
+    channels = len(step.control_v)
+    reading = _Reading(np.full(channels, np.nan), np.full(channels, np.nan), np.full(channels, np.nan))
+    for channel in range(channels):
+        fitted = points.measurements["status"][:, channel] == PointStatus.OK
+        if fitted.mean() < _LEAST_FITTED:
+            continue
+        fits = [traces[point][channel] for point in np.flatnonzero(fitted)]
+        residuals_v = np.nan_to_num([fit.waveform_v - fit.fit_v for fit in fits if fit])
+        # The square of the mean residual, less what noise alone leaves in it.
+        shared = residuals_v.mean(axis=0) ** 2 - residuals_v.var(axis=0) / (len(residuals_v) - 1)
+        reading.misfits[channel] = np.sqrt(max(shared.mean(), 0)) / points.peaks_v[fitted, channel].mean()
+        reading.lifetimes_ns[channel] = points.lifetimes_ns[fitted, channel].mean()
+        reading.intensities[channel] = points.intensities[fitted, channel].mean()
+    return reading
 
 
 def _wrong_order(step: Step, background: CaseBackground) -> str | None:

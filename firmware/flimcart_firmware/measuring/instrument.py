@@ -22,9 +22,11 @@ class Instrument:
 
     @property
     def calibration(self) -> Calibration | None:
-        """The stored one, unless it is simulated and the input is real."""
+        """The stored calibration, unless it is simulated and the input is real."""
         stored = self.store.calibration
-        return None if stored and stored.simulated and not self.hardware.digitizer.simulated else stored
+        if stored and stored.simulated and not self.hardware.digitizer.simulated:
+            return None
+        return stored
 
     def why_uncalibrated(self) -> str:
         if "calibration" in self.store.problems:
@@ -38,7 +40,7 @@ class Instrument:
         return self.checks.latest(self.store.sha256.get("calibration"))
 
     def model_for(self, scan: Scan | None) -> Model | None:
-        """That of the scan's anatomical site."""
+        """The model for the scan's anatomical site."""
         model = self.store.model
         return model.for_site(scan.site) if model and scan else model
 
@@ -47,7 +49,8 @@ class Instrument:
         model = self.store.model
         if model is None:
             return self.store.why_absent("model")
-        if reason := why_no_calls(model, self.hardware.digitizer.simulated, context):
+        reason = why_no_calls(model, self.hardware.digitizer.simulated, context)
+        if reason:
             return reason
         calibration = self.store.calibration
         if calibration is None:

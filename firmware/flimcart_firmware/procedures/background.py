@@ -10,6 +10,7 @@ import numpy as np
 from flimcart_firmware.beam.beam_timing import BeamTiming
 from flimcart_firmware.configuration.config import AcquisitionConfig
 from flimcart_firmware.measuring.case import Cases, learn_background
+from flimcart_firmware.measuring.shots.acquisition import RawPoint
 from flimcart_firmware.measuring.shots.peak_curve import control_v_for
 from flimcart_firmware.procedures.emission import Emission
 from flimcart_firmware.procedures.steps import Steps, on_worker
@@ -35,7 +36,7 @@ class BackgroundCapture:
         timing.forget()
         with emission.acquiring(State.BACKGROUND):
             yield from emission.open(control_v_for(calibration, self.config.background_gain))
-            points = [(yield from emission.sample())]
+            points: list[RawPoint] = []
             wanted = self.config.background_shots // SHOTS_PER_POINT
             while len(points) < wanted or timing.blinking(emission.now()):
                 points.append((yield from emission.sample()))

@@ -22,9 +22,14 @@ from flimcart_protocol.codes import State
 _SEARCH_POINTS = 24
 CHECK_SHOTS = SHOTS_PER_POINT * (_SEARCH_POINTS + len(STEP_HEIGHTS) * (POINTS_PER_STEP + 2))
 
-_DYE_NS = (0.5, 15.0)
+_SHORTEST_DYE_NS = 0.5
+_LONGEST_DYE_NS = 15.0
 _LOWEST_GAIN = 1.5  # below this an APD is hardly biased, and slow
 _LEAST_GAIN_RANGE = 4.0
+_REMEDIES = {
+    PointStatus.WEAK: "hold the probe closer to it",
+    PointStatus.SATURATED: "lift the probe a little",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class DyeCheckRun:
     config: CheckConfig
 
     def run(self, case: Case, given_ns: Sequence[float]) -> Steps[None]:
-        """A refusal leaves the last check as it was. A result, good or bad, replaces it."""
+        """Make a check. A refusal leaves the last one as it was. A result, good or bad, replaces it."""
         emission = self.emission
         checks = self.instrument.checks
         dye_ns = self._lifetimes_ns(given_ns)
@@ -60,10 +65,11 @@ class DyeCheckRun:
         channels = len(self.emission.gain.control_v)
         if not dye_ns:
             raise Refusal("bad_command", "give the dye's lifetime, or set check.dye_ns in the box's config")
-        if len(dye_ns) not in (1, channels) or not all(_DYE_NS[0] <= each <= _DYE_NS[1] for each in dye_ns):
-            limits = f"{_DYE_NS[0]:g} to {_DYE_NS[1]:g} ns"
+        in_range = all(_SHORTEST_DYE_NS <= each <= _LONGEST_DYE_NS for each in dye_ns)
+        if len(dye_ns) not in (1, channels) or not in_range:
+            limits = f"{_SHORTEST_DYE_NS:g} to {_LONGEST_DYE_NS:g} ns"
             raise Refusal("bad_command", f"a dye has one lifetime or {channels}, each of {limits}")
-        return dye_ns * (channels // len(dye_ns))
+        return dye_ns * channels if len(dye_ns) == 1 else dye_ns
 
     def _find_dye(self, case: Case, background: CaseBackground) -> Steps[list[float]]:
         """Lets gain control settle. Returns, for each channel, the gain that would give a pulse of 1 V."""
@@ -77,22 +83,22 @@ class DyeCheckRun:
             result = kernel.process(point.counts, control_v)
             gain.observe(background.peak_curves, control_v, result)
             watch.doubts(point, result.status)
-            disturbed += result.status == PointStatus.INTERFERENCE
+            if result.status == PointStatus.INTERFERENCE:
+                disturbed += 1
         if disturbed > _SEARCH_POINTS // 4:
             raise Refusal("no_dye", "interference hides the dye: switch off the electrosurgical unit")
         if watch.change:
             case.drop_background(watch.change)
-            case.require_background()
+            case.require_background()  # which now refuses, with that reason
         for channel, status in enumerate(result.channel_status, 1):
-            if status in (PointStatus.WEAK, PointStatus.SATURATED):
-                fix = (
-                    "hold the probe closer to it" if status == PointStatus.WEAK else "lift the probe a little"
-                )
-                raise Refusal("no_dye", f"channel {channel} is {status.name.lower()} on the dye: {fix}")
+            if status in _REMEDIES:
+                problem = f"channel {channel} is {status.name.lower()} on the dye"
+                raise Refusal("no_dye", f"{problem}: {_REMEDIES[status]}")
         steady = zip(background.peak_curves, control_v, result.peaks_v, strict=True)
         return [curve.gain_at(volts) / peak_v for curve, volts, peak_v in steady]
 
     def _plan(self, background: CaseBackground, gains_per_v: Sequence[float]) -> list[list[float]]:
+        """The control voltages of each step."""
         curves = background.peak_curves
         linear_v = background.tables.settings.max_peak_v
         lowest_v = control_v_for(background.calibration, _LOWEST_GAIN)
@@ -115,8 +121,11 @@ class DyeCheckRun:
         changed_ns = self.emission.now()
         while len(points) < POINTS_PER_STEP:
             point = yield from self._steady_point()
-            if point.device_ns > changed_ns:
-                points = [*points, point] if points and points[0].control_v == point.control_v else [point]
+            if point.device_ns <= changed_ns:
+                continue
+            if points and points[0].control_v != point.control_v:
+                points.clear()
+            points.append(point)
         return Step(np.stack([point.counts for point in points]), points[0].control_v or ())
 
     def _steady_point(self) -> Steps[RawPoint]:

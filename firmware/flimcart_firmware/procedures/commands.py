@@ -46,6 +46,7 @@ class Commands:
         self._agenda = Agenda(self._hardware_failed)
 
     def handle(self, command: Command, answer: Answer) -> None:
+        """Begin a command, queue it or refuse it. A stop puts the light out here, whatever is under way."""
         if isinstance(command, messages.StreamWaveforms):
             self.host.waveforms_every = max(0, command.every)
             return answer(None)
@@ -60,6 +61,7 @@ class Commands:
         return self._agenda.add(self._steps(command, answer, self.safety.fault), answer)
 
     def advance(self) -> None:
+        """Take the next step of the procedure that is under way."""
         if not self._agenda.advance():
             self._drop_stale_background()
 

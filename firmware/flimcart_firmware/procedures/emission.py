@@ -50,6 +50,7 @@ class Emission:
         return self._safety.stop_reason
 
     def require_ready(self) -> None:
+        """Raise a Refusal unless an emission may start now."""
         if self._safety.fault:
             raise self.interruption()
         if self._safety.state != State.READY:
@@ -61,6 +62,7 @@ class Emission:
 
     @contextmanager
     def acquiring(self, activity: Activity, *, on_standard: bool = False) -> Iterator[None]:
+        """The block of a procedure with light. However it ends, the light is out and the gain at rest."""
         self._activity = activity
         self.on_standard = on_standard
         try:
@@ -104,6 +106,7 @@ class Emission:
             yield
 
     def interruption(self) -> Refusal:
+        """The refusal that tells the host why the light is out."""
         fault = self._safety.fault
         if fault:
             return Refusal("fault", f"{fault.cause}: {fault.detail}", Step.RESET_FAULT)

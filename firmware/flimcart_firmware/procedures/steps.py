@@ -27,7 +27,7 @@ class Agenda:
         self.advance()
 
     def advance(self) -> bool:
-        """Returns whether a procedure is still running."""
+        """Take a step, and answer each procedure that ends. Returns whether one is still running."""
         while self._waiting:
             steps, answer = self._waiting[0]
             try:
@@ -44,7 +44,7 @@ class Agenda:
 
 
 def on_worker(worker: Executor, code: str, work: Callable[[], T]) -> Steps[T]:
-    """For slow work. Its InputError becomes a refusal with this code."""
+    """Wait for slow work on the worker's thread. Its InputError becomes a refusal with this code."""
     future = worker.submit(work)
     while not future.done():
         yield

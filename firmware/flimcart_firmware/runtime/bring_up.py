@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from flimcart_firmware import conformance
@@ -46,22 +47,29 @@ class BringUp:
         with ExitStack() as stack:
             if "clock" in self._drivers:
                 self._now = stack.enter_context(self._open("clock")).now_ns
+            wanted = named or self._drivers
             for name in DEVICES:
-                if name in (named or self._drivers):
-                    passed &= self._report(name, named=name in named)
+                if name in wanted and not self._report(name, named=name in named):
+                    passed = False
         return passed
 
     def _open(self, name: str) -> closing[Any]:
         return closing(self._drivers[name].open(self._now))
 
     def _report(self, name: str, *, named: bool) -> bool:
+        """Check one device, and print what was found. Returns whether it passed."""
+        checks: dict[str, Callable[[Any], str]] = {
+            "uv_laser": partial(self._laser, may_light=named),
+            "aiming_laser": partial(self._laser, may_light=named),
+            "gate": self._gate,
+            "gain": self._gain,
+            "digitizer": self._digitizer,
+            "camera": self._camera,
+        }
         print(f"[{name}]", flush=True)
         try:
             with self._open(name) as driver:
-                if name.endswith("laser"):
-                    found = self._laser(driver, may_light=named)
-                else:
-                    found = getattr(self, f"_{name}")(driver)
+                found = checks[name](driver)
         except (NonConformant, InputError, OSError) as error:
             print(f"  FAIL: {error}", flush=True)
             return False

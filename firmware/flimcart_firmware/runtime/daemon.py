@@ -30,13 +30,14 @@ RESTART = 75  # the exit status that asks to be started again
 _WATCHDOG_PERIOD_S = 0.5
 _RETRY_S = 5.0  # a device that was missing may have been plugged in
 _AFTER_DYING_S = 30.0  # long enough to read the status and begin an update
+_IDLE_LOOK_S = 0.1
 _FAREWELL_S = 0.3  # for the last answer to leave
 
 log = logging.getLogger(__name__)
 
 
 def run(config_path: Path) -> int:
-    """Until SIGTERM, SIGINT or an update. Returns the exit status."""
+    """Run the box until SIGTERM, SIGINT or an update. Returns the exit status."""
     link = salvage_link(config_path)
     logbook = Logbook()
     with ExitStack() as stack:
@@ -99,7 +100,7 @@ class _Daemon:
         return self._stopped or self._condition.restart.is_set()
 
     def _open_ports(self) -> None:
-        """With none, nobody could be told what is wrong, so that alone ends the program."""
+        """Open each port that will. With none, nobody could be told what is wrong, so the program ends."""
         link = self._link
         serial_paths = []
 
@@ -116,7 +117,9 @@ class _Daemon:
                 serial_paths.append(gadget.serial_port)
             except (InputError, OSError) as error:
                 self._port_problems.append(f"[usb]: {error}")
-        for path in serial_paths + ([Path(link.serial_port)] if link.serial_port else []):
+        if link.serial_port:
+            serial_paths.append(Path(link.serial_port))
+        for path in serial_paths:
             try:
                 serial = port()
                 serial.serve_serial(path)
@@ -131,6 +134,7 @@ class _Daemon:
         self._condition.other_problems = lambda: self._port_problems
 
     def _serve(self) -> None:
+        """Open the hardware, and run the processing loop until the program is to end."""
         condition = self._condition
         with ExitStack() as stack:
             try:
@@ -153,16 +157,16 @@ class _Daemon:
             stack.callback(setattr, condition, "running", False)
             systemd.notify("STATUS=in service")
             systemd.set_watchdog(strict=True)
-            petted = 0.0
+            watchdog_fed_s = 0.0
             while not self._ending:
-                while not box.run_once():
+                while not box.run_once():  # the rest waits for a pass that does its rounds
                     pass
                 box.dead_thread = condition.dead_thread
                 if condition.asked:
                     condition.answer(box.status())
-                now = time.monotonic()
-                if now - petted > _WATCHDOG_PERIOD_S:
-                    petted = now
+                now_s = time.monotonic()
+                if now_s - watchdog_fed_s > _WATCHDOG_PERIOD_S:
+                    watchdog_fed_s = now_s
                     systemd.notify("WATCHDOG=1")
 
     def _note_opening(self, part: str) -> None:
@@ -183,7 +187,7 @@ class _Daemon:
         until_s = time.monotonic() + for_s
         while not self._ending and (time.monotonic() < until_s or self._desk.transfer.under_way):
             systemd.notify("WATCHDOG=1")
-            time.sleep(0.1)
+            time.sleep(_IDLE_LOOK_S)
         if salvage_link(self._config_path) != self._link:  # mended from a shell, under another name or port
             self._condition.restart.set()
         with suppress(OSError):

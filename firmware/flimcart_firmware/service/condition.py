@@ -31,10 +31,11 @@ class Condition:
         self.dead_thread = self.dead_thread or death
 
     def status(self) -> Status | None:
-        """Only the processing loop may look at the cart, so this waits for its next pass."""
+        """The cart's status, if its loop answers. Only the loop may look, so this waits for its next pass."""
         if not self.running:
             return None
-        self.asked.append(future := Future[Status]())
+        future: Future[Status] = Future()
+        self.asked.append(future)
         try:
             return future.result(_ANSWER_S)
         except TimeoutError:

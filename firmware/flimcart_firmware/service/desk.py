@@ -18,6 +18,7 @@ from flimcart_protocol.framing import Frame
 from flimcart_protocol.messages import Hello, Message
 
 _WAITING = 16
+_DETAIL_CHARACTERS = 4000
 _IN_USE_S = 1.0  # after a controlling host's last frame. By then the lasers are off
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ class Desk:
         self, serial: str, condition: Condition, logbook: Logbook, installation: Installation | None
     ) -> None:
         self.transfer = Transfer(installation, serial)
-        self._serial, self._condition, self._logbook = serial, condition, logbook
+        self._serial = serial
+        self._condition = condition
+        self._logbook = logbook
         self._installation = installation
         self._waiting: queue.Queue[tuple[HostPort, Frame]] = queue.Queue(_WAITING)
         self._in_use_until_s = 0.0
@@ -40,10 +43,12 @@ class Desk:
             with suppress(queue.Full):  # the host asks again
                 self._waiting.put_nowait((port, frame))
             return True
-        if problem := self._condition.problem:
+        problem = self._condition.problem
+        if problem:
             with suppress(codec.BadMessage):
-                if isinstance(hello := codec.unpack(frame.payload), Hello):
-                    detail = f"the box is out of service: {problem[:4000]}"
+                hello = codec.unpack(frame.payload)
+                if isinstance(hello, Hello):
+                    detail = f"the box is out of service: {problem[:_DETAIL_CHARACTERS]}"
                     turn_away(port, hello.request, Refusal("out_of_service", detail))
             return True
         self._in_use_until_s = time.monotonic() + _IN_USE_S
@@ -58,17 +63,16 @@ class Desk:
         try:
             request = codec.unpack(frame.payload, service.REQUESTS)
         except codec.BadMessage as error:
-            return _send(
-                port, service.Done(request=error.request or 0, error="bad_request", detail=str(error))
-            )
+            _send(port, service.Done(request=error.request or 0, error="bad_request", detail=str(error)))
+            return
         assert isinstance(request, service.ServiceMessage)
         try:
             _send(port, self._answer(request))
         except Exception as error:  # this thread is the last way in, so nothing may end it
             refused = isinstance(error, InputError | OSError)
             log.warning("%s failed: %s", codec.type_name(type(request)), error, exc_info=not refused)
-            _send(port, service.Done(request=request.request, error="refused", detail=str(error)[:4000]))
-        return None
+            detail = str(error)[:_DETAIL_CHARACTERS]
+            _send(port, service.Done(request=request.request, error="refused", detail=detail))
 
     def _answer(self, request: service.ServiceMessage) -> Message:
         match request:

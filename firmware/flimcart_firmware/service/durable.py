@@ -24,6 +24,7 @@ def point_link(link: Path, target: Path) -> None:
 
 
 def move(source: Path, target: Path) -> None:
+    """Rename, and wait until the disk has the new name."""
     source.replace(target)
     folder = os.open(target.parent, os.O_RDONLY)
     try:

@@ -13,6 +13,7 @@ _KEPT_LINES = 5000
 _FILE_BYTES = 256 << 10  # for each of two
 _LINE_CHARACTERS = 1000
 _LINES_BYTES = 16 << 10  # in one answer
+_LINE_HEADER_BYTES = 3  # on the wire
 
 
 class Logbook(logging.Handler):
@@ -28,7 +29,7 @@ class Logbook(logging.Handler):
 
     def attach(self, folder: Path, closing: ExitStack) -> None:
         """Start logging. Without a folder that can be written, the log is kept in memory only."""
-        path, root = folder / "flimcartd.log", logging.getLogger()
+        path = folder / "flimcartd.log"
         for each in (path.with_suffix(".log.1"), path):
             with suppress(OSError):
                 self._add(each.read_text(encoding="utf-8", errors="replace"))
@@ -37,9 +38,11 @@ class Logbook(logging.Handler):
             handlers.append(RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8"))
             handlers[-1].setFormatter(self.formatter)
         records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()  # the loop waits for no disk
-        listener, feeder = QueueListener(records, *handlers), QueueHandler(records)
+        listener = QueueListener(records, *handlers)
         listener.start()
         closing.callback(listener.stop)
+        root = logging.getLogger()
+        feeder = QueueHandler(records)
         root.addHandler(feeder)
         closing.callback(root.removeHandler, feeder)
 
@@ -51,9 +54,12 @@ class Logbook(logging.Handler):
         assert self.lock is not None
         with self.lock:
             oldest = self._end - len(self._lines)
-            first, lines, size = min(max(first, oldest), self._end), [], 0
+            first = min(max(first, oldest), self._end)
+            lines = []
+            size = 0
             for line in islice(self._lines, first - oldest, None):
-                if (size := size + len(line.encode()) + 3) > _LINES_BYTES:
+                size += len(line.encode()) + _LINE_HEADER_BYTES
+                if size > _LINES_BYTES:
                     break
                 lines.append(line)
             return first, self._end, tuple(lines)

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 from flimcart_firmware.service.durable import write_whole
@@ -23,15 +22,19 @@ class Store:
         self.sha256: dict[FileKind, str] = {}
         self.contents: dict[FileKind, bytes] = {}
         self.problems: dict[FileKind, str] = {}
-        self._folder, self._channels, self._settings = folder, channels, settings
+        self._folder = folder
+        self._channels = channels
+        self._settings = settings
         self._receiving: tuple[FileKind, int] | None = None
         self._received = bytearray()
         if not folder.is_dir():
             raise InputError(f"state_dir = {str(folder)!r} is not a folder: create it")
         for kind, name in FILE_NAMES.items():
-            if (path := folder / name).exists():
+            path = folder / name
+            if path.exists():
                 try:
-                    self._verify(kind, path.read_bytes())()
+                    content = path.read_bytes()
+                    self._use(kind, content, self._verified(kind, content))
                 except (InputError, OSError) as error:
                     self.problems[kind] = f"the box cannot use its {kind} ({error}): upload another"
                     log.error("%s", self.problems[kind])
@@ -40,11 +43,12 @@ class Store:
         return self.problems.get(kind, f"the box has no {kind}")
 
     def receive(self, piece: Upload) -> bytes | None:
-        """Returns the file when its last piece is in."""
+        """Take a piece of a file. Returns the file once it is whole. Raises InputError for a wrong piece."""
         if not 0 < piece.total_bytes <= MAX_UPLOAD_BYTES:
             raise InputError(f"a file holds 1 byte to {MAX_UPLOAD_BYTES >> 20} MiB")
         if piece.offset == 0:
-            self._receiving, self._received = (piece.kind, piece.total_bytes), bytearray()
+            self._receiving = (piece.kind, piece.total_bytes)
+            self._received = bytearray()
         if self._receiving != (piece.kind, piece.total_bytes) or piece.offset != len(self._received):
             raise InputError("the pieces are out of order: upload it again from offset 0")
         if piece.offset + len(piece.data) > piece.total_bytes:
@@ -52,34 +56,38 @@ class Store:
         self._received += piece.data
         if len(self._received) < piece.total_bytes:
             return None
-        content, self._receiving, self._received = bytes(self._received), None, bytearray()
+        content = bytes(self._received)
+        self._receiving = None
+        self._received = bytearray()
         return content
 
     def install(self, kind: FileKind, content: bytes) -> None:
-        """Slow. A kill or a power cut at any moment leaves the old file or the new one, whole."""
-        use = self._verify(kind, content, new=True)
+        """Check a file, store it and put it to use, which is too slow for the loop. Raises InputError.
+
+        A kill or a power cut at any moment leaves the old file or the new one, whole.
+        """
+        loaded = self._verified(kind, content, new=True)
         write_whole(self._folder / FILE_NAMES[kind], content)
-        use()
+        self._use(kind, content, loaded)
 
-    def _verify(self, kind: FileKind, content: bytes, *, new: bool = False) -> Callable[[], None]:
-        """Raises InputError, or returns the function that puts the file to use."""
-        loaded: Calibration | Model
+    def _verified(self, kind: FileKind, content: bytes, *, new: bool = False) -> Calibration | Model:
         if kind == "model":
-            loaded = Model.from_bytes(content)
-            loaded.require_compatible(self._settings, self._channels)
+            model = Model.from_bytes(content)
+            model.require_compatible(self._settings, self._channels)
+            return model
+        calibration = Calibration.from_bytes(content)
+        if new:  # one that an earlier release took must still open
+            calibration.require_usable()
+        detectors = len(calibration.detectors)
+        if detectors != self._channels:
+            raise InputError(f"it has {detectors} detectors, for a box with {self._channels} channels")
+        return calibration
+
+    def _use(self, kind: FileKind, content: bytes, loaded: Calibration | Model) -> None:
+        if isinstance(loaded, Model):
+            self.model = loaded
         else:
-            loaded = Calibration.from_bytes(content)
-            if new:  # one that an earlier release took must still open
-                loaded.require_usable()
-            if len(loaded.detectors) != self._channels:
-                raise InputError(
-                    f"it has {len(loaded.detectors)} detectors, for a box with {self._channels} channels"
-                )
-
-        def use() -> None:
-            setattr(self, kind, loaded)
-            self.problems.pop(kind, None)
-            self.contents[kind] = content
-            self.sha256[kind] = hashlib.sha256(content).hexdigest()
-
-        return use
+            self.calibration = loaded
+        self.problems.pop(kind, None)
+        self.contents[kind] = content
+        self.sha256[kind] = hashlib.sha256(content).hexdigest()

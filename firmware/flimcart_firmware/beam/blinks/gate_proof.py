@@ -17,8 +17,10 @@ from flimcart_firmware.beam.sighting import Candidate, Sighting
 _LOOKS_MS = (130, 130, 130, 130, 1400, 1400, 130, 130)
 _LEAST_FRAMES = 5
 _MOSTLY = 0.8  # of a look's frames, as the beam finder sometimes errs
-_CYCLES_TO_ACCUSE, _MOST_CYCLES = 4, 10
-_SAME_PLACE, _NEARBY = 0.03, 0.1  # of the frame
+_CYCLES_TO_ACCUSE = 4
+_MOST_CYCLES = 10
+_SAME_PLACE = 0.03  # of the frame
+_NEARBY = 0.1
 _WAVERING = 6.0  # log-odds by which the judge's view of one thing changes from look to look
 _FLICKER = 40  # and grey levels by which its light does
 
@@ -35,7 +37,8 @@ class GateProof:
     def __init__(self) -> None:
         self.laser_on = False
         self.verdict: Verdict | None = None
-        self._looks = self._cycles_obeyed = 0
+        self._looks = 0
+        self._cycles_obeyed = 0
         self._frames: list[Sighting] = []
         self._came: list[Candidate] = []  # with the laser, in the latest lit look
         self._went: list[Candidate] = []  # with the laser, in the latest dark look
@@ -47,8 +50,10 @@ class GateProof:
         look_ns = 1_000_000 * _LOOKS_MS[self._looks % len(_LOOKS_MS)]
         if len(frames) < _LEAST_FRAMES or frame.arrival_ns - frames[0].arrival_ns < look_ns:
             return
-        passing = ([spot for spot in each.candidates if spot.passes(threshold)] for each in frames)
-        new_spots = [self._unexcused(spots, threshold) for spots in passing]
+        new_spots = []  # of each frame
+        for each in frames:
+            passing = [spot for spot in each.candidates if spot.passes(threshold)]
+            new_spots.append(self._unexcused(passing, threshold))
         if self.laser_on:
             self._end_lit_look(new_spots)
         else:
@@ -69,7 +74,8 @@ class GateProof:
     def _end_dark_look(self, new_spots: list[list[Candidate]], threshold: float) -> None:
         seen = (spot for frame in self._frames for spot in frame.candidates if spot.odds is not None)
         likest_last = sorted(seen, key=lambda spot: spot.odds or 0)
-        self._look_alikes += {spot.track: spot for spot in likest_last}.values()
+        likest_of_each_track = {spot.track: spot for spot in likest_last}
+        self._look_alikes += likest_of_each_track.values()
         went = self._unexcused(self._came, threshold)
         # Where other things come and go too, only a spot that returned to its place is the same one.
         was_quiet = _mostly([not spots for spots in new_spots])
@@ -83,7 +89,7 @@ class GateProof:
             self.verdict = Verdict.LEAKS
 
     def _unexcused(self, spots: list[Candidate], threshold: float) -> list[Candidate]:
-        """Those that did not show with the laser off."""
+        """The spots that did not show with the laser off."""
         return [
             spot for spot in spots if not any(_excuses(each, spot, threshold) for each in self._look_alikes)
         ]

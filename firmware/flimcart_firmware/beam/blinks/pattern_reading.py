@@ -11,6 +11,11 @@ from flimcart_firmware.beam.sighting import FOUND, LENIENT, MIN_DIP, Candidate, 
 from flimcart_protocol.blinks import estimate_delay_ns
 
 _MOST_TRACKS = 5
+_STRAY_FRAMES = 2  # a track that passed for the beam in no more than these has not obeyed
+# Percentiles, over a pattern's frames:
+_POORER_FRAMES = 25
+_DARK_AND_LIT = (10, 80)
+_TRIED_THRESHOLDS = (30, 40, 50)
 _THRESHOLD_MARGIN = 2.0  # log-odds, below the beam's poorer frames
 
 
@@ -31,11 +36,12 @@ def read_pattern(
             yield None
             continue
         beams = [beam for beam in guess if beam]
-        poorer_odds = np.percentile([LENIENT if beam.odds is None else beam.odds for beam in beams], 25)
+        odds = [LENIENT if beam.odds is None else beam.odds for beam in beams]
+        poorer_odds = np.percentile(odds, _POORER_FRAMES)
         threshold = float(np.clip(poorer_odds - _THRESHOLD_MARGIN, LENIENT, FOUND))
-        # A track that passed for the beam in a stray frame or two has not obeyed.
         frames_lit = Counter(beam.track for beam in beams)
-        yield PatternReading(delay_ns, {track for track, count in frames_lit.items() if count > 2}, threshold)
+        obeyed = {track for track, count in frames_lit.items() if count > _STRAY_FRAMES}
+        yield PatternReading(delay_ns, obeyed, threshold)
 
 
 def _guesses(
@@ -52,14 +58,16 @@ def _guesses(
         merit.update({each.track: round(each.odds - LENIENT) for each in frame.candidates if each.odds})
     for track, _ in merit.most_common(_MOST_TRACKS):
         spots = [frame.candidate(track) for frame in frames]
-        dark, lit = np.percentile([spot.light for spot in spots if spot], (10, 80))
+        dark, lit = np.percentile([spot.light for spot in spots if spot], _DARK_AND_LIT)
         if lit - dark >= MIN_DIP:
             yield [spot if spot and spot.light > (dark + lit) / 2 else None for spot in spots]
 
     # Or the beam crosses look-alikes, and loses its track there, but is a better likeness than they are.
     likeliest = [_likeliest(spots) for spots in passing]
     odds = [spot.odds for spot in likeliest if spot and spot.odds]
-    for threshold in np.percentile(odds, (30, 40, 50)) if odds else ():
+    if not odds:
+        return
+    for threshold in np.percentile(odds, _TRIED_THRESHOLDS):
         yield [spot if spot and spot.passes(threshold) else None for spot in likeliest]
 
 

@@ -22,7 +22,8 @@ class DoseRecord:
     """`share` is what the file holds. One that cannot be read counts as a spot at its limit."""
 
     def __init__(self, folder: Path, worker: Executor) -> None:
-        self._path, self._worker = folder / FILE_NAME, worker
+        self._path = folder / FILE_NAME
+        self._worker = worker
         self._steps = self._load()
 
     @property
@@ -30,7 +31,7 @@ class DoseRecord:
         return self._steps / _STEPS
 
     def keep(self, share: float) -> None:
-        """Call on every pass. It writes on the worker, and only what is new."""
+        """Store the dose, on the worker, if it has reached another step. Call it on every pass."""
         steps = min(math.ceil(share * _STEPS - 1e-9), _STEPS)
         if steps != self._steps:
             self._steps = steps
@@ -43,8 +44,9 @@ class DoseRecord:
             log.error("the UV dose could not be saved: %s", error)
 
     def _load(self) -> int:
+        contents = [_content(steps) for steps in range(_STEPS + 1)]
         try:
-            return [_content(steps) for steps in range(_STEPS + 1)].index(self._path.read_bytes())
+            return contents.index(self._path.read_bytes())
         except FileNotFoundError:
             return 0
         except (OSError, ValueError):

@@ -54,7 +54,9 @@ class Installation:
     @classmethod
     def of_this_program(cls) -> Self | None:
         release = this_release()
-        return cls(release.parents[1]) if release and release.parent.name == "releases" else None
+        if release and release.parent.name == "releases":
+            return cls(release.parents[1])
+        return None
 
     @property
     def inbox(self) -> Path:
@@ -69,6 +71,7 @@ class Installation:
         return self.home / "update-key.pem"
 
     def read(self, kind: type[R]) -> R | None:
+        """The record of this kind, or None if it is absent or cannot be read."""
         try:
             return kind.model_validate_json(self._path(kind).read_bytes())
         except (OSError, ValueError):
@@ -93,9 +96,12 @@ class Installation:
         )
 
     def outcome(self) -> UpdateOutcome | None:
-        if offer := self.read(Offer):
+        """What has become of the latest update, if there was one."""
+        offer = self.read(Offer)
+        if offer:
             return UpdateOutcome(attempt=offer.attempt, outcome="waiting", detail="")
-        if (attempt := self.read(Attempt)) is None:
+        attempt = self.read(Attempt)
+        if attempt is None:
             return None
         verdict = self.verdict_on(attempt)
         passed = attempt.outcome == "on_trial" and verdict and verdict.passed

@@ -10,6 +10,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import stat
 import tarfile
 import time
 import zlib
@@ -24,18 +25,21 @@ from flimcart_firmware.service.updates.signature import load_key, require_signed
 from flimcart_kernel import InputError
 
 _OUTCOME_S = 300.0
+_LOOK_S = 0.2
 
 
 class Installer:
     def __init__(self, installation: Installation, config: Path) -> None:
-        self._installation, self._config = installation, config
+        self._installation = installation
+        self._config = config
         self._previous_config = config.with_name(f"{config.name}.previous")
         self._releases = installation.home / "releases"
         self._scratch = self._releases / "partial"
-        self._kept, self._current = installation.home / "kept", installation.home / "current"
+        self._kept = installation.home / "kept"
+        self._current = installation.home / "current"
 
     def install(self, bundle: Path, key: Path | None = None) -> None:
-        """From an unpacked bundle. It is on trial at the next start, unless it is the first."""
+        """Install an unpacked bundle. It is on trial at the next start, unless it is the first."""
         if key:
             load_key(key)
         with self._working():
@@ -64,21 +68,25 @@ class Installer:
             self._conclude()
             self._prune()
             attempt = self._installation.read(Attempt)
+            offer = self._installation.read(Offer)
             if attempt and attempt.outcome == "waiting":
                 self._begin_trial(attempt)
-            elif offer := self._installation.read(Offer):
+            elif offer:
                 self._take(offer)
             self._installation.offered_file.unlink(missing_ok=True)
 
     def await_outcome(self) -> None:
         """Returns once the update is kept, and raises InputError once it is not."""
         deadline_s = time.monotonic() + _OUTCOME_S
-        while (update := self._installation.outcome()) and update.outcome != "kept":
+        while True:
+            update = self._installation.outcome()
+            if update is None or update.outcome == "kept":
+                return
             if update.outcome == "undone":
                 raise InputError(f"the old version is back, because {update.detail}")
             if time.monotonic() > deadline_s:
                 raise InputError("the trial has not ended: see `journalctl -u flimcartd`")
-            time.sleep(0.2)
+            time.sleep(_LOOK_S)
 
     def _take(self, offer: Offer) -> None:
         # Undone until proved otherwise, so that a file which crashes this step is tried only once.
@@ -97,9 +105,8 @@ class Installer:
                     archive.extractall(self._scratch, filter="data")
                 attempt.release = self._admit()
             else:
-                write_whole(
-                    self._previous_config, self._config.read_bytes() if self._config.exists() else b""
-                )
+                present_config = self._config.read_bytes() if self._config.exists() else b""
+                write_whole(self._previous_config, present_config)
         except (InputError, OSError, tarfile.TarError, EOFError, zlib.error) as error:
             self._installation.write(attempt.model_copy(update={"detail": " ".join(str(error).split())}))
             return
@@ -122,9 +129,12 @@ class Installer:
         return copy
 
     def _admit(self) -> str:
+        """Check the bundle in the scratch folder, and make it a release. Returns that release's name."""
         folder = self._scratch / "flimcart-box"
-        for path in (folder, *folder.rglob("*")) if folder.is_dir() else ():
-            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+        if folder.is_dir():
+            for path in (folder, *folder.rglob("*")):
+                is_executable = path.stat().st_mode & stat.S_IXUSR
+                path.chmod(0o755 if is_executable else 0o644)
         check_release(folder)
         os.sync()
         name = secrets.token_hex(4)
@@ -137,6 +147,7 @@ class Installer:
             point_link(self._current, Path("releases", attempt.release))
 
     def _conclude(self) -> None:
+        """Keep the update that was on trial if it passed, and otherwise undo it."""
         attempt = self._installation.read(Attempt)
         if attempt is None or attempt.outcome != "on_trial":
             return
@@ -154,16 +165,21 @@ class Installer:
         self._installation.write(attempt)
 
     def _prune(self) -> None:
-        attempt, running = self._installation.read(Attempt), this_release()
+        """Delete each release that is not kept, current, running or waiting."""
         wanted = {self._kept.readlink().name, self._current.resolve().name, self._scratch.name}
-        wanted |= {running.name} if running else set()
-        wanted |= {attempt.release} if attempt and attempt.outcome == "waiting" else set()
+        running = this_release()
+        if running:
+            wanted.add(running.name)
+        attempt = self._installation.read(Attempt)
+        if attempt and attempt.outcome == "waiting":
+            wanted.add(attempt.release)
         for folder in self._releases.iterdir():
             if folder.name not in wanted:
                 shutil.rmtree(folder)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
+        """Hold the installation's lock, with an empty scratch folder."""
         umask = os.umask(0o022)  # the daemon reads what root writes here
         self._installation.inbox.mkdir(parents=True, exist_ok=True)
         with (self._installation.home / "lock").open("w") as lock:

@@ -17,7 +17,7 @@ _X86_ONLY = "flimcart_firmware.drivers.ni_scope"
 
 
 def check_release(folder: Path) -> None:
-    """It is whole, it is for this CPU, and its own interpreter can load all of it."""
+    """Raise InputError unless it is whole, is for this CPU, and its own interpreter can load all of it."""
     try:
         machine = (folder / "built-for").read_text().strip()
         listed = [line.split("  ", 1) for line in (folder / "SHA256SUMS").read_text().splitlines()]

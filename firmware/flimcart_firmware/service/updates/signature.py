@@ -21,7 +21,8 @@ def require_signed(offer: Offer, installation: Installation | None) -> None:
         load_key(installation.key).verify(bytes.fromhex(offer.signature_hex), text)
     except InvalidSignature:
         raise InputError("it is not signed with this box's key, or has changed since it was signed") from None
-    if not 0 < offer.total_bytes <= (most := MAX_UPDATE_BYTES[offer.kind]):
+    most = MAX_UPDATE_BYTES[offer.kind]
+    if not 0 < offer.total_bytes <= most:
         raise InputError(f"a {offer.kind} update holds 1 byte to {most >> 20} MiB")
 
 

@@ -48,7 +48,8 @@ class Transfer:
         self._offer = None
         self._installation.remove(Offer)
         self._installation.offered_file.write_bytes(b"")
-        if shutil.disk_usage(self._installation.inbox).free < (needed := _ROOM * offer.total_bytes):
+        needed = _ROOM * offer.total_bytes
+        if shutil.disk_usage(self._installation.inbox).free < needed:
             raise InputError(f"the box needs {needed / 1e6:.0f} MB of free disk for it")
         self._offer = offer
         self._received = 0

@@ -33,11 +33,15 @@ def judge_trial(installation: Installation, condition: Condition) -> None:
 
 
 def _failure(attempt: Attempt, condition: Condition) -> str | None:
-    deadline_s, ready = time.monotonic() + LIMIT_S, False
+    """Wait for the trial to end. Returns why it failed, or None if it passed."""
+    deadline_s = time.monotonic() + LIMIT_S
+    ready = False
     while time.monotonic() < deadline_s:
-        if problem := condition.problem:
+        problem = condition.problem
+        if problem:
             return f"it could not start: {problem}"
-        if status := condition.status():
+        status = condition.status()
+        if status:
             if status.fault:
                 return f"its self-check found a fault ({status.fault.cause}): {status.fault.detail}"
             ready = status.state != "self_check"
@@ -45,4 +49,5 @@ def _failure(attempt: Attempt, condition: Condition) -> str | None:
         if ready and (condition.host_heard or not attempt.over_usb):
             return None
         time.sleep(_LOOK_S)
-    return f"{'no host reached it' if ready else 'it was not ready'} in {LIMIT_S:g} s"
+    lack = "no host reached it" if ready else "it was not ready"
+    return f"{lack} in {LIMIT_S:g} s"
