@@ -25,11 +25,12 @@ _MOST_ABOVE_MEDIAN = 1.6  # that a patient's strength counts for in the threshol
 _DOUBTFUL_BELOW = 0.85  # the floor for a doubtful place, under that for a region
 _LEAST_THRESHOLD = 1.0
 
-# A patient is taken to be mislabelled from this many Gumbel scales above the median strength, which about
-# 1 clear patient in 300 reaches. That margin is kept within a range, as few patients give a poor scale.
-_MISLABELLED_SCALES = 5.5
-_DIRECTED_MARGINS = (1.9, 2.8)
-_UNDIRECTED_MARGINS = (2.8, 3.3)
+# A patient is taken to be mislabelled at a strength that a clear patient reaches in only this share of
+# cohorts, by a Gumbel law. Few patients give that law a poor scale, so the margin is kept within bounds.
+_FALSELY_NAMED = 0.06
+_UNDIRECTED_SCALE = 0.5
+_MOST_DIRECTED_MARGIN = 2.8
+_MOST_UNDIRECTED_MARGIN = 3.3
 _MOST_MISLABELLED = 0.4  # of the patients
 _MOST_AS_A_WHOLE = 1 / 8
 _FEWEST_AS_A_WHOLE = 2  # that may be named, however small an eighth is
@@ -69,13 +70,15 @@ def too_strong(strengths: Floats, in_a_patch: NDArray[np.bool_], rule: Rule) -> 
     wild = np.zeros(len(strengths), bool)
     if len(strengths) < _PATIENTS_TO_SHOW_TAIL:
         return wild
-    margins = _DIRECTED_MARGINS if rule.directed else _UNDIRECTED_MARGINS
+    least_scale = _USUAL_SCALE if rule.directed else _UNDIRECTED_SCALE
+    most_margin = _MOST_DIRECTED_MARGIN if rule.directed else _MOST_UNDIRECTED_MARGIN
+    scales_above_median = _gumbel_quantile(1 - _FALSELY_NAMED / len(strengths)) - _gumbel_quantile(0.5)
     most = int(_MOST_MISLABELLED * len(strengths))
     most_as_a_whole = max(_FEWEST_AS_A_WHOLE, int(_MOST_AS_A_WHOLE * len(strengths)))
     for strongest in np.argsort(-strengths)[:most]:
         low, median = np.quantile(strengths[~wild], [0.1, 0.5])
         scale = (median - low) / (_gumbel_quantile(0.5) - _gumbel_quantile(0.1))
-        margin = np.clip(_MISLABELLED_SCALES * scale, *margins)
+        margin = min(scales_above_median * max(scale, least_scale), most_margin)
         # Tissue with hardly any texture has a low median, far above which there is still no region.
         if strengths[strongest] <= max(median + margin, usual_strength(rule) + _MOST_ABOVE_MEDIAN):
             break
