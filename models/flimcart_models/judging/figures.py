@@ -1,7 +1,7 @@
 """The figures of a study. Each says what one patient adds to its numerator and its denominator."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -15,39 +15,45 @@ from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_models.training.held_out import auc
 
 Scans = Sequence[ScanResult]  # of one patient
-Tally = tuple[float, float]
+Tally = tuple[float, float]  # a numerator and a denominator
 
-_SIZES = {"px": (0, 60, 120, 200, np.inf), "mm": (0, 3, 6, 10, np.inf)}
+_SIZE_BOUNDS = {"px": (0, 60, 120, 200, np.inf), "mm": (0, 3, 6, 10, np.inf)}
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A ratio of two sums over patients. `tally` gives one patient's part of each."""
+
     key: str
     title: str
     tally: Callable[[Scans], Tally]
     kind: Kind = Kind.SHARE
 
     def tallies(self, patients: Iterable[Scans]) -> Floats:
-        """[patient, numerator or denominator]."""
-        return np.array([self.tally(scans) if scans else (0, 0) for scans in patients], float).reshape(-1, 2)
+        """A row for each patient: the numerator and the denominator."""
+        rows = [self.tally(scans) if scans else (0, 0) for scans in patients]
+        return np.array(rows, float).reshape(-1, 2)
 
     def patient_values(self, patients: Iterable[Scans]) -> list[float]:
         """Of a mean: the value of each patient who has one."""
         return [value for value, counts in self.tallies(patients).tolist() if counts]
 
     def of(self, patients: Iterable[Scans]) -> Estimate | None:
+        """The figure and its interval, or None if no patient counts towards it."""
         return estimate(self.tallies(patients), self.kind)
 
     def between(self, first: Iterable[Scans], second: Iterable[Scans]) -> Difference | None:
+        """One model's figure less another's, on the same patients."""
         return difference(self.tallies(first), self.tallies(second), self.kind)
 
 
 def _count(answers: Iterable[object]) -> Tally:
+    """How many are true, of how many."""
     listed = [bool(answer) for answer in answers]
     return sum(listed), len(listed)
 
 
-def _ill(scans: Scans) -> bool:
+def _has_cancer(scans: Scans) -> bool:
     return any(scan.has_cancer for scan in scans)
 
 
@@ -71,7 +77,9 @@ def _lesions_noticed(scans: Scans) -> Tally:
 def _lesions_of_size(unit: str, low: float, high: float, scans: Scans) -> Tally:
     found = []
     for scan in scans:
-        scale = scan.finding.mm_per_px or 1 if unit == "mm" else 1
+        scale = 1.0
+        if unit == "mm" and scan.finding.mm_per_px:
+            scale = scan.finding.mm_per_px
         found += [lesion.found for lesion in scan.lesions if low <= scale * lesion.length_px < high]
     return _count(found)
 
@@ -85,12 +93,14 @@ def _unlabelled_regions(scans: Scans) -> Tally:
 
 
 def _patient_found(scans: Scans) -> Tally:
-    return _lesions_found(scans)[0] > 0, _ill(scans)
+    found, _ = _lesions_found(scans)
+    return found > 0, _has_cancer(scans)
 
 
 def _patient_left_clear(scans: Scans) -> Tally:
-    counts = bool(_searched(scans)) and not _ill(scans)
-    return counts and not _with(Verdict.SUSPICIOUS, scans), counts
+    if _has_cancer(scans) or not _searched(scans):
+        return 0, 0
+    return not _with(Verdict.SUSPICIOUS, scans), 1
 
 
 def _given(verdict: Verdict, scans: Scans) -> Tally:
@@ -119,7 +129,8 @@ def _over_limit_noticed(scans: Scans) -> Tally:
 
 
 def _points_right(labels: tuple[int, ...], scans: Scans) -> Tally:
-    right = counted = 0
+    right = 0
+    counted = 0
     for scan in scans:
         rows = scan.called & np.isin(scan.labels, labels)
         right += int(np.sum(is_cancer(scan.scores[rows]) == (scan.labels[rows] == CANCER)))
@@ -133,35 +144,39 @@ def _points_called(scans: Scans) -> Tally:
 
 
 def _patients_share(labels: tuple[int, ...], scans: Scans) -> Tally:
-    """As in the paper, accuracy is only of patients with cancer."""
+    """The share of a patient's points that are right. As in the paper, accuracy needs some cancer."""
     right, counted = _points_right(labels, scans)
-    if not counted or (CANCER in labels and not _points_right((CANCER,), scans)[1]):
+    _, cancer_points = _points_right((CANCER,), scans)
+    if not counted or (CANCER in labels and not cancer_points):
         return 0, 0
     return right / counted, 1
 
 
 def _patients_auc(scans: Scans) -> Tally:
-    area = auc(
-        np.concatenate([scan.labels for scan in scans]), np.concatenate([scan.scores for scan in scans])
-    )
+    labels = np.concatenate([scan.labels for scan in scans])
+    area = auc(labels, np.concatenate([scan.scores for scan in scans]))
     return (0, 0) if area is None else (area, 1)
 
 
 def _red_on_cancer(scans: Scans) -> Tally:
-    return any(scan.red_on_cancer for scan in scans), _ill(scans)
+    return any(scan.red_on_cancer for scan in scans), _has_cancer(scans)
 
 
 def _no_red(scans: Scans) -> Tally:
-    counts = not _ill(scans) and any(scan.called.any() for scan in scans)
-    return counts and not any(scan.red_on_healthy for scan in scans), counts
+    if _has_cancer(scans) or not any(scan.called.any() for scan in scans):
+        return 0, 0
+    return not any(scan.red_on_healthy for scan in scans), 1
 
 
 LESIONS_FOUND = Figure("lesions_found", "Lesions found", _lesions_found)
 FALSE_REGIONS = Figure("false_regions_a_scan", "False regions a scan", _false_regions, Kind.RATE)
 AUC = Figure("auc", "AUC", _patients_auc, Kind.MEAN)
+SENSITIVITY = Figure("sensitivity", "Sensitivity", partial(_patients_share, (CANCER,)), Kind.MEAN)
+SPECIFICITY = Figure("specificity", "Specificity", partial(_patients_share, (HEALTHY,)), Kind.MEAN)
+PATIENT_SPECIFICITY = Figure("patient_specificity", "Clear patients with no region", _patient_left_clear)
 BY_PATIENT = (
     Figure("patient_sensitivity", "Patients with cancer in whom a lesion was found", _patient_found),
-    Figure("patient_specificity", "Clear patients with no region", _patient_left_clear),
+    PATIENT_SPECIFICITY,
 )
 NOT_ASSESSED = Figure("not_assessed", "Scans not assessed", partial(_given, Verdict.NOT_ASSESSED))
 HEADLINE = (LESIONS_FOUND, FALSE_REGIONS, *BY_PATIENT, NOT_ASSESSED, AUC)
@@ -185,8 +200,8 @@ POINTS = (
     Figure("points_called", "Labelled points with a call", _points_called),
 )
 TABLE_2 = (
-    Figure("sensitivity", "Sensitivity", partial(_patients_share, (CANCER,)), Kind.MEAN),
-    Figure("specificity", "Specificity", partial(_patients_share, (HEALTHY,)), Kind.MEAN),
+    SENSITIVITY,
+    SPECIFICITY,
     Figure("accuracy", "Accuracy", partial(_patients_share, (HEALTHY, CANCER)), Kind.MEAN),
     AUC,
 )
@@ -197,9 +212,9 @@ PAPERS_READING = (
 
 
 def lesion_figures(unit: str) -> list[Figure]:
-    """With lesions by their greatest dimension, in px or mm."""
+    """The figures by lesion, with sizes by greatest dimension in `unit`, which is px or mm."""
     figures = [Figure("lesions_flagged", "Lesions found, or in a doubtful place", _lesions_noticed)]
-    for low, high in pairwise(_SIZES[unit]):
+    for low, high in pairwise(_SIZE_BOUNDS[unit]):
         span = f"{low} to {high} {unit}" if np.isfinite(high) else f"{low} {unit} or more"
         key = f"lesions_found_{span}".replace(" ", "_")
         figures.append(Figure(key, f"Lesions of {span} found", partial(_lesions_of_size, unit, low, high)))
@@ -217,8 +232,7 @@ def curve_figures(step: int) -> tuple[Figure, Figure]:
 
     def false(scans: Scans) -> Tally:
         count = sum(scan.curve[step].false_regions for scan in scans)
-        return count, max(len(_searched(scans)), count > 0)
+        # A scan that was not assessed at its own threshold may show a region at a lower one.
+        return count, max(len(_searched(scans)), min(count, 1))
 
-    return Figure(LESIONS_FOUND.key, LESIONS_FOUND.title, found), Figure(
-        FALSE_REGIONS.key, FALSE_REGIONS.title, false, Kind.RATE
-    )
+    return replace(LESIONS_FOUND, tally=found), replace(FALSE_REGIONS, tally=false)

@@ -22,6 +22,7 @@ from flimcart_kernel.arrays import Floats
 
 _TAIL = 0.025
 _SIGN_FLIPS = 4000
+_NEGLIGIBLE = 1e-12
 _UNSEEN_SPREAD = 0.25  # of that one more patient, as a share of the most variance that the value allows
 
 
@@ -53,37 +54,31 @@ class Difference:
 
 
 def estimate(tallies: Floats, kind: Kind) -> Estimate | None:
-    """From [patient, numerator or denominator]. None if no patient counts towards it."""
+    """The figure from each patient's numerator and denominator. None if no patient counts towards it."""
     tallies = tallies[tallies[:, 1] > 0]
     patients = len(tallies)
     if not patients:
         return None
     numerator, denominator = tallies.sum(axis=0).tolist()
     value = numerator / denominator
-    variance = 0.0
-    if patients > 1:
-        # The spread of a few patients is itself unsure.
-        widening = (stats.t.ppf(_TAIL, patients - 1) / stats.norm.ppf(_TAIL)) ** 2
-        squares = float(np.sum(_residuals(tallies) ** 2))
-        if kind is not Kind.RATE:
-            squares += _UNSEEN_SPREAD * value * (1 - value) / patients**2
-        variance = widening * patients / (patients - 1) * squares
+    variance = _variance(tallies, value, kind)
     if kind is Kind.RATE:
-        scans = min(value / variance, denominator) if variance else patients
-        low = stats.gamma.ppf(_TAIL, value * scans) / scans if value else 0
-        high = stats.gamma.ppf(1 - _TAIL, value * scans + 1) / scans
+        effective_scans = min(value / variance, denominator) if variance else patients
+        low, high = _poisson_interval(value, effective_scans)
     else:
-        most = denominator if kind is Kind.SHARE else np.inf
-        count = np.clip(value * (1 - value) / variance, patients, most) if variance > 1e-12 else patients
-        low = stats.beta.ppf(_TAIL, value * count, (1 - value) * count + 1) if value else 0
-        high = stats.beta.ppf(1 - _TAIL, value * count + 1, (1 - value) * count) if value < 1 else 1
-    return Estimate(value, float(low), float(high), numerator, denominator, patients)
+        effective_count = float(patients)
+        if variance > _NEGLIGIBLE:
+            most = denominator if kind is Kind.SHARE else np.inf
+            effective_count = np.clip(value * (1 - value) / variance, patients, most)
+        low, high = _clopper_pearson_interval(value, effective_count)
+    return Estimate(value, low, high, numerator, denominator, patients)
 
 
 def difference(first: Floats, second: Floats, kind: Kind) -> Difference | None:
     """From two models' tallies, row for row of the same patients. Only those who count for both are used."""
     both = (first[:, 1] > 0) & (second[:, 1] > 0)
-    first, second = first[both], second[both]
+    first = first[both]
+    second = second[both]
     one = estimate(first, kind)
     other = estimate(second, kind)
     if not (one and other):
@@ -92,11 +87,7 @@ def difference(first: Floats, second: Floats, kind: Kind) -> Difference | None:
     if kind is Kind.MEAN and np.ptp(gaps) > 1e-9:
         low, high = stats.ttest_1samp(gaps, 0).confidence_interval(1 - 2 * _TAIL)
         return Difference(float(gaps.mean()), max(low, -1), min(high, 1), _p_value(first, second), len(gaps))
-    ours = _residuals(first)
-    theirs = _residuals(second)
-    spread = np.linalg.norm(ours) * np.linalg.norm(theirs)
-    # It is drawn towards zero, since a few patients who agree do not show that all would.
-    correlation = float(ours @ theirs / spread) * max(1 - 2 / one.patients, 0) if spread > 1e-12 else 0.0
+    correlation = _correlation(first, second)
 
     def reach(own: float, others: float) -> float:
         return float(np.sqrt(own**2 + others**2 - 2 * correlation * own * others))
@@ -105,6 +96,44 @@ def difference(first: Floats, second: Floats, kind: Kind) -> Difference | None:
     low = value - reach(one.value - one.low, other.high - other.value)
     high = value + reach(one.high - one.value, other.value - other.low)
     return Difference(value, low, high, _p_value(first, second), one.patients)
+
+
+def _variance(tallies: Floats, value: float, kind: Kind) -> float:
+    """Of the ratio, from the patients' spread about it. One patient gives none."""
+    patients = len(tallies)
+    if patients == 1:
+        return 0.0
+    squares = float(np.sum(_residuals(tallies) ** 2))
+    if kind is not Kind.RATE:
+        squares += _UNSEEN_SPREAD * value * (1 - value) / patients**2
+    # The spread of a few patients is itself unsure.
+    widening = (stats.t.ppf(_TAIL, patients - 1) / stats.norm.ppf(_TAIL)) ** 2
+    return float(widening * patients / (patients - 1) * squares)
+
+
+def _poisson_interval(rate: float, scans: float) -> tuple[float, float]:
+    events = rate * scans
+    low = stats.gamma.ppf(_TAIL, events) / scans if rate else 0
+    high = stats.gamma.ppf(1 - _TAIL, events + 1) / scans
+    return float(low), float(high)
+
+
+def _clopper_pearson_interval(share: float, count: float) -> tuple[float, float]:
+    right = share * count
+    wrong = (1 - share) * count
+    low = stats.beta.ppf(_TAIL, right, wrong + 1) if share > 0 else 0
+    high = stats.beta.ppf(1 - _TAIL, right + 1, wrong) if share < 1 else 1
+    return float(low), float(high)
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    """Of two figures' errors. It is drawn towards zero: a few patients who agree do not show that all do."""
+    first_errors = _residuals(first)
+    second_errors = _residuals(second)
+    spread = np.linalg.norm(first_errors) * np.linalg.norm(second_errors)
+    if spread <= _NEGLIGIBLE:
+        return 0.0
+    return float(first_errors @ second_errors / spread) * max(1 - 2 / len(first), 0)
 
 
 def _residuals(tallies: Floats) -> Floats:
@@ -117,11 +146,12 @@ def _p_value(first: Floats, second: Floats) -> float:
     """By every way of swapping the patients who differ, or by a seeded sample of the ways."""
     changes = (second - first)[(first != second).any(axis=1)]
     if 2 ** len(changes) <= _SIGN_FLIPS:
-        swapped = np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes)) & 1
+        ways = np.arange(2 ** len(changes))[:, None]
+        swapped = (ways >> np.arange(len(changes))) & 1  # a bit for each patient
     else:
         swapped = np.random.default_rng(0).integers(2, size=(_SIGN_FLIPS, len(changes)))
-        swapped[0] = 0
+        swapped[0] = 0  # the first way is what was seen
     ours = first.sum(axis=0) + swapped @ changes
     theirs = second.sum(axis=0) - swapped @ changes
     gaps = np.abs(ours[:, 0] / ours[:, 1] - theirs[:, 0] / theirs[:, 1])
-    return float(np.mean(gaps >= gaps[0] - 1e-12))
+    return float(np.mean(gaps >= gaps[0] - _NEGLIGIBLE))

@@ -202,7 +202,10 @@ def finding_of(model: Model, scan: LabelledScan) -> Finding:
 
 def scan_scores(model: Model, scan: LabelledScan) -> Floats:
     """The scores that the box would give. NaN is blood."""
-    return Caller(model, simulated_input=True).call(scan.features_ns, scan.light).score
+    caller = Caller(model, simulated_input=True)
+    if model.needs_shape:
+        return caller.call(scan.features_ns, scan.light).score
+    return caller.call_lifetimes(scan.lifetimes_ns, scan.light).score  # the same, and quicker
 
 
 def scores_of(model: Model, patient: Patient) -> list[Floats]:

@@ -185,6 +185,17 @@ def test_tables_with_no_positions_train_a_model_and_say_what_it_lacks(tmp_path, 
     assert model.provenance["leave_one_patient_out"]["auc"] > 0.99
 
 
+def test_a_tables_own_site_column_stands_in_for_the_lists(tmp_path):
+    (tmp_path / "a.csv").write_text("lifetime1_ns,site\n4,Tonsil\n4.1,Tonsil\n")
+    (tmp_path / "b.csv").write_text("lifetime1_ns,site\n4,Tonsil\n4.2,Tonsil\n")
+    (tmp_path / "c.csv").write_text("scan,lifetime1_ns,site\n1,4,Tonsil\n2,4.3,Larynx\n")
+    rows = ["patient,scan,labels,site", "A,a.csv,healthy,", "B,b.csv,healthy,Tongue", "C,c.csv,healthy,"]
+    (tmp_path / "COHORT.csv").write_text("\n".join(rows))
+    entries = read_cohort(tmp_path / "COHORT.csv")
+    assert [entry.site for entry in entries] == ["Tonsil", "Tongue", ""]
+    assert "several sites" in entries[2].source.caveats[0]
+
+
 def test_a_model_near_chance_is_written_only_if_asked_for(tmp_path):
     rng, is_cancer = np.random.default_rng(0), np.arange(200) > 100
     cohort = write_tables(tmp_path, {name: (rng.normal(4, 0.2, (200, 1)), is_cancer) for name in "ABC"})

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +7,7 @@ from typer import Option
 
 from flimcart_kernel import InputError
 
+_CHANNELS = 3
 _BYTES_PER_POINT = 19_400
 _BYTES_PER_RESULT = 100
 
@@ -39,8 +41,10 @@ def cohort(
 
     if with_cancer > patients:
         raise InputError(f"--with-cancer {with_cancer} is more than the {patients} patients")
-    if detectors and len(detectors) != 3:
-        raise InputError(f"simulated tissue has 3 channels, but {len(detectors)} detector files were given")
+    if detectors and len(detectors) != _CHANNELS:
+        raise InputError(
+            f"simulated tissue has {_CHANNELS} channels, but {len(detectors)} detector files were given"
+        )
     if detectors and archive:
         raise InputError("an archive has no waveforms, and so no use for --detectors")
     calibration = read_calibration(detectors) if detectors else parametric_calibration()
@@ -52,8 +56,13 @@ def cohort(
     if needed > shutil.disk_usage(out).free:
         raise InputError(f"{out}: the cohort needs {needed / 1e9:.1f} GB, which is more than is free")
     with progress("Patients", patients) as advance:
-        wanted = patients, with_cancer, points, seed, population, lambda: advance(1)
-        path = simulate_archive(out, *wanted) if archive else simulate_cohort(out, calibration, *wanted)
+        on_patient = partial(advance, 1)
+        if archive:
+            path = simulate_archive(out, patients, with_cancer, points, seed, population, on_patient)
+        else:
+            path = simulate_cohort(
+                out, calibration, patients, with_cancer, points, seed, population, on_patient
+            )
     noun = "patient" if patients == 1 else "patients"
     print(f"Wrote {path}: {patients} simulated {noun}, {with_cancer} with cancer")
     auc = ideal_auc(out)

@@ -48,13 +48,15 @@ def evaluate(
     from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
     from flimcart_models.training.thresholds import Recipe
     from flimcart_tools.lab.cohort.reading.listing import inputs_of, read_cohort
-    from flimcart_tools.lab.cohort.results.report import Report, print_summary
+    from flimcart_tools.lab.cohort.results.report import Report
+    from flimcart_tools.lab.cohort.results.tables import print_summary
     from flimcart_tools.lab.cohort.study import judge_frozen, run_study
 
     recipe = options.recipe(cdt, lab_settings, specificity, patient_specificity, eta, channels)
     if against and not model:
         raise InputError("--against compares two frozen models: give --model too")
-    if model and (svm or paper_only or folds or recipe != Recipe(Settings())):
+    sets_training = svm or paper_only or folds or recipe != Recipe(Settings())
+    if model and sets_training:
         raise InputError("--model is tested as it is: leave out the options that set how a model is trained")
     frozen = {path: Model.load(path) for path in (model, against) if path}
     wanted = options.chosen(contexts)
@@ -77,7 +79,7 @@ def evaluate(
         if svm:
             methods.append(SUPERVISED_SVM)
         patients = len({entry.patient for entry in entries})
-        groups = folds or (patients if patients <= _ONE_AT_A_TIME else _GROUPS)
+        usual_groups = patients if patients <= _ONE_AT_A_TIME else _GROUPS
         study = run_study(
             entries,
             methods,
@@ -85,7 +87,7 @@ def evaluate(
             jobs or -1,
             deployed=not paper_only,
             by=by or (),
-            most_groups=groups,
+            most_groups=folds or usual_groups,
             in_full=True,
         )
     report.write(study, cohort.name)

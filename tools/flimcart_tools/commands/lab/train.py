@@ -35,7 +35,7 @@ def train(
     from flimcart_tools.files.output import note
     from flimcart_tools.files.writing.kinds import irreplaceable
     from flimcart_tools.lab.cohort.reading.listing import inputs_of, read_cohort
-    from flimcart_tools.lab.cohort.results.report import print_summary
+    from flimcart_tools.lab.cohort.results.tables import print_summary
     from flimcart_tools.lab.cohort.study import final_model, run_study
     from flimcart_tools.lab.cohort.training import doubts, refuse_near_chance, thresholds_and_limit
 

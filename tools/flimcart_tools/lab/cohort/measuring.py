@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from flimcart_tools.lab.places.placing import STILL_CAMERA
 SITE = "site"
 
 _LEAST_PLACED = 0.25  # of a scan's points, for its positions to be used
+_CHANNELS_FOR_BLOOD = 3
 _NOT_GIVEN = "not given"
 
 
@@ -40,11 +41,11 @@ class Origin(NamedTuple):
 
 @dataclass(eq=False)
 class Measured:
-    """A patient with no usable point is judged, and does not train."""
+    """A cohort as arrays. A patient with no usable point is judged, and does not train."""
 
-    patients: list[Patient] = field(default_factory=list)
-    judged: dict[str, list[JudgedScan]] = field(default_factory=dict)
-    origins: dict[str, list[Origin]] = field(default_factory=dict)
+    patients: list[Patient] = field(default_factory=list)  # who train
+    judged: dict[str, list[JudgedScan]] = field(default_factory=dict)  # by patient
+    origins: dict[str, list[Origin]] = field(default_factory=dict)  # of each of those scans
     columns: list[str] = field(default_factory=list)  # by which the judged scans are grouped
     sha256: str = ""  # of the files' contents, the labels and the grouping into patients
     caveats: list[str] = field(default_factory=list)
@@ -57,7 +58,7 @@ class _Scan(NamedTuple):
 
 
 def by_patient(cohort: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """The order of the rows must not change the result."""
+    """Each patient's entries, sorted so that the order of the rows does not change a result."""
     found: dict[str, list[Entry]] = {}
     for entry in sorted(cohort, key=lambda entry: (entry.patient.casefold(), entry.listed.name)):
         found.setdefault(entry.patient, []).append(entry)
@@ -65,32 +66,43 @@ def by_patient(cohort: Sequence[Entry]) -> dict[str, list[Entry]]:
 
 
 def measure(cohort: Cohort, settings: Settings, jobs: int, by: Sequence[str] = ()) -> Measured:
+    """Runs every scan through the kernel. `by` names columns of the list, by which scans are grouped."""
     entries = by_patient(cohort)
-    digest = hashlib.sha256()
     groups = _groups(cohort, by)
     measured = Measured(columns=list(groups[cohort[0]]), caveats=_caveats(cohort))
-    tasks = (partial(_measure, own, [groups[each] for each in own], settings) for own in entries.values())
-    every: list[JudgedScan] = []
+    tasks = [partial(_measure, own, [groups[entry] for entry in own], settings) for own in entries.values()]
+    if not any(entry.source.has_shape for entry in cohort):
+        jobs = 1  # tables have been read already, and sending their features back would be all the work
+    results = in_parallel(tasks, jobs, fork=not any(entry.source.is_tracked for entry in cohort))
+    digest = hashlib.sha256()
+    every_scan: list[JudgedScan] = []
     with progress("Features", sum(entry.source.points for entry in cohort)) as advance:
-        for name, (scans, sha256) in zip(entries, in_parallel(tasks, jobs), strict=True):
+        for name, (scans, sha256) in zip(entries, results, strict=True):
             digest.update(sha256)
-            every += [each.judged for each in scans]
-            training = [
-                each.judged.measured for each in scans if (each.judged.measured.labels != UNLABELLED).any()
-            ]
-            if training:
-                measured.patients.append(Patient(name, tuple(training)))
-            if judged := [each for each in scans if not each.training_only]:
-                measured.judged[name] = [each.judged for each in judged]
-                measured.origins[name] = [each.origin for each in judged]
-            labelled = sum(int((entry.labels != UNLABELLED).sum()) for entry in entries[name])
-            usable = sum(int((scan.labels != UNLABELLED).sum()) for scan in training)
-            if usable < max(labelled / 2, MIN_HEALTHY_POINTS):
-                measured.caveats.append(f"{name}: only {usable} of {labelled} labelled points are usable")
+            every_scan += [scan.judged for scan in scans]
+            _add_patient(measured, name, scans, entries[name])
             advance(sum(entry.source.points for entry in entries[name]))
     measured.sha256 = digest.hexdigest()
-    measured.caveats += _shortcomings(every)
+    measured.caveats += _shortcomings(every_scan)
     return measured
+
+
+def _add_patient(measured: Measured, name: str, scans: Sequence[_Scan], entries: Sequence[Entry]) -> None:
+    training = [scan.judged.measured for scan in scans if labelled_points(scan.judged.measured.labels)]
+    if training:
+        measured.patients.append(Patient(name, tuple(training)))
+    judged = [scan for scan in scans if not scan.training_only]
+    if judged:
+        measured.judged[name] = [scan.judged for scan in judged]
+        measured.origins[name] = [scan.origin for scan in judged]
+    labelled = sum(labelled_points(entry.labels) for entry in entries)
+    usable = sum(labelled_points(scan.labels) for scan in training)
+    if usable < max(labelled / 2, MIN_HEALTHY_POINTS):
+        measured.caveats.append(f"{name}: only {usable} of {labelled} labelled points are usable")
+
+
+def labelled_points(labels: NDArray[np.int8]) -> int:
+    return int(np.count_nonzero(labels != UNLABELLED))
 
 
 def _groups(cohort: Cohort, by: Sequence[str]) -> dict[Entry, dict[str, str]]:
@@ -116,13 +128,15 @@ def _groups(cohort: Cohort, by: Sequence[str]) -> dict[Entry, dict[str, str]]:
 
 
 def _caveats(cohort: Cohort) -> list[str]:
-    found = [
-        f"{entry.patient}, {entry.listed.name}: {each}" for entry in cohort for each in entry.source.caveats
-    ]
+    """What the user should know of the list and its files."""
+    found = []
+    for entry in cohort:
+        found += [f"{entry.patient}, {entry.listed.name}: {caveat}" for caveat in entry.source.caveats]
     if cohort.left_out:
         listed = len(cohort) + len(cohort.left_out)
         found.append(f"{len(cohort.left_out)} of {listed} rows are left out; `flimcart evaluate` lists them")
-    if still := sum(entry.source.still_camera for entry in cohort):
+    still = sum(entry.source.still_camera for entry in cohort)
+    if still:
         found.append(f"For {still} of {len(cohort)} scans, with no tracking, {STILL_CAMERA}")
     if len({entry.source.lifetimes_by for entry in cohort} - {TABLE}) > 1:
         found.append("The cohort mixes the lab tool's lifetimes with the kernel's, which differ")
@@ -132,14 +146,19 @@ def _caveats(cohort: Cohort) -> list[str]:
 
 
 def _shortcomings(scans: list[JudgedScan]) -> list[str]:
+    """What the user should know of the scans' places and light."""
     found = []
-    if unplaced := sum(scan.places_px is None for scan in scans):
+    unplaced = sum(scan.places_px is None for scan in scans)
+    if unplaced:
         found.append(
             f"{unplaced} of {len(scans)} scans have no usable positions, so their regions go by scan order"
         )
-    if lost := sum(scan.places_px is not None and scan.measured.places_px is None for scan in scans):
+    lost = sum(scan.places_px is not None and scan.measured.places_px is None for scan in scans)
+    if lost:
         found.append(f"{lost} of {len(scans)} scans lack most of their positions, and train by scan order")
-    if scans and (scans[0].measured.channels < 3 or all(scan.measured.light is None for scan in scans)):
+    if scans and (
+        scans[0].measured.channels < _CHANNELS_FOR_BLOOD or all(scan.measured.light is None for scan in scans)
+    ):
         found.append("With no intensities in three channels, the model cannot tell tissue under blood")
     return found
 
@@ -175,32 +194,33 @@ def _are_usable(places_px: Floats, mm_per_px: float | None) -> bool:
 
 
 def _scan(entry: Entry, readings: Readings, number: int, name: str, groups: dict[str, str]) -> _Scan:
+    """The scan of this number, among those of one file."""
     source = entry.source
+    mm_per_px = source.mm_per_px.get(number)
     rows = np.flatnonzero(source.scans == number)
-    usable = np.asarray(~np.isnan(readings.features_ns[rows]).any(axis=1))
-    places = source.places_px if readings.places_px is None else readings.places_px
-    places_px = None
-    pieces = None
-    trains_by_place = False
-    if places is not None:
-        own_px = np.asarray(places)[rows]
-        mm_per_px = source.mm_per_px.get(number)
-        # A scan that gave few lifetimes keeps its places: its lesions are as large, and as few, as they were.
-        trains_by_place = _are_usable(own_px[usable], mm_per_px) or _are_usable(own_px, mm_per_px)
-        # One that lost most of its places is judged as `analyze` would, and earns no verdict by scan order.
-        if trains_by_place or 0 < _share_placed(own_px) <= _LEAST_PLACED:
-            places_px = own_px
-            pieces = places.piece[rows] if isinstance(places, Anchors) else None
+    usable = np.asarray(~np.isnan(readings.features_ns).any(axis=1))[rows]
+    usable_rows = rows[usable]
     measured = LabelledScan(
-        readings.features_ns[rows[usable]],
-        entry.labels[rows[usable]],
-        None if readings.light is None else readings.light[rows[usable]],
-        places_px[usable] if places_px is not None and trains_by_place else None,
-        source.has_shape,
-        snr_db=None if readings.snr_db is None else readings.snr_db[rows[usable]],
-        mm_per_px=source.mm_per_px.get(number),
+        features_ns=readings.features_ns[usable_rows],
+        labels=entry.labels[usable_rows],
+        light=None if readings.light is None else readings.light[usable_rows],
+        has_shape=source.has_shape,
+        snr_db=None if readings.snr_db is None else readings.snr_db[usable_rows],
+        mm_per_px=mm_per_px,
         site=entry.site or None,
-        pieces=pieces[usable] if pieces is not None and trains_by_place else None,
     )
-    judged = JudgedScan(name, measured, usable, entry.labels[rows], places_px, pieces, groups)
+    judged = JudgedScan(name, measured, usable, entry.labels[rows], places_px=None, groups=groups)
+
+    places = source.places_px if readings.places_px is None else readings.places_px
+    if places is not None:
+        places_px = np.asarray(places)[rows]
+        pieces = places.piece[rows] if isinstance(places, Anchors) else None
+        # A scan that gave few lifetimes keeps its places: its lesions are as large, and as few, as they were.
+        if _are_usable(places_px[usable], mm_per_px) or _are_usable(places_px, mm_per_px):
+            usable_pieces = None if pieces is None else pieces[usable]
+            measured = replace(measured, places_px=places_px[usable], pieces=usable_pieces)
+            judged = replace(judged, measured=measured, places_px=places_px, pieces=pieces)
+        elif 0 < _share_placed(places_px) <= _LEAST_PLACED:
+            # It trains by scan order, but is judged as `analyze` would, and earns no verdict by that order.
+            judged = replace(judged, places_px=places_px, pieces=pieces)
     return _Scan(judged, Origin(source.numbers[rows], entry.classes[rows]), entry.listed.training_only)

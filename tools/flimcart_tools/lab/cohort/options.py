@@ -69,7 +69,8 @@ Jobs = Annotated[int | None, Option(min=1, max=256, help="Worker processes. By d
 
 
 def chosen(contexts: list[Context] | None) -> list[str]:
-    return [each.value for each in contexts or [Context.CAVITY]]
+    """The names of the contexts that were given, or else the cavity's."""
+    return [context.value for context in contexts or [Context.CAVITY]]
 
 
 def recipe(
@@ -80,16 +81,14 @@ def recipe(
     eta: float,
     channels: list[int] | None = None,
 ) -> "Recipe":
+    """The training options as one value. `channels` count from 1 here, and from 0 in it."""
     from flimcart_models.training.thresholds import Recipe
 
+    settings = Settings.lab() if lab_settings else Settings()
     return Recipe(
-        _kernel_settings(cdt, lab_settings),
+        replace(settings, cdt=cdt.value),
         specificity,
         patient_specificity,
         eta,
         tuple(number - 1 for number in sorted(set(channels))) if channels else None,
     )
-
-
-def _kernel_settings(cdt: Cdt, lab_settings: bool) -> Settings:
-    return replace(Settings.lab() if lab_settings else Settings(), cdt=cdt.value)

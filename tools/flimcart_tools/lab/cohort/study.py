@@ -20,22 +20,26 @@ from flimcart_models.evaluation import (
 )
 from flimcart_models.judging.scans import ScanResult
 from flimcart_models.paper.methods import Method
-from flimcart_models.patients import HEALTHY, UNLABELLED, Patient
+from flimcart_models.patients import HEALTHY, Patient
 from flimcart_models.training.sites import train_by_site
 from flimcart_models.training.thresholds import Recipe
 from flimcart_models.workers import in_parallel
 from flimcart_tools.files.output import note, progress
-from flimcart_tools.lab.cohort.measuring import Measured, by_patient, measure
+from flimcart_tools.lab.cohort.measuring import Measured, by_patient, labelled_points, measure
 from flimcart_tools.lab.cohort.reading.listing import Cohort, LeftOut
 from flimcart_tools.lab.cohort.training_record import namesakes, trained_on, training_record
 from flimcart_tools.lab.trained_with import other_calibration, other_lifetimes
 
-TRAINING_GROUPS = 5  # that `train` leaves out in turn, so that its time grows only with the cohort's size
+TRAINING_GROUPS = 5  # that `train` leaves out in turn, however large the cohort is
 OTHER = "other"  # the key of a second frozen model
+
+_TITLES = {DEPLOYED: "Deployed", GENERAL: "Deployed, with no sites"}
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """What each model made of each patient. `folds` are by the model's key."""
+
     entries: Cohort
     measured: Measured
     recipe: Recipe
@@ -53,7 +57,7 @@ class Study:
         return any(entry.source.simulated for entry in self.entries)
 
     def results(self, key: str) -> list[list[ScanResult]]:
-        """One model's, for each patient."""
+        """One model's results: the scans of each patient."""
         return [fold.scans for fold in self.folds[key]]
 
 
@@ -68,15 +72,18 @@ def run_study(
     most_groups: int = TRAINING_GROUPS,
     in_full: bool = False,
 ) -> Study:
+    """Measures the cohort, and judges models that are fitted without each group of patients.
+
+    `by` names the list's columns to report by. The other arguments are those of `evaluate`.
+    """
     path = entries[0].row.path
     channels = entries[0].source.channels
     if recipe.channels and max(recipe.channels) >= channels:
         raise InputError(
             f"{path}: --channels names {max(recipe.channels) + 1}, but its scans have {channels}"
         )
-    _require_enough(
-        path, [np.concatenate([each.labels for each in own]) for own in by_patient(entries).values()], methods
-    )
+    labels = [np.concatenate([entry.labels for entry in own]) for own in by_patient(entries).values()]
+    _require_enough(path, labels, methods)
     measured = measure(entries, recipe.settings, jobs, by)
     _require_enough(path, [patient.labels for patient in measured.patients], methods)
     if not measured.judged:
@@ -93,16 +100,15 @@ def run_study(
             most_groups=most_groups,
             in_full=in_full,
         )
-    titles = {DEPLOYED: "Deployed", GENERAL: "Deployed, with no sites"} | {
-        each.key: each.title for each in methods
-    }
-    return _announced(
-        Study(entries, measured, recipe, folds, {key: titles[key] for key in titles if key in folds}, methods)
-    )
+    titles = {key: title for key, title in _TITLES.items() if key in folds}
+    titles |= {method.key: method.title for method in methods}
+    study = Study(entries, measured, recipe, folds, titles, methods)
+    _announce_caveats(study)
+    return study
 
 
 def judge_frozen(entries: Cohort, models: dict[Path, Model], jobs: int, by: Sequence[str] = ()) -> Study:
-    """One or two models, as they are. A patient that either was trained on is left out."""
+    """Judges one or two models as they are. A patient that either was trained on is left out."""
     settings = next(iter(models.values())).settings
     for path, model in models.items():
         _require_usable(path, model, entries)
@@ -119,33 +125,34 @@ def judge_frozen(entries: Cohort, models: dict[Path, Model], jobs: int, by: Sequ
             "Leave out --model to judge by leaving patients out"
         )
     frozen = dict(zip((DEPLOYED, OTHER), models.values(), strict=False))
-    folds = {
-        key: list(
-            in_parallel(
-                (partial(judge_model, model, *each, in_full=True) for each in measured.judged.items()),
-                jobs,
-                fork=True,
-            )
-        )
-        for key, model in frozen.items()
-    }
+    folds = {}
+    for key, model in frozen.items():
+        tasks = [
+            partial(judge_model, model, name, own, in_full=True) for name, own in measured.judged.items()
+        ]
+        folds[key] = list(in_parallel(tasks, jobs, fork=True))
     names = [path.name for path in models]
-    titles = dict(zip(frozen, names if len(set(names)) == len(names) else map(str, models), strict=True))
-    return _announced(Study(entries, measured, Recipe(settings), folds, titles, frozen=frozen))
+    if len(set(names)) < len(names):
+        names = [str(path) for path in models]
+    titles = dict(zip(frozen, names, strict=True))
+    study = Study(entries, measured, Recipe(settings), folds, titles, frozen=frozen)
+    _announce_caveats(study)
+    return study
 
 
 def final_model(study: Study, simulated: bool) -> Model:
-    """Trained on every patient, with a record of what on."""
+    """The model trained on every patient, with a record of what it was trained on."""
     model = train_by_site(study.patients, study.recipe)
     sources = [entry.source for entry in study.entries]
-    placed = {scan.places_px is not None for patient in study.patients for scan in patient.scans}
+    scans = [scan for patient in study.patients for scan in patient.scans]
+    regions_by = {"scan order" if scan.places_px is None else "position" for scan in scans}
     provenance = {
         "cohort_sha256": study.measured.sha256,
         "patients": len(study.patients),
         "healthy_points": sum(int((patient.labels == HEALTHY).sum()) for patient in study.patients),
         "specificity_asked": study.recipe.specificity,
         "patient_specificity_asked": study.recipe.patient_specificity,
-        "regions_by": " and ".join(sorted("position" if each else "scan order" for each in placed)),
+        "regions_by": " and ".join(sorted(regions_by)),
         "eta": study.recipe.eta,
         **model.provenance,
         "leave_one_patient_out": summarize(study.folds[DEPLOYED]),
@@ -156,27 +163,20 @@ def final_model(study: Study, simulated: bool) -> Model:
         simulated=simulated or study.simulated,
         provenance=provenance,
         contexts=tuple(sorted({context for source in sources for context in source.contexts})),
-        calibrations=tuple(sorted({each for source in sources for each in source.calibrations})),
+        calibrations=tuple(sorted({sha256 for source in sources for sha256 in source.calibrations})),
     )
 
 
-def _announced(study: Study) -> Study:
+def _announce_caveats(study: Study) -> None:
+    """Adds those that only the calls show, and prints them all."""
+    caveats = study.measured.caveats
     for fold in study.folds.get(DEPLOYED, ()):
         called = sum(int(scan.called.sum()) for scan in fold.scans)
-        if (
-            called
-            < sum(
-                int((scan.measured.labels != UNLABELLED).sum())
-                for scan in study.measured.judged[fold.patient]
-            )
-            / 2
-        ):
-            study.measured.caveats.append(
-                f"{fold.patient}: only {called} labelled points got a call; check its intensities"
-            )
-    for caveat in study.measured.caveats:
+        usable = sum(labelled_points(scan.measured.labels) for scan in study.measured.judged[fold.patient])
+        if called < usable / 2:
+            caveats.append(f"{fold.patient}: only {called} labelled points got a call; check its intensities")
+    for caveat in caveats:
         note(f"{caveat}.")
-    return study
 
 
 def _require_enough(cohort: Path, labels: Sequence[NDArray[np.int8]], methods: Sequence[Method]) -> None:
@@ -187,19 +187,21 @@ def _require_enough(cohort: Path, labels: Sequence[NDArray[np.int8]], methods: S
 
 
 def _require_usable(path: Path, model: Model, entries: Cohort) -> None:
+    """Refuses a model that the box would not let call one of the scans."""
     for entry in entries:
         source = entry.source
-        whys = [why_no_calls(model, source.simulated, context) for context in sorted(source.contexts)]
-        whys.append(source.why_untrusted)
+        reasons = [why_no_calls(model, source.simulated, context) for context in sorted(source.contexts)]
+        reasons.append(source.why_untrusted)
         if model.channels != source.channels:
-            whys.append(f"the model has {model.channels} channels, and this scan has {source.channels}")
+            reasons.append(f"the model has {model.channels} channels, and this scan has {source.channels}")
         if model.needs_shape and not source.has_shape:
-            whys.append("the model reads the decays' shape, and this scan holds only their lifetimes")
-        for why in filter(None, whys):
+            reasons.append("the model reads the decays' shape, and this scan holds only their lifetimes")
+        for why in filter(None, reasons):
             raise entry.row.error(f"{path} cannot call it: {why}")
 
 
 def _leave_out_known(path: Path, model: Model, entries: Cohort, measured: Measured) -> None:
+    """Takes out the patients that the model was trained on, and notes what else may flatter or wrong it."""
     caveats = measured.caveats
     known = trained_on(model, entries, measured) & measured.judged.keys()
     for name in known:
@@ -211,7 +213,8 @@ def _leave_out_known(path: Path, model: Model, entries: Cohort, measured: Measur
     ]
     if known:
         caveats.append(f"{path.name} was trained on {', '.join(sorted(known))}: left out of this test")
-    if alike := namesakes(model, measured.judged):
+    alike = namesakes(model, measured.judged)
+    if alike:
         caveats.append(
             f"{path.name} was trained on patients named like {', '.join(alike)}, with other scans. "
             "They are counted: take out any who is the same person"
@@ -220,6 +223,7 @@ def _leave_out_known(path: Path, model: Model, entries: Cohort, measured: Measur
         caveats.append(
             f"{path.name} keeps no record of its training scans: make sure that these patients are new"
         )
-    others = [other_lifetimes(model, entry.source.lifetimes_by) for entry in entries]
-    others += [other_calibration(model, each) for entry in entries for each in entry.source.calibrations]
-    caveats += [f"{path.name}: {each}" for each in dict.fromkeys(others) if each]
+    differences = [other_lifetimes(model, entry.source.lifetimes_by) for entry in entries]
+    for entry in entries:
+        differences += [other_calibration(model, sha256) for sha256 in entry.source.calibrations]
+    caveats += [f"{path.name}: {difference}" for difference in dict.fromkeys(differences) if difference]

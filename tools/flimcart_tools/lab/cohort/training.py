@@ -16,7 +16,7 @@ _LEAST_CONTRAST_LEFT = 0.5
 
 
 def refuse_near_chance(model: Model) -> None:
-    """Judged by patients who were left out of all training. A cohort with no cancer cannot be judged."""
+    """Raises InputError if held-out patients' AUC is near chance. A cohort with no cancer has none."""
     auc = model.provenance["leave_one_patient_out"]["auc"]
     if auc is not None and auc < NEAR_CHANCE_AUC:
         raise InputError(
@@ -26,6 +26,7 @@ def refuse_near_chance(model: Model) -> None:
 
 
 def thresholds_and_limit(model: Model) -> Iterator[str]:
+    """Lines for the user: the model's form, its thresholds and a typical scan's limit."""
     rule = rule_of(model)
     facts = model.provenance
     channels = ", ".join(map(str, facts["channels_read"]))
@@ -48,7 +49,7 @@ def thresholds_and_limit(model: Model) -> Iterator[str]:
 
 
 def doubts(model: Model, names: Sequence[str], with_cancer: int) -> Iterator[str]:
-    """`names` are the patients', in the order in which they were trained on."""
+    """Lines that doubt the labels, or the cohort's size. `names` are the patients', in training order."""
     facts = model.provenance
     for index in facts["missed_cancer"]:
         yield (
@@ -82,7 +83,7 @@ def doubts(model: Model, names: Sequence[str], with_cancer: int) -> Iterator[str
 
 
 def _takes_cancer_for_healthy(rule: Rule) -> bool:
-    """A directed rule's limit allows for this by itself."""
+    """Whether a healthy kind explains most of the cancer that a rule with no direction expects."""
     left = less_healthy_kinds(rule.contrast[None], rule)
     share_left = float(np.linalg.norm(left) / np.linalg.norm(rule.contrast))
     return not rule.directed and share_left < _LEAST_CONTRAST_LEFT

@@ -20,6 +20,7 @@ _STEPS = 48  # from one point to the next, whose directions mark a scan
 
 
 def training_record(cohort: Cohort, measured: Measured) -> dict[str, Any]:
+    """For the model's provenance."""
     scans = {entry.fingerprint for entry in cohort}
     scans.update(_marks(scan for patient in measured.patients for scan in patient.scans))
     return {
@@ -33,20 +34,27 @@ def trained_on(model: Model, cohort: Cohort, measured: Measured) -> set[str]:
     """The patients who have a scan that the model was trained on, even if it has been saved another way."""
     known = set(model.provenance.get("training_scans", ()))
     names = {entry.patient for entry in cohort if entry.fingerprint in known}
-    return names | {each.name for each in measured.patients if known.intersection(_marks(each.scans))}
+    return names | {
+        patient.name for patient in measured.patients if known.intersection(_marks(patient.scans))
+    }
 
 
 def namesakes(model: Model, names: Iterable[str]) -> list[str]:
-    """Those who seem to be named as a training patient was."""
+    """Those of the names that a training patient seems to have had."""
     known = set(model.provenance.get("training_names", ()))
     return [name for name in names if _name_mark(name) in known]
 
 
 def _marks(scans: Iterable[LabelledScan]) -> Iterator[str]:
-    """Whether each lifetime is above the last outlasts rounding. Noise makes that unlike any other scan's."""
+    """A checksum for each scan, of whether each of its first lifetimes is above the one before.
+
+    That outlasts rounding, and noise makes it unlike any other scan's. A scan that is too short, or whose
+    lifetimes rise and fall too regularly to be noise, gets none.
+    """
     for scan in scans:
-        rises = np.diff(scan.features_ns[: _STEPS + 1, -scan.channels]) > 0
-        if len(rises) == _STEPS and _STEPS / 4 < np.count_nonzero(np.diff(rises)) < _STEPS - 2:
+        rises = np.diff(scan.lifetimes_ns[: _STEPS + 1, 0]) > 0
+        turns = np.count_nonzero(np.diff(rises))
+        if len(rises) == _STEPS and _STEPS / 4 < turns < _STEPS - 2:
             yield hashlib.sha256(rises.tobytes()).hexdigest()[:16]
 
 

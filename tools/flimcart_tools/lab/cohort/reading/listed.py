@@ -9,17 +9,21 @@ from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_tools.files.names import plain, whole_number
 from flimcart_tools.files.tables.spreadsheet import Row
 from flimcart_tools.lab.labelling.classes import Classes
+from flimcart_tools.lab.labelling.mask import is_picture
 from flimcart_tools.lab.places.placing import PlaceFiles
 
 COHORT_COLUMNS = ("patient", "scan", "labels")
 RUN_LIST_COLUMNS = ("Patient", "Run", "Scan Context", "Include in Analysis")
 
 _LAB_CONTEXTS = {"cavity": "cavity", "invivo": "surface", "exvivo": "specimen", "exv1": "specimen"}
-_IN_FULL, _TRAINING_ONLY = "All Training and Evaluation", "Healthy Training Only"
+_IN_FULL = "All Training and Evaluation"
+_TRAINING_ONLY = "Healthy Training Only"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Listed:
+    """What one row names."""
+
     row: Row
     name: str  # of the scan, for people
     scan: Path
@@ -33,8 +37,14 @@ class Listed:
 
     @property
     def paths(self) -> list[Path]:
-        """Less the labels."""
-        return [self.scan, *filter(None, [self.background]), *self.place_files.paths, *self.detectors]
+        """Every file but the labels."""
+        background = [self.background] if self.background else []
+        return [self.scan, *background, *self.place_files.paths, *self.detectors]
+
+    @property
+    def mask(self) -> Path | None:
+        """The labels, if they are a picture."""
+        return self.labels if isinstance(self.labels, Path) and is_picture(self.labels) else None
 
 
 @dataclass(frozen=True)
@@ -46,20 +56,21 @@ class Archive:
     track: bool
 
     def cohort_row(self, row: Row, classes: Classes) -> Listed:
+        """A row of COHORT.csv."""
         for column in COHORT_COLUMNS:
             if not row[column]:
                 raise InputError(f"its {column} is empty")
         given = [number for number in range(1, MAX_CHANNELS + 1) if row[f"detector{number}"]]
-        if given != [*range(1, len(given) + 1)]:
+        if given != list(range(1, len(given) + 1)):
             raise InputError(f"it gives detector{given[-1]}, but not every one before it")
         scan = self._file(row, "scan")
-        whole = classes.index(row["labels"])
+        whole_class = classes.index(row["labels"])
         usual_detectors = self.detectors if scan.suffix.lower() == ".tdms" else ()
         return Listed(
             row=row,
             name=row["scan"],
             scan=scan,
-            labels=self._file(row, "labels") if whole is None else whole,
+            labels=self._file(row, "labels") if whole_class is None else whole_class,
             background=self._optional(row, "background"),
             detectors=tuple(self._file(row, f"detector{number}") for number in given) or usual_detectors,
             place_files=PlaceFiles(
@@ -73,7 +84,10 @@ class Archive:
         )
 
     def run(self, row: Row, contexts: Collection[str]) -> Listed:
-        """Its raw scan if there are detectors, and otherwise its results: a cohort does not mix the two."""
+        """A row of the lab's run list.
+
+        It gives the raw scan if there are detectors, and otherwise the results: a cohort does not mix them.
+        """
         use = row["Include in Analysis"]
         context = _LAB_CONTEXTS.get(plain(row["Scan Context"]))
         if context not in contexts:
@@ -128,13 +142,18 @@ class Archive:
                 return root / name
             path = root
             for part in filter(None, name.split("/")):
-                siblings = path.iterdir() if path.is_dir() and not (path / part).exists() else ()
-                path = next(
-                    (each for each in siblings if each.name.casefold() == part.casefold()), path / part
-                )
+                path = _child_in_any_case(path, part)
             if path.is_file():
                 return path
         return None
+
+
+def _child_in_any_case(folder: Path, name: str) -> Path:
+    if folder.is_dir() and not (folder / name).exists():
+        for child in folder.iterdir():
+            if child.name.casefold() == name.casefold():
+                return child
+    return folder / name
 
 
 def _is_blank(cell: str) -> bool:

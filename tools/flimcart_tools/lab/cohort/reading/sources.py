@@ -53,6 +53,8 @@ class Source:
     still_camera: bool = False
     mm_per_px: dict[int, float] = field(default_factory=dict)  # by scan
     lifetimes_by: str = KERNEL
+    site: str = ""  # the anatomical one, if the file itself names just one
+    is_tracked: bool = False  # whether reading it may track video, which a forked worker cannot
     why_untrusted: str | None = None  # of a lab scan. It may still train a model, which is then simulated
 
     @property
@@ -69,7 +71,11 @@ def open_source(
     *,
     masked: bool = False,
 ) -> Source:
-    """Only scans of these contexts are in use. One that names no context is taken to be of theirs."""
+    """Checks a recording, a table of lifetimes or a lab scan against the other files of its row.
+
+    Only scans of these `contexts` are in use. One that names no context is taken to be of theirs. `masked`
+    says that the labels are a picture, so that places must be in pixels.
+    """
     if is_recording(path):
         if background or calibration or place_files.paths:
             raise InputError(
@@ -79,28 +85,34 @@ def open_source(
             return _open_recording(path, contexts)
         except RecordingError as error:
             raise InputError(str(error)) from error
-    has_positions = place_files.beam is not None
-    if table := read_lifetimes(path):
+    table = read_lifetimes(path)
+    if table:
         if background or calibration:
             raise InputError(f"{path}: it has no waveforms, and takes no background or detectors")
-        if has_positions and table.places_px is not None:
+        if place_files.beam is not None and table.places_px is not None:
             raise InputError(f"{path}: it has places of its own: leave its positions empty")
         if masked or place_files.video:
             table.require_pixels()
         return _open_table(table, contexts)
+    return _open_lab_scan(path, background, calibration, contexts)
+
+
+def _open_lab_scan(
+    path: Path, background: Path | None, calibration: Calibration | None, contexts: Collection[str]
+) -> Source:
     with open_scan(path) as scan:
         if calibration is None:
             raise InputError(f"{path}: a lab scan needs detector1, detector2 and detector3")
         matching_background(scan, background, calibration)
         standing = Standing(simulated_input=scan.simulated, simulated_calibration=calibration.simulated)
         return Source(
-            np.arange(scan.points),
-            np.ones(scan.points, np.int64),
-            scan.channels,
-            scan.simulated or calibration.simulated,
-            partial(_read_lab_scan, path, background, calibration),
-            frozenset(contexts),
-            frozenset([calibration.fingerprint]),
+            numbers=np.arange(scan.points),
+            scans=np.ones(scan.points, np.int64),
+            channels=scan.channels,
+            simulated=scan.simulated or calibration.simulated,
+            read=partial(_read_lab_scan, path, background, calibration),
+            contexts=frozenset(contexts),
+            calibrations=frozenset([calibration.fingerprint]),
             caveats=(f"cut short; {scan.lost_points} points were lost",) if scan.cut_short else (),
             times_s=scan.times_s,
             why_untrusted=standing.why_untrusted,
@@ -131,19 +143,25 @@ def _open_table(table: PointsTable, contexts: Collection[str]) -> Source:
     if not table.unlit.all():  # or else its intensities only fill the columns
         usable &= ~table.unlit
     lifetimes_ns = np.where(usable[:, None], table.lifetimes_ns, np.nan)
+    ordinals = np.searchsorted(scans, table.scans) + 1
+    sites = {site for named_by_scan in table.sites.values() for site in named_by_scan}
+    caveats = [f"its {name} scans are left out" for name in sorted(named - {"", *contexts})]
+    if len(sites) > 1:
+        caveats.append("its own site column names several sites, and is not used: list a table for each")
     return Source(
-        table.numbers,
-        (np.searchsorted(scans, table.scans) + 1) * used,
-        table.channels,
-        table.simulated,
-        partial(_read_table, lifetimes_ns, table.intensities, table.snr_db),
-        frozenset(contexts if "" in named else named & set(contexts)),
+        numbers=table.numbers,
+        scans=np.where(used, ordinals, 0),
+        channels=table.channels,
+        simulated=table.simulated,
+        read=partial(_read_table, lifetimes_ns, table.intensities, table.snr_db),
+        contexts=frozenset(contexts if "" in named else named & set(contexts)),
         has_shape=False,
-        caveats=tuple(f"its {name} scans are left out" for name in sorted(named - {"", *contexts})),
+        caveats=tuple(caveats),
         times_s=table.times_s,
         places_px=table.places_px,
         mm_per_px={scans.index(scan) + 1: scale for scan, scale in table.mm_per_px.items()},
         lifetimes_by=table.lifetimes_by,
+        site=sites.pop() if len(sites) == 1 else "",
     )
 
 
@@ -167,7 +185,7 @@ def _open_recording(path: Path, contexts: Collection[str]) -> Source:
             raise InputError(f"{path}: {doubts[used[0].ordinal]}; a model may not learn from it or call it")
         caveats += [f"{scan} is left out: {doubts[scan.ordinal]}" for scan in used if doubts[scan.ordinal]]
         used = [scan for scan in used if not doubts[scan.ordinal]]
-        numbers: dict[str, int] = {}
+        case_numbers: dict[str, int] = {}
         cases = np.zeros(analysis.points, np.int32)
         ordinals = np.zeros(analysis.points, np.int64)
         for scan in used:
@@ -175,19 +193,20 @@ def _open_recording(path: Path, contexts: Collection[str]) -> Source:
                 raise InputError(
                     f"{path}: {scan} was saved without raw shots or tables, so it has no features"
                 )
-            cases[scan.rows] = numbers.setdefault(scan.status.case, len(numbers) + 1)
+            cases[scan.rows] = case_numbers.setdefault(scan.status.case, len(case_numbers) + 1)
             ordinals[scan.rows] = scan.map  # a resumed scan is one with the scan that it carries on
     caveats += [f"{scan} is left out" for scan in scans if scan.context not in contexts]
     return Source(
-        np.arange(analysis.points),
-        ordinals,
-        analysis.channels,
-        analysis.simulated,
-        partial(_read_recording, path),
-        frozenset(scan.context for scan in used),
-        frozenset(filter(None, (scan.status.calibration_sha256 for scan in used))),
+        numbers=np.arange(analysis.points),
+        scans=ordinals,
+        channels=analysis.channels,
+        simulated=analysis.simulated,
+        read=partial(_read_recording, path),
+        contexts=frozenset(scan.context for scan in used),
+        calibrations=frozenset(filter(None, (scan.status.calibration_sha256 for scan in used))),
         caveats=tuple(caveats),
         cases=cases,
+        is_tracked=True,
     )
 
 
@@ -198,6 +217,12 @@ def _read_recording(path: Path, settings: Settings) -> Readings:
 
 
 def _readings(blocks: Iterable[PointResults], places_px: Floats | None) -> Readings:
-    parts = [(block.features_ns, block.light.copy(), block.snr_db.copy()) for block in blocks]
-    features_ns, light, snr_db = map(np.concatenate, zip(*parts, strict=True))
-    return Readings(features_ns, light, snr_db, places_px)
+    features_ns = []
+    light = []
+    snr_db = []
+    for block in blocks:
+        features_ns.append(block.features_ns)
+        # These two are views, which would keep the whole of each block in memory.
+        light.append(block.light.copy())
+        snr_db.append(block.snr_db.copy())
+    return Readings(np.concatenate(features_ns), np.concatenate(light), np.concatenate(snr_db), places_px)
