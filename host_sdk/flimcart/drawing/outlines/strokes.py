@@ -21,7 +21,8 @@ _FRACTION_BITS = 4  # OpenCV takes corners as whole numbers, in sixteenths of a 
 _CASING_PX = 2  # wider than the line
 _CASING = (0, 0, 0, 255)
 _FAINT_ALPHA = 130
-_FINE_HEIGHT_PX = 1080  # from this height, smoothing a line within its casing does not show, and it is slow
+_STRONGER_ALPHA = 220
+_FINE_HEIGHT_PX = 1080  # from this height, smoothing a wide line's edges does not show, and it is slow
 _THINNED_FROM = 48  # places; a longer line is smooth enough with half of them, and each is slow to draw
 
 Corners = NDArray[np.int32]
@@ -76,7 +77,7 @@ def ring_sign(pen: Pen, radius: float, dashed: bool, frame_height_px: int) -> Si
     picture = blank_pixels((side_px, side_px))
     corners = _corners(0.5 + np.vstack([_RING, _RING[:1]]) * radius_px / side_px, (side_px, side_px))
     lines = [corners[first : first + 3] for first in range(0, _RING_STEPS, 4)] if dashed else [corners]
-    _stroke(picture, lines, pen, frame_height_px)
+    _stroke(picture, lines, pen, frame_height_px, smooth=True)
     return Sign(picture)
 
 
@@ -101,14 +102,26 @@ def _weight_px(pen: Pen, frame_height_px: int) -> int:
     return max(round(pen.weight * frame_height_px / REFERENCE_HEIGHT_PX), 1)
 
 
-def _stroke(pixels: Picture, lines: Sequence[cv2.typing.MatLike], pen: Pen, frame_height_px: int) -> None:
-    """Draw on a dark casing, so that a line shows on tissue of any colour."""
+def _stroke(
+    pixels: Picture,
+    lines: Sequence[cv2.typing.MatLike],
+    pen: Pen,
+    frame_height_px: int,
+    *,
+    smooth: bool = False,
+) -> None:
+    """All but faint lines lie on a dark casing, so that they show on tissue of any colour."""
     weight = _weight_px(pen, frame_height_px)
-    if not pen.faint:
+    alpha = 255
+    if pen.faint:
+        alpha = _FAINT_ALPHA
+        if weight == 2:  # a stronger line of one pixel looks the same, and is ten times as quick
+            weight = 1
+            alpha = _STRONGER_ALPHA
+    else:
         cv2.polylines(pixels, lines, False, _CASING, weight + _CASING_PX, cv2.LINE_8, _FRACTION_BITS)
-    rgba = (*pen.colour[::-1], _FAINT_ALPHA if pen.faint else 255)
-    edges = cv2.LINE_AA if pen.faint or frame_height_px < _FINE_HEIGHT_PX else cv2.LINE_8
-    cv2.polylines(pixels, lines, False, rgba, weight, edges, _FRACTION_BITS)
+    edges = cv2.LINE_AA if smooth or weight == 1 or frame_height_px < _FINE_HEIGHT_PX else cv2.LINE_8
+    cv2.polylines(pixels, lines, False, (*pen.colour[::-1], alpha), weight, edges, _FRACTION_BITS)
 
 
 def _touch(layer: Layer, corners: cv2.typing.MatLike, pen: Pen) -> None:
