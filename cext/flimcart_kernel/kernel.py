@@ -24,7 +24,10 @@ class Kernel:
 
     Scores adapt to the patient, and pickup is judged over successive points, so it serves one scan,
     in order, from one thread at a time.
-    `why_no_calls` says when the model gives none.
+
+    `tables` are from `build_tables`. With no `model`, or one that `why_no_calls` refuses for this
+    `simulated_input` and scan `context`, it gives lifetimes alone. `simd` is one of `SIMD_PATHS`.
+    Raises InputError if the model does not fit the tables' settings.
     """
 
     def __init__(
@@ -55,7 +58,10 @@ class Kernel:
         return other
 
     def process(self, shots: NDArray[np.int16], control_v: Sequence[float] | Floats) -> PointResult:
-        """One point: counts as [channel, shot, sample], and each channel's control voltage."""
+        """Process one point: counts as [channel, shot, sample], and each channel's control voltage.
+
+        Raises InputError if either has the wrong shape.
+        """
         return self._readout.one(shots, control_v, self._pickup, self._scorer, self._with_cdt)
 
     def process_many(
@@ -65,7 +71,7 @@ class Kernel:
         adaptation: Sequence[Sequence[int]] | None = None,
         disturbed: Sequence[bool] | None = None,
     ) -> PointResults:
-        """Counts as [point, channel, shot, sample], and voltages as [point, channel].
+        """Process many points: counts as [point, channel, shot, sample], and voltages as [point, channel].
 
         Given each point's recorded `adaptation`, it repeats the box's scores, and learns nothing.
         Pickup is judged over these points alone, in order, unless `disturbed` says where the box found it.
@@ -73,7 +79,8 @@ class Kernel:
         points = self._run(shots, control_v, None, disturbed)
         if self._caller:
             calls = self._caller.call(points.features_ns, points.light, adaptation)
-            points.score[:], points.status[calls.blood] = calls.score, PointStatus.BLOOD
+            points.score[:] = calls.score
+            points.status[calls.blood] = PointStatus.BLOOD
         return points
 
     def trace(

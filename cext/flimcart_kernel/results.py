@@ -26,7 +26,7 @@ class PointStatus(IntEnum):
 
 
 class PointResult(NamedTuple):
-    """Tuples have a value for each channel, NaN where that channel has none."""
+    """One point's results. Tuples have a value for each channel, NaN where that channel has none."""
 
     status: PointStatus
     score: float | None  # above zero is cancer; None is no call
@@ -44,18 +44,22 @@ class PointResult(NamedTuple):
 
 # The structs of _layout.pxd.
 MEASUREMENT_FIELDS = (
-    *("status", "irf", "shots", "steps", "raw_peak_q8", "peak_q8", "noise_variance_q16"),
-    *(
-        "residual_variance_q16",
-        "area_q8",
-        "window_q8",
-        "onset_ns_q16",
-        "lifetime_ns_q16",
-        "cos_q30",
-        "sin_q30",
-        "pickup_ratio_q8",
-        "pickup_freedom",
-    ),
+    "status",
+    "irf",
+    "shots",
+    "steps",
+    "raw_peak_q8",
+    "peak_q8",
+    "noise_variance_q16",
+    "residual_variance_q16",
+    "area_q8",
+    "window_q8",
+    "onset_ns_q16",
+    "lifetime_ns_q16",
+    "cos_q30",
+    "sin_q30",
+    "pickup_ratio_q8",
+    "pickup_freedom",
 )
 RAW_POINT = np.dtype(
     [
@@ -83,10 +87,12 @@ class PointResults:
 
     @property
     def status(self) -> NDArray[np.int64]:
+        """Each point's `PointStatus`, as its number."""
         return self.raw["status"]
 
     @property
     def measurements(self) -> NDArray[np.void]:
+        """The kernel's integers for each [point, channel], as records."""
         return self.raw["channels"][:, : self.snr_db.shape[1]]
 
     @property

@@ -30,7 +30,10 @@ _FEATURE_SETTINGS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/method.md gives the reason for each default."""
+    """How the kernel fits a decay, and which pulses it trusts. docs/method.md explains each field.
+
+    Raises InputError for a value that is out of range.
+    """
 
     order: int = 14
     alpha: float = 0.93
@@ -46,8 +49,9 @@ class Settings:
     max_steps: int = 250  # of the solver, for one channel
 
     def __post_init__(self) -> None:
+        most_order = MAX_ORDER - 1 if self.fast_ns else MAX_ORDER  # the exponential takes one place
         ranges = {
-            "order": (4, MAX_ORDER - bool(self.fast_ns)),
+            "order": (4, most_order),
             "fast_ns": (0.1 if self.fast_ns else 0, 0.4),
             "alpha": (0.85, 0.98),
             "fourth_alpha": (0.85, 0.98),
@@ -70,7 +74,15 @@ class Settings:
     @classmethod
     def lab(cls) -> "Settings":
         """The settings of the Marcu lab's MATLAB tool, for comparison with its results."""
-        return cls(12, 0.916, 0.965, 0, "leave_out", irf_frozen_above_gain=10, max_residual=0.03)
+        return cls(
+            order=12,
+            alpha=0.916,
+            fourth_alpha=0.965,
+            fast_ns=0,
+            reflection="leave_out",
+            irf_frozen_above_gain=10,
+            max_residual=0.03,
+        )
 
     def features(self) -> dict[str, Any]:
         """The settings that change a point's features, and so must match a model's."""

@@ -36,7 +36,7 @@ UNUSED = """
 
 
 def fetch_interpreter(machine: str) -> Path:
-    """Kept in build/, under the hash of its pins."""
+    """The folder of the pinned Python. It is kept in build/, under the hash of its pins."""
     lines = (PINNED / f"interpreter-{machine}.txt").read_text().splitlines()[1:]
     pins = dict(line.split() for line in lines)
     prefix = ROOT / "build/box" / f"python-{hashlib.sha256(str(pins).encode()).hexdigest()[:8]}"
@@ -66,7 +66,8 @@ def add_interpreter(prefix: Path, python: Path) -> None:
         licences = Path(package["extracted_package_dir"]) / "info/licenses"
         shutil.copytree(licences, python / "licences" / package["name"])
     # From site-packages to this release's libraries, and to the drivers' folder that bin/flimcartd names.
-    (site := python / "lib" / PYTHON / "site-packages").mkdir()
+    site = python / "lib" / PYTHON / "site-packages"
+    site.mkdir()
     (site / "flimcart.pth").write_text(
         "../../../../lib\nimport os, sys; sys.path += filter(None, [os.environ.get('FLIMCART_DRIVERS')])\n"
     )
@@ -104,17 +105,23 @@ def add_firmware(machine: str, lib: Path, compiler: dict[str, str]) -> None:
         extensions = built / "lib" / package.name
         if extensions.exists():
             shutil.copytree(extensions, lib / package.name, dirs_exist_ok=True)
-    (metadata := lib / f"flimcart-{PROJECT['version']}.dist-info").mkdir()
+    add_metadata(lib)
+
+
+def add_metadata(lib: Path) -> None:
+    """What pip would record: the version, and the entry points of the firmware's own drivers."""
+    metadata = lib / f"flimcart-{PROJECT['version']}.dist-info"
+    metadata.mkdir()
     (metadata / "METADATA").write_text(
         f"Metadata-Version: 2.1\nName: flimcart\nVersion: {PROJECT['version']}\n"
     )
     shutil.copy(ROOT / "LICENSE", metadata)
     with (metadata / "entry_points.txt").open("w") as file:
         for group, drivers in PROJECT["entry-points"].items():
-            ours = {
-                name: target for name, target in drivers.items() if target.startswith("flimcart_firmware")
-            }
-            print(f"[{group}]", *(f"{name} = {target}" for name, target in ours.items()), sep="\n", file=file)
+            print(f"[{group}]", file=file)
+            for name, target in drivers.items():
+                if target.startswith("flimcart_firmware"):
+                    print(f"{name} = {target}", file=file)
 
 
 def compiler_for(machine: str, prefix: Path) -> dict[str, str]:
@@ -161,7 +168,8 @@ def assemble(machine: str, bundle: Path, drivers: Path | None = None) -> None:
 def build(machine: str, drivers: Path | None = None) -> Path:
     archive = ROOT / "dist" / f"flimcart-box-{PROJECT['version']}-{machine}.tar.gz"
     with tempfile.TemporaryDirectory() as folder:
-        assemble(machine, bundle := Path(folder) / "flimcart-box", drivers)
+        bundle = Path(folder) / "flimcart-box"
+        assemble(machine, bundle, drivers)
         archive.parent.mkdir(exist_ok=True)
         with tarfile.open(archive, "w:gz", compresslevel=4, dereference=True) as tar:
             tar.add(bundle, bundle.name)

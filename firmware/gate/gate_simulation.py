@@ -7,7 +7,7 @@ import csv
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,9 @@ FAULT_AT_S = 0.72  # while both lasers are lit
 SETTLE_S = 0.003  # for the coil's current, and so all that "at once" allows
 DEAD_LIMIT_S = 0.14  # from the last toggle, which leaves a shutter 10 ms of the 150
 COIL_OHMS = 48
+COIL_V = 12
+BOX_V = 3.3  # a line that the box drives high
+BROWN_OUT_V = 2.8
 LASERS = ("uv", "aiming")
 
 _PATIENCE_S = 60
@@ -99,19 +102,14 @@ class Corner:
 
 _LONGER = {"C2": 1, "R12": 1, "R13": 1, "R14": -1, "C1": 1, "R10": 1, "R11": -1, "C3": 1, "R16": 1}
 _SHORTER = {reference: -end for reference, end in _LONGER.items()}
-CORNERS = {
-    "nominal": Corner(),
-    **{
-        f"{name}, switching {switching}": Corner(
-            ends, supply_v, level, hysteresis, offset_v, leak_a, reset_v, reset_s
-        )
-        for switching, level, hysteresis, supply_v in (("low", 0.35, 0.1, 3.135), ("high", 0.6, 0.3, 3.465))
-        for name, ends, offset_v, leak_a, reset_v, reset_s in (
-            ("shortest", _SHORTER, -0.005, 0, 3.0, 0.56),
-            ("longest", _LONGER, 0.005, 1e-7, 2.85, 0.14),
-        )
-    },
+_HOLDS = {
+    "shortest": Corner(_SHORTER, offset_v=-0.005, leak_a=0, reset_v=3.0, reset_s=0.56),
+    "longest": Corner(_LONGER, offset_v=0.005, leak_a=1e-7, reset_v=2.85, reset_s=0.14),
 }
+CORNERS = {"nominal": Corner()}
+for _name, _hold in _HOLDS.items():
+    CORNERS[f"{_name}, switching low"] = replace(_hold, logic_level=0.35, hysteresis=0.1, supply_v=3.135)
+    CORNERS[f"{_name}, switching high"] = replace(_hold, logic_level=0.6, hysteresis=0.3, supply_v=3.465)
 
 
 class Fault(NamedTuple):
@@ -184,11 +182,12 @@ def lines() -> dict[str, str]:
 
 
 def faults() -> Iterator[Fault]:
-    """A resistor that drives a line opens with that line."""
+    """Every single fault. A resistor that drives a line opens with that line."""
     drivers = lines()
     held = {nets[0] for name, *nets in NETLIST if name[0] == "R" and nets[1] == "0"}
     for net in drivers:
-        yield from (Fault(net, "low"), Fault(net, "open"))
+        yield Fault(net, "low")
+        yield Fault(net, "open")
         if net != "vcc":
             yield Fault(net, "high")
         if net not in held | {"vcc", "shutter", "fill"}:
@@ -198,9 +197,14 @@ def faults() -> Iterator[Fault]:
     )
 
 
+def _level_v(high: bool) -> float:
+    return BOX_V if high else 0.0
+
+
 def _source(name: str, net: str, changes: list[tuple[float, float]], edge_s: float = EDGE_S) -> list[str]:
     """A voltage that takes each of these levels at its time."""
-    points, before = ["0 0"], 0.0
+    points = ["0 0"]
+    before = 0.0
     for time_s, level in changes:
         if level != before:
             points.append(f"{time_s + EDGE_S:.7f} {before} {time_s + EDGE_S + edge_s:.7f} {level}")
@@ -211,19 +215,19 @@ def _source(name: str, net: str, changes: list[tuple[float, float]], edge_s: flo
 def _bench(corner: Corner) -> list[list[str]]:
     """The box, the interlock's switch, the supplies and the shutter's coil."""
     steps = list(zip(STARTS_S, SCRIPT, strict=False))
-    supplies_v = {"good": corner.supply_v, "low": 2.8, "lost": 0.0}
+    supplies_v = {"good": corner.supply_v, "low": BROWN_OUT_V, "lost": 0.0}
     levels = {
-        "keep_alive": [(time_s, 3.3 * (1 - count % 2)) for count, time_s in enumerate(TOGGLES_S)],
-        "uv_enable": [(time_s, 3.3 * ("uv" in step.enables)) for time_s, step in steps],
-        "aiming_enable": [(time_s, 3.3 * ("aiming" in step.enables)) for time_s, step in steps],
+        "keep_alive": [(time_s, _level_v(count % 2 == 0)) for count, time_s in enumerate(TOGGLES_S)],
+        "uv_enable": [(time_s, _level_v("uv" in step.enables)) for time_s, step in steps],
+        "aiming_enable": [(time_s, _level_v("aiming" in step.enables)) for time_s, step in steps],
     }
     bench = [
         _source("VSUPPLY", "supply", [(time_s, supplies_v[step.supply]) for time_s, step in steps], 0.001),
         ["RSUPPLY", "supply", "vcc", "0.5"],
         _source("VLOOP", "loop_shut", [(time_s, float(step.loop_closed)) for time_s, step in steps]),
         ["SLOOP", "vcc", "loop", "loop_shut", "0", "switch"],
-        _source("VRAIL", "rail", [(0, 3.3)]),
-        _source("V12", "v12", [(0, 12)], 0.001),
+        _source("VRAIL", "rail", [(0, BOX_V)]),
+        _source("V12", "v12", [(0, COIL_V)], 0.001),
         ["RCOIL", "v12", "coil", str(COIL_OHMS)],
         ["LCOIL", "coil", "shutter", "50m"],
         ["RLOSS", "coil", "shutter", "5k"],
@@ -278,7 +282,7 @@ def simulate(corner: Corner, fault: Fault | None = None) -> Run:
         times_s, coil_a, _, aiming_v = np.loadtxt(output, ndmin=2).T if output.exists() else np.zeros((4, 1))
     if times_s[-1] < STARTS_S[-1] - 0.001:
         raise RuntimeError(f"ngspice stopped at {times_s[-1]} s, with {fault}: {said[-500:]}")
-    share = coil_a * COIL_OHMS / 12
+    share = coil_a * COIL_OHMS / COIL_V
     return Run(
         times_s, {"uv": share > 0.1, "aiming": aiming_v > 0.8}, {"uv": share > 0.9, "aiming": aiming_v > 2}
     )

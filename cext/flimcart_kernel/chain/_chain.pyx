@@ -1,4 +1,8 @@
-"""The integer chain for one point: raw shots in, lifetimes and features out."""
+"""The integer chain for one point: raw shots in, lifetimes and features out.
+
+Each channel's shots are made into one waveform, and its decay is fitted. Pickup is then judged over all the
+channels, and a point with no trouble gets its features. docs/method.md explains each step.
+"""
 
 from dataclasses import asdict
 
@@ -13,6 +17,10 @@ from flimcart_kernel.chain._layout cimport *
 from flimcart_kernel.chain.stages._cdt cimport concatenated_cdt, per_channel_cdt, tabulate
 from flimcart_kernel.chain.stages._interference cimport is_disturbed, pickup_lasts
 from flimcart_kernel.chain.stages._waveform cimport prepare
+
+cdef enum:
+    CACHE_LINE_BYTES = 64
+    MOST_LIFETIME_NS_Q16 = 1 << 24
 
 cdef const Simd *PATHS[4]
 PATHS[:] = [simd_avx512(), simd_avx2(), simd_neon(), simd_scalar()]
@@ -65,8 +73,9 @@ cdef class Chain:
 
     cdef const void *pin(self, array) except NULL:
         """A private copy that starts on a cache line, so that no vector load straddles two."""
-        spare = np.empty(array.nbytes + 64, np.uint8)
-        copy = spare[-spare.ctypes.data % 64 :][: array.nbytes]
+        spare = np.empty(array.nbytes + CACHE_LINE_BYTES, np.uint8)
+        start = -spare.ctypes.data % CACHE_LINE_BYTES
+        copy = spare[start : start + array.nbytes]
         copy.view(array.dtype)[:] = array.reshape(-1)
         cdef const uint8_t[::1] view = copy
         self.pinned.append(view)
@@ -76,7 +85,7 @@ cdef class Chain:
         self, const int16_t *shots, const int32_t *control_uv, Pickup *pickup, bint disturbed, Point *point,
         int32_t *traces, bint with_cdt,
     ) noexcept nogil:
-        """`shots` is [channel][shot][sample]. `traces` is null, or [channel][MAX_FIT + UNKNOWNS].
+        """Fill `point`. `shots` is [channel][shot][sample]. `traces` is null, or [channel][MAX_FIT + UNKNOWNS].
 
         `pickup` is carried from point to point. Where it is null, `disturbed` stands for what it would have said.
         """
@@ -84,20 +93,22 @@ cdef class Chain:
         cdef Decay decays[MAX_CHANNELS]
         cdef const Channel *channel
         cdef Measurement *out
+        cdef int32_t *trace
         cdef int index
         fetch(shots, self.count * SHOTS * self.channels[0].limits.record_samples * sizeof(int16_t))
         fetch(self.channels, self.count * sizeof(Channel))
         fetch(self.channels[0].taps_q13, PHASES * FIR_TAPS * sizeof(int16_t))
         memset(point, 0, sizeof(Point))
         for index in range(self.count):
-            channel, out = &self.channels[index], &point.channels[index]
-            out.irf = wave.irf = nearest_irf(channel, control_uv[index])
+            channel = &self.channels[index]
+            out = &point.channels[index]
+            wave.irf = nearest_irf(channel, control_uv[index])
+            out.irf = wave.irf
             fetch_background(channel, wave.irf)
             out.status = prepare(channel, shots + index * SHOTS * channel.limits.record_samples, &wave, out)
             if out.status == OK:
-                out.status = deconvolve(
-                    channel, &wave, &decays[index], out, traces + index * (MAX_FIT + UNKNOWNS) if traces else NULL
-                )
+                trace = traces + index * (MAX_FIT + UNKNOWNS) if traces else NULL
+                out.status = deconvolve(channel, &wave, &decays[index], out, trace)
         if pickup:
             disturbed = pickup_lasts(pickup, point.channels, self.count)
         cdef int least_status = INTERFERENCE if disturbed or is_disturbed(point.channels, self.count) else OK
@@ -110,12 +121,13 @@ cdef class Chain:
         if with_cdt:
             for index in range(self.count):
                 tabulate(&self.channels[index], &decays[index])
-        if with_cdt and self.concatenated:
-            concatenated_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
-        elif with_cdt:
-            per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
+            if self.concatenated:
+                concatenated_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
+            else:
+                per_channel_cdt(self.channels, self.count, decays, point.channels, point.features_ns_q16)
+        cdef int32_t *means_ns_q16 = point.features_ns_q16 + self.count * QUANTILES
         for index in range(self.count):  # the mean of a CDT is the mean lifetime
-            point.features_ns_q16[self.count * QUANTILES + index] = <int32_t>min(point.channels[index].lifetime_ns_q16, 1 << 24)
+            means_ns_q16[index] = <int32_t>min(point.channels[index].lifetime_ns_q16, MOST_LIFETIME_NS_Q16)
 
 
 def _in_16_bits(cone):

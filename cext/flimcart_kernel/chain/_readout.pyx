@@ -17,8 +17,12 @@ from flimcart_kernel.errors import InputError
 from flimcart_kernel.results import PointResult, PointStatus
 
 cdef tuple STATUSES = tuple(PointStatus)
-cdef object BLOOD = PointStatus.BLOOD, RESULT = PointResult, new_tuple = tuple.__new__
-cdef object ARRAY = np.ndarray, INT16 = np.dtype(np.int16)
+# Held here, so that a point looks up no global name.
+cdef object BLOOD = PointStatus.BLOOD
+cdef object RESULT = PointResult
+cdef object ARRAY = np.ndarray
+cdef object INT16 = np.dtype(np.int16)
+cdef object new_tuple = tuple.__new__
 
 
 cdef enum:  # as the per-channel fields of PointResult in results.py
@@ -27,10 +31,14 @@ cdef enum:  # as the per-channel fields of PointResult in results.py
 cdef str NOT_A_POINT = "a point is an int16 array of channels × shots × samples"
 cdef double PULSE_WIDTH_NS = 5  # a tissue pulse's area over its peak
 cdef double FAINT_SNR_DB = 18  # below this, a channel is dead or in the dark
+cdef double MOST_CONTROL_V = 100  # either way, so that microvolts fit 32 bits
+cdef double ONE_Q8 = 1 << 8
+cdef double ONE_Q16 = 1 << 16
+cdef double ONE_Q30 = 1 << 30
 
 
 cdef inline void put(tuple items, int index, item) noexcept:
-    """Into a new tuple."""
+    """Set an item of a tuple that has just been made."""
     Py_INCREF(item)
     PyTuple_SET_ITEM(items, index, item)
 
@@ -64,11 +72,14 @@ cdef class Readout:
     def __cinit__(self, Chain chain not None, double volts_per_count, const double[:, :, ::1] gain_curves):
         if gain_curves.shape[0] != chain.count or gain_curves.shape[1] != 2 or gain_curves.shape[2] < 2:
             raise ValueError("each channel needs a gain curve of two or more points")
-        self.chain, self.volts_per_count, self.gain_curves = chain, volts_per_count, gain_curves
+        self.chain = chain
+        self.volts_per_count = volts_per_count
+        self.gain_curves = gain_curves
 
     def one(self, shots, control_v, PickupMemory pickup not None, Scorer scorer, bint with_cdt):
-        """A PointResult. `scorer` may be None. Most models read only the CDT's means."""
-        cdef int count = self.chain.count, channel, i
+        """One point's PointResult. `scorer` may be None. Most models need no `with_cdt`, only its means."""
+        cdef int count = self.chain.count
+        cdef int channel, i
         cdef double volts[MAX_CHANNELS]
         cdef double values[QUANTITIES * MAX_CHANNELS]
         cdef Point point
@@ -88,7 +99,10 @@ cdef class Readout:
                 self.run(<const int16_t *>counts.buf, volts, &pickup.state, False, &point, values, NULL, with_cdt)
         finally:
             PyBuffer_Release(&counts)
-        status, score, adaptation, statuses = STATUSES[point.status], None, (), PyTuple_New(count)
+        status = STATUSES[point.status]
+        score = None
+        adaptation = ()
+        statuses = PyTuple_New(count)
         for channel in range(count):
             put(statuses, channel, STATUSES[point.channels[channel].status])
         if scorer is not None and scorer.under_blood(values + LIGHT * count):
@@ -97,7 +111,7 @@ cdef class Readout:
             adaptation = PyTuple_New(scorer.adaptation_size)
             for i in range(scorer.adaptation_size):
                 put(adaptation, i, scorer.adaptation[i])
-            score = scorer.score(point.features_ns_q16, values + LIGHT * count, scorer.adaptation, True) / 65536.0
+            score = scorer.score(point.features_ns_q16, values + LIGHT * count, scorer.adaptation, True) / ONE_Q16
         return new_tuple(
             RESULT,
             (
@@ -126,9 +140,11 @@ cdef class Readout:
         const uint8_t[::1] disturbed=None,
     ):
         """Fill a Point struct and [quantity][channel] values for each point, and its traces if asked."""
-        cdef Py_ssize_t n = shots.shape[0], i
+        cdef Py_ssize_t n = shots.shape[0]
+        cdef Py_ssize_t i
         cdef int count = self.chain.count
-        cdef bint tracing = traces is not None, told = disturbed is not None
+        cdef bint tracing = traces is not None
+        cdef bint told = disturbed is not None
         cdef PickupMemory pickup = PickupMemory()
         self.check_shape(&shots.shape[1], control_v.shape[1])
         if control_v.shape[0] != n:
@@ -149,7 +165,8 @@ cdef class Readout:
                 )
 
     cdef int check_shape(self, const Py_ssize_t *shape, Py_ssize_t voltages) except -1:
-        cdef int count = self.chain.count, samples = self.chain.channels[0].limits.record_samples
+        cdef int count = self.chain.count
+        cdef int samples = self.chain.channels[0].limits.record_samples
         if shape[0] != count or shape[1] != SHOTS or shape[2] != samples or voltages != count:
             raise InputError(
                 f"a point is {count} channels × {SHOTS} shots × {samples} samples with {count} control voltages, "
@@ -164,7 +181,7 @@ cdef class Readout:
         cdef int32_t control_uv[MAX_CHANNELS]
         cdef int channel
         for channel in range(self.chain.count):
-            if not (isfinite(control_v[channel]) and -100 < control_v[channel] < 100):
+            if not (isfinite(control_v[channel]) and -MOST_CONTROL_V < control_v[channel] < MOST_CONTROL_V):
                 with gil:
                     raise InputError(f"channel {channel + 1} has a control voltage of {control_v[channel]} V")
             control_uv[channel] = lround(control_v[channel] * 1e6)
@@ -175,31 +192,36 @@ cdef class Readout:
         return 0
 
     cdef void to_units(self, int channel, double control_v, const Measurement *raw, double *values) noexcept nogil:
-        cdef int stride = self.chain.count, quantity
+        """Write one channel's column of [quantity][channel] values. Those that it lacks are NaN."""
+        cdef int stride = self.chain.count
+        cdef int quantity
         cdef double peak = max(raw.peak_q8, 1)
         for quantity in range(QUANTITIES):
             values[quantity * stride] = NAN
         values[SNR_DB * stride] = 10 * log10(peak * peak / raw.noise_variance_q16)
-        values[PEAK_V * stride] = raw.raw_peak_q8 / 256.0 * self.volts_per_count
+        values[PEAK_V * stride] = raw.raw_peak_q8 / ONE_Q8 * self.volts_per_count
         if raw.area_q8:
             values[RESIDUAL * stride] = sqrt(raw.residual_variance_q16) / peak
         # Blood leaves the first channel too faint to fit, and its faintness is the evidence.
         if channel == 0 and raw.status in (WEAK, BAD_FIT) and values[SNR_DB * stride] > FAINT_SNR_DB:
-            values[LIGHT * stride] = peak / 256 * PULSE_WIDTH_NS * self.volts_per_count * self.inverse_gain(channel, control_v)
+            values[LIGHT * stride] = peak / ONE_Q8 * PULSE_WIDTH_NS * self.volts_per_count * self.inverse_gain(channel, control_v)
         if raw.status != OK:
             return
-        values[LIFETIME_NS * stride] = raw.lifetime_ns_q16 / 65536.0
-        values[INTENSITY * stride] = raw.area_q8 / 256.0 * self.volts_per_count * self.inverse_gain(channel, control_v)
+        values[LIFETIME_NS * stride] = raw.lifetime_ns_q16 / ONE_Q16
+        values[INTENSITY * stride] = raw.area_q8 / ONE_Q8 * self.volts_per_count * self.inverse_gain(channel, control_v)
         values[LIGHT * stride] = values[INTENSITY * stride]
         # The sums start at the window, and the decay at its onset.
         cdef double turn = 2 * M_PI * raw.onset_ns_q16 / self.chain.channels[channel].limits.window_ns_q16
-        values[PHASOR_G * stride] = (raw.cos_q30 * cos(turn) + raw.sin_q30 * sin(turn)) / (1 << 30)
-        values[PHASOR_S * stride] = (raw.sin_q30 * cos(turn) - raw.cos_q30 * sin(turn)) / (1 << 30)
+        values[PHASOR_G * stride] = (raw.cos_q30 * cos(turn) + raw.sin_q30 * sin(turn)) / ONE_Q30
+        values[PHASOR_S * stride] = (raw.sin_q30 * cos(turn) - raw.cos_q30 * sin(turn)) / ONE_Q30
 
     cdef double inverse_gain(self, int channel, double control_v) noexcept nogil:
+        """By bisection of the channel's curve, and a straight line between two of its points."""
         cdef const double *volts = &self.gain_curves[channel, 0, 0]
         cdef const double *inverse = &self.gain_curves[channel, 1, 0]
-        cdef Py_ssize_t i = 1, left = self.gain_curves.shape[2] - 1, half
+        cdef Py_ssize_t i = 1
+        cdef Py_ssize_t left = self.gain_curves.shape[2] - 1
+        cdef Py_ssize_t half
         while left > 1:
             half = left >> 1
             i += half if volts[i + half - 1] < control_v else 0

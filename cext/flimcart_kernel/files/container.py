@@ -37,6 +37,7 @@ class Stored:
         raise NotImplementedError
 
     def to_bytes(self) -> bytes:
+        """The content of its file."""
         fields, arrays = self._parts()
         index = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
         header = json.dumps({"fields": fields, "arrays": index}, allow_nan=False).encode()
@@ -46,6 +47,7 @@ class Stored:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Read a file's content. Raises InputError if it is damaged, of another kind, or too new."""
         if len(data) < _PREFIX.size + _DIGEST_BYTES or not data.startswith(_MAGIC):
             raise InputError(f"not a flimcart {cls.KIND} file")
         _, padded_kind, version, header_bytes = _PREFIX.unpack_from(data)
@@ -79,6 +81,7 @@ class Stored:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
+        """Read a file. Raises InputError, which names it, if it cannot be read or used."""
         try:
             with Path(path).open("rb") as file:
                 return cls.from_bytes(file.read(MAX_STORED_BYTES + 1))

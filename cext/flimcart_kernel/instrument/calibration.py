@@ -26,7 +26,11 @@ _CURVES = ("irf", "irf_control_v", "gain", "gain_control_v")
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """One APD. `irf` has a row for each of `irf_control_v`, in any amplitude unit and at any delay."""
+    """One avalanche photodiode (APD). Raises InputError for curves that cannot be used.
+
+    `irf` is its impulse response, with a row for each of `irf_control_v` and a sample every `irf_step_ns`, in
+    any amplitude unit and at any delay. `gain` has a value for each of `gain_control_v`.
+    """
 
     serial: str
     irf: Floats
@@ -56,12 +60,15 @@ class Detector:
 
     @cached_property
     def max_control_v(self) -> float:
+        """The highest voltage at which its gain is known."""
         return float(self.gain_control_v[-1])
 
     def gain_at(self, control_v: float) -> float:
+        """Its gain at a voltage, or at the nearest end of the curve."""
         return float(self.gains_at(np.asarray(control_v)))
 
     def gains_at(self, control_v: Floats) -> Floats:
+        """As `gain_at`, for an array of voltages."""
         # Inverse gain is close to linear in voltage, even where the gain runs away near breakdown.
         return np.asarray(1 / np.interp(control_v, self.gain_control_v, 1 / self.gain))
 
@@ -76,7 +83,8 @@ class Detector:
         soonest_ns = np.inf
         for irf in self.irf:
             end = np.flatnonzero(irf)[-1] + 1
-            if np.abs(irf[max(end - round(1 / self.irf_step_ns), 0) : end]).mean() > _DIED_AWAY * irf.max():
+            last_nanosecond = irf[max(end - round(1 / self.irf_step_ns), 0) : end]
+            if np.abs(last_nanosecond).mean() > _DIED_AWAY * irf.max():
                 soonest_ns = min(soonest_ns, float(end - irf.argmax()) * self.irf_step_ns)
         return soonest_ns
 
@@ -140,8 +148,8 @@ class Calibration(Stored):
 
     @classmethod
     def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
-        detectors = (
-            Detector(**detector | {name: arrays[f"{name}{channel}"] for name in _CURVES})
-            for channel, detector in enumerate(fields["detectors"], 1)
-        )
+        detectors = []
+        for channel, stored in enumerate(fields["detectors"], 1):
+            curves = {name: arrays[f"{name}{channel}"] for name in _CURVES}
+            detectors.append(Detector(**(stored | curves)))
         return cls(tuple(detectors), bool(fields["simulated"]))

@@ -10,7 +10,10 @@ MAX_RECORD_SAMPLES = 4096
 
 @dataclass(frozen=True)
 class Sampling:
-    """A sample at or past a clip count is taken to be clipped."""
+    """A digitizer's sample period, record length and scale. Raises InputError if one is out of range.
+
+    A sample at or past a clip count is taken to be clipped.
+    """
 
     sample_ns: float
     record_samples: int

@@ -58,8 +58,10 @@ class ChannelTables:
     decay: Ints
 
     def check(self, record_samples: int) -> None:
+        """Raise InputError for anything that could take the kernel outside a buffer, or overflow it."""
         self.geometry.check(record_samples)
-        irfs, decay_rows = len(self.irf_uv), SIZES["summary_rows"] + SIZES["cdf_nodes"]
+        irfs = len(self.irf_uv)
+        decay_rows = SIZES["summary_rows"] + SIZES["cdf_nodes"]
         _require(1 <= irfs <= MAX_IRFS, "the number of IRFs")
         _require(_within(self.echo_delay_q8, FIR_TAPS * 256, 1 << 20), "the reflection's delay")
         _require(_within(self.echo_gain_q30, 0, MAX_REFLECTION * 2**30), "the reflection's size")
@@ -127,18 +129,24 @@ class Tables(Stored):
     @classmethod
     def _from_parts(cls, fields: dict[str, Any], arrays: Arrays) -> Self:
         def arrays_of(owner: str) -> dict[str, Any]:
-            names = (name.rpartition(".") for name in arrays)
-            return {name: arrays[prefix + dot + name] for prefix, dot, name in names if prefix == owner}
+            """The arrays that are named OWNER.NAME, by NAME. The tables' own have no owner."""
+            owned = {}
+            for full_name, array in arrays.items():
+                prefix, _, name = full_name.rpartition(".")
+                if prefix == owner:
+                    owned[name] = array
+            return owned
 
-        channels = tuple(
-            ChannelTables(**stored | arrays_of(str(n)) | {"geometry": Geometry(**stored["geometry"])})
-            for n, stored in enumerate(fields["channels"])
-        )
+        channels = []
+        for number, stored in enumerate(fields["channels"]):
+            parts = stored | arrays_of(str(number))
+            parts["geometry"] = Geometry(**stored["geometry"])
+            channels.append(ChannelTables(**parts))
         return cls(
             Sampling(**fields["sampling"]),
             Settings(**fields["settings"]),
             ChainLimits(**fields["limits"]),
-            channels,
+            tuple(channels),
             **arrays_of(""),
         )
 
@@ -149,6 +157,7 @@ def to_blocks(matrix: Floats) -> Floats:
 
 
 def from_blocks(blocks: Ints) -> Floats:
+    """The inverse of `to_blocks`, as floats."""
     return blocks.swapaxes(-1, -2).reshape(*blocks.shape[:-3], -1, blocks.shape[-2]).astype(float)
 
 

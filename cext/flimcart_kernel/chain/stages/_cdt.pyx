@@ -1,4 +1,8 @@
-"""The cumulative distribution transform (CDT) of the decays."""
+"""The cumulative distribution transform (CDT) of the decays.
+
+A decay's CDT is the times by which even shares of its light have arrived. The cumulative decay is tabulated
+from the fit's coefficients, and then read backwards at each share.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -33,8 +37,11 @@ cdef void concatenated_cdt(
     A channel's mass is its area over its first value, in Q16 and held to 2^26.
     """
     cdef int64_t masses[MAX_CHANNELS]
-    cdef int64_t total = 0, before = 0, level
-    cdef int channel, j, quantiles = count * QUANTILES
+    cdef int64_t total = 0
+    cdef int64_t before = 0  # the mass of the channels before the one that holds a level
+    cdef int64_t level
+    cdef int quantiles = count * QUANTILES
+    cdef int channel, j
     for channel in range(count):
         masses[channel] = scaled(decays[channel].rows[ROW_AREA], 16) // decays[channel].rows[ROW_START]
         masses[channel] = min(masses[channel], 1 << 26)
@@ -55,7 +62,9 @@ cdef inline int32_t time_of(
 ) noexcept nogil:
     """Invert the cumulative decay by bisection and linear interpolation. The result is within the window."""
     cdef const int32_t *cumulative = decay.rows + SUMMARY_ROWS
-    cdef int node = 0, nodes = CDF_NODES - 1, half
+    cdef int node = 0
+    cdef int nodes = CDF_NODES - 1
+    cdef int half
     while nodes > 1:
         half = nodes >> 1
         node += half if cumulative[node + half] <= level else 0

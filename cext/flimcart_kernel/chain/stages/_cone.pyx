@@ -1,4 +1,9 @@
-"""Projection onto the cone {x: rows · x ≤ 0}, by Lawson and Hanson's active-set method on the dual."""
+"""Projection onto the cone {x: rows · x ≤ 0}, by Lawson and Hanson's active-set method on the dual.
+
+The *active* rows are those that x is held to touch. They are kept as orthonormal axes, and x is the target
+less its part along those. The most violated row joins them. If that makes any row's multiplier negative, so
+that it pulls where it should push, that row is released. This repeats until no row is violated.
+"""
 
 from math import isqrt
 
@@ -21,8 +26,13 @@ cdef uint32_t ALL_BLOCKS = (1 << <object>(CONE_ROWS // BLOCK_ROWS)) - 1
 cdef uint32_t COARSE_BLOCKS = (1 << COARSE_ROWS // BLOCK_ROWS) - 1
 
 # Q30 inverse roots of i / 1024, for i from 256. Between them, a straight line is within 2e-6.
-cdef uint32_t INVERSE_ROOTS[1025]
-for step in range(256, 1025):
+cdef enum:
+    FIRST_ROOT = 256
+    ROOTS = 1025
+    ROOT_STEP_BITS = 21  # of a Q31 square
+
+cdef uint32_t INVERSE_ROOTS[ROOTS]
+for step in range(FIRST_ROOT, ROOTS):
     INVERSE_ROOTS[step] = isqrt(2**70 // <object>step)
 
 
@@ -34,7 +44,7 @@ cdef bint project(Cone *cone, bint rough) noexcept nogil:
     """
     cdef Worst worst
     if rough:
-        fetch(INVERSE_ROOTS + 256, 769 * sizeof(uint32_t))
+        fetch(INVERSE_ROOTS + <int>FIRST_ROOT, (ROOTS - FIRST_ROOT) * sizeof(uint32_t))
     cone.simd.deflate(cone.axes[0].unit, cone.active, cone.x, cone.x, cone.along)
     if not release_rows(cone):
         return False
@@ -77,11 +87,12 @@ cdef inline bint find_violated(Cone *cone, uint32_t blocks, int32_t tolerance) n
 
 
 cdef inline Inverse inverse_norm(int64_t energy) noexcept nogil:
-    """For a vector whose sum of squares is 1 to 2^61."""
+    """One over the norm of a vector whose sum of squares is 1 to 2^61."""
     cdef int up = headroom(energy, 31)
     cdef int64_t square = energy << 2 * up >> 31  # Q31, in [1/4, 1)
-    cdef const uint32_t *near = INVERSE_ROOTS + (square >> 21)
-    cdef int64_t root = near[0] + ((<int64_t>near[1] - near[0]) * (square & 0x1FFFFF) >> 21)
+    cdef const uint32_t *near = INVERSE_ROOTS + (square >> ROOT_STEP_BITS)
+    cdef int64_t beyond = square & ((1 << ROOT_STEP_BITS) - 1)
+    cdef int64_t root = near[0] + ((<int64_t>near[1] - near[0]) * beyond >> ROOT_STEP_BITS)
     # One step of Newton's method squares the error.
     root = root * ((<int64_t>3 << 30) - rounded(rounded(root * root, 30) * square, 31)) >> 31
     return Inverse(<int32_t>min(root, (<int64_t>1 << 31) - 1), 31 - up)
@@ -89,7 +100,8 @@ cdef inline Inverse inverse_norm(int64_t energy) noexcept nogil:
 
 cdef bint activate(Cone *cone) noexcept nogil:
     """Add a row by Gram-Schmidt, twice if need be. Returns false if the active rows already span it."""
-    cdef int new = cone.active, j
+    cdef int new = cone.active
+    cdef int j
     if new == UNKNOWNS:
         return False
     cdef int32_t *unit = cone.axes[new].unit
@@ -102,7 +114,8 @@ cdef bint activate(Cone *cone) noexcept nogil:
     if energy < INDEPENDENT * INDEPENDENT:
         return False
     memset(cone.axes[new].r, 0, sizeof(cone.axes[new].r))
-    inverse = cone.diagonals[new] = inverse_norm(energy)
+    inverse = inverse_norm(energy)
+    cone.diagonals[new] = inverse
     cone.axes[new].r[slot] = <int32_t>rounded(rounded(energy, inverse.shift) * inverse.factor, 30)
     cone.simd.scale16(unit, inverse.factor, inverse.shift)
     if energy < <int64_t>NEARLY_DEPENDENT * NEARLY_DEPENDENT:
@@ -121,7 +134,7 @@ cdef bint release_rows(Cone *cone) noexcept nogil:
     """Drop active rows until no multiplier is negative. Returns false if the steps ran out."""
     cdef int32_t trial[UNKNOWNS]
     cdef int64_t share, least_share
-    cdef uint32_t negative
+    cdef uint32_t negative  # a bit for each row whose trial multiplier is
     cdef int j, leaving
     while cone.steps_left > 0:
         cone.steps_left -= 1
@@ -132,12 +145,13 @@ cdef bint release_rows(Cone *cone) noexcept nogil:
         # Move from the last multipliers towards these until the first one reaches zero.
         leaving = lowest_bit(negative)
         least_share = share_to_zero(cone.multipliers[leaving], trial[leaving])
-        negative &= negative - 1
+        negative &= negative - 1  # clears its lowest bit
         while negative:
             j = lowest_bit(negative)
             share = share_to_zero(cone.multipliers[j], trial[j])
             if share < least_share:
-                leaving, least_share = j, share
+                leaving = j
+                least_share = share
             negative &= negative - 1
         for j in range(cone.active):
             share = (trial[j] - cone.multipliers[j]) * least_share >> 32
@@ -147,28 +161,33 @@ cdef bint release_rows(Cone *cone) noexcept nogil:
 
 
 cdef inline int64_t share_to_zero(int64_t multiplier, int64_t trial) noexcept nogil:
-    """Of the way from a multiplier of at least 0 to a negative trial, in Q32."""
+    """The Q32 share of the way from a multiplier of at least 0 to a negative trial, at which it is zero."""
     return (multiplier << 32) // (multiplier - trial)
 
 
 cdef void release(Cone *cone, int leaving) noexcept nogil:
     """Remove an active row. Givens rotations make r triangular again, and free the last basis vector."""
-    cdef int last = cone.active - 1, j, slot
+    cdef int last = cone.active - 1
+    cdef int j, slot
     cdef Axis *axis = cone.axes + leaving
     cdef Inverse inverse
-    cdef int64_t first = axis.r[cone.slots[min(leaving + 1, last)]], second, cos, sin, here, there
+    cdef int64_t first = axis.r[cone.slots[min(leaving + 1, last)]]
+    cdef int64_t second, cos, sin, here, there
     cone.slots_taken &= ~(1 << cone.slots[leaving])
     for j in range(leaving, last):
-        cone.slots[j], cone.multipliers[j] = cone.slots[j + 1], cone.multipliers[j + 1]
+        cone.slots[j] = cone.slots[j + 1]
+        cone.multipliers[j] = cone.multipliers[j + 1]
         second = axis[1].r[cone.slots[j]]
-        inverse = cone.diagonals[j] = inverse_norm(first * first + second * second)
+        inverse = inverse_norm(first * first + second * second)
+        cone.diagonals[j] = inverse
         cos = <int32_t>rounded(first * inverse.factor, inverse.shift)
         sin = <int32_t>rounded(second * inverse.factor, inverse.shift)
         # What the next rotation needs of this one, so that it need not wait for the vectors.
         slot = cone.slots[min(j + 2, last)]
         first = <int32_t>rounded(cos * axis[1].r[slot] - sin * axis.r[slot], 30)
         cone.simd.rotate32(<int32_t>cos, <int32_t>sin, <int32_t *>axis, <int32_t *>(axis + 1))
-        here, there = cone.along[j], cone.along[j + 1]
+        here = cone.along[j]
+        there = cone.along[j + 1]
         cone.along[j] = <int32_t>rounded(cos * here + sin * there, 30)
         cone.along[j + 1] = <int32_t>rounded(cos * there - sin * here, 30)
         axis += 1

@@ -18,6 +18,12 @@ cdef enum:
     SETTLED_NS_Q16 = 4096  # 62.5 ps; the first-order correction covers what is left
     PROMPT_NODE = 10  # 0.8 ns into the decay
     EARLY_NODES = 16  # whole blocks that hold it
+    MOST_ONSET_NS_Q16 = 1 << 15  # that one solve may give
+    LEAST_AREA = 1 << 16
+    MOST_EXPONENT = 24  # by which a vector is scaled up
+    NOISE_ALLOWANCE = 4  # noise variances, in the residual's
+    ONE_Q16 = 1 << 16
+    SHORTFALL_Q16 = 11 << 14
 
 
 cdef int deconvolve(
@@ -33,10 +39,14 @@ cdef int deconvolve(
     cdef int32_t *samples = <int32_t *>window
     cdef int32_t *coefficients = decay.coefficients
     cdef int64_t energy, onset_ns_q16
-    cdef int solve, up, gain, i
+    cdef int solve, i
+    cdef int up, gain  # the exponents by which the samples and then the coefficients are scaled
     cdef bint converged
     cdef Cone cone
-    cone.simd, cone.steps_left, cone.active, cone.slots_taken = simd, channel.limits.max_steps, 0, 0
+    cone.simd = simd
+    cone.steps_left = channel.limits.max_steps
+    cone.active = 0
+    cone.slots_taken = 0
     cone.rows = channel.cone + wave.irf * CONE_ROWS * UNKNOWNS
     cone.rows_q14 = channel.cone_q14 + wave.irf * CONE_ROWS * UNKNOWNS
 
@@ -50,7 +60,7 @@ cdef int deconvolve(
             return BAD_FIT
         energy = cut_window(channel, wave, edge_q8 - geometry.lead_samples * PHASES, samples)
         # Q has orthonormal columns, so Qᵀy is no longer than y: scale that to just under 2^29.
-        up = min(headroom(energy, 29), 24)
+        up = min(headroom(energy, 29), MOST_EXPONENT)
         simd.matvec32(
             channel.projection + wave.irf * UNKNOWNS * geometry.fit_samples,
             samples, UNKNOWNS, geometry.fit_samples, 30 - up, cone.x,
@@ -60,12 +70,12 @@ cdef int deconvolve(
         if not converged:
             return ITERATION_LIMIT
         simd.matvec32(channel.coefficients + wave.irf * UNKNOWNS * UNKNOWNS, cone.x, UNKNOWNS, UNKNOWNS, 30, coefficients)
-        gain = min(headroom(simd.dot32(coefficients, coefficients, UNKNOWNS), 30), 24)
+        gain = min(headroom(simd.dot32(coefficients, coefficients, UNKNOWNS), 30), MOST_EXPONENT)
         simd.matvec32(channel.decay, coefficients, SUMMARY_ROWS, UNKNOWNS, 30 - gain, decay.rows)
-        if decay.rows[ROW_START] <= 0 or decay.rows[ROW_AREA] < 1 << 16:
+        if decay.rows[ROW_START] <= 0 or decay.rows[ROW_AREA] < LEAST_AREA:
             return BAD_FIT
         onset_ns_q16 = clamped(
-            -decay.rows[ROW_IMPULSE] * <int64_t>channel.limits.step_ns_q16 // decay.rows[ROW_START], 1 << 15
+            -decay.rows[ROW_IMPULSE] * <int64_t>channel.limits.step_ns_q16 // decay.rows[ROW_START], MOST_ONSET_NS_Q16
         )
         if solve >= MIN_SOLVES and -SETTLED_NS_Q16 <= onset_ns_q16 <= SETTLED_NS_Q16:
             break
@@ -91,9 +101,13 @@ cdef int deconvolve(
             trace[i] = <int32_t>(scaled(samples[i], 8 - wave.exponent) // out.shots)
         for i in range(UNKNOWNS):
             trace[MAX_FIT + i] = <int32_t>(scaled(cone.x[i], 8 - wave.exponent - up) // out.shots)
+    return judge_fit(channel, decay, out)
 
+
+cdef inline int judge_fit(const Channel *channel, const Decay *decay, const Measurement *out) noexcept nogil:
+    """OK if the decay explains the pulse, and could be tissue's."""
     cdef int64_t allowed_q8 = out.peak_q8 * channel.limits.max_residual_q16 >> 16
-    if out.residual_variance_q16 > allowed_q8 * allowed_q8 + 4 * out.noise_variance_q16:
+    if out.residual_variance_q16 > allowed_q8 * allowed_q8 + NOISE_ALLOWANCE * out.noise_variance_q16:
         return BAD_FIT
     # Nearly all of its light at once, as from a lifetime under 0.3 ns: a glint off steel, and no tissue.
     if decay.rows[SUMMARY_ROWS + PROMPT_NODE] > decay.rows[ROW_AREA] - (decay.rows[ROW_AREA] >> 4):
@@ -103,8 +117,8 @@ cdef int deconvolve(
 
 cdef int next_shift_q8(const Channel *channel, const Decay *decay, int64_t onset_ns_q16) noexcept nogil:
     """The onset in Q8 samples. First order falls short by about 11/4 of the impulse's share of the area."""
-    cdef int64_t stretch_q16 = 65536 - decay.rows[ROW_IMPULSE] * <int64_t>(11 << 14) // decay.rows[ROW_AREA]
-    stretch_q16 = max(65536, min(stretch_q16, 2 * 65536))
+    cdef int64_t stretch_q16 = ONE_Q16 - decay.rows[ROW_IMPULSE] * <int64_t>SHORTFALL_Q16 // decay.rows[ROW_AREA]
+    stretch_q16 = max(ONE_Q16, min(stretch_q16, 2 * ONE_Q16))
     return <int>rounded(onset_ns_q16 * stretch_q16 // channel.limits.sample_ns_q16, 16 - PHASE_BITS)
 
 

@@ -8,6 +8,7 @@ a running sum of its evidence over successive points (Page's cumulative sum), wh
 """
 
 from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.string cimport memset
 
 from flimcart_kernel.chain._fixed cimport *
 from flimcart_kernel.chain._layout cimport *
@@ -26,6 +27,18 @@ cdef enum:
     MOST_RATIO_Q8 = 1408  # so that one odd point is not enough
     SURE_Q8 = 1024  # of evidence
     MOST_EVIDENCE_Q8 = 2048  # so that it is gone a few points after the pickup
+    ONE_Q8 = 256
+    RATIO_LIMIT_Q8 = 1 << 16
+    RATIO_VARIANCE = 3  # of noise's, times its degrees of freedom
+    CUBIC_NORM = 5  # the cubic contrast's squared weights, over the quadratic's
+
+
+cdef struct Stretches:  # a record, cut into equal stretches
+    int first  # sample
+    int length
+    int count
+    int32_t quarters[SHOTS][MAX_STRETCHES * QUARTERS]  # the sum of each quarter of each
+    bint dark[MAX_STRETCHES + 2]  # with one more before the first, and one after the last
 
 
 cdef void measure_disagreement(const Channel *channel, const Shots *chosen, int64_t offset_q13, Measurement *out) noexcept nogil:
@@ -33,61 +46,96 @@ cdef void measure_disagreement(const Channel *channel, const Shots *chosen, int6
 
     Sums of a stretch over the shots have 23 bits, and contrasts 26. There are at most 2^6, so squares fit 58.
     """
-    cdef int32_t quarters[SHOTS][MAX_STRETCHES * QUARTERS]
-    cdef bint dark[MAX_STRETCHES + 2]
-    cdef int64_t offsets[SHOTS]
-    cdef int count = chosen.count, shot, stretch, used = 0
-    cdef int length = STRETCH if channel.limits.sample_ns_q16 < SLOW_SAMPLE_NS_Q16 else STRETCH // 2
-    cdef int stretches = min(channel.limits.record_samples // length, MAX_STRETCHES)
-    # A long record is judged around its pulse.
-    cdef int first = channel.geometry.baseline_samples + channel.geometry.search_start - stretches * length // 2
-    first = max(0, min(first, channel.limits.record_samples - stretches * length))
-    cdef int tail = channel.geometry.baseline_samples + channel.geometry.search_end + length
-    for shot in range(count):
-        sum_quarters(channel.simd, chosen.kept[shot] + first, stretches, length, quarters[shot])
-        offsets[shot] = 0
+    cdef int shots = chosen.count
+    cdef int64_t peak = max(chosen.high - (offset_q13 >> 13) // shots, 0)
+    cdef Stretches stretches
+    cut_stretches(channel, chosen, &stretches)
+    mark_dark(&stretches, shots, offset_q13, peak)
 
-    cdef int64_t peak = max(chosen.high - (offset_q13 >> 13) // count, 0), level
-    cdef int64_t slow = 0, quadratic = 0, cubic = 0, total, bend, wiggle, totals, bends, wiggles
-    cdef const int32_t *q
-    dark[0] = dark[stretches + 1] = True
-    for stretch in range(stretches):
-        level = -(offset_q13 * length >> 13)
-        for shot in range(count):
-            q = quarters[shot] + stretch * QUARTERS
-            level += q[0] + q[1] + q[2] + q[3]
-        dark[stretch + 1] = max(level, -level) * DARK < peak * count * length
-    for stretch in range(stretches):
-        # The baseline is dark whatever it reads. A neighbour may hold an edge of the light (but for the tail).
-        if not (
-            first + (stretch + 1) * length <= channel.geometry.baseline_samples
-            or dark[stretch + 1] and dark[stretch + 2] and (dark[stretch] or first + stretch * length > tail)
-        ):
+    # Each is a sum of squares about the shots' mean, times the number of shots.
+    cdef int64_t slow = 0
+    cdef int64_t quadratic = 0
+    cdef int64_t cubic = 0
+    cdef int64_t totals[SHOTS]
+    cdef int64_t bends[SHOTS]
+    cdef int64_t wiggles[SHOTS]
+    cdef int64_t offsets[SHOTS]
+    cdef const int32_t *quarter
+    cdef int used = 0
+    cdef int shot, stretch
+    memset(offsets, 0, sizeof(offsets))
+    for stretch in range(stretches.count):
+        if not holds_no_light(&channel.geometry, &stretches, stretch):
             continue
         used += 1
-        totals = bends = wiggles = 0
-        for shot in range(count):
-            q = quarters[shot] + stretch * QUARTERS
-            total, bend, wiggle = q[0] + q[1] + q[2] + q[3], q[0] - q[1] - q[2] + q[3], q[0] - q[3] + 3 * (q[2] - q[1])
-            totals, bends, wiggles = totals + total, bends + bend, wiggles + wiggle
-            offsets[shot] += total
-            slow += count * total * total
-            quadratic += count * bend * bend
-            cubic += count * wiggle * wiggle
-        slow, quadratic, cubic = slow - totals * totals, quadratic - bends * bends, cubic - wiggles * wiggles
+        for shot in range(shots):
+            quarter = stretches.quarters[shot] + stretch * QUARTERS
+            totals[shot] = quarter[0] + quarter[1] + quarter[2] + quarter[3]
+            bends[shot] = quarter[0] - quarter[1] - quarter[2] + quarter[3]
+            wiggles[shot] = quarter[0] - quarter[3] + 3 * (quarter[2] - quarter[1])
+            offsets[shot] += totals[shot]
+        slow += disagreement(totals, shots)
+        quadratic += disagreement(bends, shots)
+        cubic += disagreement(wiggles, shots)
     if used < 2:
         return
 
-    cdef int64_t apart = 0
-    totals = 0
-    for shot in range(count):
-        apart, totals = apart + count * offsets[shot] * offsets[shot], totals + offsets[shot]
-    apart = (apart - totals * totals) // used
+    cdef int64_t apart = disagreement(offsets, shots) // used
     slow = (slow - apart + apart // OFFSET_DISCOUNT) // (used - 1)
-    cdef int64_t least = peak * length // HARMLESS + 1
-    cdef int64_t fast = max((quadratic + cubic // 5) // (2 * used), least * least * count * (count - 1))
-    out.pickup_freedom = (used - 1) * (count - 1)
-    out.pickup_ratio_q8 = min(slow * 256 // fast, 1 << 16)
+    cdef int64_t harmless = peak * stretches.length // HARMLESS + 1
+    cdef int64_t least_fast = harmless * harmless * shots * (shots - 1)
+    cdef int64_t fast = max((quadratic + cubic // CUBIC_NORM) // (2 * used), least_fast)
+    out.pickup_freedom = (used - 1) * (shots - 1)
+    out.pickup_ratio_q8 = min(slow * ONE_Q8 // fast, RATIO_LIMIT_Q8)
+
+
+cdef inline void cut_stretches(const Channel *channel, const Shots *chosen, Stretches *stretches) noexcept nogil:
+    """Sum the quarters of each shot's stretches. A long record is judged around its pulse."""
+    cdef int samples = channel.limits.record_samples
+    cdef int length = STRETCH if channel.limits.sample_ns_q16 < SLOW_SAMPLE_NS_Q16 else STRETCH // 2
+    cdef int count = min(samples // length, MAX_STRETCHES)
+    cdef int pulse = channel.geometry.baseline_samples + channel.geometry.search_start
+    cdef int shot
+    stretches.length = length
+    stretches.count = count
+    stretches.first = max(0, min(pulse - count * length // 2, samples - count * length))
+    for shot in range(chosen.count):
+        sum_quarters(channel.simd, chosen.kept[shot] + stretches.first, count, length, stretches.quarters[shot])
+
+
+cdef inline void mark_dark(Stretches *stretches, int shots, int64_t offset_q13, int64_t peak) noexcept nogil:
+    cdef const int32_t *quarter
+    cdef int64_t level
+    cdef int shot, stretch
+    stretches.dark[0] = True
+    stretches.dark[stretches.count + 1] = True
+    for stretch in range(stretches.count):
+        level = -(offset_q13 * stretches.length >> 13)
+        for shot in range(shots):
+            quarter = stretches.quarters[shot] + stretch * QUARTERS
+            level += quarter[0] + quarter[1] + quarter[2] + quarter[3]
+        stretches.dark[stretch + 1] = max(level, -level) * DARK < peak * shots * stretches.length
+
+
+cdef inline bint holds_no_light(const Geometry *geometry, const Stretches *stretches, int stretch) noexcept nogil:
+    """The baseline does, whatever it reads. A dark stretch beside a lit one may hold its edge, but for the tail."""
+    cdef int start = stretches.first + stretch * stretches.length
+    if start + stretches.length <= geometry.baseline_samples:
+        return True
+    cdef const bint *dark = stretches.dark + stretch + 1
+    cdef bint in_the_tail = start > geometry.baseline_samples + geometry.search_end + stretches.length
+    return dark[0] and dark[1] and (dark[-1] or in_the_tail)
+
+
+cdef inline int64_t disagreement(const int64_t *by_shot, int shots) noexcept nogil:
+    """The sum of squares about their mean, times the number of shots."""
+    cdef int64_t total = 0
+    cdef int64_t squares = 0
+    cdef int shot
+    for shot in range(shots):
+        total += by_shot[shot]
+        squares += by_shot[shot] * by_shot[shot]
+    return shots * squares - total * total
 
 
 cdef void sum_quarters(const Simd *simd, const int16_t *samples, int stretches, int length, int32_t *sums) noexcept nogil:
@@ -100,16 +148,17 @@ cdef void sum_quarters(const Simd *simd, const int16_t *samples, int stretches, 
 
 
 cdef bint is_disturbed(const Measurement *channels, int count) noexcept nogil:
-    """By this point alone. With noise, the mean ratio is 1, with a variance of about 3 over its degrees of freedom."""
-    cdef int64_t freedom = 0, ratios_q8 = 0
+    """Whether this point alone shows pickup. With noise alone, the channels' mean ratio is near 1."""
+    cdef int64_t freedom = 0
+    cdef int64_t ratios_q8 = 0
     cdef int index
     for index in range(count):
         freedom += channels[index].pickup_freedom
         ratios_q8 += channels[index].pickup_freedom * channels[index].pickup_ratio_q8
     if not freedom:
         return False
-    cdef int64_t excess_q8 = ratios_q8 // freedom - 256
-    return excess_q8 > 0 and excess_q8 * excess_q8 * freedom > 3 * SPREADS_Q8 * SPREADS_Q8
+    cdef int64_t excess_q8 = ratios_q8 // freedom - ONE_Q8
+    return excess_q8 > 0 and excess_q8 * excess_q8 * freedom > RATIO_VARIANCE * SPREADS_Q8 * SPREADS_Q8
 
 
 cdef bint pickup_lasts(Pickup *pickup, const Measurement *channels, int count) noexcept nogil:

@@ -1,11 +1,23 @@
-"""From four raw shots to one clean waveform: aligned, averaged, and less offset, background and reflection."""
+"""From four raw shots to one clean waveform.
 
-from libc.stdint cimport int16_t, int32_t, int64_t
+A shot of the wrong height is dropped. Each of the others is correlated with their sum to find its lag, and is
+shifted by that fraction of a sample as it is added. The offset comes off first, then the fibre's background,
+scaled to this point's plateau, and last the pulse's reflection. Qn means n fractional bits.
+"""
+
+from libc.stdint cimport INT16_MAX, INT16_MIN, INT32_MAX, int16_t, int32_t, int64_t
 from libc.string cimport memset
 
 from flimcart_kernel.chain._fixed cimport *
 from flimcart_kernel.chain._layout cimport *
 from flimcart_kernel.chain.stages._interference cimport measure_disagreement
+
+
+cdef enum:
+    MOST_PEAK_Q8 = 1 << 26
+    LEAST_VARIANCE_Q16 = 1 << 10  # noiseless input still has its quantisation
+    MOST_WEIGHT = 1 << 28  # of a background template
+    MOST_SAMPLE = 1 << 25  # once the background is off
 
 
 cdef int prepare(
@@ -28,9 +40,8 @@ cdef int prepare(
         wave.peak = max(wave.peak, wave.samples[i])
     out.shots = chosen.count
     out.raw_peak_q8 = chosen.high * 256 - rounded(offset_q13 // chosen.count, 5)
-    out.peak_q8 = min(scaled(wave.peak, 8 - wave.exponent) // chosen.count, 1 << 26)
-    # Noiseless input still has its quantisation.
-    out.noise_variance_q16 = max(variance_q16 // (chosen.count * chosen.count), 1 << 10)
+    out.peak_q8 = min(scaled(wave.peak, 8 - wave.exponent) // chosen.count, MOST_PEAK_Q8)
+    out.noise_variance_q16 = max(variance_q16 // (chosen.count * chosen.count), LEAST_VARIANCE_Q16)
 
     if chosen.high >= limits.clip_high or chosen.low <= limits.clip_low:
         return SATURATED
@@ -48,19 +59,32 @@ cdef int prepare(
     return OK
 
 
+cdef inline int in_whole_vectors(int samples) noexcept nogil:
+    """Rounded up to a multiple of 8."""
+    return (samples + 7) & ~7
+
+
 cdef bint choose_shots(const Channel *channel, const int16_t *shots, Shots *chosen) noexcept nogil:
     """Drop a shot whose height is a quarter off the median. Returns false if more than one is."""
-    cdef int samples = channel.limits.record_samples, shot, outliers = 0
-    cdef int32_t low, high, total = 0, least = 1 << 16, greatest = 0
+    cdef int samples = channel.limits.record_samples
     cdef int32_t heights[SHOTS]
-    chosen.low, chosen.high = 32767, -32768
+    cdef int32_t total = 0
+    cdef int32_t least = INT32_MAX
+    cdef int32_t greatest = 0
+    cdef int32_t low, high
+    cdef int shot
+    chosen.low = INT16_MAX
+    chosen.high = INT16_MIN
     for shot in range(SHOTS):
         channel.simd.extent16(shots + shot * samples, samples, &low, &high)
-        chosen.low, chosen.high = min(chosen.low, low), max(chosen.high, high)
+        chosen.low = min(chosen.low, low)
+        chosen.high = max(chosen.high, high)
         heights[shot] = high - low
         total += heights[shot]
-        least, greatest = min(least, heights[shot]), max(greatest, heights[shot])
+        least = min(least, heights[shot])
+        greatest = max(greatest, heights[shot])
 
+    cdef int outliers = 0
     cdef int32_t twice_median = total - least - greatest
     cdef bint odd[SHOTS]
     for shot in range(SHOTS):
@@ -80,13 +104,14 @@ cdef int64_t measure_baseline(const Channel *channel, const Shots *chosen, int64
     Sums of four shots have 18 bits and there are at most 2^12 of them, so n Σx² stays below 2^59.
     """
     cdef int32_t summed[MAX_RECORD + 8]
-    cdef int n = channel.geometry.baseline_samples, i
+    cdef int n = channel.geometry.baseline_samples
+    cdef int i
     cdef int64_t total = 0
     channel.simd.add_shots(chosen.kept, chosen.count, 0, n, summed)
     memset(summed + n, 0, 8 * sizeof(int32_t))
     for i in range(n):
         total += summed[i]
-    cdef int64_t spread = n * channel.simd.dot32(summed, summed, (n + 7) & ~7) - total * total
+    cdef int64_t spread = n * channel.simd.dot32(summed, summed, in_whole_vectors(n)) - total * total
     variance_q16[0] = (spread // n << 16) // (n - 1)
     return total * 8192 // n
 
@@ -126,22 +151,28 @@ cdef void edge_filter(const Channel *channel, const Shots *chosen, int32_t *work
     cdef int n = channel.geometry.align_samples
     cdef int32_t *summed = work + 1
     channel.simd.add_shots(chosen.kept, chosen.count, channel.geometry.baseline_samples, n, summed)
-    work[0], summed[n] = summed[0], summed[n - 1]
+    work[0] = summed[0]  # each end is repeated, so that it has a neighbour
+    summed[n] = summed[n - 1]
     channel.simd.curvature(summed, n, edges)
 
 
 cdef bint find_lag(const Channel *channel, const int16_t *shot, const int16_t *edges, int *lag_q8) noexcept nogil:
     """The peak of the correlation, refined by a parabola. It climbs from zero, where most shots are."""
-    cdef int n = channel.geometry.align_samples, lag = 0
+    cdef int n = channel.geometry.align_samples
+    cdef int lag = 0
     cdef int64_t before = channel.simd.dot16(shot - 1, edges, n)
     cdef int64_t here = channel.simd.dot16(shot, edges, n)
     cdef int64_t after = channel.simd.dot16(shot + 1, edges, n)
     while after > here and after >= before and lag < MAX_LAG:
         lag += 1
-        before, here, after = here, after, channel.simd.dot16(shot + lag + 1, edges, n)
+        before = here
+        here = after
+        after = channel.simd.dot16(shot + lag + 1, edges, n)
     while before > here and lag > -MAX_LAG:
         lag -= 1
-        before, here, after = channel.simd.dot16(shot + lag - 1, edges, n), before, here
+        after = here
+        here = before
+        before = channel.simd.dot16(shot + lag - 1, edges, n)
     lag_q8[0] = lag * PHASES
     if before > here or after > here:
         return False
@@ -161,9 +192,9 @@ cdef bint subtract_background(const Channel *channel, Waveform *wave) noexcept n
     cdef int i
     for i in range(TEMPLATES):
         weight = rounded(channel.simd.dot32(template, wave.samples, geometry.plateau_samples), 30)
-        channel.simd.scale_add32(template, <int32_t>clamped(-weight, 1 << 28), geometry.span_samples, wave.samples)
+        channel.simd.scale_add32(template, <int32_t>clamped(-weight, MOST_WEIGHT), geometry.span_samples, wave.samples)
         template += geometry.span_samples
-    return channel.simd.magnitude_bits(wave.samples, geometry.span_samples) < 1 << 25
+    return channel.simd.magnitude_bits(wave.samples, geometry.span_samples) < MOST_SAMPLE
 
 
 cdef void subtract_reflection(const Channel *channel, Waveform *wave) noexcept nogil:
@@ -171,7 +202,7 @@ cdef void subtract_reflection(const Channel *channel, Waveform *wave) noexcept n
     cdef CacheLine memory[MAX_RECORD >> 4]
     cdef int32_t *delayed = <int32_t *>memory
     cdef int start = channel.geometry.plateau_samples + ((channel.echo_delay_q8 + PHASES - 1) >> PHASE_BITS)
-    cdef int samples = (channel.geometry.span_samples - start + 7) & ~7
+    cdef int samples = in_whole_vectors(channel.geometry.span_samples - start)
     if samples <= 0 or not channel.echo_gain_q30:
         return
     channel.simd.fir32(

@@ -18,7 +18,8 @@ from flimcart_tools.simulation.video.beam_spot import draw_probe, draw_reflectio
 from flimcart_tools.simulation.video.footage import Footage
 
 FOUND_WITHIN_PX = 10
-SWEEPS, SPELL_FRAMES = 6, 25
+SWEEPS = 6
+SPELL_FRAMES = 25  # of one kind of beam
 
 
 def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[str, float]:
@@ -33,8 +34,8 @@ def measure_beams(footage: Footage, trials: int = 300, seed: int = 0) -> dict[st
         return xy
 
     errors_px = []
-    with_beam_s = list[float]()
-    without_s = list[float]()
+    with_beam_s: list[float] = []
+    without_s: list[float] = []
     in_clutter = []
     for trial in range(trials):
         frame = footage.frame(int(rng.integers(frames)))
@@ -67,7 +68,8 @@ def _measure_sweeps(footage: Footage, frames: int, rng: np.random.Generator) -> 
 
     Now and then a copy of the finder is shown the frame with the beam gone out, as it is in a blink.
     """
-    errors_px, false = [], []
+    errors_px = []
+    false = []
     for sweep in range(SWEEPS):
         finder = BeamFinder()
         phases = rng.uniform(0, 2 * np.pi, 2)

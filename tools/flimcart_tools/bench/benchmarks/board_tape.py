@@ -30,7 +30,8 @@ def simulate_tape(seconds: float = 2.0) -> Tape:
         picture = scene.picture(round(scene.frame_index(time_ns)), time_ns, beam_lit=lit)
         return cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()
 
-    air, tissue = [], []
+    air = []
+    tissue = []
     for time_ns in times_ns(SHOT_RATE_HZ / SHOTS_PER_POINT):
         lifetimes_ns, _, fast_fraction = scene.light(np.array([time_ns]), len(control_v))[0]
         # Evenly bright, as gain control would make it.

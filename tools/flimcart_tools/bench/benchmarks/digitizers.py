@@ -27,7 +27,8 @@ DIGITIZERS = {
     "8_bits_0.8_ns_6_mv": DigitizerKeys(bits=8, sample_rate_hz=1.25e9, noise_v=0.006),
 }
 _PEAK_V = AcquisitionConfig().target_peak_v
-_SCAN_S, _PATCH_PX = 30.0, 75.0
+_SCAN_S = 30.0
+_PATCH_PX = 75.0
 
 
 def measure_digitizers(calibration: Calibration, points: int, patients: int) -> dict[str, float]:
@@ -60,9 +61,8 @@ def _findings(calibration: Calibration, keys: DigitizerKeys, patients: int) -> d
     cart = KernelCart(FIRST_SEED, calibration, keys.optics, _PEAK_V)
     counts = dict.fromkeys(("outlined", "clear_suspicious", "not_assessed"), 0.0)
     for seed in range(FIRST_SEED, FIRST_SEED + patients):
-        clear, cancer = (
-            judged(model, simulate_scan(seed, px, seconds=_SCAN_S, cart=cart)) for px in (0, _PATCH_PX)
-        )
+        clear = judged(model, simulate_scan(seed, 0, seconds=_SCAN_S, cart=cart))
+        cancer = judged(model, simulate_scan(seed, _PATCH_PX, seconds=_SCAN_S, cart=cart))
         counts["outlined"] += is_outlined(cancer, cancer.finding.regions)
         counts["clear_suspicious"] += clear.finding.verdict == Verdict.SUSPICIOUS
         counts["not_assessed"] += sum(

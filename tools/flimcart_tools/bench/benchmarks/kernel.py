@@ -24,7 +24,9 @@ TISSUE_NS = (2.0, 6.5)
 MIX = {TISSUE_NS: 4 / 6, (0.5, 1.5): 1 / 6, (7.0, 12.0): 1 / 6}
 
 _ROUNDS = 5
-_DAQP_POINTS, _LAB_POINTS = 120, 24  # the yardsticks are slow, so they take the first points only
+# The yardsticks are slow, so they take the first points only.
+_DAQP_POINTS = 120
+_LAB_POINTS = 24
 
 
 def measure_speed(calibration: Calibration, points: int) -> dict[str, Any]:
@@ -38,7 +40,8 @@ def measure_speed(calibration: Calibration, points: int) -> dict[str, Any]:
     # These points have any spectrum, and none may skip its score by passing for blood.
     model = replace(model, spectrum=DrySpectrum(-99, -99))
     tables = cart.tables(model.settings)
-    kernel, scalar = (Kernel(tables, model, True, simd) for simd in (SIMD, "scalar"))
+    kernel = Kernel(tables, model, simulated_input=True)
+    scalar = Kernel(tables, model, simulated_input=True, simd="scalar")
     lab = LabMethod(calibration, cart.sampling, cart.probe())
     inputs = list(zip(block.shots, block.control_v.tolist(), strict=True))
     fits = [lab.process(*each) for each in inputs[:_DAQP_POINTS]]
@@ -99,10 +102,9 @@ def _mixed_points(cart: SimulatedCart, points: int) -> tuple[Block, NDArray[np.b
     """Shuffled, so that no point gains from being like the last."""
     blocks = [cart.measure_varied(round(points * share), *span) for span, share in MIX.items()]
     order = np.random.default_rng(0).permutation(sum(len(block.shots) for block in blocks))
-    shots, control_v, lifetimes_ns = (
-        np.concatenate([getattr(block, name) for block in blocks])[order]
-        for name in ("shots", "control_v", "lifetimes_ns")
-    )
+    shots = np.concatenate([block.shots for block in blocks])[order]
+    control_v = np.concatenate([block.control_v for block in blocks])[order]
+    lifetimes_ns = np.concatenate([block.lifetimes_ns for block in blocks])[order]
     return Block(shots, control_v, lifetimes_ns), order < len(blocks[0].shots)
 
 

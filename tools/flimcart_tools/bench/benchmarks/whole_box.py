@@ -34,11 +34,12 @@ class BoxFigures:
 
 
 def measure_box(seconds: float, scenario: Scenario | None = None, *, crowded: bool = False) -> BoxFigures:
-    """With 720p video by default. `crowded` is at ordinary priority, beside a busy core."""
+    """Scan, with 720p video by default. `crowded` is at ordinary priority, beside a busy core."""
     scenario = scenario or Scenario()
     limits = scenario.limits.model_copy(update={"scan_s": seconds + 60})
-    firmware = (*_WITHOUT_PRIORITY, sys.executable, "-m", "flimcart_firmware")
-    changes = {"limits": limits, **({"firmware": firmware} if crowded and os.geteuid() == 0 else {})}
+    changes: dict[str, object] = {"limits": limits}
+    if crowded and os.geteuid() == 0:
+        changes["firmware"] = (*_WITHOUT_PRIORITY, sys.executable, "-m", "flimcart_firmware")
     wanted = round(seconds * scenario.shot_rate_hz / SHOTS_PER_POINT)
     with ExitStack() as stack:
         emulator = stack.enter_context(Emulator(scenario.model_copy(update=changes)))
@@ -76,7 +77,7 @@ def measure_box(seconds: float, scenario: Scenario | None = None, *, crowded: bo
 
 
 def _cpu_ns(pid: int) -> np.ndarray:
-    """Of all threads, and of the main one. The firmware has no other process."""
+    """The CPU time of all threads, and of the main one. The firmware has no other process."""
     threads = {
         int(task.name): int((task / "schedstat").read_text().split()[0])
         for task in Path(f"/proc/{pid}/task").iterdir()
