@@ -3,6 +3,9 @@ ARCH ?= $(shell uname -m)
 BIN := .venv/bin
 COMPILED := $(shell find cext firmware -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
 
+# Containers often set this. Installs here compile nothing ahead, so each process would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-system lint box test-arm test-sanitizers test-usb test-acceptance test-box test-installs test-bridge test-dicom test-serve test-gate test-random test-mutants test-systemd count-instructions api demo-model beam-judge
 
 demo: .venv/product
