@@ -13,7 +13,7 @@ from flimcart.drawing.sprites import Pasted, Pixels, Sign
 
 BAND_PX = 64  # of rows; a band stays in the CPU's cache, and only its painted part is worked on
 MAX_SIDE_PX = 8192
-_WIPED_ONE_BY_ONE = 24  # boxes; with more, it is quicker to wipe the box round them all
+_MANY_BOXES = 24  # with more, it is quicker to treat them as the one box round them all
 
 
 def blank_pixels(size: tuple[int, int]) -> Pixels:
@@ -29,7 +29,7 @@ class Traces:
 
     def __init__(self) -> None:
         self.boxes: list[Box] = []  # of all but the captions; they may overlap
-        self.labels: list[Box] = []  # which are among those
+        self.labels: list[Box] = []  # which lie within those
         self.captions: Sequence[Pasted] = ()
 
 
@@ -76,7 +76,7 @@ class Layer:
 
         What will be covered anyway is left: the box that is about to be `filled`, and the coming `captions`.
         """
-        boxes = old.boxes if len(old.boxes) <= _WIPED_ONE_BY_ONE else [box_round(old.boxes)]
+        boxes = old.boxes if len(old.boxes) <= _MANY_BOXES else [box_round(old.boxes)]
         coming = {caption.box for caption in captions}
         gone = [within(caption.box, self.size) for caption in old.captions if caption.box not in coming]
         wiped: list[Box] = []
@@ -108,7 +108,7 @@ class Layer:
                 picture = picture[: height - top, : width - left]
             self.pixels[top:bottom, left:right] = picture
         self.traces.labels += boxes
-        self.traces.boxes += boxes
+        self.traces.boxes += boxes if len(boxes) <= _MANY_BOXES else [box_round(boxes)]
 
     def fill_with_blocks(self, box: Box, small: MatLike, block_px: int) -> None:
         """Fill a box with a square of this side for each pixel of a small picture. Any excess is cut off."""

@@ -106,3 +106,17 @@ def test_a_map_drawn_as_its_points_came_is_the_map_drawn_at_once(map_type):
     shown = [picture * (picture[..., 3:] / 255) for picture in pictures]
     assert shown[0][120:180].any()
     assert np.abs(shown[0] - shown[1]).max() <= 2
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 2), (17, 9), (9, 401), (2001, 11), (333, 1087)])
+def test_every_map_is_drawn_at_any_size_and_only_where_it_says(crowded, size):
+    for map_type in MapType:
+        figure = Overlay(Style(map_type, margin_mm=5)).case_figure(crowded, view_moved_by(-350, 250))
+        figure = figure._replace(status="ready  |  12 points", warnings=("A WARNING",), emitting=True)
+        for eyes in (1, 2):
+            layer = Easel(size, eyes).draw([figure] * eyes)
+            pixels = layer.pixels.copy()
+            assert pixels.shape == (size[1], size[0], 4)
+            for box in layer.painted_boxes():
+                pixels[box] = 0
+            assert not pixels.any()
