@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -125,89 +125,89 @@ def test_a_case_from_the_keyboard(display, tmp_path):
         assert next(cart.points()).index == 0
 
 
-def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
-    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
+@contextmanager
+def viewing_the_sample(folder, speed=1):
+    with flimcart.connect("replay:", speed=speed) as cart, flimcart.VideoSource("replay:") as video:
         live = flimcart.LiveOverlay(cart)
-        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
-            while "has ended" not in capsys.readouterr().out:
-                console.next_picture()
-            console.click((300, 200))
-            for key in "q bb\b\r":  # none of them is a command while a mark is typed
-                console.press(key)
-            assert ([mark.text for mark in live.marks], console.finished) == (["q b"], False)
-            console.press("m")
-            time.sleep(STALE_VIDEO_S)  # after which the last frame is drawn again
-            before = console.next_picture()[:, :1280].astype(int)
-            console.press("c")
+        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, folder))) as console:
+            yield console, cart, live
 
-            def less_blue():
-                return np.sum(console.next_picture()[:, :1280, 0] < before[..., 0] - 80)
 
-            wait_for(lambda: less_blue() > 5000)
+def test_a_replay_that_has_ended_still_changes_its_map(tmp_path, capsys):
+    with viewing_the_sample(tmp_path, speed=math.inf) as (console, _, live):
+        while "has ended" not in capsys.readouterr().out:
+            console.next_picture()
+        console.click((300, 200))
+        for key in "q bb\b\r":  # none of them is a command while a mark is typed
+            console.press(key)
+        assert ([mark.text for mark in live.marks], console.finished) == (["q b"], False)
+        console.press("m")
+        time.sleep(STALE_VIDEO_S)  # after which the last frame is drawn again
+        before = console.next_picture()[:, :1280].astype(int)
+        console.press("c")
+
+        def less_blue():
+            return np.sum(console.next_picture()[:, :1280, 0] < before[..., 0] - 80)
+
+        wait_for(lambda: less_blue() > 5000)
 
 
 def test_the_cavity_is_outlined_by_clicks_and_no_key_is_a_command_meanwhile(tmp_path, capsys):
-    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
-        live = flimcart.LiveOverlay(cart)
-        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
-            while "has ended" not in capsys.readouterr().out:
-                console.next_picture()
-            console.click((300, 200), right=False)  # which begins no mark
-            console.press("g")
-            assert capsys.readouterr().out == "Margin: 5 mm. It needs a scale: press l.\n"
-            console.press("a")
-            for corner in ((300, 150), (1000, 150), (5, 5)):
-                console.click(corner, right=False)
-            for key in "\bq\r":
-                console.press(key)
-            assert "Not outlined: an outline has 3" in capsys.readouterr().out
-            console.click((1000, 600))
-            console.click((300, 600))
-            console.press("\r")
-            assert (live.finding().of_cavity, console.finished) == (True, False)
-            assert live.finding().coverage.area_px == pytest.approx(700 * 450, rel=0.1)
-            for key in "a\r":
-                console.press(key)
-            assert not live.finding().of_cavity
-            for key in "ww":  # no beam has gone round anything
-                console.press(key)
-            assert "Not traced: no rim" in capsys.readouterr().out
-            console.press(ESCAPE)
-            assert not live.tracing
-            console.press("x")
-            console.press(CLOSE)
-            assert console.finished
+    with viewing_the_sample(tmp_path, speed=math.inf) as (console, _, live):
+        while "has ended" not in capsys.readouterr().out:
+            console.next_picture()
+        console.click((300, 200), right=False)  # which begins no mark
+        console.press("g")
+        assert capsys.readouterr().out == "Margin: 5 mm. It needs a scale: press l.\n"
+        console.press("a")
+        for corner in ((300, 150), (1000, 150), (5, 5)):
+            console.click(corner, right=False)
+        for key in "\bq\r":
+            console.press(key)
+        assert "Not outlined: an outline has 3" in capsys.readouterr().out
+        console.click((1000, 600))
+        console.click((300, 600))
+        console.press("\r")
+        assert (live.finding().of_cavity, console.finished) == (True, False)
+        assert live.finding().coverage.area_px == pytest.approx(700 * 450, rel=0.1)
+        for key in "a\r":
+            console.press(key)
+        assert not live.finding().of_cavity
+        for key in "ww":  # no beam has gone round anything
+            console.press(key)
+        assert "Not traced: no rim" in capsys.readouterr().out
+        console.press(ESCAPE)
+        assert not live.tracing
+        console.press("x")
+        console.press(CLOSE)
+        assert console.finished
 
 
 def test_the_cavity_is_outlined_by_the_beams_path_between_two_presses(tmp_path, capsys):
-    with flimcart.connect("replay:", speed=math.inf) as cart, flimcart.VideoSource("replay:") as video:
-        live = flimcart.LiveOverlay(cart)
-        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
-            while live.points < 300:
-                console.next_picture()
-            console.press("w")
-            assert capsys.readouterr().out == "Follow the cavity's rim with the beam, then press w.\n"
-            path = []
-            while live.points < 700:  # more than a turn of the sample's spiral
-                console.next_picture()
-                path += [anchor for _, anchor in live.anchored]
-            console.press("w")
-            assert capsys.readouterr().out == "Cavity outlined.\n"
-            assert live.finding().of_cavity and not live.tracing
-            enclosed_px = cv2.contourArea(cv2.convexHull(np.array(path, np.float32)))
-            assert live.finding().coverage.area_px == pytest.approx(enclosed_px, rel=0.1)
+    with viewing_the_sample(tmp_path, speed=math.inf) as (console, _, live):
+        while live.points < 300:
+            console.next_picture()
+        console.press("w")
+        assert capsys.readouterr().out == "Follow the cavity's rim with the beam, then press w.\n"
+        path = []
+        while live.points < 700:  # more than a turn of the sample's spiral
+            console.next_picture()
+            path += [anchor for _, anchor in live.anchored]
+        console.press("w")
+        assert capsys.readouterr().out == "Cavity outlined.\n"
+        assert live.finding().of_cavity and not live.tracing
+        enclosed_px = cv2.contourArea(cv2.convexHull(np.array(path, np.float32)))
+        assert live.finding().coverage.area_px == pytest.approx(enclosed_px, rel=0.1)
 
 
 def test_the_text_of_a_refused_mark_gives_no_commands(tmp_path, capsys):
-    with flimcart.connect("replay:") as cart, flimcart.VideoSource("replay:") as video:
-        live = flimcart.LiveOverlay(cart)
-        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
-            for key in "xsquamous\r":  # there is no beam yet
-                console.press(key)
-            assert capsys.readouterr().out == "The beam is not in view: right-click on the place to mark.\n"
-            assert (live.marks, console.finished) == ([], False)
-            console.press("q")
-            assert console.finished
+    with viewing_the_sample(tmp_path) as (console, _, live):
+        for key in "xsquamous\r":  # there is no beam yet
+            console.press(key)
+        assert capsys.readouterr().out == "The beam is not in view: right-click on the place to mark.\n"
+        assert (live.marks, console.finished) == ([], False)
+        console.press("q")
+        assert console.finished
 
 
 def test_a_stop_that_quitting_overtakes_blames_no_cable(tmp_path, capsys):
@@ -217,15 +217,13 @@ def test_a_stop_that_quitting_overtakes_blames_no_cable(tmp_path, capsys):
         closed.wait(20)
         raise flimcart.LinkLost("check the cable")
 
-    with flimcart.connect("replay:") as cart, flimcart.VideoSource("replay:") as video:
-        live = flimcart.LiveOverlay(cart)
-        with closing(Console(cart, video, live, CaseFiles(cart, live.crop, tmp_path))) as console:
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(cart, "request_stop", lambda: stop_scan)
-                console.press(" ")
-                console.press("q")
-                time.sleep(0.1)
-            closed.set()
+    with viewing_the_sample(tmp_path) as (console, cart, _):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cart, "request_stop", lambda: stop_scan)
+            console.press(" ")
+            console.press("q")
+            time.sleep(0.1)
+        closed.set()
     assert capsys.readouterr().out == ""
 
 
