@@ -165,7 +165,7 @@ class EndTracing(Command):
 
 
 class DeclareCutOut(Command):
-    """Say that a region of a surface scan has been cut out. A later cavity scan then answers for it."""
+    """Say that all of a region which cannot be rescanned was cut out. The cavity's scan answers for it."""
 
     scan: int
     region: int  # 0 is all of that scan's doubtful places

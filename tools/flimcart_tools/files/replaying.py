@@ -10,8 +10,8 @@ from flimcart_tools.files.output import progress
 from flimcart_tools.files.video_file import quieten_opencv
 
 
-def replayed(path: Path) -> RecordedCase:
-    """A recording's case. A bar is drawn if the video has to be tracked for it."""
+def replayed(path: Path, *, afresh: bool = False) -> RecordedCase:
+    """A recording's case, as `replay_case` gives it. A bar is drawn if the video has to be tracked for it."""
     quieten_opencv()
     with Recording(path) as recording:
         frames = len(recording.frames_host_ns)
@@ -24,7 +24,7 @@ def replayed(path: Path) -> RecordedCase:
                 advance = bars.enter_context(progress("Tracking", frames))
             advance(1)
 
-        return replay_case(path, on_frame)
+        return replay_case(path, on_frame, afresh=afresh)
 
 
 def recorded_places(path: Path) -> Anchors | None:

@@ -19,6 +19,9 @@ def report(
     ],
     out: Annotated[Path, Option(help="The folder for report.html and report.json.")],
     dicom: Annotated[bool, Option("--dicom", help="Also write the pictures and findings as DICOM.")] = False,
+    afresh: Annotated[
+        bool, Option("--afresh", help="Track and judge a recording again, in place of giving what was shown.")
+    ] = False,
     overwrite: Overwrite = False,
     model: Annotated[Path | None, Option(rich_help_panel=_PANEL)] = None,
     site: Annotated[str | None, Option(rich_help_panel=_PANEL)] = None,
@@ -46,7 +49,7 @@ def report(
             raise InputError(
                 f"{recording}: a recording's report gives what the cart found: leave out the lab's options"
             )
-        written = write_report(recording, out, dicom=dicom, overwrite=overwrite)
+        written = write_report(recording, out, dicom=dicom, overwrite=overwrite, afresh=afresh)
     else:
         from flimcart_tools.lab.analysis.request import Request
         from flimcart_tools.lab.report.page import write_scan_report

@@ -39,16 +39,17 @@ class Report:
     pictures: list[Picture | None]
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path, *, afresh: bool = False) -> Report:
     with Recording(path) as recording:
-        return _Reporter(recording).report()
+        return _Reporter(recording, afresh=afresh).report()
 
 
 class _Reporter:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, *, afresh: bool) -> None:
         self._recording = recording
+        self._afresh = afresh
         self._history = read_history(recording)
-        self._recorded, self._best_frames = replay_for_pictures(recording)
+        self._recorded, self._best_frames = replay_for_pictures(recording, afresh=afresh)
         self._last_shown = {shown.scan: shown for shown, _ in shown_in(recording)}
 
     def report(self) -> Report:
@@ -196,6 +197,8 @@ class _Reporter:
     ) -> Iterator[str]:
         """Each reason to read the scan's finding with care, as a sentence."""
         first = self._recorded.scans.get((scan.case, scan.number))
+        if self._afresh:
+            yield "This finding was worked out afresh, and may differ from what was shown during the case."
         if first is None or first.first_index:
             yield "This scan began before the recording did."
         calls = outcomes["healthy"] + outcomes["cancer"]

@@ -13,7 +13,9 @@ from flimcart_tools.theatre.report.contents import Report, read_report
 from flimcart_tools.theatre.report.page import write_report_page
 
 
-def write_report(recording: Path, folder: Path, *, dicom: bool, overwrite: bool) -> list[Path]:
+def write_report(
+    recording: Path, folder: Path, *, dicom: bool, overwrite: bool, afresh: bool = False
+) -> list[Path]:
     """Write the page, report.json and any DICOM files into `folder`. Returns their paths."""
     if dicom:
         try:
@@ -25,7 +27,7 @@ def write_report(recording: Path, folder: Path, *, dicom: bool, overwrite: bool)
     outputs = Outputs("report", [recording], overwrite=overwrite)
     page = outputs.claim(folder / "report.html", stamped)
     data = outputs.claim(folder / "report.json", json_with("software", "verdict", "timeline"))
-    report = read_report(recording)
+    report = read_report(recording, afresh=afresh)
     files = dicom_files(report, page.stamp) if dicom else {}
     claimed = {outputs.claim(folder / name, stamped): content for name, content in files.items()}
     stale = _earlier_dicom(data) if dicom or _is_of_another_case(data, report) else []

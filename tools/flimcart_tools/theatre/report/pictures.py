@@ -24,9 +24,11 @@ class BestFrame:
     shown_points: float  # about how many of the map's points it shows
 
 
-def replay_for_pictures(recording: Recording) -> tuple[RecordedCase, dict[ScanMap, BestFrame]]:
+def replay_for_pictures(
+    recording: Recording, *, afresh: bool
+) -> tuple[RecordedCase, dict[ScanMap, BestFrame]]:
     """The recording's case, and the best frame of each scan that has any."""
-    recorded = replayed(recording.path)
+    recorded = replayed(recording.path, afresh=afresh)
     best = {}
     for case in recorded.cases:
         for scan in case.scans:

@@ -76,6 +76,7 @@ class RecordingAnalysis(WaveformAnalysis):
         self._other_chain = recording.info.chain_revision != CHAIN_REVISION
         afresh = model or settings or calibration or (rescore and self._other_chain)
         self._as_recorded = calls and not afresh
+        self._rescore = rescore
         self._arrivals = Arrivals(recording, self.scans)
         self._kernels = RecordedKernels(recording, self._arrivals, model, settings, calibration, calls=calls)
 
@@ -114,7 +115,7 @@ class RecordingAnalysis(WaveformAnalysis):
         return scan_map.tissue.judged().cavity if scan_map else None
 
     def recorded_finding(self, scan: int) -> Finding | None:
-        scan_map = self._map(scan) if self._as_recorded else None
+        scan_map = self._map(scan) if self._as_recorded and not self._rescore else None
         return scan_map.finding() if scan_map else None
 
     def rule(self, scan: int) -> Rule:
