@@ -196,7 +196,7 @@ class Grower:
         may_surround = self._survey.assessed & (heights < _LOWEST_EDGE)
         for _ in range(_EDGE_STEPS):
             surround = heights[may_surround & dilated(own, _FAR_CELLS) & ~dilated(own, _NEAR_CELLS)]
-            floor = max(float(np.median(surround)), 0) if len(surround) else 0
+            floor = float(np.median(surround)) if len(surround) else 0
             halfway = (floor + float(np.median(heights[own]))) / 2
             edge = min(max(halfway, lowest_edge), highest_edge)
             grown = parts_touching(free & (heights > edge), disc, _LEAST_CELLS)
