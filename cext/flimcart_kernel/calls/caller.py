@@ -18,7 +18,7 @@ MAX_FEATURE_NS = 2**9
 
 
 class Calls(NamedTuple):
-    """A row for each point."""
+    """Some points' calls, with a row for each."""
 
     score: NDArray[np.float64]  # NaN is no call
     blood: NDArray[np.bool_]
@@ -26,7 +26,10 @@ class Calls(NamedTuple):
 
 
 def why_no_calls(model: Model | None, simulated_input: bool, context: str | None = None) -> str | None:
-    """None if the model may call this input. With no `context`, any that it was trained on is assumed."""
+    """Why a model may not call this input, in words, or None if it may.
+
+    With no `context`, one that it was trained on is assumed.
+    """
     if model is None:
         return "there is no model: upload one"
     if model.simulated and not simulated_input:
@@ -52,12 +55,16 @@ class Caller:
             values = {name: q16(getattr(kinds, name)) for name in (*KIND_ARRAYS, *KIND_NUMBERS)}
             self.scorer.use_kinds(kinds.reduction.quantized(), kinds.healthy, **values)
             if kinds.shares:
-                self.scorer.use_shares(*(planes.quantized() for planes in kinds.shares))
+                shares = kinds.shares
+                self.scorer.use_shares(shares.of_light.quantized(), shares.without_light.quantized())
         if model.spectrum:
             self.scorer.use_spectrum(q16(model.spectrum).tolist())
 
     def call_lifetimes(self, lifetimes_ns: Floats, intensities: Floats | None = None) -> Calls:
-        """For a table of points, as [point, channel]. A row with a NaN lifetime gets no call."""
+        """Call a table of points, given as [point, channel]. A row with a NaN lifetime gets no call.
+
+        Raises InputError if the model needs more than lifetimes, or has other channels.
+        """
         if self.model.needs_shape:
             raise InputError(
                 "the model reads the decays' shape, and a table holds only their lifetimes: "
@@ -77,7 +84,8 @@ class Caller:
     ) -> Calls:
         """The box's scores, bit for bit, for rows of `PointResults.features_ns` and `PointResults.light`.
 
-        Given each row's recorded `adaptation`, it uses those and learns nothing.
+        Given each row's recorded `adaptation`, it uses those and learns nothing. Raises InputError for a
+        lifetime of MAX_FEATURE_NS or more.
         """
         return self._call(features_ns, light, adaptation, left_out=0)
 
@@ -98,11 +106,11 @@ class Caller:
         if (np.abs(features_ns[usable]) >= MAX_FEATURE_NS).any():
             raise InputError(f"lifetimes must be below {MAX_FEATURE_NS} ns: are these in ps?")
         if adaptation is not None:
-            known = np.array([len(each) == size for each in adaptation], bool)
+            known = np.array([len(row) == size for row in adaptation], bool)
             if size and known.any():
-                calls.adaptation[known] = np.clip(
-                    [each for each in adaptation if len(each) == size], -(2**31), 2**31 - 1
-                )
+                given = [row for row in adaptation if len(row) == size]
+                limits = np.iinfo(np.int32)
+                calls.adaptation[known] = np.clip(given, limits.min, limits.max)
             usable &= known
         if light is None:
             light = np.zeros((count, self.model.channels))  # which the scorer takes as not measured

@@ -11,7 +11,8 @@ from flimcart_kernel.calls._scorer import LIMITS, find_blood
 from flimcart_kernel.calls.planes import Planes, q16
 from flimcart_kernel.errors import InputError
 
-MAX_DIMENSIONS, MAX_KINDS = LIMITS["dimensions"], LIMITS["kinds"]
+MAX_DIMENSIONS = LIMITS["dimensions"]
+MAX_KINDS = LIMITS["kinds"]
 MAX_DISTANCE = 32.0  # in standard deviations
 MAX_BITS = 1000.0
 KIND_ARRAYS = ("centres", "depths", "cost_bits", "commonest_bits", "between")
@@ -46,25 +47,34 @@ class Kinds:
     shares: Shares | None = None
 
     def __post_init__(self) -> None:
+        self._check_shapes()
+        self._check_sizes()
+
+    def _check_shapes(self) -> None:
         count = len(self.depths)
         dimensions = len(self.reduction.weights)
-        shapes = [(count, dimensions), (count,), (count,), (count,), (dimensions,)]
+        shapes = [(count, dimensions), (count,), (count,), (count,), (dimensions,)]  # of KIND_ARRAYS
         within_limits = 1 <= self.healthy <= count <= MAX_KINDS and dimensions <= MAX_DIMENSIONS
         if not within_limits or shapes != [getattr(self, name).shape for name in KIND_ARRAYS]:
             raise InputError(
                 f"a model has 1 to {MAX_KINDS} kinds of tissue, in 1 to {MAX_DIMENSIONS} dimensions"
             )
-        if self.shares and (
-            len(self.shares.of_light.weights) != dimensions
-            or self.shares.without_light.weights.shape != self.reduction.weights.shape
-        ):
-            raise InputError("the model's shares of the light do not fit its kinds of tissue")
-        bits = np.r_[self.cost_bits, self.commonest_bits, [getattr(self, name) for name in KIND_NUMBERS]]
-        if not (
-            (np.abs(np.r_[self.centres.ravel(), self.depths]) <= MAX_DISTANCE).all()
-            and ((self.between >= 0) & (self.between <= MAX_DISTANCE**2)).all()
-            and (np.abs(bits) <= MAX_BITS).all()
-        ):
+        if self.shares:
+            fits_with_light = len(self.shares.of_light.weights) == dimensions
+            fits_without = self.shares.without_light.weights.shape == self.reduction.weights.shape
+            if not (fits_with_light and fits_without):
+                raise InputError("the model's shares of the light do not fit its kinds of tissue")
+
+    def _check_sizes(self) -> None:
+        distances = np.concatenate([self.centres.ravel(), self.depths])
+        numbers = [getattr(self, name) for name in KIND_NUMBERS]
+        bits = np.concatenate([self.cost_bits, self.commonest_bits, numbers])
+        within_limits = [
+            np.abs(distances) <= MAX_DISTANCE,
+            (self.between >= 0) & (self.between <= MAX_DISTANCE**2),
+            np.abs(bits) <= MAX_BITS,
+        ]
+        if not np.concatenate(within_limits).all():
             raise InputError("the model's kinds of tissue are not finite, or too far apart for the kernel")
 
 
@@ -75,7 +85,7 @@ class DrySpectrum(NamedTuple):
     least_light_bits: float  # of its intensity
 
     def is_blood(self, light: Floats) -> NDArray[np.bool_]:
-        """For [point, channel] intensities, as the box judges them."""
+        """Whether each row of [point, channel] intensities is under blood, as the box judges it."""
         blood = np.zeros(len(light), bool)
         find_blood(np.ascontiguousarray(light, np.float64), q16(self), blood.view(np.uint8))
         return blood

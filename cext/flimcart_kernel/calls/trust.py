@@ -28,7 +28,7 @@ class Standing:
 
     @property
     def why_untrusted(self) -> str | None:
-        """None if its points may be called, and a model may learn from them."""
+        """The reason in words, or None if its points may be called and a model may learn from them."""
         if self.simulated_calibration and not self.simulated_input:
             return "the calibration is simulated, and this input is real: use this cart's own"
         if not self.needs_check:

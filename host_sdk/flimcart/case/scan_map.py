@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from flimcart.case.earlier import JudgedScan
 from flimcart.case.region import Region
@@ -82,14 +83,18 @@ class ScanMap:
         # Once it is over, the points that still wait for their frames are missing too.
         taken = len(self.tissue.rows) if is_over else self.points
         lacks_its_first_scan = self.numbers[:1] != [self.number]
-        self.tissue.terms = replace(
-            self.tissue.terms,
-            rule=Rule.of_model(self.finding_rule, self.region_threshold),
-            is_over=is_over,
-            cut_short=self.cut_short or lacks_its_first_scan or (interrupted and self.end is None),
-            no_calls=self.no_calls,
-            lost_points=max(sum(self.measured) - taken, self.points - taken, 0),
-        )
+        stated: dict[str, Any] = {
+            "rule": Rule.of_model(self.finding_rule, self.region_threshold),
+            "is_over": is_over,
+            "cut_short": self.cut_short or lacks_its_first_scan or (interrupted and self.end is None),
+            "no_calls": self.no_calls,
+            "lost_points": max(sum(self.measured) - taken, self.points - taken, 0),
+        }
+        terms = self.tissue.terms
+        if any(
+            getattr(terms, name) != value for name, value in stated.items()
+        ):  # on most frames, none is new
+            self.tissue.terms = replace(terms, **stated)
 
 
 @dataclass(frozen=True)

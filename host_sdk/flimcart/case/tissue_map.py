@@ -41,7 +41,9 @@ class TissueMap:
     @property
     def is_judged(self) -> bool:
         """Whether `known` is up to date."""
-        return self.known.points == len(self._rows) and self.known.terms == self.terms
+        if self.known.points != len(self._rows):
+            return False
+        return self.known.terms is self.terms or self.known.terms == self.terms
 
     @property
     def is_final(self) -> bool:

@@ -27,12 +27,15 @@ TOPICS = (*_FIELDS, sightings.TOPIC)
 
 
 class Note(NamedTuple):
+    """One declaration or deed. `_FIELDS` gives the fields of each topic."""
+
     topic: str
     fields: dict[str, Any]
     host_ns: int  # of the frame that it was made on
 
 
 def write_note(recorder: Recorder, note: Note) -> None:
+    """Put a note into a recording."""
     recorder.add_note(note.topic, msgpack.packb(note.fields), note.host_ns)
 
 
@@ -46,6 +49,7 @@ class ReplayedNotes:
         self.side_by_side = any(note.fields["side_by_side"] for note in self._crops)
 
     def crops(self, host_ns: int) -> Iterator[tuple[float, float, float, float]]:
+        """The crops that the host had declared by this time, and that have not been replayed yet."""
         while self._crops and self._crops[0].host_ns <= host_ns:
             yield self._crops.popleft().fields["edges"]
 
@@ -56,17 +60,18 @@ class ReplayedNotes:
 
 
 def _read(recording: Recording | None, topic: str) -> list[Note]:
+    """A recording's notes of one topic. Raises RecordingError if any is damaged."""
     if recording is None:
         return []
+    notes = []
     try:
-        notes = [
-            Note(topic, msgpack.unpackb(content, use_list=False), host_ns)
-            for content, host_ns in recording.notes(topic)
-        ]
-        if all(
-            isinstance(note.fields[name], kind) for note in notes for name, kind in _FIELDS[topic].items()
-        ):
-            return notes
-    except (ValueError, TypeError, KeyError):
-        pass
-    raise RecordingError(f"{recording.path}: one of its {topic} notes is not as flimcart writes them")
+        for content, host_ns in recording.notes(topic):
+            fields = msgpack.unpackb(content, use_list=False)
+            if not all(isinstance(fields[name], kind) for name, kind in _FIELDS[topic].items()):
+                raise TypeError("a field has the wrong type")
+            notes.append(Note(topic, fields, host_ns))
+    except (ValueError, TypeError, KeyError) as error:
+        raise RecordingError(
+            f"{recording.path}: one of its {topic} notes is not as flimcart writes them"
+        ) from error
+    return notes

@@ -20,6 +20,7 @@ TOPIC = "view"
 PERIOD_NS = 500_000_000
 _LINGER_NS = 2_000_000_000  # after a map's last change: the beam goes out, and the probe may be withdrawn
 _BETTER = 1.1  # after that, only a frame that shows this much more of the map is taken
+_QUADRANTS = 4  # of a patch
 
 _Packed = tuple[str, list[int], bytes]  # an array's type, its shape and its deflated bytes
 
@@ -38,9 +39,11 @@ class Sighting:
 
     @classmethod
     def from_note(cls, content: bytes, host_ns: int) -> Self:
+        """Read what `to_note` wrote, for the frame of this time."""
         return cls(**msgpack.unpackb(content, use_list=False), host_ns=host_ns)
 
     def to_note(self) -> bytes:
+        """The content of its note in a recording, which keeps the time itself."""
         return bytes(msgpack.packb({name: value for name, value in vars(self).items() if name != "host_ns"}))
 
     def view(self, *, masks_instruments: bool = True) -> PatchView:
@@ -54,7 +57,7 @@ class Sighting:
             shown=_unpack(packed["shown"]),
             holds_anchor=_unpack(packed["holds_anchor"]),
             sliding=np.zeros(len(keys), bool),
-            pallor=np.zeros((len(keys), 4, 3), np.uint8),
+            pallor=np.zeros((len(keys), _QUADRANTS, 3), np.uint8),
         )
         make_clear = None
         if masks_instruments:
@@ -73,13 +76,13 @@ class Sightings:
         self._most_shown = 0.0
 
     def take(self, case: Case, tracker: TissueTracker, frame_ns: int) -> Sighting | None:
-        """Call once a frame."""
+        """A sighting of the latest frame, if that is one to keep. Call it once a frame."""
         scan = case.current
         view = tracker.view
         latest = self._latest
         if scan is None or view is None:
             return None
-        state = scan, len(scan.tissue.rows), len(case.marks), case.cavity
+        state = (scan, len(scan.tissue.rows), len(case.marks), case.cavity)
         if state != self._state:
             self._state = state
             self._changed_ns = frame_ns
@@ -88,7 +91,8 @@ class Sightings:
         elif abs(frame_ns - latest.host_ns) < PERIOD_NS and latest.marks == len(case.marks):
             return None
         shown_points = tracker.share_in(view) * scan.tissue.points
-        if frame_ns - self._changed_ns > _LINGER_NS and shown_points <= _BETTER * self._most_shown:
+        is_long_unchanged = frame_ns - self._changed_ns > _LINGER_NS
+        if is_long_unchanged and shown_points <= _BETTER * self._most_shown:
             return None
         self._most_shown = max(self._most_shown, shown_points)
         self._latest = Sighting(

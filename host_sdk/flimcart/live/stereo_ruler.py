@@ -14,7 +14,10 @@ _MOST_READINGS = 200
 
 
 class StereoRuler:
-    """A calibration is of one picture, so it rests while the host zooms or pans within that."""
+    """Decides when to measure, and keeps the readings that are on tissue.
+
+    A calibration is of one picture, so nothing is measured while the host zooms or pans within that.
+    """
 
     def __init__(self, calibration: StereoCalibration) -> None:
         self.calibration = calibration
@@ -23,7 +26,10 @@ class StereoRuler:
         self._measured_ns: int | None = None
 
     def measure(self, frame: Frame, right: Frame | None, placing: Placing) -> tuple[Floats, Floats] | None:
-        """Millimetres in a pixel, and those pixels, if it is time. `placing` has just taken this frame."""
+        """The millimetres in a pixel at some pixels, and those pixels. None if there is no new reading.
+
+        `placing` has just taken this frame. Raises FlimcartError if there is only one eye.
+        """
         if right is None and not placing.side_by_side:
             raise FlimcartError("a stereo calibration needs both eyes: give `right`, or set `side_by_side`")
         if self._scale is None or self._scale.size != placing.size:
@@ -34,15 +40,20 @@ class StereoRuler:
         if too_soon or view is None or placing.declared_crop != self._crop:
             return None
         self._measured_ns = placing.frame_ns
-        readings = self._scale.measure(*_eyes(frame, right, placing))
+        left_eye, right_eye = _eyes(frame, right, placing)
+        readings = self._scale.measure(left_eye, right_eye)
         # An instrument is nearer than the tissue.
         on_tissue = np.flatnonzero(view.is_clear(readings.xy_px / placing.size))
         kept = on_tissue[:: len(on_tissue) // _MOST_READINGS + 1]
-        return (readings.mm_per_px[kept], readings.xy_px[kept]) if len(kept) else None
+        if not len(kept):
+            return None
+        return readings.mm_per_px[kept], readings.xy_px[kept]
 
 
 def _eyes(frame: Frame, right: Frame | None, placing: Placing) -> tuple[Frame, Frame]:
-    width = 2 * round(placing.size[0] * _EYE_HEIGHT_PX / placing.size[1] / 2)
+    """The left eye and the right, reduced and in BGR."""
+    full_width, full_height = placing.size
+    width = 2 * round(full_width * _EYE_HEIGHT_PX / full_height / 2)  # even, as YUV needs
 
     def reduced(picture: Frame, eyes: int) -> Frame:
         return to_bgr(picture, placing.pixel_format, (eyes * width, _EYE_HEIGHT_PX), placing.colour_space)

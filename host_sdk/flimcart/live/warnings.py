@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from enum import StrEnum
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 from flimcart.stream.placement import Point
 from flimcart.tracking.history import MAX_FRAME_GAP_NS
@@ -11,13 +11,14 @@ from flimcart_protocol.codes import PointStatus
 
 RECENT_POINTS = 240  # two seconds
 RECENT_FRAMES = 30
-MANY = 0.3  # of them
+MANY = 0.3  # of the recent points
+LINGER_NS = 4_000_000_000  # after the last point, for which its warnings stay
+
 _NEARLY_ALL = 0.9
-LINGER_NS = 4_000_000_000
 
 
 class WarningKind(StrEnum):
-    """From the most serious to the least."""
+    """What a warning is about, from the most serious kind to the least."""
 
     STALE = "stale"
     DISCONNECTED = "disconnected"
@@ -54,6 +55,7 @@ class Alert(str):
 
 
 def most_serious_first(alerts: list[Alert]) -> list[Alert]:
+    """The warnings in the order of `WarningKind`."""
     return sorted(alerts, key=lambda alert: _RANKS[alert.kind])
 
 
@@ -66,14 +68,20 @@ _REMEDIES = {
 }
 
 
+class _Outcome(NamedTuple):
+    placed: bool
+    why_uncalled: str | None
+
+
 class RecentPoints:
     """What has become of the last few seconds' points."""
 
     def __init__(self) -> None:
-        self._statuses: deque[str | None] = deque(maxlen=RECENT_POINTS)  # None for a point with a call
-        self._unplaced: deque[bool] = deque(maxlen=RECENT_POINTS)
-        self._points = 0  # of the whole scan
-        self._uncalled = 0
+        self._recent: deque[_Outcome] = deque()
+        self._unplaced = 0  # of the recent points
+        self._causes: Counter[str] = Counter()  # of the recent points' having no call
+        self._scan_points = 0
+        self._scan_uncalled = 0
         self._latest_ns = 0
         self._frames_ns: deque[int] = deque(maxlen=RECENT_FRAMES)
 
@@ -81,28 +89,39 @@ class RecentPoints:
         self._frames_ns.append(host_ns)
 
     def add(self, point: Point, now_ns: int, *, placed: bool) -> None:
+        """Take a point that has joined the map on the frame of this time."""
         # A sound point has no call only if the whole scan has none, and that has a warning of its own.
-        self._statuses.append(None if point.label or point.status == PointStatus.OK else point.status)
-        self._unplaced.append(not placed)
-        self._points += 1
-        self._uncalled += self._statuses[-1] is not None
+        is_sound = point.label is not None or point.status == PointStatus.OK
+        outcome = _Outcome(placed, None if is_sound else point.status)
+        self._recent.append(outcome)
+        self._count(outcome, 1)
+        if len(self._recent) > RECENT_POINTS:
+            self._count(self._recent.popleft(), -1)
+        self._scan_points += 1
+        if not is_sound:
+            self._scan_uncalled += 1
         self._latest_ns = now_ns
 
     def alerts(self, now_ns: int) -> list[Alert]:
+        """The warnings that the recent points call for, at the frame of this time."""
         if now_ns - self._latest_ns > LINGER_NS:
             return []
-        many = MANY * max(len(self._unplaced), RECENT_POINTS / 2)
+        many = MANY * max(len(self._recent), RECENT_POINTS / 2)
         alerts = []
-        if sum(self._unplaced) > many:
-            alerts.append(
-                Alert(f"POINTS ARE NOT BEING PLACED: {self._placing_remedy()}", WarningKind.MANY_UNPLACED)
-            )
-        causes = Counter(status for status in self._statuses if status is not None)
-        if causes.total() > many and not self._is_passing_blood(causes):
-            ((cause, _),) = causes.most_common(1)
+        if self._unplaced > many:
+            text = f"POINTS ARE NOT BEING PLACED: {self._placing_remedy()}"
+            alerts.append(Alert(text, WarningKind.MANY_UNPLACED))
+        if self._causes.total() > many and not self._is_passing_blood():
+            cause = max(self._causes, key=lambda cause: self._causes[cause])
             remedy = _REMEDIES.get(cause, cause.replace("_", " "))
             alerts.append(Alert(f"MANY POINTS HAVE NO CALL: {remedy}", WarningKind.MANY_UNCALLED))
         return alerts
+
+    def _count(self, outcome: _Outcome, change: int) -> None:
+        if not outcome.placed:
+            self._unplaced += change
+        if outcome.why_uncalled is not None:
+            self._causes[outcome.why_uncalled] += change
 
     def _placing_remedy(self) -> str:
         gaps_ns = [later - earlier for earlier, later in pairwise(self._frames_ns)]
@@ -111,8 +130,9 @@ class RecentPoints:
             return "too few frames; is this computer overloaded?"
         return "keep the beam in view, and on tissue"
 
-    def _is_passing_blood(self, causes: Counter[str]) -> bool:
-        """Most cavities have a pool to cross. The picture outlines it, which is warning enough."""
-        is_blood = causes[PointStatus.BLOOD] > causes.total() / 2
-        is_brief = causes.total() < _NEARLY_ALL * RECENT_POINTS
-        return is_blood and is_brief and self._uncalled < MANY * self._points
+    def _is_passing_blood(self) -> bool:
+        """Whether the probe is only crossing a pool. Most cavities have one, and the picture outlines it."""
+        uncalled = self._causes.total()
+        is_blood = self._causes[PointStatus.BLOOD] > uncalled / 2
+        is_brief = uncalled < _NEARLY_ALL * RECENT_POINTS
+        return is_blood and is_brief and self._scan_uncalled < MANY * self._scan_points

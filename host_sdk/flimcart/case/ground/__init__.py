@@ -1,1 +1,1 @@
-"""Shapes on the tissue: the cavity's outline, the edges of what was not assessed, and the scale."""
+"""Shapes on the tissue: the cavity's outline, a finding's footprint and edges, and the scale."""

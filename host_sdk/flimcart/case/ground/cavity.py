@@ -18,25 +18,30 @@ _MIN_FULLNESS = 0.02  # of the square on its longest side; less is a line
 
 @dataclass(frozen=True, eq=False)
 class Cavity:
-    """`outline` is in the tissue coordinates of one `site`, so it follows the tissue from scan to scan."""
+    """The cavity's `outline`, in the tissue coordinates of one site, so that it follows the tissue."""
 
     outline: Anchors
 
     @classmethod
     def inside(cls, path: Anchors) -> Self:
-        """All that a path encloses, once its ends are joined. It may overshoot, or cross itself."""
+        """All that a path encloses, once its ends are joined. It may overshoot, or cross itself.
+
+        Raises FlimcartError if that is next to nothing.
+        """
         outline = rim_of(np.asarray(path))
-        longest = max(cv2.minAreaRect(outline.astype(np.float32))[1])
+        _, sides, _ = cv2.minAreaRect(outline.astype(np.float32))
+        longest = max(sides)
         if area_of(outline) < max(MIN_AREA, _MIN_FULLNESS * longest**2):
             raise FlimcartError("that outline encloses next to nothing: go once round the whole cavity")
         return cls(Anchors(outline, path.piece[-1]))
 
     @property
     def site(self) -> int:
-        """The only one whose scans it applies to."""
+        """The site that it was drawn on. It applies only to scans of that site."""
         return site_of(int(self.outline.piece[0]))
 
     @cached_property
     def path(self) -> Anchors:
         """The outline in even steps, back to its start."""
-        return Anchors(even_path(self.outline)[0], self.outline.piece[0])
+        path, _ = even_path(self.outline)
+        return Anchors(path, self.outline.piece[0])

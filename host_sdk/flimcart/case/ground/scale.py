@@ -13,7 +13,8 @@ from flimcart.tracking.tissue_view import Positions
 MAX_SAMPLES = 1024
 MM_PER_HEIGHT = (1.0, 2000.0)  # of a frame; no endoscope's view is outside this
 _NEAR = 20.0  # tissue units; samples that are closer than this count alike
-_AS_GOOD = 0.03
+_SAME_WITHIN = 0.03  # of a scale, at...
+_SAME_PERCENTILE = 75  # ...this many in a hundred of its places
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Scale:
         return np.asarray(np.exp(weights @ np.log(self.mm_per_unit) / weights.sum(axis=1)))
 
     def says_the_same_as(self, other: "Scale") -> bool:
-        """A host may measure again and again, and sizes should not flicker with its noise."""
+        """Whether another scale adds nothing. A host may measure often, and sizes should not flicker."""
         ratios = other.mm_per_unit / self.at(other.places)
-        return self.source == other.source and bool(np.percentile(abs(np.log(ratios)), 75) < _AS_GOOD)
+        difference = np.percentile(np.abs(np.log(ratios)), _SAME_PERCENTILE)
+        return self.source == other.source and bool(difference < _SAME_WITHIN)
