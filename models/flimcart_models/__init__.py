@@ -9,7 +9,7 @@ __all__ = ["GODS"]
 
 
 def __getattr__(name: str) -> Any:
-    """scikit-learn takes a second to load, and most commands need none of it."""
+    """Loads GODS on first use: scikit-learn takes a second, and most commands need none of it."""
     if name != "GODS":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from flimcart_models.gods import GODS

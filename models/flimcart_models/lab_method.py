@@ -1,10 +1,13 @@
 """The Marcu lab's deconvolution, in NumPy and SciPy, as the yardstick for the kernel's speed.
 
-Whatever does not depend on the waveform is worked out once for each IRF.
+The shots are aligned, averaged and upsampled. A golden-section search then finds the shift at which a
+constrained Laguerre fit leaves least. Whatever does not depend on the waveform is worked out once for each
+instrument response (IRF).
 """
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +51,17 @@ class Fit:
         return self.problem.lifetime_ns(self.x)
 
 
+class _Trial(NamedTuple):
+    """The fit at one shift."""
+
+    residual: float
+    shift_ns: float
+    fit: Fit
+
+
 class LabMethod:
+    """Takes what `build_tables` takes, with the lab's own settings."""
+
     def __init__(self, calibration: Calibration, sampling: Sampling, probe: Probe) -> None:
         self._designs = design_channels(calibration, sampling, probe, Settings.lab())
         self._problem = cache(_problem)
@@ -57,31 +70,37 @@ class LabMethod:
         self._turns = 2j * np.pi * rfftfreq(self._padded, sampling.sample_ns)
 
     def process(self, shots: NDArray[np.int16], control_v: Floats) -> list[Fit]:
-        return [self._channel(*each) for each in zip(self._designs, shots, control_v, strict=True)]
+        """Each channel's fit, from one point's [channel, shot, sample]."""
+        channels = zip(self._designs, shots, control_v, strict=True)
+        return [self._channel(design, own_shots, own_v) for design, own_shots, own_v in channels]
 
     def _channel(self, design: ChannelDesign, shots: NDArray[np.int16], control_v: float) -> Fit:
         problem = self._problem(design, design.nearest_irf(control_v))
         spectrum = self._averaged(design, shots)
         start_ns = (irfft(spectrum, self._upsampled).argmax() - _PEAK_SAMPLE) * DECAY_STEP_NS
 
-        def solve(shift_ns: float) -> tuple[float, float, Fit]:
+        def solve(shift_ns: float) -> _Trial:
             y = irfft(spectrum * np.exp(self._turns * shift_ns), self._upsampled)[:DECAY_SAMPLES]
             y[_LEFT_OUT] = 0
             target = y @ problem.q / np.linalg.norm(y)
             x = target - nnls(problem.cone.T, target, maxiter=10_000)[0] @ problem.cone
-            return 1 - x @ x, shift_ns, Fit(problem, target, x)
+            return _Trial(1 - x @ x, shift_ns, Fit(problem, target, x))
 
         # A decay peaks later than its IRF, so the search looks mostly earlier.
-        low, high = start_ns - 1.5 * _SEARCH_NS, start_ns + 0.5 * _SEARCH_NS
-        left, right = solve(high - _GOLDEN * (high - low)), solve(low + _GOLDEN * (high - low))
+        low_ns = start_ns - 1.5 * _SEARCH_NS
+        high_ns = start_ns + 0.5 * _SEARCH_NS
+        left = solve(high_ns - _GOLDEN * (high_ns - low_ns))
+        right = solve(low_ns + _GOLDEN * (high_ns - low_ns))
         for _ in range(_SOLVES - 2):
-            if left[0] < right[0]:
-                high, right = right[1], left
-                left = solve(high - _GOLDEN * (high - low))
+            if left.residual < right.residual:
+                high_ns = right.shift_ns
+                right = left
+                left = solve(high_ns - _GOLDEN * (high_ns - low_ns))
             else:
-                low, left = left[1], right
-                right = solve(low + _GOLDEN * (high - low))
-        return min(left, right, key=lambda each: each[0])[2]
+                low_ns = left.shift_ns
+                left = right
+                right = solve(low_ns + _GOLDEN * (high_ns - low_ns))
+        return min(left, right, key=lambda trial: trial.residual).fit
 
     def _averaged(self, design: ChannelDesign, shots: NDArray[np.int16]) -> NDArray[np.complex128]:
         """The spectrum of the aligned shots' mean, less offset and background."""
@@ -95,9 +114,8 @@ class LabMethod:
         spectra = rfft(records, self._padded)
         fine = irfft(spectra, self._upsampled)
         edges_ns = (fine > fine.max(axis=1, keepdims=True) / 2).argmax(axis=1) * DECAY_STEP_NS
-        return np.asarray(
-            (spectra * np.exp(self._turns * (edges_ns - edges_ns.mean())[:, None])).mean(axis=0)
-        )
+        lags_ns = edges_ns - edges_ns.mean()
+        return np.asarray((spectra * np.exp(self._turns * lags_ns[:, None])).mean(axis=0))
 
 
 def _problem(design: ChannelDesign, irf: int) -> Problem:

@@ -1,4 +1,9 @@
-"""The kernel's chain in float64, written to be read: every constraint row, a library solver, no tables."""
+"""The kernel's chain in float64, written to be read: every constraint row, a library solver, no tables.
+
+Each channel's shots are aligned and averaged, and the background and the reflection are taken off. The
+waveform is then fitted with Laguerre functions through the detector's response, under constraints that
+keep the decay smooth and falling. docs/method.md gives the steps, and tests hold the kernel to this file.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,10 +23,17 @@ from flimcart_kernel.tables.interpolation import fit_band, interpolation_taps
 from flimcart_kernel.tables.laguerre import end_conditions, third_differences
 from flimcart_models.gods import distance_outside
 
-_MAX_LAG = 3
-_MIN_SOLVES, _MAX_SOLVES = 2, 6
+_MAX_LAG = 3  # samples, by which a shot may be early or late
+_OUTLIER_SHARE = 1 / 4  # of the median height, by which a shot may differ
+_MIN_SOLVES = 2
+_MAX_SOLVES = 6
 _SETTLED_NS = 0.0625
-_PROMPT_NS, _MAX_PROMPT_SHARE = 0.8, 15 / 16
+_MAX_ONSET_NS = 0.5  # that one solve moves the waveform by
+_STRETCH_PER_IMPULSE = 2.75  # a negative impulse understates how early the decay began
+# A pulse with more than this share of its light so soon is scatter, and not a decay.
+_PROMPT_NS = 0.8
+_MAX_PROMPT_SHARE = 15 / 16
+_LEANING_ABOVE_ZERO = 1 / 8  # of a score that only the scan's suspicion lifts there
 BITS_A_UNIT = 4  # of a score
 BITS_A_NAT = float(1 / np.log(2))
 
@@ -44,12 +56,13 @@ class Decay:
 
     @property
     def phasor(self) -> complex:
-        turns = np.exp(2j * np.pi * (np.r_[0, DECAY_TIMES_NS] - self.onset_ns) / DECAY_WINDOW_NS)
-        return complex(turns @ np.r_[self.impulse, self.h] / self.area)
+        times_ns = np.append(0, DECAY_TIMES_NS) - self.onset_ns
+        turns = np.exp(2j * np.pi * times_ns / DECAY_WINDOW_NS)
+        return complex(turns @ np.append(self.impulse, self.h) / self.area)
 
     def quantiles_ns(self, levels: Floats) -> Floats:
         """The inverse of the normalised cumulative decay."""
-        cumulative = np.cumsum(np.r_[self.impulse, self.h]) / self.area
+        cumulative = np.cumsum(np.append(self.impulse, self.h)) / self.area
         samples = np.interp(levels, cumulative, np.arange(len(cumulative)))
         return np.asarray(samples * DECAY_STEP_NS - self.onset_ns)
 
@@ -69,31 +82,35 @@ class ReferencePoint:
 
 
 def per_channel_cdt(decays: list[Decay]) -> Floats:
+    """The cumulative distribution transform: each decay's quantiles in ns, one channel after another."""
     return np.concatenate([decay.quantiles_ns(_levels(QUANTILES)) for decay in decays])
 
 
 def concatenated_cdt(decays: list[Decay]) -> Floats:
     """The paper's: each decay is scaled to start at 1, and they are laid end to end."""
     joins = np.cumsum([0, *(decay.area / decay.h[0] for decay in decays)])
-    position = np.interp(_levels(QUANTILES * len(decays)), joins / joins[-1], np.arange(len(joins)))
-    return np.array([int(at) * DECAY_WINDOW_NS + decays[int(at)].quantiles_ns(at % 1) for at in position])
+    positions = np.interp(_levels(QUANTILES * len(decays)), joins / joins[-1], np.arange(len(joins)))
+    quantiles_ns = []
+    for position in positions:
+        channel = int(position)
+        quantiles_ns.append(channel * DECAY_WINDOW_NS + decays[channel].quantiles_ns(position - channel))
+    return np.array(quantiles_ns)
 
 
 def evidence_bits(planes: Planes, kinds: Kinds, points: Floats, sharpness: float = 1.0) -> Floats:
-    """For cancer, of reduced points that are already less the patient's shift."""
+    """The evidence for cancer, in reduced points from which the patient's shift has been taken."""
     distances = distance_outside(planes(points).reshape(len(points), len(kinds.centres), -1)) + kinds.depths
     costs = kinds.cost_bits + sharpness * np.maximum(distances, 0) ** 2 / 2 * BITS_A_NAT
     costs = np.column_stack([costs, np.full(len(points), kinds.novel_bits)])
-    healthy, other = (
-        np.logaddexp2.reduce(-each, axis=1) for each in np.split(costs, [kinds.healthy], axis=1)
-    )
-    return np.asarray(other - healthy)
+    healthy_bits = np.logaddexp2.reduce(-costs[:, : kinds.healthy], axis=1)
+    other_bits = np.logaddexp2.reduce(-costs[:, kinds.healthy :], axis=1)
+    return np.asarray(other_bits - healthy_bits)
 
 
 def score(
     model: Model, features_ns: Floats, adaptation: Sequence[int] = (), light: Floats | None = None
 ) -> float:
-    """Under the adaptation that the kernel used for that point."""
+    """One point's score, under the `adaptation` that the kernel used for it, which is in Q16."""
     kinds = model.kinds
     if not kinds:
         return float(distance_outside(model.planes(features_ns[: -model.channels])) - model.threshold)
@@ -106,7 +123,7 @@ def score(
     point = reduced.clip(-MAX_DISTANCE, MAX_DISTANCE) - shift
     plain = float(evidence_bits(model.planes, kinds, point, sharpness)[0] / BITS_A_UNIT - model.threshold)
     leaning = plain + suspicion * kinds.suspicion_bits / BITS_A_UNIT
-    return float(max(plain, min(leaning, leaning / 8)))
+    return float(max(plain, min(leaning, leaning * _LEANING_ABOVE_ZERO)))
 
 
 class Reference:
@@ -126,13 +143,16 @@ class Reference:
         self._templates = cache(ChannelDesign.background_templates)
 
     def process(self, shots: NDArray[np.int16], control_v: Floats) -> ReferencePoint:
-        channels = [self._channel(*each) for each in zip(self._designs, shots, control_v, strict=True)]
+        """One point, from its counts as [channel, shot, sample], and each detector's control voltage."""
+        by_channel = zip(self._designs, shots, control_v, strict=True)
+        channels = [self._channel(design, counts, own_v) for design, counts, own_v in by_channel]
         status = max(channel.status for channel in channels)
         if status != PointStatus.OK:
             return ReferencePoint(status, channels)
         cdt = concatenated_cdt if self._settings.cdt == "concatenated" else per_channel_cdt
         decays = [channel.decay for channel in channels if channel.decay]
-        return ReferencePoint(status, channels, np.r_[cdt(decays), [decay.lifetime_ns for decay in decays]])
+        lifetimes_ns = [decay.lifetime_ns for decay in decays]
+        return ReferencePoint(status, channels, np.append(cdt(decays), lifetimes_ns))
 
     def _channel(self, design: ChannelDesign, counts: NDArray[np.int16], control_v: float) -> ChannelResult:
         geometry = design.geometry
@@ -141,17 +161,15 @@ class Reference:
         irf = design.nearest_irf(control_v)
         shots = counts * sampling.volts_per_count
         heights = np.ptp(shots, axis=1)
-        outliers = np.abs(heights - np.median(heights)) > np.median(heights) / 4
+        outliers = np.abs(heights - np.median(heights)) > np.median(heights) * _OUTLIER_SHARE
         kept = shots if outliers.sum() > 1 else shots[~outliers]
         baseline = kept[:, : geometry.baseline_samples].mean(axis=0)
         noise_v = max(baseline.std(ddof=1), sampling.volts_per_count / 8)
 
         lags = _lags(kept, geometry.baseline_samples, geometry.align_samples)
         starts = geometry.baseline_samples + lags.clip(-_MAX_LAG - 0.5, _MAX_LAG + 0.5)
-        wave = np.mean(
-            [_cut(*each, geometry.span_samples) for each in zip(kept, starts, strict=True)], axis=0
-        )
-        wave -= baseline.mean()
+        aligned = [_cut(shot, start, geometry.span_samples) for shot, start in zip(kept, starts, strict=True)]
+        wave = np.mean(aligned, axis=0) - baseline.mean()
         templates = self._templates(design, irf)
         wave -= templates[:, : geometry.plateau_samples] @ wave[: geometry.plateau_samples] @ templates
         peak_v = max(wave[geometry.search_start : geometry.search_end].max(), sampling.volts_per_count / 256)
@@ -191,22 +209,24 @@ class Reference:
         for solve in range(1, _MAX_SOLVES + 1):
             if not geometry.search_start <= edge < geometry.search_end:
                 break
-            y = fitted * _cut(wave, float(edge) - geometry.lead_samples, geometry.fit_samples, band)
+            y = _cut(wave, float(edge) - geometry.lead_samples, geometry.fit_samples, band)
+            y[~fitted] = 0
             # Moreau: a point is its projection onto a cone plus its projection onto the polar cone.
             x = q.T @ y - cone.T @ nnls(cone.T, q.T @ y, maxiter=10_000)[0]
             *coefficients, impulse = inverse_r @ x
             h = design.basis @ np.array(coefficients)
             if h[0] <= 0:
                 break
-            decay = Decay(h, impulse, np.clip(-impulse / h[0] * DECAY_STEP_NS, -0.5, 0.5))
+            decay = Decay(h, impulse, np.clip(-impulse / h[0] * DECAY_STEP_NS, -_MAX_ONSET_NS, _MAX_ONSET_NS))
             if solve >= _MIN_SOLVES and abs(decay.onset_ns) <= _SETTLED_NS:
                 return decay, float(np.linalg.norm(y - q @ x) / np.sqrt(fitted.sum()))
-            stretch = np.clip(1 - 2.75 * impulse / decay.area, 1, 2)
+            stretch = np.clip(1 - _STRETCH_PER_IMPULSE * impulse / decay.area, 1, 2)
             edge += stretch * decay.onset_ns / design.sampling.sample_ns
         return None, np.inf
 
 
 def _whitened_problem(design: ChannelDesign, irf: int) -> tuple[Floats, Floats, Floats]:
+    """Q and R⁻¹ of the design matrix, and the constraints as unit rows on R times the unknowns."""
     q, r = np.linalg.qr(design.matrix(irf))
     inverse_r = np.linalg.inv(r)
     cone = np.vstack([third_differences(design.basis), end_conditions(design.basis)]) @ inverse_r[:-1]
@@ -214,14 +234,17 @@ def _whitened_problem(design: ChannelDesign, irf: int) -> tuple[Floats, Floats, 
 
 
 def _levels(count: int) -> Floats:
+    """The middles of that many equal shares."""
     return (np.arange(count) + 0.5) / count
 
 
 def _cut(record: Floats, start: float, samples: int, band: float = 1.0) -> Floats:
     """`samples` values of a record from a fractional position on, with zeros past its end."""
     whole = int(np.floor(start))
-    padded = np.r_[record, np.zeros(samples + 8)][whole - 3 : whole + samples + 4]
-    return np.correlate(padded, interpolation_taps(np.asarray(start - whole), band))[:samples]
+    taps = interpolation_taps(np.asarray(start - whole), band)
+    first = whole - (len(taps) // 2 - 1)
+    padded = np.append(record, np.zeros(samples + len(taps)))
+    return np.correlate(padded[first : first + samples + len(taps) - 1], taps)[:samples]
 
 
 def _lags(shots: Floats, start: int, samples: int) -> Floats:
@@ -233,5 +256,6 @@ def _lags(shots: Floats, start: int, samples: int) -> Floats:
         match = np.correlate(np.diff(shot[start - reach : start + samples + reach]), slope)
         best = 1 + int(match[1:-1].argmax())
         before, here, after = match[best - 1 : best + 2]
+        # The peak of the parabola through those three.
         lags.append(best - reach + (after - before) / max(2 * (2 * here - before - after), 1e-30))
     return np.array(lags)

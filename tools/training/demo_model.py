@@ -8,7 +8,9 @@ from flimcart_models.training.thresholds import Recipe
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.simulation.cohorts.cavity_scans import KernelCart, training_scans
 
-_PATIENTS, _WITH_CANCER = 44, 6  # twice the paper's cohort
+# Twice the paper's cohort.
+_PATIENTS = 44
+_WITH_CANCER = 6
 _FIRST_SEED = 1000  # clear of the seeds that the demo scans
 
 

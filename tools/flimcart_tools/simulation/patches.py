@@ -9,9 +9,11 @@ from flimcart_kernel.arrays import Floats
 
 Shape = Literal["round", "strip", "foci"]
 
-_LOBES = np.arange(2, 6)
+_LOBES = np.arange(2, 6)  # how many times each ripple of the edge goes round it
+_RIPPLE = 0.25  # its standard deviation in the log of the radius, times that number
 _STRIP_ASPECT = 4.0  # its length over its width
-_FOCI, _FOCI_APART = 3, 1.3  # how many, and how many radii from their common middle
+_FOCI = 3
+_FOCI_APART = 1.3  # radii from their common middle
 _REACH = 3.2  # in radii: no shape goes further
 _SAMPLES_ACROSS = 96
 
@@ -31,7 +33,7 @@ class PatchEdge:
     """One patient's edge for a patch. Places are complex numbers, in patch radii from its middle."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self._lobes = rng.normal(0, 0.25 / _LOBES) * np.exp(2j * np.pi * rng.random(len(_LOBES)))
+        self._lobes = rng.normal(0, _RIPPLE / _LOBES) * np.exp(2j * np.pi * rng.random(len(_LOBES)))
         self._heading = np.exp(2j * np.pi * rng.random())
 
     def depth(self, shape: Shape, places: np.ndarray) -> Floats:
@@ -57,5 +59,6 @@ class PatchEdge:
         return np.asarray((places / self._heading).real)
 
     def _in_blob(self, places: np.ndarray) -> Floats:
+        """How far inside a circle with a rippled edge each place is."""
         wobble = (np.exp(1j * np.angle(places)[..., None] * _LOBES) @ self._lobes).real
         return np.asarray(np.exp(wobble) - np.abs(places))

@@ -1,5 +1,10 @@
-"""Simulated digitizer records: decays convolved with each APD's response on a fine time grid."""
+"""Simulated digitizer records: decays convolved with each APD's response on a fine time grid.
 
+A record holds the fibre's own glow, as a plateau, and then the tissue's pulse and its reflection. Each shot
+samples that at its own jitter, and gets electronic and shot noise, any pickup, and the converter's steps.
+"""
+
+import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +23,7 @@ _ADC_FLOOR_V = -0.2
 _NOMINAL_GAIN = 30.0
 _NOMINAL_AREA_V_NS = 4.0  # brightness 1 at the nominal gain: a peak near 1 V on tissue
 _FAST_RATIO = 0.35  # the fast component's lifetime over the mean lifetime
+_LEAD_IN_NS = 6.0  # before its peak: earlier, a measured IRF holds only the fibre of the probe that took it
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,12 @@ class Pickup(NamedTuple):
 
 
 class PulseSimulator:
-    """Fires seeded shots through a calibration's detectors."""
+    """Fires seeded shots through a calibration's detectors.
+
+    Attributes:
+        sampling: the digitizer's, as the kernel takes it.
+        pickup: the sines on the cables. Set it at any time.
+    """
 
     def __init__(self, calibration: Calibration, optics: Optics, seed: int) -> None:
         self.optics = optics
@@ -97,27 +108,24 @@ class PulseSimulator:
         energy = self._rng.normal(1, optics.energy_jitter, (shots, 1))
         noise = self._rng.standard_normal((channels, shots, optics.record_samples), dtype=np.float32)
         settings = np.empty((4, channels))
-        settings[0], settings[1], settings[2], settings[3] = (
-            lifetimes_ns,
-            brightness,
-            control_v,
-            fast_fraction,
-        )
+        for row, values in zip(settings, (lifetimes_ns, brightness, control_v, fast_fraction), strict=True):
+            row[:] = values
         volts = np.empty(noise.shape)
         for channel, (lifetime_ns, level, bias_v, fast) in enumerate(settings.T.tolist()):
             gain, irf, light = self._in_air(channel, bias_v, fibre_share)
-            gain *= channel not in dead_channels
+            if channel in dead_channels:
+                gain = 0.0
             if level > 0:
+                area_v = level * _NOMINAL_AREA_V_NS / _FINE_NS
                 light = light.copy()
-                light[-len(irf) :] += (
-                    level * _NOMINAL_AREA_V_NS / _FINE_NS * self._pulse(irf, lifetime_ns, fast)
-                )
+                light[-len(irf) :] += area_v * self._pulse(irf, lifetime_ns, fast)
             signal_v = gain * energy * (light[below] * (1 - share) + light[below + 1] * share)
             noise_v = np.sqrt(optics.noise_v**2 + optics.shot_noise_v**2 * gain * np.abs(signal_v))
             volts[channel] = optics.offset_v[channel] + signal_v + noise_v * noise[channel]
         for amplitude_v, frequency_hz, cable in self.pickup:
             turns = self._sample_times_ns * frequency_hz / 1e9 + self._rng.random((shots, 1))
-            volts[slice(None) if cable is None else cable] += amplitude_v * np.sin(2 * np.pi * turns)
+            cables = slice(None) if cable is None else cable
+            volts[cables] += amplitude_v * np.sin(2 * np.pi * turns)
         levels = np.rint((volts - _ADC_FLOOR_V) * (self._levels / _ADC_SPAN_V)).clip(0, self._levels - 1)
         return np.asarray((levels - self._levels // 2) * self._counts_per_level, dtype=np.int16)
 
@@ -126,10 +134,10 @@ class PulseSimulator:
         return np.asarray(counts * self.sampling.volts_per_count + _ADC_FLOOR_V + _ADC_SPAN_V / 2)
 
     def _on_fine_grid(self, detector: Detector) -> Detector:
+        """The detector with its responses on the end of the fine grid, peaking at the pulse's time."""
         irf_times_ns = np.arange(detector.irf.shape[1]) * detector.irf_step_ns
         irf_times_ns += self.optics.pulse_ns - irf_times_ns[detector.irf[-1].argmax()]
-        # Earlier than this, a measured record holds only the fibre of the probe that measured it.
-        lit_ns = self._fine_ns[self._fine_ns >= self.optics.pulse_ns - 6]
+        lit_ns = self._fine_ns[self._fine_ns >= self.optics.pulse_ns - _LEAD_IN_NS]
         spline = scipy.interpolate.CubicSpline(irf_times_ns, detector.irf, axis=1, extrapolate=False)
         irf = np.nan_to_num(spline(lit_ns))
         return Detector(
@@ -142,24 +150,37 @@ class PulseSimulator:
         irf = detector.irf_at(control_v)
         step = np.zeros(len(self._fine_ns))
         step[-len(irf) :] = np.cumsum(irf) - irf / 2
-        plateau = np.zeros(len(step))
-        for sign, share in ((1, 1), (-1, 1 - fibre_share)):
-            early = round(share * self.optics.plateau_ns / _FINE_NS)
-            plateau[: len(step) - early] += sign * step[early:]
-            plateau[len(step) - early :] += sign * step[-1]
+        rise = _advanced(step, self.optics.plateau_ns)
+        fall = _advanced(step, (1 - fibre_share) * self.optics.plateau_ns)
+        plateau = rise - fall
         return detector.gain_at(control_v) / _NOMINAL_GAIN, irf, self.optics.plateau_v[channel] * plateau
 
     def _pulse(self, irf: Floats, lifetime_ns: float, fast_fraction: float) -> Floats:
+        """The tissue's pulse, of unit area, with its reflection."""
         fast_ns = _FAST_RATIO * lifetime_ns
         slow_ns = (lifetime_ns - fast_fraction * fast_ns) / (1 - fast_fraction)
-        pulse = fast_fraction * _decayed(irf, fast_ns) + (1 - fast_fraction) * _decayed(irf, slow_ns)
+        # Each exponential is a first-order filter, and their sum is one filter of the second order.
+        fast_gain, fast_ratio = _exponential_filter(fast_ns)
+        slow_gain, slow_ratio = _exponential_filter(slow_ns)
+        fast_gain *= fast_fraction
+        slow_gain *= 1 - fast_fraction
+        gain = fast_gain + slow_gain
+        difference = fast_ratio - slow_ratio
+        both_ratios = fast_ratio * slow_ratio
+        numerator = [gain, (fast_gain - slow_gain) * difference, -gain * both_ratios]
+        pulse = np.asarray(scipy.signal.lfilter(numerator, [1, -fast_ratio - slow_ratio, both_ratios], irf))
         late = round((self.optics.plateau_ns + self.optics.reflection_after_plateau_ns) / _FINE_NS)
         pulse[late:] += self.optics.reflection * pulse[: max(len(pulse) - late, 0)]
         return pulse
 
 
-def _decayed(irf: Floats, lifetime_ns: float) -> Floats:
-    """`irf` convolved with a unit-area exponential, by the trapezoid rule in recursive form."""
-    ratio = np.exp(-_FINE_NS / lifetime_ns)
-    scale = (1 - ratio) / (1 + ratio)
-    return np.asarray(scipy.signal.lfilter([scale, scale * ratio], [1, -ratio], irf))
+def _advanced(step: Floats, by_ns: float) -> Floats:
+    """A rising edge on the fine grid, that much earlier."""
+    samples = round(by_ns / _FINE_NS)
+    return np.concatenate([step[samples:], np.full(samples, step[-1])])
+
+
+def _exponential_filter(lifetime_ns: float) -> tuple[float, float]:
+    """g and r of g (1 + r/z) / (1 − r/z), which convolves with a unit-area exponential by trapezoids."""
+    ratio = math.exp(-_FINE_NS / lifetime_ns)
+    return (1 - ratio) / (1 + ratio), ratio

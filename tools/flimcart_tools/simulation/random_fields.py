@@ -10,6 +10,7 @@ from flimcart_kernel.arrays import Floats
 
 _WAVES = 48
 _FINEST = 0.12  # of a rough field's scale: the probe's spot blurs what is finer
+_TIME_CONSTANTS_A_MEMORY = 2.15  # x, where (1 + x) exp(−x) is 1/e
 
 
 class RandomFields:
@@ -22,12 +23,12 @@ class RandomFields:
 
     @classmethod
     def smooth(cls, rng: np.random.Generator, wavelengths: Sequence[float]) -> Self:
-        """Rolling hills, for each of these wavelengths."""
+        """A field of rolling hills for each of these wavelengths."""
         return cls(rng, np.pi * np.sqrt(2) / np.repeat(wavelengths, _WAVES))
 
     @classmethod
     def rough(cls, rng: np.random.Generator, halving_distances: Sequence[float]) -> Self:
-        """Detail at every size: correlation falls about exponentially, by half in each distance."""
+        """A field with detail at every size for each distance, over which its correlation halves."""
         scales = np.repeat(halving_distances, _WAVES) / np.log(2)
         # Cauchy wave vectors give an exponential correlation, and a normal over a normal is Cauchy.
         return cls(rng, 1 / (scales * np.hypot(rng.normal(size=len(scales)), _FINEST)))
@@ -41,7 +42,8 @@ class RandomFields:
 
 def wander(rng: np.random.Generator, steps: int, memory_steps: float, columns: int = 1) -> Floats:
     """Smooth Gaussian series of unit variance, [step, column]. Correlation falls to 1/e in the memory."""
-    kept = np.exp(-2.15 / memory_steps)
+    # White noise goes twice through a filter that keeps this much of its last value.
+    kept = np.exp(-_TIME_CONSTANTS_A_MEMORY / memory_steps)
     lead_in = round(4 * memory_steps)
     white = rng.normal(size=(lead_in + steps, columns))
     series = scipy.signal.lfilter([1], [1, -2 * kept, kept**2], white, axis=0)

@@ -17,7 +17,11 @@ BACKGROUND_SHOTS = 200
 _WORKING_GAIN = 24
 PEAK_V = 0.66  # that brightness 1 then gives, on measured detectors
 _DAC_STEP_V = 1 / 256  # coarse, so that points share their responses and a scan is quick to make
-_ROW_PX = 20
+_REFERENCE_NS = 4.0  # the lifetime whose pulse has the working gain
+_PULSE_WIDTH_NS = 1.1
+_GAIN_WANDER = (0.85, 1.1)
+_ROW_PX = 20  # between the passes of a zigzag
+_MOST_OF_FRAME = 0.8  # that it spans
 FRAME_PX = np.array([1280, 720])
 
 
@@ -43,42 +47,53 @@ class SimulatedCart:
         self._rng = np.random.default_rng([seed, 1])
 
     def probe(self) -> Probe:
+        """As the box would measure it from the background."""
         return measure_probe(self.background, self.background_v, self.sampling, self.calibration)
 
     def tables(self, settings: Settings) -> Tables:
         return build_tables(self.calibration, self.sampling, self.probe(), settings)
 
     def measure(self, lifetimes_ns: Floats, brightness: Floats, fast_fraction: Floats) -> Block:
-        """Each array is [point, channel]."""
-        # A pulse's peak falls as its light spreads over a longer decay. A real loop also wanders.
-        gains = self._working_gain / brightness * (lifetimes_ns + 1.1) / 5.1
+        """Fires a point for each row. Each array is [point, channel]."""
+        gains = self._working_gain / brightness * _spread_of_pulse(lifetimes_ns)
         # Under blood, the fibre's own glow is the highest thing in the record.
         gains = np.minimum(gains, _WORKING_GAIN / np.array(self.pulses.optics.plateau_v)[: gains.shape[1]])
-        gains *= self._rng.uniform(0.85, 1.1, gains.shape)
-        detectors = self.calibration.detectors
-        control_v = np.array(
-            [[d.control_v_for(g) for d, g in zip(detectors, row, strict=True)] for row in gains]
-        )
+        gains *= self._rng.uniform(*_GAIN_WANDER, gains.shape)  # as a real loop does
+        control_v = np.empty(gains.shape)
+        for channel, detector in enumerate(self.calibration.detectors):
+            control_v[:, channel] = [detector.control_v_for(gain) for gain in gains[:, channel]]
         control_v = np.floor(control_v / _DAC_STEP_V) * _DAC_STEP_V
-        rows = zip(lifetimes_ns, brightness, control_v, fast_fraction, strict=True)
-        shots = [self.pulses.fire(*row[:3], fast_fraction=row[3]) for row in rows]
+        shots = [
+            self.pulses.fire(lifetimes_ns[at], brightness[at], control_v[at], fast_fraction=fast_fraction[at])
+            for at in range(len(control_v))
+        ]
         return Block(np.array(shots), control_v, lifetimes_ns)
 
     def measure_varied(self, points: int, shortest_ns: float, longest_ns: float) -> Block:
         """Unrelated points: lifetimes even on a log scale, light over 25-fold, decays of any shape."""
         shape = (points, len(self.calibration.detectors))
         lifetimes_ns = np.exp(self._rng.uniform(np.log(shortest_ns), np.log(longest_ns), shape))
-        brightness = np.exp(self._rng.uniform(np.log(0.4), np.log(10), shape)) * (lifetimes_ns + 1.1) / 5.1
+        brightness = np.exp(self._rng.uniform(np.log(0.4), np.log(10), shape)) * _spread_of_pulse(
+            lifetimes_ns
+        )
         return self.measure(lifetimes_ns, brightness, self._rng.uniform(0, 0.4, shape))
 
     def scan(self, seen: Seen, block_points: int = 500) -> Iterator[Block]:
+        """Measures what the probe sees, a block at a time."""
         for start in range(0, len(seen.lifetimes_ns), block_points):
-            yield self.measure(*(each[start : start + block_points] for each in seen))
+            rows = slice(start, start + block_points)
+            yield self.measure(seen.lifetimes_ns[rows], seen.brightness[rows], seen.fast_fraction[rows])
+
+
+def _spread_of_pulse(lifetimes_ns: Floats) -> Floats:
+    """How many times lower a pulse's peak is than the reference's, as its light spreads over its decay."""
+    return (lifetimes_ns + _PULSE_WIDTH_NS) / (_REFERENCE_NS + _PULSE_WIDTH_NS)
 
 
 def sweep(points: int, step_px: float = 8.0) -> Floats:
     """A zigzag over the middle of the frame, in tissue coordinates. More points cover more of it."""
-    side = min(np.sqrt(points * step_px * _ROW_PX / FRAME_PX.prod()), 0.8)
+    side = min(np.sqrt(points * step_px * _ROW_PX / FRAME_PX.prod()), _MOST_OF_FRAME)
     progress = (np.arange(points) + 0.5) / points
-    across = np.abs(progress * round(side * FRAME_PX[1] / _ROW_PX) % 2 - 1)
+    passes = round(side * FRAME_PX[1] / _ROW_PX)
+    across = np.abs(progress * passes % 2 - 1)
     return np.asarray(0.5 + side * (np.column_stack([across, progress]) - 0.5))

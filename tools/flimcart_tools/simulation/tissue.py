@@ -26,6 +26,8 @@ _PX = 1 / 1280  # a pixel at that distance, in frame widths
 HEALTHY_NS = (4.30, 3.99, 3.69)
 HEALTHY_LIGHT = (0.99, 1.0, 0.463)
 _CANCER_LIGHT = (0.39, 0.50, 0.56)  # relative to healthy tissue's, as are the next two
+_CAUTERY_LIGHT = (0.7, 0.9, 1.0)
+_FAT_LIGHT = (0.7, 1.2, 1.2)
 
 # Texture is in the three lifetimes, in ns, and in ln(I1/I2) and ln(I3/I2).
 TEXTURE_SD = np.array([0.25, 0.10, 0.10, 0.13, 0.04])
@@ -42,13 +44,28 @@ _TEXTURE_CORRELATIONS = np.array(
 _TEXTURE_MIX = np.linalg.cholesky(_TEXTURE_CORRELATIONS).T * TEXTURE_SD
 # The first field is all of 390 nm's texture and part of the others', whose correlation then halves in 35 px.
 _TEXTURE_HALVES_PX = (80, 25, 32, 25, 15)
-_SHADING, _SHADING_HALVES_PX = 0.5, 80  # of log light; the probe's distance adds the rest of its 2.6-fold
-_DECAY_SHAPE_HALVES_PX = 12
+_SHADING = 0.5  # of log light; the probe's distance adds the rest of its 2.6-fold
+_SHADING_HALVES_PX = 80
+_DECAY_SHAPE_HALVES_PX = (12, 12, 12)
 
-BETWEEN_PATIENTS_NS = (0.18, 0.12)  # standard deviations: shared by the channels, and each channel's own
+# Where each quantity is among the fields of texture.
+_TISSUE_FIELDS = slice(0, 5)
+_SHADING_FIELD = slice(5, 6)
+_DECAY_SHAPE_FIELDS = slice(6, 9)
+FAST_FRACTION = 0.3  # of a decay's light
+_FAST_FRACTION_SD = 0.12
+_FAST_FRACTION_RANGE = (0.02, 0.55)
+SHORTEST_NS = 0.3
+
+# Standard deviations between patients: shared by the channels, and each channel's own.
+_SHARED_SHIFT_NS = 0.18
+_OWN_SHIFT_NS = 0.12
 CONTRAST = (0.75, 1.25)  # the range, over patients, of the factor on cancer's, cautery's and fat's shifts
 _BETWEEN_PATIENTS_TINT = 0.12  # of each channel's log light
-_CAUTERY_LIGHT, _FAT_LIGHT = (0.7, 0.9, 1.0), (0.7, 1.2, 1.2)
+_COVER_RANGE = (0.5, 1.5)  # the same, of the factor on the share that each covers
+_MOST_COVER = 0.95
+_COVER_WAVELENGTHS = (0.25, 0.15, 0.2)  # of burns, fat and blood, in frame widths
+_FAT_EDGE = 0.2  # standard deviations past its shore: the spot takes in both sides of a lobule's edge
 _FILM_MM = 0.06  # the depth of a film that is one standard deviation past its shore
 _SPOT_PX = 8  # an edge is blurred over this width
 _CUT_MARGIN_PX = 14  # of healthy tissue that goes with the cancer
@@ -93,6 +110,8 @@ class Cavity:
 
     `aspect` is the frame's width over its height. A `typical` patient has exactly the population's
     lifetimes, spectrum and shares of each tissue; any other is drawn from the population.
+
+    Burns, fat and blood each lie where a smooth random field is above a level, its shore.
     """
 
     def __init__(
@@ -104,32 +123,34 @@ class Cavity:
         typical: bool = False,
     ) -> None:
         rng = np.random.default_rng(seed)
-        people = population or Population()
-        own = 0.0 if typical else 1.0
+        population = population or Population()
+        # A typical patient draws the same random numbers, and so has the same layout and texture.
+        individuality = 0.0 if typical else 1.0
         self.patch = patch
         self._scale = np.array([1, 1 / aspect])
-        offset_ns = BETWEEN_PATIENTS_NS[0] * rng.normal() + BETWEEN_PATIENTS_NS[1] * rng.normal(size=3)
-        self._mean_ns = np.array(HEALTHY_NS) + own * offset_ns
-        self._log_light = np.log(HEALTHY_LIGHT) + own * _BETWEEN_PATIENTS_TINT * rng.normal(size=3)
-        contrasts = rng.uniform(*CONTRAST, 3) ** own
+        offset_ns = _SHARED_SHIFT_NS * rng.normal() + _OWN_SHIFT_NS * rng.normal(size=3)
+        self._mean_ns = np.array(HEALTHY_NS) + individuality * offset_ns
+        self._log_light = np.log(HEALTHY_LIGHT) + individuality * _BETWEEN_PATIENTS_TINT * rng.normal(size=3)
+        contrasts = rng.uniform(*CONTRAST, 3) ** individuality
         if patch and patch.contrast is not None:
             contrasts[0] = patch.contrast
-        shifts_ns = [np.negative(people.patch_shorter_ns), people.cautery_longer_ns, people.fat_longer_ns]
+        shifts_ns = [
+            np.negative(population.patch_shorter_ns),
+            population.cautery_longer_ns,
+            population.fat_longer_ns,
+        ]
         self._shifts_ns = contrasts[:, None] * np.array(shifts_ns)
         self._edge = PatchEdge(rng)
         self._cut_to = -np.inf  # how far the cuts have come, in patch radii along their direction
-        halves_px = [*_TEXTURE_HALVES_PX, _SHADING_HALVES_PX, *[_DECAY_SHAPE_HALVES_PX] * 3]
-        self._texture = RandomFields.rough(rng, [each * _PX for each in halves_px])
-        self._cover = RandomFields.smooth(rng, [0.25, 0.15, 0.2])
-        shares = np.array([people.cautery_fraction, people.fat_fraction, people.film_fraction])
-        shares = np.minimum(shares * rng.uniform(0.5, 1.5, 3) ** own, 0.95)
+        halves_px = [*_TEXTURE_HALVES_PX, _SHADING_HALVES_PX, *_DECAY_SHAPE_HALVES_PX]
+        self._texture = RandomFields.rough(rng, [half_px * _PX for half_px in halves_px])
+        self._cover = RandomFields.smooth(rng, _COVER_WAVELENGTHS)
+        shares = np.array([population.cautery_fraction, population.fat_fraction, population.film_fraction])
+        shares = np.minimum(shares * rng.uniform(*_COVER_RANGE, 3) ** individuality, _MOST_COVER)
         heights = self._cover(rng.random((2000, 2)) * self._scale).T
-        self._shores = np.array(
-            [
-                np.quantile(each, 1 - share) if share else np.inf
-                for each, share in zip(heights, shares, strict=True)
-            ]
-        )
+        self._shores = np.full(len(shares), np.inf)
+        for index in np.flatnonzero(shares):
+            self._shores[index] = np.quantile(heights[index], 1 - shares[index])
 
     def healthy(self) -> "Cavity":
         """The same patient with no cancer."""
@@ -154,6 +175,7 @@ class Cavity:
         return np.asarray(np.column_stack([places.real, places.imag]) / self._scale + self._middle)
 
     def is_cancer(self, xy: ArrayLike) -> NDArray[np.bool_]:
+        """Whether each place is in the patch, and has not been cut away."""
         in_patch_px, past_cut_px = self._depths_px(xy)
         return np.asarray(np.minimum(in_patch_px, past_cut_px) >= 0)
 
@@ -162,27 +184,30 @@ class Cavity:
         return self._bed(*self._depths_px(xy))
 
     def makeup(self, xy: ArrayLike) -> Makeup:
+        """What is at each place. Cancer is never burnt or fatty."""
         in_patch_px, past_cut_px = self._depths_px(xy)
         cancer = _blurred(np.minimum(in_patch_px, past_cut_px))
         heat, fat, blood = np.moveaxis(self._cover(np.asarray(xy) * self._scale) - self._shores, -1, 0)
         heat = np.maximum(heat.clip(0, 1), _CUT_CAUTERY * self._bed(in_patch_px, past_cut_px))
-        # The spot is wide enough to take in both sides of a fat lobule's edge.
-        fat = (fat / 0.2).clip(0, 1)
+        fat = (fat / _FAT_EDGE).clip(0, 1)
         return Makeup(cancer, heat * (1 - cancer), fat * (1 - cancer), _FILM_MM * np.maximum(blood, 0))
 
     def seen(self, xy: ArrayLike) -> Seen:
+        """What a probe with no noise would see at each place."""
         makeup = self.makeup(xy)
         fields = self._texture(np.asarray(xy) * self._scale)
-        shares = np.stack(makeup[:3], axis=-1)
-        texture = fields[..., :5] @ _TEXTURE_MIX * (1 + shares[..., :1] * (_CANCER_TEXTURE - 1))
-        lifetimes_ns = self._mean_ns + shares @ self._shifts_ns + texture[..., :3]
-        log_light = self._log_light + shares @ np.log([_CANCER_LIGHT, _CAUTERY_LIGHT, _FAT_LIGHT])
-        log_light += _SHADING * fields[..., 5:6]
-        log_light[..., ::2] += texture[..., 3:]
-        return Seen(
-            *under_blood(np.maximum(lifetimes_ns, 0.3), np.exp(log_light), makeup.film_mm),
-            (0.3 + 0.12 * fields[..., 6:]).clip(0.02, 0.55),
+        shares = np.stack([makeup.cancer, makeup.cautery, makeup.fat], axis=-1)
+        strength = 1 + makeup.cancer[..., None] * (_CANCER_TEXTURE - 1)
+        in_lifetimes_ns, in_log_ratios = np.split(
+            fields[..., _TISSUE_FIELDS] @ _TEXTURE_MIX * strength, [3], -1
         )
+        lifetimes_ns = np.maximum(self._mean_ns + shares @ self._shifts_ns + in_lifetimes_ns, SHORTEST_NS)
+        log_light = self._log_light + shares @ np.log([_CANCER_LIGHT, _CAUTERY_LIGHT, _FAT_LIGHT])
+        log_light += _SHADING * fields[..., _SHADING_FIELD]
+        log_light[..., [0, 2]] += in_log_ratios
+        lifetimes_ns, brightness = under_blood(lifetimes_ns, np.exp(log_light), makeup.film_mm)
+        fast_fraction = FAST_FRACTION + _FAST_FRACTION_SD * fields[..., _DECAY_SHAPE_FIELDS]
+        return Seen(lifetimes_ns, brightness, fast_fraction.clip(*_FAST_FRACTION_RANGE))
 
     @property
     def _middle(self) -> Floats:
@@ -206,4 +231,5 @@ class Cavity:
 
 
 def _blurred(depth_px: Floats) -> Floats:
+    """The share of the probe's spot that lies inside an edge."""
     return np.asarray(np.clip(0.5 + depth_px / _SPOT_PX, 0, 1))

@@ -26,7 +26,7 @@ PASSES = {2e-3: 12, 5e-4: 6, 1e-4: 4}  # by learning rate
 
 
 def train(features: NDArray[np.float32], is_beam: NDArray[np.bool_]) -> list[NDArray[np.float32]]:
-    """The layers, as `beam_judge` reads them."""
+    """Returns the layers as `beam_judge` reads them: each one's weights, with its biases as a last row."""
     scaler = StandardScaler().fit(features)
     scaled = scaler.transform(features)
     network = MLPClassifier(HIDDEN, alpha=0.03, batch_size=256, warm_start=True, random_state=0)
@@ -34,6 +34,7 @@ def train(features: NDArray[np.float32], is_beam: NDArray[np.bool_]) -> list[NDA
         network.set_params(learning_rate_init=rate, max_iter=passes, tol=0).fit(scaled, is_beam)
     weights = network.coefs_
     biases = network.intercepts_
+    # The scaling folds into the first layer.
     weights[0] = weights[0] / scaler.scale_[:, None]
     biases[0] = biases[0] - scaler.mean_ @ weights[0]
     return [np.vstack(layer).astype(np.float32) for layer in zip(weights, biases, strict=True)]
@@ -41,10 +42,13 @@ def train(features: NDArray[np.float32], is_beam: NDArray[np.bool_]) -> list[NDA
 
 def main() -> None:
     cv2.setNumThreads(1)
-    jobs = [(make, paint, seed) for make, paint, seeds in PICTURES for seed in seeds]
-    examples = [each for make, paint, seed in track(jobs, "Drawing") for each in make(paint, seed)]
+    pictures = [(make, paint, seed) for make, paint, seeds in PICTURES for seed in seeds]
+    examples = []
+    for make, paint, seed in track(pictures, "Drawing"):
+        examples += make(paint, seed)
+    features, is_beam = zip(*examples, strict=True)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        layers = train(*(np.array(part) for part in zip(*examples, strict=True)))
+        layers = train(np.array(features), np.array(is_beam))
     np.savez(WEIGHTS_PATH, *layers)
     print(f"Wrote {WEIGHTS_PATH}")
 

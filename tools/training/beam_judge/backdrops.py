@@ -1,6 +1,6 @@
 """Random surgical-looking pictures with no beam, crowded with all that might pass for one.
 
-Lengths are pixels at 720p, and colours are BGR.
+Lengths are pixels at 720p, and colours are BGR. The ranges were chosen by eye, to be wider than real footage.
 """
 
 import cv2
@@ -30,14 +30,17 @@ TISSUES = np.array(
     np.float32,
 )
 WHITE = np.full(3, 255, np.float32)
+GRAPHICS = ("suture", "label", "badge", "button", "text")
 
 
 def noise(rng: np.random.Generator, scale_px: float, side: int = SIDE, stretch: float = 1.0) -> Picture:
+    """A square of smooth noise, with features of about this size that are stretched along x."""
     cells = rng.standard_normal((int(side / scale_px) + 3, int(side / scale_px / stretch) + 3), np.float32)
     return np.asarray(cv2.resize(cells, (side, side), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
 def paint_backdrop(rng: np.random.Generator) -> NDArray[np.uint8]:
+    """An endoscope's view: tissue, instruments, glare, sutures and menus."""
     picture = _tissue(rng)
     for _ in range(rng.integers(4)):
         _instrument(picture, rng)
@@ -102,6 +105,7 @@ def sharpen(frame: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.ui
 
 
 def _tissue(rng: np.random.Generator) -> Picture:
+    """Patches of up to five tissues, with vessels and shading."""
     kinds = rng.choice(rng.integers(len(TISSUES), size=rng.integers(1, 6)), 5)
     colours = TISSUES[kinds] * rng.uniform(0.9, 1.1, (5, 3)).astype(np.float32)
     picture = np.tile(colours[0], (SIDE, SIDE, 1))
@@ -170,33 +174,36 @@ def _graphic(frame: NDArray[np.uint8], rng: np.random.Generator) -> None:
     """A suture or its knot, or a piece of an on-screen menu."""
     drawn = frame.copy()
     blue = _blue(rng).tolist()
-    kind = rng.integers(5)
-    (x, y), size = rng.integers(SIDE, size=2).tolist(), int(rng.integers(6, 36))
+    kind = GRAPHICS[rng.integers(len(GRAPHICS))]
+    x, y = rng.integers(SIDE, size=2).tolist()
+    size = int(rng.integers(6, 36))
     ink = (255, 255, 255) if rng.random() < 0.8 else (20, 20, 20)
-    if kind == 0:
+    if kind == "suture":
         thread = _wander(rng, 60, bend=rng.choice((0.15, 0.4, 1.2)))
         cv2.polylines(drawn, [thread], False, blue, int(rng.integers(2, 9)), cv2.LINE_AA)
-    elif kind == 1:
+    elif kind == "label":
         cv2.rectangle(
             drawn, (x - size, y - size), (x + size * int(rng.choice((1, 2, 6))), y + size), blue, -1
         )
-    elif kind < 4:
+    elif kind in ("badge", "button"):
         if rng.random() < 0.3:
             cv2.circle(drawn, (x, y), size + int(rng.integers(2, 8)), ink, cv2.FILLED, cv2.LINE_AA)
         cv2.circle(drawn, (x, y), size, blue, int(rng.choice((-1, -1, -1, 3, 6))), cv2.LINE_AA)
-    if kind == 3:
+    if kind == "button":
         cv2.circle(drawn, (x, y), int(size * rng.uniform(0, 0.8)), ink, cv2.FILLED, cv2.LINE_AA)
-    elif kind and rng.random() < 0.7:
-        text = "".join(rng.choice(list("0123468ACLMORX+"), 1 if kind == 2 else 5))
+    elif kind != "suture" and rng.random() < 0.7:
+        text = "".join(rng.choice(list("0123468ACLMORX+"), 1 if kind == "badge" else 5))
         origin = (x - size // 2, y + size // 2)
         weight = int(rng.integers(1, 4))
         font = cv2.FONT_HERSHEY_SIMPLEX
-        cv2.putText(drawn, text, origin, font, size / 22, blue if kind == 4 else ink, weight, cv2.LINE_AA)
+        colour = blue if kind == "text" else ink
+        cv2.putText(drawn, text, origin, font, size / 22, colour, weight, cv2.LINE_AA)
     opacity = min(rng.uniform(0.5, 1.8), 1)
     cv2.addWeighted(drawn, opacity, frame, 1 - opacity, 0, frame)
 
 
 def _blue(rng: np.random.Generator) -> NDArray[np.float64]:
+    """A strong blue, of any hue from cyan to violet."""
     green = rng.uniform(0, 0.8)
     return np.multiply(
         [1, green, rng.uniform(0, green + 0.15)], min(rng.uniform(150, 290), 255), dtype=np.float64
@@ -204,11 +211,13 @@ def _blue(rng: np.random.Generator) -> NDArray[np.float64]:
 
 
 def _wander(rng: np.random.Generator, steps: int, bend: float = 0.3) -> NDArray[np.int32]:
+    """The corners of a random walk."""
     headings = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, bend, steps))
     path = rng.uniform(0, SIDE, 2) + np.cumsum(7 * np.c_[np.cos(headings), np.sin(headings)], axis=0)
     return np.asarray(path, np.int32)
 
 
 def _mix(picture: Picture, colour: Picture, share: NDArray[np.floating]) -> None:
+    """Moves each pixel this share of the way to a colour, in place."""
     towards = cv2.transform(picture, np.column_stack([-np.eye(3), colour]))
     cv2.accumulateProduct(towards, cv2.merge([share.astype(np.float32)] * 3), picture)

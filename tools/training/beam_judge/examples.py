@@ -17,7 +17,9 @@ Example = tuple[NDArray[np.float32], bool]  # a blob's features, and whether it 
 TILE = 256
 BEAMS_PER_BACKDROP = 16
 VIEWS_PER_BACKDROP = 5
-CENTRED_PX, ASTRAY_PX = 3.0, 6.0  # at half size; a blob between the two teaches nothing
+# From the beam, at half size. A blob between the two teaches nothing.
+CENTRED_PX = 3.0
+ASTRAY_PX = 6.0
 VISIBLE = 22  # the blueness that a beam must add somewhere; on white tissue it adds none
 VISIBLE_BROKEN = 70  # with less, a broken beam is like any wet glare
 
@@ -48,12 +50,14 @@ def make_broken_examples(paint: Callable[[np.random.Generator], Image], seed: in
 
 
 def _tiles(backdrop: Image, rng: np.random.Generator) -> Iterator[tuple[Image, complex]]:
+    """Random squares of the backdrop, each with a place for a beam near its middle."""
     for left, top in rng.integers(SIDE - TILE, size=(BEAMS_PER_BACKDROP, 2)):
         centre = complex(*rng.normal(TILE / 2, 25, 2).clip(12, TILE - 12))
         yield backdrop[top : top + TILE, left : left + TILE], centre
 
 
 def _without_beam(backdrop: Image, rng: np.random.Generator) -> Iterator[Example]:
+    """The blobs of the bare backdrop, turned and zoomed."""
     for _ in range(VIEWS_PER_BACKDROP):
         turn = cv2.getRotationMatrix2D((SIDE / 2, SIDE / 2), 90.0 * rng.integers(4), rng.uniform(0.7, 1.8))
         image = _transmit(cv2.warpAffine(backdrop, turn, (SIDE, SIDE)), rng)
@@ -62,6 +66,7 @@ def _without_beam(backdrop: Image, rng: np.random.Generator) -> Iterator[Example
 
 
 def _added_blueness(tile: Image, lit: Image) -> float:
+    """The most that the beam adds anywhere to blue over green."""
     added = cv2.blur(cv2.subtract(lit, tile, dtype=cv2.CV_16S), (7, 7))
     return float((added[..., 0] - added[..., 1]).max())
 
@@ -69,6 +74,7 @@ def _added_blueness(tile: Image, lit: Image) -> float:
 def _with_beam(
     lit: Image, centre: complex, centred_px: float, astray_px: float, rng: np.random.Generator
 ) -> Iterator[Example]:
+    """The blobs of a lit tile that are clearly on the beam, or clearly off it."""
     image = _transmit(lit, rng)
     for blob in (*_blobs(image, 3), *_blobs(_another_camera(image, rng), 1)):
         miss_px = abs(blob.centre - (centre - 0.5 - 0.5j) / 2)

@@ -14,8 +14,9 @@ GAMMA = 2.2
 def shine(tile: NDArray[np.uint8], centre: complex, rng: np.random.Generator) -> NDArray[np.uint8]:
     """A copy of a square 720p tile with a beam at `centre`, x + iy."""
     y, x = np.indices(tile.shape[:2], np.float32)
-    z = (x - centre.real + 1j * (y - centre.imag)) * np.complex64(np.exp(1j * rng.uniform(0, np.pi)))
-    radius = np.hypot(z.real, z.imag / min(rng.uniform(0.55, 1.5), 1))
+    turn = np.complex64(np.exp(1j * rng.uniform(0, np.pi)))
+    offsets = (x - centre.real + 1j * (y - centre.imag)) * turn
+    radius = np.hypot(offsets.real, offsets.imag / min(rng.uniform(0.55, 1.5), 1))
     light = _light(radius, rng)
     if rng.random() < 0.4:  # speckle, and tissue that reflects unevenly
         light *= np.exp(rng.uniform(0, 0.3) * noise(rng, rng.uniform(3, 12), len(tile)))[..., None]
@@ -25,7 +26,7 @@ def shine(tile: NDArray[np.uint8], centre: complex, rng: np.random.Generator) ->
     frame = np.asarray(lit, np.uint8)
     if rng.random() < 0.15:
         frame = sharpen(frame, rng)
-    if rng.random() < 0.25:
+    if rng.random() < 0.25:  # the probe covers some of it
         port = centre + 1500 * np.exp(2j * np.pi * rng.random())
         aim = centre + complex(*rng.normal(0, 4, 2))
         gap_px = rng.uniform(0, 30)
@@ -72,9 +73,9 @@ def _spill_onto_pin(
 
 
 def _light(radius: Picture, rng: np.random.Generator) -> Picture:
-    """BGR, where 1 is the camera's full scale."""
+    """A beam of a random profile, at each pixel's radius. It is BGR, and 1 is the camera's full scale."""
 
-    def spread(low: float, high: float) -> float:
+    def log_uniform(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
     def bell(width_px: float, power: float = 2) -> Picture:
@@ -84,23 +85,21 @@ def _light(radius: Picture, rng: np.random.Generator) -> Picture:
     colour = np.array([1, green, rng.uniform(0, 0.6 * green + 0.1)], np.float32)
     match rng.integers(5):
         case 0:  # long tails
-            tails = (1 + (radius / spread(5, 20)) ** 2) ** -rng.uniform(1.5, 3)
-            light = tails[..., None] * colour ** rng.uniform(1, 1.5) * spread(1.5, 100)
-        case 1:
-            light = bell(spread(9, 40), rng.uniform(1.3, 4)) * colour * spread(0.8, 12)
+            tails = (1 + (radius / log_uniform(5, 20)) ** 2) ** -rng.uniform(1.5, 3)
+            light = tails[..., None] * colour ** rng.uniform(1, 1.5) * log_uniform(1.5, 100)
+        case 1:  # a plain spot
+            light = bell(log_uniform(9, 40), rng.uniform(1.3, 4)) * colour * log_uniform(0.8, 12)
         case 2:  # far from the tissue
-            light = bell(spread(16, 70), rng.uniform(1.6, 4)) * colour * spread(0.35, 1)
+            light = bell(log_uniform(16, 70), rng.uniform(1.6, 4)) * colour * log_uniform(0.35, 1)
         case 3:  # a white core in a halo
-            core_px = spread(6, 26)
-            light = bell(core_px, rng.uniform(2, 5)) * spread(0.6, 3)
-            light = light + bell(core_px * rng.uniform(1.8, 3.5), rng.uniform(1.5, 3)) * colour * spread(
-                0.65, 2
-            )
+            core_px = log_uniform(6, 26)
+            light = bell(core_px, rng.uniform(2, 5)) * log_uniform(0.6, 3)
+            halo = bell(core_px * rng.uniform(1.8, 3.5), rng.uniform(1.5, 3))
+            light = light + halo * colour * log_uniform(0.65, 2)
         case _:  # each colour clips out to a radius of its own
-            widths_px = spread(8, 32) * np.cumprod([1, rng.uniform(1, 1.5), rng.uniform(1.4, 2.4)])[::-1]
-            light = np.dstack([bell(float(width), rng.uniform(2, 6)) for width in widths_px]) * spread(
-                0.55, 1.3
-            )
+            widths_px = log_uniform(8, 32) * np.cumprod([1, rng.uniform(1, 1.5), rng.uniform(1.4, 2.4)])[::-1]
+            colours = np.dstack([bell(float(width), rng.uniform(2, 6)) for width in widths_px])
+            light = colours * log_uniform(0.55, 1.3)
     return np.asarray(light, np.float32)
 
 
@@ -108,9 +107,9 @@ def _expose(under: Picture, light: Picture, rng: np.random.Generator) -> Picture
     """Cameras differ in how they treat light near full scale, so mix it in in several ways."""
     result: Picture
     match rng.integers(7):
-        case 0:
+        case 0:  # added before the camera's gamma
             result = (under**GAMMA + light ** rng.uniform(1, GAMMA)) ** (1 / GAMMA)
-        case 1:
+        case 1:  # easing into full scale
             result = 1 - (1 - under) * (1 - np.minimum(light, 1))
         case 2 | 3:  # the camera keeps the hue of a strong colour, so the beam replaces the tissue's red
             share = np.minimum(light[..., :1], min(rng.uniform(0.6, 1.4), 1))

@@ -1,11 +1,10 @@
 """A simulated cohort in the lab's file formats, shaped like the paper's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from flimcart_kernel import Calibration
 from flimcart_models.whitening import fit_whitening
@@ -24,6 +23,15 @@ from flimcart_tools.simulation.pulses import Optics
 from flimcart_tools.simulation.scans import FRAME_PX, SimulatedCart
 from flimcart_tools.simulation.tissue import Cavity, Population
 
+_TRUTH_COLUMNS = (
+    "point",
+    "label",
+    "simulated_lifetime1_ns",
+    "simulated_lifetime2_ns",
+    "simulated_lifetime3_ns",
+    "simulated_film_mm",
+)
+
 
 def simulate_cohort(
     folder: Path,
@@ -36,10 +44,10 @@ def simulate_cohort(
     on_patient: Callable[[], None] = lambda: None,
     jobs: int = -1,
 ) -> Path:
-    """Write `points` for each patient, and return the path of COHORT.csv, which is written last."""
+    """Writes `points` for each patient, and returns the path of COHORT.csv, which is written last."""
     detectors = [f"detector{number}" for number in range(1, len(calibration.detectors) + 1)]
     for name, detector in zip(detectors, calibration.detectors, strict=True):
-        with _new(folder / f"{name}.mat").draft() as path:
+        with new_file(folder / f"{name}.mat").draft() as path:
             write_detector(path, detector)
     rng = np.random.default_rng(seed)
     seeds = rng.integers(2**32, size=patients).tolist()
@@ -62,9 +70,8 @@ def simulate_cohort(
     for row in in_parallel(tasks, jobs, fork=True):
         rows.append([*row, *(f"{name}.mat" for name in detectors)])
         on_patient()
-    _write_csv(
-        folder / "COHORT.csv", ["patient", "scan", "labels", "background", "positions", *detectors], rows
-    )
+    header = ["patient", "scan", "labels", "background", "positions", *detectors]
+    write_csv(new_file(folder / "COHORT.csv"), header, rows)
     return folder / "COHORT.csv"
 
 
@@ -73,15 +80,24 @@ def ideal_auc(folder: Path) -> float | None:
 
     Each patient with cancer is scored against the other patients' healthy points.
     """
-    truths = [np.loadtxt(path, str, delimiter=",", skiprows=1) for path in sorted(folder.glob("*_truth.csv"))]
-    lifetimes_ns = [each[:, 2:5].astype(float) for each in truths]
-    is_cancer = [each[:, 1] == "cancer" for each in truths]
-    healthy = [each[~cancer] for each, cancer in zip(lifetimes_ns, is_cancer, strict=True)]
+    healthy_ns = []
+    cancer_ns = []
+    for path in sorted(folder.glob("*_truth.csv")):
+        lifetimes_ns = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(2, 3, 4))
+        is_cancer = np.loadtxt(path, str, delimiter=",", skiprows=1, usecols=1) == "cancer"
+        healthy_ns.append(lifetimes_ns[~is_cancer])
+        cancer_ns.append(lifetimes_ns[is_cancer])
+    if len(healthy_ns) < 2:
+        return None
+    from flimcart_models.training.held_out import auc_between  # scikit-learn takes a second to load
+
     aucs = []
-    for index, cancer in enumerate(is_cancer):
-        if cancer.any() and (others := healthy[:index] + healthy[index + 1 :]):
-            distances = np.linalg.norm(fit_whitening(np.vstack(others))(lifetimes_ns[index]), axis=1)
-            aucs.append(roc_auc_score(cancer, distances))
+    for index, (healthy, cancer) in enumerate(zip(healthy_ns, cancer_ns, strict=True)):
+        if len(healthy) and len(cancer):
+            whiten = fit_whitening(np.vstack(healthy_ns[:index] + healthy_ns[index + 1 :]))
+            aucs.append(
+                auc_between(np.linalg.norm(whiten(healthy), axis=1), np.linalg.norm(whiten(cancer), axis=1))
+            )
     return float(np.mean(aucs)) if aucs else None
 
 
@@ -94,7 +110,7 @@ def _write_patient(
     population: Population,
     patch: tuple[float, Shape] | None,
 ) -> list[str]:
-    """`patch` is a width in pixels and a shape. Returns the patient's row of the cohort."""
+    """Writes one patient's files, and returns their row. `patch` is a width in pixels and a shape."""
     rng = np.random.default_rng([seed, 2])
     # Each case has a new probe.
     optics = Optics(
@@ -106,28 +122,23 @@ def _write_patient(
     xy = route.xy(times_s)
     cavity = Cavity(seed, place_patch(seed, area, route, *patch, "path") if patch else None, population)
     seen = seen_along(cavity, route, times_s, PointNoise(rng, population.noise))
-    scan, labels, background, positions = (
-        f"{name}_{part}" for part in ("scan.tdms", "truth.csv", "background.tdms", "positions.txt")
-    )
-    with _new(folder / background).draft() as path:
+    scan = f"{name}_scan.tdms"
+    labels = f"{name}_truth.csv"
+    background = f"{name}_background.tdms"
+    positions = f"{name}_positions.txt"
+    with new_file(folder / background).draft() as path:
         write_simulated_background(path, cart.pulses.volts(cart.background), cart.background_v)
     blocks = ((cart.pulses.volts(block.shots), block.control_v) for block in cart.scan(seen))
-    with _new(folder / scan).draft() as path:
+    with new_file(folder / scan).draft() as path:
         write_simulated_scan(path, points, blocks)
-    with _new(folder / positions).draft() as path:
+    with new_file(folder / positions).draft() as path:
         write_simulated_positions(path, xy * FRAME_PX)
     truth = np.column_stack([cavity.seen(xy).lifetimes_ns, cavity.makeup(xy).film_mm]).round(4)
-    _write_csv(
-        folder / labels,
-        ["point", "label", *(f"simulated_lifetime{n}_ns" for n in (1, 2, 3)), "simulated_film_mm"],
-        zip(range(points), np.where(cavity.is_cancer(xy), "cancer", "healthy"), *truth.T, strict=True),
-    )
+    words = np.where(cavity.is_cancer(xy), "cancer", "healthy")
+    write_csv(new_file(folder / labels), _TRUTH_COLUMNS, zip(range(points), words, *truth.T, strict=True))
     return [name, scan, labels if patch else "healthy", background, positions]
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    write_csv(_new(path), header, rows)
-
-
-def _new(path: Path) -> Output:
+def new_file(path: Path) -> Output:
+    """A file of a simulated cohort. It replaces nothing."""
     return Outputs("cohort").claim(path, irreplaceable)

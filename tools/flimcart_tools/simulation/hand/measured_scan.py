@@ -11,7 +11,7 @@ from flimcart_kernel import InputError
 from flimcart_kernel.arrays import Floats
 from flimcart_tools.simulation.hand.point_noise import POINTS_PER_S
 from flimcart_tools.simulation.hand.routes import WORKING_DISTANCE_MM, Route
-from flimcart_tools.simulation.tissue import HEALTHY_LIGHT, Seen
+from flimcart_tools.simulation.tissue import FAST_FRACTION, HEALTHY_LIGHT, SHORTEST_NS, Seen
 
 if TYPE_CHECKING:
     from flimcart_tools.files.tables.points_table import PointsTable
@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 LONGEST_S = 3600
 _CHANNELS = 3
 _MEDIAN_BRIGHTNESS = 1.2  # carts' units of light differ, so a table's are scaled to ours
-_FAST_FRACTION = 0.3  # a table says nothing of a decay's shape, so it takes simulated tissue's
-_JUMP_PX, _JUMP_ROWS = 60.0, 7  # a place this far from its neighbours' median is the beam finder's mistake
+_LONGEST_NS = 30.0
+# A place this far from the median of so many rows is the beam finder's mistake.
+_JUMP_PX = 60.0
+_JUMP_ROWS = 7
+_BRIDGED_S = 0.15  # from a true place: the hand cannot have gone far
 
 
 class MeasuredScan:
@@ -38,31 +41,33 @@ class MeasuredScan:
         assert table.places_px is not None
         self.seconds = float(self._times_s[-1])
         self._lit = table.status == "ok"
-        self._lifetimes_ns = np.nan_to_num(table.lifetimes_ns, nan=1.0).clip(0.3, 30)
+        self._lifetimes_ns = np.nan_to_num(table.lifetimes_ns, nan=1.0).clip(SHORTEST_NS, _LONGEST_NS)
         light = np.tile(HEALTHY_LIGHT, (table.points, 1)) if table.intensities is None else table.intensities
         self._lit &= (light > 0).all(axis=1)
         self._placed = _true_places(table.places_px, frame_px)
         if not (self._lit & self._placed).any():
             raise InputError(f"{path}: none of its points has both lifetimes and a place in the picture")
         self._lit_s = self._times_s[self._lit]
-        self._log_light = np.log(
-            light[self._lit] * _MEDIAN_BRIGHTNESS / np.median(light[self._lit, 1])
-        ).T.copy()
+        brightness = light[self._lit] * _MEDIAN_BRIGHTNESS / np.median(light[self._lit, 1])
+        self._log_light = np.log(brightness).T.copy()  # [channel, row]
         x, y = ((table.places_px[self._placed] + 0.5) / frame_px).T.copy()
         self.route = Route(self._times_s[self._placed], x, y, np.full(len(x), WORKING_DISTANCE_MM))
         # A photograph often shows the real beam where the scan began, and that would hide ours in warm-up.
         self.before_scan = Route.resting(WORKING_DISTANCE_MM, float(np.median(x)), float(np.median(y)))
 
     def seen(self, times_s: Floats) -> Seen:
+        """What the probe sees at each time. A table has no decays, so their shape is simulated tissue's."""
         rows = rows_at(self._times_s, times_s)
-        light = np.exp(np.column_stack([np.interp(times_s, self._lit_s, each) for each in self._log_light]))
+        log_light = [np.interp(times_s, self._lit_s, channel) for channel in self._log_light]
+        light = np.exp(np.column_stack(log_light))
         lit = self._lit[rows] & (times_s <= self.seconds)
-        return Seen(self._lifetimes_ns[rows], light * lit[:, None], np.full(light.shape, _FAST_FRACTION))
+        light[~lit] = 0
+        return Seen(self._lifetimes_ns[rows], light, np.full(light.shape, FAST_FRACTION))
 
     def shows_beam(self, time_s: float) -> bool:
-        """It does across a single false place, since the hand cannot have gone far."""
+        """Whether the beam is in sight. It stays so across a single false place."""
         known_s = self.route.times_s
-        return bool(np.abs(known_s - np.clip(time_s, known_s[0], known_s[-1])).min() < 0.15)
+        return bool(np.abs(known_s - np.clip(time_s, known_s[0], known_s[-1])).min() < _BRIDGED_S)
 
 
 def _require_playable(table: "PointsTable") -> None:
@@ -84,7 +89,11 @@ def rows_at(row_times_s: Floats, times_s: Floats) -> NDArray[np.intp]:
 
 
 def playing_times_s(table: "PointsTable") -> Floats:
-    """From 0. A table with no times was taken at our own rate. Raises InputError if it cannot be played."""
+    """When each row plays, from 0. A table with no times is taken to have our own rate.
+
+    Raises:
+        InputError: if the emulator cannot play the table.
+    """
     _require_playable(table)
     timed = np.flatnonzero(~np.isnan(table.times_s))
     times_s = np.arange(table.points) / POINTS_PER_S
@@ -98,9 +107,10 @@ def playing_times_s(table: "PointsTable") -> Floats:
 
 
 def _true_places(places_px: Floats, frame_px: tuple[int, int]) -> NDArray[np.bool_]:
-    """Those in the picture, but for where a beam finder leapt away for a frame or two."""
-    true = np.asarray(((places_px >= 0) & (places_px < frame_px)).all(axis=1))
-    inside_px = places_px[true]
+    """Whether each place is in the picture, and is not where a beam finder leapt for a frame or two."""
+    inside = np.asarray(((places_px >= 0) & (places_px < frame_px)).all(axis=1))
+    inside_px = places_px[inside]
     usual_px = median_filter(inside_px, size=(_JUMP_ROWS, 1), mode="nearest")
-    true[true] = np.linalg.norm(inside_px - usual_px, axis=1) < _JUMP_PX
-    return np.asarray(true)
+    is_true = np.zeros(len(places_px), bool)
+    is_true[inside] = np.linalg.norm(inside_px - usual_px, axis=1) < _JUMP_PX
+    return is_true

@@ -25,15 +25,23 @@ _SMALLEST_SWEEP = 0.62  # of the cavity's width; it still takes in the default p
 _LONGEST_S = 300.0  # a longer sweep retraces its path
 
 _KNOTS_PER_S = 60
+# The specimen's speeds, at these quantiles.
 _SPEED_RANKS = (0, 0.06, 0.12, 0.25, 0.5, 0.75, 0.95, 1)
 _SPEEDS_PX_PER_S = (0, 3, 25, 60, 114, 205, 431, 600)
 _SPEED_MEMORY_S = 0.5
-_TREMOR_PX, _TREMOR_S = 1.2, 0.12
-_SPREAD_SD, _SPREAD_MEMORY_S = 0.36, 0.9  # of the logarithm of the spot's width
+_MOST_HURRY = 2.0
+_TREMOR_PX = 1.2
+_TREMOR_S = 0.12
+_SPREAD_SD = 0.36  # of the logarithm of the spot's width
+_SPREAD_MEMORY_S = 0.9
 _STEP_PX = 6.0
 _TIGHTEST_TURN_PX = 22.0  # a radius
-_VEER, _VEER_MEMORY_PX = 0.55, 50.0  # radians off the bearing of the place steered for
+_VEER = 0.55  # radians off the bearing of the place steered for
+_VEER_MEMORY_PX = 50.0
 _PLACES_CONSIDERED = 12
+_ARRIVED_TURNS = 1.2  # within this many turning radii, a place has been reached
+_COST_OF_TRAVEL = 0.06  # of a pixel on the way to a place, against one between that place and the path
+_START_WITHIN = 0.6  # of the ellipse's radii
 _CROSSING_S = 1.0
 _SPIRAL_PX_PER_S = 320.0
 
@@ -53,8 +61,11 @@ class Route:
         return cls(np.zeros(1), np.full(1, x), np.full(1, y), np.full(1, distance_mm))
 
     def xy(self, times_s: ArrayLike) -> Floats:
+        """The place at each time, as (..., 2)."""
         along_s = self._along(times_s)
-        return np.stack([np.interp(along_s, self.times_s, each) for each in (self.x, self.y)], axis=-1)
+        x = np.interp(along_s, self.times_s, self.x)
+        y = np.interp(along_s, self.times_s, self.y)
+        return np.stack([x, y], axis=-1)
 
     def spread(self, times_s: ArrayLike) -> Floats:
         """The spot's width, over that at the working distance. Light falls with its square."""
@@ -64,20 +75,20 @@ class Route:
     def then(self, other: "Route") -> "Route":
         """This route, a moment to cross over, and then the other."""
         later_s = other.times_s + self.times_s[-1] + _CROSSING_S
-        joined = (
-            np.concatenate(pair)
-            for pair in zip(
-                (self.times_s, self.x, self.y, self.distance_mm),
-                (later_s, other.x, other.y, other.distance_mm),
-                strict=True,
-            )
+        return Route(
+            times_s=np.concatenate([self.times_s, later_s]),
+            x=np.concatenate([self.x, other.x]),
+            y=np.concatenate([self.y, other.y]),
+            distance_mm=np.concatenate([self.distance_mm, other.distance_mm]),
+            retraces=other.retraces,
         )
-        times_s, x, y, distance_mm = joined
-        return Route(times_s, x, y, distance_mm, other.retraces)
 
     def _along(self, times_s: ArrayLike) -> Floats:
+        """How far along the route each time is. One that retraces goes forward and back without end."""
+        if not self.retraces:
+            return np.asarray(times_s)
         end_s = self.times_s[-1]
-        return np.asarray(end_s - abs(np.mod(times_s, 2 * end_s) - end_s) if self.retraces else times_s)
+        return np.asarray(end_s - abs(np.mod(times_s, 2 * end_s) - end_s))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,28 +100,28 @@ class Area:
     frame: Floats
 
     def route(self, times_s: Floats, offsets_px: np.ndarray, distance_mm: Floats) -> Route:
-        """Through these complex offsets from the middle."""
+        """The route through these offsets from the middle, which are x + iy."""
         x = (self.middle[0] + offsets_px.real) / self.frame[0]
         y = (self.middle[1] + offsets_px.imag) / self.frame[1]
         return Route(times_s, x, y, distance_mm, retraces=True)
 
 
 def swept_radii_px(seconds: float) -> Floats:
-    """Of the part of the cavity that a sweep of this length covers."""
+    """The radii of the part of the cavity that a sweep of this length covers."""
     return np.asarray(CAVITY_RADII_PX * np.clip(np.sqrt(seconds / WHOLE_CAVITY_S), _SMALLEST_SWEEP, 1))
 
 
 def by_hand(
     rng: np.random.Generator, area: Area, seconds: float, distance_mm: float = WORKING_DISTANCE_MM
 ) -> Route:
-    """Covers the area in about that time, from a median of that distance."""
+    """A hand's route, which covers the area in about that time, from a median of that distance."""
     seconds = min(seconds, _LONGEST_S)
     times_s = np.arange(int(seconds * _KNOTS_PER_S) + 2) / _KNOTS_PER_S
 
     def wandering(memory_s: float, columns: int = 1) -> Floats:
         return wander(rng, len(times_s), memory_s * _KNOTS_PER_S, columns)
 
-    hurry = np.clip(_UNHURRIED_S / seconds * area.radii.prod() / CAVITY_RADII_PX.prod(), 1, 2)
+    hurry = np.clip(_UNHURRIED_S / seconds * area.radii.prod() / CAVITY_RADII_PX.prod(), 1, _MOST_HURRY)
     speeds = hurry * np.interp(ndtr(wandering(_SPEED_MEMORY_S)[:, 0]), _SPEED_RANKS, _SPEEDS_PX_PER_S)
     travelled_px = np.cumsum(np.minimum(speeds, _SPEEDS_PX_PER_S[-1])) / _KNOTS_PER_S
     path = _loops(rng, area.radii, int(travelled_px[-1] / _STEP_PX) + 2)
@@ -142,14 +153,15 @@ def _loops(rng: np.random.Generator, radii_px: Floats, steps: int) -> np.ndarray
     sharpest = _STEP_PX / turn_px
     veers = (_VEER * wander(rng, steps, _VEER_MEMORY_PX / _STEP_PX)[:, 0]).tolist()
     path = np.empty(steps, complex)
-    place = goal = complex(0.6 * anywhere(1)[0])
+    place = complex(_START_WITHIN * anywhere(1)[0])
+    goal = place
     heading = rng.uniform(0, 2 * np.pi)
     for step, veer in enumerate(veers):
         path[step] = place
-        if abs(goal - place) < 1.2 * turn_px:
+        if abs(goal - place) < _ARRIVED_TURNS * turn_px:
             goals = anywhere(_PLACES_CONSIDERED)
             unvisited_px = np.abs(goals[:, None] - path[: step + 1 : 3]).min(axis=1)
-            goal = complex(goals[(unvisited_px - 0.06 * np.abs(goals - place)).argmax()])
+            goal = complex(goals[(unvisited_px - _COST_OF_TRAVEL * np.abs(goals - place)).argmax()])
         turn = (cmath.phase(goal - place) + veer - heading + np.pi) % (2 * np.pi) - np.pi
         heading += max(-sharpest, min(turn, sharpest))
         place += cmath.rect(_STEP_PX, heading)

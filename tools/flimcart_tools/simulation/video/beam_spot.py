@@ -6,9 +6,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+Positions = NDArray[np.floating]
+
 # Blue light leaks into the green and red pixels. That turns a bright beam cyan, then white.
 BEAM_BGR = (1.0, 0.15, 0.06)
 _RELIEF_SIDE = 1024
+_FAINTEST_LEVELS = 2  # of light that is drawn
+_USUAL_LENGTH_PX = 90.0  # of a broken beam
+_FRACTION_BITS = 4  # of the places that OpenCV draws at
+# Nested strips, each narrower and brighter, shade a tube as a cylinder: their two edges, and their grey.
+_TUBE_STRIPS = ((-1, 1, 38), (-0.85, 0.7, 72), (-0.7, 0.3, 118), (-0.5, -0.15, 196))
 
 
 def draw_beam(
@@ -24,21 +31,21 @@ def draw_beam(
     gives a photographed beam's white core, cyan ring and blue halo. A peak near 150 and a radius near 40 px
     give the dim patch of a probe held further away.
     """
-    reach = radius_px * float(np.sqrt(max(np.sqrt(peak / 2) - 1, 0)))  # where it falls to 2 levels
-    rows, columns = _window(frame, np.subtract(xy_px, reach), np.add(xy_px, reach))
+    reach = radius_px * float(np.sqrt(max(np.sqrt(peak / _FAINTEST_LEVELS) - 1, 0)))
+    rows, columns = _window(frame, xy_px, reach)
     patch = frame[rows, columns]
     if not patch.size:
         return
     x = (np.arange(columns.start, columns.stop, dtype=np.float32) - float(xy_px[0])) / radius_px
     y = (np.arange(rows.start, rows.stop, dtype=np.float32) - float(xy_px[1])) / radius_px
     light = peak / (1 + x**2 + y[:, None] ** 2) ** 2
-    patch[:] = cv2.add(patch, cv2.merge([cv2.convertScaleAbs(light, alpha=share) for share in colour_bgr]))
+    _add_light(patch, light, colour_bgr)
 
 
 def draw_broken_beam(
     frame: NDArray[np.uint8],
     xy_px: tuple[float, float],
-    length_px: float = 90.0,
+    length_px: float = _USUAL_LENGTH_PX,
     *,
     squash: float = 0.55,
     angle: float = 1.2,
@@ -54,7 +61,7 @@ def draw_broken_beam(
     so the patch changes shape as it moves. `relief_px` shifts them.
     """
     reach = 1.6 * length_px
-    rows, columns = _window(frame, np.subtract(xy_px, reach), np.add(xy_px, reach))
+    rows, columns = _window(frame, xy_px, reach)
     patch = frame[rows, columns]
     if not patch.size:
         return
@@ -62,14 +69,16 @@ def draw_broken_beam(
     turn = np.exp(-1j * angle)
     pixels = np.arange(columns.start, columns.stop) + 1j * np.arange(rows.start, rows.stop)[:, None]
     offsets = ((pixels - complex(*xy_px)) * turn / (length_px / 2)).astype(np.complex64)
-    on_sheet = (pixels * turn * (90 / length_px) ** 0.7 + complex(*relief_px)).astype(np.complex64)
+    on_sheet = (pixels * turn * (_USUAL_LENGTH_PX / length_px) ** 0.7 + complex(*relief_px)).astype(
+        np.complex64
+    )
     relief = cv2.remap(_relief(), on_sheet.real, on_sheet.imag, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
     outline, facing, streaks, glints = cv2.split(relief)
     squared = (offsets.real**2 + (offsets.imag / np.float32(squash)) ** 2) * outline
     direct = np.exp2(-np.minimum(squared**edge, 30))
     stray = np.exp2(-0.9 * np.abs(offsets) ** 2)
     light = peak * ((direct + 0.15 * stray) * facing + direct * streaks + stray * glints)
-    patch[:] = cv2.add(patch, cv2.merge([cv2.convertScaleAbs(light, alpha=share) for share in colour_bgr]))
+    _add_light(patch, light, colour_bgr)
 
 
 @cache
@@ -78,9 +87,11 @@ def _relief() -> NDArray[np.float32]:
     rng = np.random.default_rng(0)
 
     def field(scale_px: int, stretch: float = 1) -> NDArray[np.float32]:
+        """Smooth noise, with features of about this size that are stretched along x."""
         shape = _RELIEF_SIDE // scale_px, int(_RELIEF_SIDE / scale_px / stretch)
         cells = rng.standard_normal(shape, np.float32)
-        return np.asarray(cv2.resize(cells, (_RELIEF_SIDE,) * 2, interpolation=cv2.INTER_CUBIC), np.float32)
+        size = _RELIEF_SIDE, _RELIEF_SIDE
+        return np.asarray(cv2.resize(cells, size, interpolation=cv2.INTER_CUBIC), np.float32)
 
     outline = np.exp(0.35 * field(30) + 0.12 * field(9))
     creases = np.minimum(np.abs(field(60, 1.5) + 0.15 * field(9)) / 0.2, 1)
@@ -108,20 +119,20 @@ def draw_probe(
     across = np.array([-along[1], along[0]])
     tip = np.add(xy_px, gap_px * along)
     collar = tip + 2.5 * width_px * along
-    # Nested strips, each narrower and brighter, shade the tubes as cylinders.
-    for start, end, near, far in ((tip, collar, 0.22, 0.27), (collar, port, 0.5, 1.0)):
-        for low, high, grey in ((-1, 1, 38), (-0.85, 0.7, 72), (-0.7, 0.3, 118), (-0.5, -0.15, 196)):
+
+    def draw_tube(start: Positions, start_half_px: float, end: Positions, end_half_px: float) -> None:
+        for low, high, grey in _TUBE_STRIPS:
             corners = [
-                point + side * half_width * width_px * across
-                for point, half_width, side in (
-                    (start, near, low),
-                    (start, near, high),
-                    (end, far, high),
-                    (end, far, low),
-                )
+                start + low * start_half_px * across,
+                start + high * start_half_px * across,
+                end + high * end_half_px * across,
+                end + low * end_half_px * across,
             ]
-            sixteenths = np.rint(np.array(corners) * 16).astype(np.int32)
-            cv2.fillConvexPoly(frame, sixteenths, (grey + 4, grey, grey), cv2.LINE_AA, 4)
+            fixed_point = np.rint(np.array(corners) * 2**_FRACTION_BITS).astype(np.int32)
+            cv2.fillConvexPoly(frame, fixed_point, (grey + 4, grey, grey), cv2.LINE_AA, _FRACTION_BITS)
+
+    draw_tube(tip, 0.22 * width_px, collar, 0.27 * width_px)
+    draw_tube(collar, 0.5 * width_px, port, width_px)
 
 
 def draw_reflection(frame: NDArray[np.uint8], xy_px: tuple[float, float], *, lit: bool) -> None:
@@ -133,9 +144,16 @@ def draw_reflection(frame: NDArray[np.uint8], xy_px: tuple[float, float], *, lit
         draw_beam(frame, (x, y), radius_px=7, peak=6000)
 
 
-def _window(
-    frame: NDArray[np.uint8], low: NDArray[np.float64], high: NDArray[np.float64]
-) -> tuple[slice, slice]:
-    left, top = np.clip(np.floor(low), 0, frame.shape[1::-1]).astype(int)
-    right, bottom = np.clip(np.ceil(high) + 1, 0, frame.shape[1::-1]).astype(int)
+def _window(frame: NDArray[np.uint8], xy_px: tuple[float, float], reach_px: float) -> tuple[slice, slice]:
+    """The frame's rows and columns within reach of a place."""
+    size = frame.shape[1::-1]
+    left, top = np.clip(np.floor(np.subtract(xy_px, reach_px)), 0, size).astype(int)
+    right, bottom = np.clip(np.ceil(np.add(xy_px, reach_px)) + 1, 0, size).astype(int)
     return slice(top, bottom), slice(left, right)
+
+
+def _add_light(
+    patch: NDArray[np.uint8], light: NDArray[np.floating], colour_bgr: tuple[float, float, float]
+) -> None:
+    coloured = cv2.merge([cv2.convertScaleAbs(light, alpha=share) for share in colour_bgr])
+    patch[:] = cv2.add(patch, coloured)

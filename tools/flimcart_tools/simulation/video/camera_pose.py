@@ -11,6 +11,8 @@ from flimcart.tracking.tissue_view import Positions
 
 _PORT_BGR = (26, 24, 30)
 _PORT_EDGE = 0.12  # of the frame's width: the port is far out of focus
+_PORT_RADIUS = 0.6  # of the frame's width, at which it just clears the corners
+_PORT_GRID = (64, 36)
 
 
 class Pose(NamedTuple):
@@ -31,7 +33,7 @@ class Pose(NamedTuple):
         return np.asarray((np.asarray(xy_px) - middle) * self.distance + self._aim_px(size))
 
     def view_of(self, usual: Picture) -> Picture:
-        """Black beyond the usual picture's edges."""
+        """The usual picture as seen from this pose. It is black beyond that picture's edges."""
         size = (usual.shape[1], usual.shape[0])
         to_view = np.column_stack([np.eye(2) / self.distance, self.shows(np.zeros(2), size)])
         return np.asarray(cv2.warpAffine(usual, to_view, size), np.uint8)
@@ -50,9 +52,10 @@ USUAL = Pose()
 
 def inside_port(frame: Picture, withdrawn: float) -> Picture:
     """The dark wall of the port closes in on the picture as `withdrawn` goes from 0 to 1."""
-    y, x = np.indices((36, 64), np.float32)
-    from_middle = np.hypot(x - 31.5, y - 17.5) / 64
-    open_to = (0.6 + _PORT_EDGE) * (1 - withdrawn)
+    columns, rows = _PORT_GRID
+    y, x = np.indices((rows, columns), np.float32)
+    from_middle = np.hypot(x - (columns - 1) / 2, y - (rows - 1) / 2) / columns
+    open_to = (_PORT_RADIUS + _PORT_EDGE) * (1 - withdrawn)
     seen = np.clip((open_to - from_middle) / _PORT_EDGE, 0, 1).astype(np.float32)
     seen = cv2.resize(seen, frame.shape[1::-1])
     return np.asarray(cv2.blendLinear(frame, np.full_like(frame, _PORT_BGR), seen, 1 - seen), np.uint8)

@@ -1,4 +1,8 @@
-"""A generated picture of a surgical cavity: cut muscle and fat, a cauterised rim, and mucosa around it."""
+"""A generated picture of a surgical cavity: cut muscle and fat, a cauterised rim, and mucosa around it.
+
+Layers of smooth noise say where each tissue lies. The same layers give the surface a relief, whose slopes
+shade it and make it glint. The numbers in those recipes were chosen by eye.
+"""
 
 import cv2
 import numpy as np
@@ -6,10 +10,20 @@ from numpy.typing import NDArray
 
 Plane = NDArray[np.float32]
 
-MUCOSA, MUCOSA_PALE = (104, 102, 200), (146, 150, 226)
-MUSCLE, MUSCLE_PALE = (42, 44, 142), (92, 100, 200)
-FAT, BLOOD, VESSEL = (104, 168, 228), (24, 16, 112), (56, 40, 156)
-BLANCHED, CHAR = (140, 168, 212), (30, 44, 78)
+# Colours, in BGR.
+MUCOSA = (104, 102, 200)
+MUCOSA_PALE = (146, 150, 226)
+MUSCLE = (42, 44, 142)
+MUSCLE_PALE = (92, 100, 200)
+FAT = (104, 168, 228)
+BLOOD = (24, 16, 112)
+VESSEL = (56, 40, 156)
+BLANCHED = (140, 168, 212)
+CHAR = (30, 44, 78)
+GLINT = (250, 246, 252)
+
+_VESSELS = 60
+_THICKEST_VESSEL_PX = 3
 
 
 def paint_cavity(
@@ -24,6 +38,7 @@ def paint_cavity(
     rng = np.random.default_rng(seed)
 
     def noise(*scales_px: float, stretch: float = 1.0) -> Plane:
+        """Of unit variance, with features of these sizes that are stretched along x."""
         total = np.zeros((height, width), np.float32)
         for scale in scales_px:
             cells = (int(height / scale) + 3, int(width / scale / stretch) + 3)
@@ -44,8 +59,11 @@ def paint_cavity(
         np.float32,
     )
     lobules = np.abs(noise(13))
-    fat = _step(noise(70, 150) + 0.35 * mottle - 1.05, 0.45) * inside * (not bare)
-    blood = _step(noise(30, 90) + 0.25 * mottle - 1.7, 0.6) * inside * (not bare)
+    fat = _step(noise(70, 150) + 0.35 * mottle - 1.05, 0.45) * inside
+    blood = _step(noise(30, 90) + 0.25 * mottle - 1.7, 0.6) * inside
+    if bare:
+        fat[:] = 0
+        blood[:] = 0
 
     picture = _tint(np.array(MUCOSA, np.float32), MUCOSA_PALE, _step(noise(45, 110) + 0.4 * mottle, 3))
     picture = _tint(picture, VESSEL, _vessels(size, rng) * 0.7)
@@ -66,12 +84,14 @@ def paint_cavity(
         + 0.07 * grain
     )
     slope_y, slope_x = np.gradient(relief)
+    # A surface glints at the one slope that mirrors the lamp into the camera.
     tilt = (slope_x - 0.22) ** 2 + (slope_y - 0.34) ** 2
     light = (0.42 + 0.66 / np.sqrt(1 + 1.6 * tilt)) * (1 + 0.02 * grain)
+    # The lamp is brightest in the middle.
     light *= 1.08 - 1.25 * ((x / width - 0.5) ** 2 + (y / height - 0.5) ** 2)
     wet = _step(noise(60, 140) - 0.5, 1.2)
     glint = np.exp(-tilt / 0.004) * wet + 0.1 * np.exp(-tilt / 0.05)
-    picture = _tint(picture * light[..., None], (250, 246, 252), np.minimum(1.1 * glint, 1))
+    picture = _tint(picture * light[..., None], GLINT, np.minimum(1.1 * glint, 1))
     return np.asarray(cv2.GaussianBlur(cv2.convertScaleAbs(picture), (0, 0), 0.7), np.uint8)
 
 
@@ -83,13 +103,16 @@ def _step(value: NDArray[np.floating], width: float) -> Plane:
 def _tint(
     under: NDArray[np.floating], over: Plane | tuple[int, int, int], share: NDArray[np.floating]
 ) -> Plane:
+    """Lays this share of a colour, or of a picture, over another."""
     return np.asarray(under + (np.asarray(over, np.float32) - under) * share[..., None], np.float32)
 
 
 def _vessels(size: tuple[int, int], rng: np.random.Generator) -> Plane:
     """Branching random walks, from 0 (none) to 1."""
     canvas = np.zeros(size[::-1], np.uint8)
-    growing = [(rng.uniform((0, 0), size), rng.uniform(0, 2 * np.pi), 3) for _ in range(60)]
+    growing = [
+        (rng.uniform((0, 0), size), rng.uniform(0, 2 * np.pi), _THICKEST_VESSEL_PX) for _ in range(_VESSELS)
+    ]
     while growing:
         start, heading, calibre = growing.pop()
         headings = heading + np.cumsum(rng.normal(0, 0.3, 10 + 7 * calibre))

@@ -24,6 +24,10 @@ _SURVEY_SIZE = (128, 72)
 _MOSTLY = 0.9  # of a clip's frames
 _WANDER_PX = (80, 70)  # the picture reaches this far past the frame, which wanders over it
 _RIM_PX = 25  # past what the operator sweeps
+_JPEG_QUALITY = 92
+_ROOM_RADIUS = 32  # cells: the picture is stretched until an ellipse is a circle of this radius
+_PULL_TO_MIDDLE = 0.1  # how much of its size an ellipse gives up to lie a frame's width nearer the middle
+_LEAST_ROOM = 0.3  # of its size
 
 
 class Footage:
@@ -44,33 +48,19 @@ class Footage:
     ) -> None:
         self._clip: list[NDArray[np.uint8]] = []
         self._decoded: tuple[int, NDArray[np.uint8]] | None = None
-        self._bare = np.ones(_SURVEY_SIZE[::-1], bool)
+        self._mostly_tissue = np.ones(_SURVEY_SIZE[::-1], bool)
+        self.size = (1280, 720)
+        self.source_size = self.size  # of a file's own frames
+        self.fps = 30.0
         if path is None:
-            self.size = (1280, 720)
-            self.source_size = self.size
-            self.fps = 30.0
-            self._generate(seed, patient(self.size[0] / self.size[1]) if patient else None, poses)
+            self._generate(seed, patient(self._aspect) if patient else None, poses)
             self._motion = TissueMotion(self.size, seed, motion)
-            return
-        video = VideoFile(Path(path))
-        stride = int(np.ceil(video.fps / MAX_FPS))
-        self.fps = video.fps / stride
-        self.clip_motion = ClipMotion()
-        cavity, bare = None, []
-        for source in islice(video, 0, MAX_CLIP_FRAMES * stride, stride):
-            self.source_size = (source.shape[1], source.shape[0])  # of the file's own frames
-            frame = at_720p(source)
-            self.size = (frame.shape[1], frame.shape[0])
-            self.clip_motion.add(frame)
-            bare.append(_tissue_share(frame, _SURVEY_SIZE) > 0.5)
-            if patient:
-                frame = self._tinted(frame, cavity := cavity or patient(self.size[0] / self.size[1]))
-            self._clip.append(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 92])[1])
-        self._bare = np.mean(bare, axis=0) > _MOSTLY
+        else:
+            self._load_clip(Path(path), patient)
 
     @property
     def clip_frames(self) -> int:
-        """0 for the generated cavity."""
+        """How many frames the clip has, or 0 for the generated cavity."""
         return len(self._clip)
 
     def frame(self, index: int, pose: Pose = USUAL) -> NDArray[np.uint8]:
@@ -95,11 +85,16 @@ class Footage:
 
         Its radii and centre run from 0 to 1 across and down the frame.
         """
-        square = cv2.resize(self._bare.astype(np.uint8), np.rint(32 / radii).astype(int).tolist())
-        fits = np.minimum(cv2.distanceTransform(np.pad(square, 1), cv2.DIST_L2, 5)[1:-1, 1:-1] / 32, 1)
-        places = _cell_middles(*square.shape[::-1])
-        best = np.unravel_index((fits - 0.1 * np.linalg.norm(places - 0.5, axis=2)).argmax(), fits.shape)
-        return (places[best], float(fits[best])) if fits[best] > 0.3 else (np.full(2, 0.5), 1.0)
+        size = np.rint(_ROOM_RADIUS / radii).astype(int).tolist()
+        stretched = cv2.resize(self._mostly_tissue.astype(np.uint8), size)
+        to_edge = cv2.distanceTransform(np.pad(stretched, 1), cv2.DIST_L2, 5)[1:-1, 1:-1]
+        fits = np.minimum(to_edge / _ROOM_RADIUS, 1)
+        places = _cell_middles(*size)
+        merits = fits - _PULL_TO_MIDDLE * np.linalg.norm(places - 0.5, axis=2)
+        best = np.unravel_index(merits.argmax(), fits.shape)
+        if fits[best] <= _LEAST_ROOM:
+            return np.full(2, 0.5), 1.0
+        return places[best], float(fits[best])
 
     def clip_index(self, index: float) -> float:
         """The clip's own frame that plays at `index`."""
@@ -113,11 +108,37 @@ class Footage:
         return self._motion.tissue_at(xy_px, index / self.fps)
 
     def pixels_of(self, tissue_xy: ArrayLike, index: float) -> Positions:
+        """Where this tissue is seen, (..., 2). `index` may fall between frames."""
         if self._clip:
             return self._between_frames(self.clip_motion.pixels_of, tissue_xy, index)
         return self._motion.pixels_of(tissue_xy, index / self.fps)
 
+    @property
+    def _aspect(self) -> float:
+        return self.size[0] / self.size[1]
+
+    def _load_clip(self, path: Path, patient: Callable[[float], Cavity] | None) -> None:
+        video = VideoFile(path)
+        stride = int(np.ceil(video.fps / MAX_FPS))
+        self.fps = video.fps / stride
+        self.clip_motion = ClipMotion()
+        cavity = None
+        shows_tissue = []
+        for source in islice(video, 0, MAX_CLIP_FRAMES * stride, stride):
+            frame = at_720p(source)
+            self.source_size = (source.shape[1], source.shape[0])
+            self.size = (frame.shape[1], frame.shape[0])
+            self.clip_motion.add(frame)
+            shows_tissue.append(_tissue_share(frame, _SURVEY_SIZE) > 0.5)
+            if patient:
+                cavity = cavity or patient(self._aspect)
+                frame = self._tinted(frame, cavity)
+            _, encoded = cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+            self._clip.append(encoded)
+        self._mostly_tissue = np.mean(shows_tissue, axis=0) > _MOSTLY
+
     def _generate(self, seed: int, cavity: Cavity | None, poses: Sequence[Pose]) -> None:
+        """Paints a picture that reaches past everything that the camera will see."""
         reach = np.max([np.abs([pose.x - 0.5, pose.y - 0.5]) + pose.distance / 2 for pose in poses], axis=0)
         width, height = (2 * np.ceil(np.maximum(reach, 0.5) * self.size + _WANDER_PX)).astype(int).tolist()
         radii_px = tuple((CAVITY_RADII_PX + _RIM_PX).tolist()) if cavity else None
@@ -139,10 +160,9 @@ class Footage:
     def _tinted(self, frame: NDArray[np.uint8], cavity: Cavity) -> NDArray[np.uint8]:
         """The clip's next frame with the cavity on its tissue, and not on its instruments."""
         tissue = self.clip_motion.tissue_at(_cell_middles(24, 14) * self.size - 0.5, len(self._clip))
+        xy = np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float)
         tinted = frame.copy()
-        _apply_tint(
-            tinted, tissue_tint(cavity, np.asarray(cv2.resize((tissue + 0.5) / self.size, (96, 56)), float))
-        )
+        _apply_tint(tinted, tissue_tint(cavity, xy))
         share = cv2.resize(_tissue_share(frame, (320, 180)), self.size)
         return np.asarray(cv2.blendLinear(tinted, frame, share, 1 - share), np.uint8)
 
@@ -151,11 +171,13 @@ class Footage:
     ) -> Positions:
         before, share = divmod(self.clip_index(index), 1)
         first = mapping(xy, int(before))
-        return first + share * (mapping(xy, int(before) + 1) - first) if share else first
+        if not share:
+            return first
+        return first + share * (mapping(xy, int(before) + 1) - first)
 
 
 def _cell_middles(columns: int, rows: int) -> Positions:
-    """From 0 to 1, (rows, columns, 2)."""
+    """The middle of each cell of a grid over the unit square, as (rows, columns, 2)."""
     return np.asarray((np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))) + 0.5) / (columns, rows))
 
 
@@ -163,11 +185,13 @@ def _tissue_share(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np
     """From 0 on steel and black borders to 1 on tissue. Glare lies on tissue."""
     blue, green, red = cv2.split(cv2.resize(frame, size).astype(np.float32))
     least = np.minimum(blue, green)
-    return np.asarray(np.clip((red - least) / (red + 20) * 8 - 0.8 + 2 * (least > 215), 0, 1), np.float32)
+    redness = (red - least) / (red + 20) * 8 - 0.8
+    is_glare = least > 215
+    return np.asarray(np.clip(np.where(is_glare, redness + 2, redness), 0, 1), np.float32)
 
 
 def _apply_tint(picture: NDArray[np.uint8], tint: NDArray[np.uint8]) -> None:
-    """Pale or orange tissue must not turn green."""
+    """As `apply_tint`, but pale or orange tissue does not turn green."""
     green = picture[..., 1] / (picture[..., 2] + np.float32(1))
     apply_tint(picture, tint)
     picture[..., 1] = np.minimum(picture[..., 1], np.maximum(green, 0.75) * picture[..., 2])

@@ -15,6 +15,7 @@ _RISE_PX = 3.0  # a real endoscope's eyes are not quite level
 _FOCAL_PX = 1000.0  # at 720p, as is the next
 _CONVERGENCE_PX = 66.0  # the right eye's principal point is this far right of the left's
 _BASELINE_MM = 5.4  # which puts the cavity's floor at the depth where the frame spans FRAME_WIDTH_MM
+_INVERTING_STEPS = 6
 
 
 def stereo_calibration(size: tuple[int, int]) -> str:
@@ -29,16 +30,20 @@ def stereo_calibration(size: tuple[int, int]) -> str:
     storage.write("simulated", 1)
     storage.write("image_width", size[0])
     storage.write("image_height", size[1])
-    matrices = {"M1": left, "D1": np.zeros((1, 5)), "M2": right, "D2": np.zeros((1, 5)), "R": np.eye(3)}
-    for name, matrix in (matrices | {"T": np.array([[-_BASELINE_MM], [0], [0]])}).items():
-        storage.write(name, matrix)
+    no_distortion = np.zeros((1, 5))
+    storage.write("M1", left)
+    storage.write("D1", no_distortion)
+    storage.write("M2", right)
+    storage.write("D2", no_distortion)
+    storage.write("R", np.eye(3))
+    storage.write("T", np.array([[-_BASELINE_MM], [0], [0]]))
     return storage.releaseAndGetString()
 
 
 def _disparity_px(
     xy: Positions, size: tuple[int, int], distance: float = 1.0, relief: float = 1.0
 ) -> Positions:
-    """At the right eye's pixels. The cavity is a tilted bowl, so its middle is furthest off."""
+    """From these pixels of the right eye to the left's. The cavity is a tilted bowl, deepest midway."""
     x, y = np.moveaxis(xy / size - 0.5, -1, 0) * distance
     usual = 18 + relief * (30 - 30 * np.exp(-(x**2 + y**2) / 0.06) + 20 * y)
     across = size[1] / 720 * ((usual + _CONVERGENCE_PX) / distance - _CONVERGENCE_PX)
@@ -55,7 +60,7 @@ def _left_pixels(size: tuple[int, int], distance: float, relief: float) -> NDArr
 
 
 def right_eye(left: Picture, distance: float = 1.0, relief: float = 1.0) -> Picture:
-    """`distance` is the camera's, over its usual one. `relief` scales the depth of the bowl."""
+    """The other eye's picture. `distance` is over the usual one, and `relief` scales the bowl's depth."""
     source = _left_pixels((left.shape[1], left.shape[0]), distance, relief)
     return np.asarray(cv2.remap(left, source, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT), np.uint8)
 
@@ -63,14 +68,15 @@ def right_eye(left: Picture, distance: float = 1.0, relief: float = 1.0) -> Pict
 def in_right_eye(left_px: Positions, size: tuple[int, int]) -> Positions:
     """Where `right_eye` shows these pixels of the left."""
     right_px = left_px
-    for _ in range(6):
+    for _ in range(_INVERTING_STEPS):
         right_px = left_px - _disparity_px(right_px, size)
     return right_px
 
 
 def cropped(frame: Picture, crop: Crop) -> Picture:
-    """Of the same size as the frame, and black beyond its edges."""
-    (height, width), (across, down) = frame.shape[:2], crop.extent
+    """That part of the frame, at the frame's own size. It is black beyond the frame's edges."""
+    height, width = frame.shape[:2]
+    across, down = crop.extent
     source = np.array(
         [[across, 0, crop.left * width + (across - 1) / 2], [0, down, crop.top * height + (down - 1) / 2]]
     )

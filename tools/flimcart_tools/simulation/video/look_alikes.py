@@ -7,19 +7,25 @@ from numpy.typing import NDArray
 Picture = NDArray[np.uint8]
 Colour = tuple[float, float, float]
 
-PIN_BLUE, GLOVE_BLUE, LILAC = (150.0, 60.0, 15.0), (120.0, 55.0, 35.0), (220.0, 150.0, 205.0)
+PIN_BLUE = (150.0, 60.0, 15.0)
+GLOVE_BLUE = (120.0, 55.0, 35.0)
+LILAC = (220.0, 150.0, 205.0)
 
 
 def draw_pin(
     frame: Picture, xy_px: tuple[float, float], radius_px: float = 45.0, colour: Colour = PIN_BLUE
 ) -> None:
     """A glossy push pin seen from above: a collar in shadow, and a domed head with a highlight."""
-    for below, brightness, gloss in ((0.7, 0.6, 0), (0.0, 1.0, 320)):
-        patch, x, y = _around(frame, (xy_px[0], xy_px[1] + below * radius_px), radius_px, 1.2)
+
+    def draw_dome(radii_below: float, brightness: float, gloss: float) -> None:
+        patch, x, y = _around(frame, (xy_px[0], xy_px[1] + radii_below * radius_px), radius_px, 1.2)
         dome = 0.45 + 0.6 * np.sqrt(np.clip(1 - x**2 - y**2, 0, 1))
         highlight = gloss / (1 + (np.hypot(x + 0.1, y + 0.25) / 0.17) ** 2) ** 2
         paint = brightness * dome[..., None] * colour + highlight[..., None] * (1.3, 1, 0.8)
         _cover(patch, paint, (1 - np.hypot(x, y)) * radius_px / 2)
+
+    draw_dome(radii_below=0.7, brightness=0.6, gloss=0)
+    draw_dome(radii_below=0, brightness=1, gloss=320)
 
 
 def draw_glove(
@@ -60,6 +66,7 @@ def _around(
 
 
 def _cover(patch: Picture, paint: NDArray[np.floating], opacity: NDArray[np.floating]) -> None:
+    """Paints over part of a frame. The opacity is clipped to between 0 and 1."""
     if patch.size:
         share = np.clip(opacity, 0, 1)[..., None]
         patch[:] = cv2.convertScaleAbs(patch + (paint - patch) * share)
