@@ -27,7 +27,7 @@ SMALL_CALIBRATION = replace(
 )
 
 
-class Camera:
+class Camera(drivers.Driver):
     """Gives the box and the recorder the same frames, each at its own delay."""
 
     def __init__(self, owner, fps, size):
