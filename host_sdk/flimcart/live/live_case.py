@@ -337,6 +337,7 @@ class LiveCase:
             status=self._cart.status,
             connected=self._cart.connected,
             scan=self.case.current,
+            missed_scans=self.scans[0].number - 1 if self.scans else 0,
             view=self.tracker.view,
             video=self._placing.video,
             check=self._placing.check,

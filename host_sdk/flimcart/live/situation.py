@@ -37,6 +37,7 @@ class Situation:
     status: Status
     connected: bool
     scan: ScanMap | None
+    missed_scans: int  # of the case, before the first that this host has a map of
     view: PatchView | None
     video: VideoWatch
     check: BeamCheck
@@ -102,6 +103,9 @@ class Situation:
         if scan.lost:
             text = "MAP INCOMPLETE: its start is lost" if scan.points else "MAP LOST: scan again"
             yield Alert(f"{text} (this host was not there for it)", WarningKind.MAP_LOST)
+        if self.missed_scans:
+            text = "EARLIER SCANS UNKNOWN: they may have found cancer (this host was not there for them)"
+            yield Alert(text, WarningKind.MAP_LOST)
         if scan.end in _ABRUPT_ENDINGS:
             yield Alert(f"SCAN ENDED: {_ABRUPT_ENDINGS[scan.end]}", WarningKind.SCAN_ENDED)
         if scan.tissue.known.finding.unplaced_suspect:

@@ -175,3 +175,10 @@ def test_a_case_is_unrecorded_if_any_point_or_mark_missed_the_recording(tmp_path
     host.pending.append(dataclasses.replace(SCAN, case="b"))
     host.run()
     assert not host.live.unrecorded
+
+
+def test_a_host_that_joins_a_case_after_its_first_scan_says_that_it_cannot_answer_for_those_before():
+    host = Host(speed_px=0, video_delay_ns=0, scan=dataclasses.replace(SCAN, number=3))
+    host.run(2)
+    assert host.live.warning().kind == WarningKind.MAP_LOST
+    assert host.live.warning().startswith("EARLIER SCANS UNKNOWN")
