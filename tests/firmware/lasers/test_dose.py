@@ -279,7 +279,7 @@ def test_passes_over_a_rests_ground_do_not_add_up_to_lingering():
     probe = Probe().run(6, HERE).run(1, glide(HERE, (0.9, 0.6), 1))
     for _ in range(3):
         probe.run(1.2, (0.44, 0.6)).run(1, glide((0.44, 0.6), (0.9, 0.6), 1))
-    assert probe.run(1.2, (0.36, 0.6)).dose_s < 2
+    assert probe.highest_s < 6.6
 
 
 def test_a_rest_that_was_taken_over_is_handed_on_whole_and_once():
@@ -392,7 +392,43 @@ def travels(step, legs, tissue_step=0.0, unmeasured=()):
             path.see_beam(0, 0.1 + step * (4 * leg + frame), 0.5)
         path.see_tissue(None if leg in unmeasured else (4 * tissue_step, 0))
         verdicts.append(path.take_fix(0).travelled)
+    assert not verdicts[0]
     return verdicts[1:]
+
+
+def goes_out_of_reach(steps, sightings_a_fix=3):
+    """Whether a beam that makes these steps to the right, over tissue of unknown motion, ever travels."""
+    path = BeamPath()
+    for count, x in enumerate(0.1 + np.cumsum([0, 0, 0, *steps, 0, 0, 0, 0, 0]), 1):
+        path.see_beam(0, x, 0.5)
+        if count % sightings_a_fix == 0 and path.take_fix(0).travelled:
+            return True
+    return False
+
+
+def test_a_jump_is_no_part_of_the_way_that_a_beam_was_followed():
+    slow = [0.005] * 18
+    assert not goes_out_of_reach([*slow, 0.07, *slow])
+    assert goes_out_of_reach([*slow, 0.04, *slow])
+
+
+def test_neither_a_fast_hand_nor_one_false_sighting_is_a_jump():
+    slow = [0.005] * 24
+    assert goes_out_of_reach([0.06] * 9)
+    assert goes_out_of_reach([*slow, 0.3, -0.3, *slow])
+
+
+def test_a_jump_hinders_only_the_slides_that_take_it_in():
+    probe = Probe().run(1, THERE, still).run(6, HERE, still)
+    assert probe.run(1.5, glide(HERE, (0.445, 0.6), 1.5), still).dose_s < 1
+
+
+@pytest.mark.parametrize(("aside", "adds_up"), [(0.015, True), (0.025, False)])
+def test_visits_add_up_only_within_a_tremor_of_each_other(aside, adds_up):
+    probe = (
+        Probe().run(4, HERE).run(1, glide(HERE, (0.4, 0.05), 1)).run(1, glide((0.4, 0.05), (0.9, 0.05), 1))
+    )
+    assert (probe.run(1, (0.4 + aside, 0.6)).dose_s > 4) == adds_up
 
 
 def test_a_slide_must_pass_a_tremor_its_longest_step_and_the_error_in_the_tissues_motion():

@@ -27,7 +27,7 @@ _BOUNDARIES = {ast.Lt: ast.LtE, ast.Gt: ast.GtE}
 for _pairs in (_OPPOSITES, _BOUNDARIES):
     _pairs.update({second: first for first, second in _pairs.items()})
 # A nanosecond, or the last bit of a distance, either way makes no difference that could matter.
-_CONTINUOUS = re.compile(r"_ns\b|_NS\b|_s\b|dist\(|_EDGE")
+_CONTINUOUS = re.compile(r"_ns\b|_NS\b|_s\b|dist(ance)?\(|_EDGE|longest_step")
 
 
 @dataclass

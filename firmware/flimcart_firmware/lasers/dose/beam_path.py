@@ -14,9 +14,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-NEAR = 0.02  # a tremor, or about two spots
-
 _TISSUE_REACH = 0.2  # breathing and a pulse carry a probe less far than this
+_TRAIL_SPACING = 0.02  # between the places that are kept
 _JUMP = 0.05  # between two sightings; a hand's steps are shorter
 _ASPECT = 9 / 16
 _EDGE = 0.02  # of the frame: a beam that the edge cuts has no sure place, and borders are taken for one
@@ -119,7 +118,7 @@ class BeamPath:
         travelled = self._slid or is_out_of_reach(place, self._trail)
         if travelled:
             self._trail = []
-        if all(place.distance(each) >= NEAR for each in self._trail):
+        if all(place.distance(each) >= _TRAIL_SPACING for each in self._trail):
             self._trail.append(place)
         self._last_fix = place
         self._longest_step_before = self._longest_step

@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 
 from flimcart_firmware.beam.sighting import TissueMotion
 from flimcart_firmware.configuration.config import LimitsConfig
-from flimcart_firmware.lasers.dose.beam_path import NEAR, BeamPath, Fix, Place, is_out_of_reach
+from flimcart_firmware.lasers.dose.beam_path import BeamPath, Fix, Place, is_out_of_reach
 from flimcart_protocol.messages import Beam
 
 _SPELL_NS = 250_000_000  # between two weighings
@@ -32,6 +32,7 @@ _LEAST_SPELLS = 8  # in the time to the limit, which a strong laser makes short
 _HIDDEN_NS = 500_000_000  # with no fix, after which the beam is no longer being watched
 _BREATH_NS = 5_000_000_000  # a beam watched for this long has shown where the tissue goes
 _TRIAL_NS = 3 * _BREATH_NS  # of light, within which a beam that only seemed to leave has returned
+_NEAR = 0.02  # a tremor, or about two spots
 _FRESH_GROUND = 0.05  # from all of a stay's places
 _RETURNED = 0.04  # to one of them: less, so that a slow sweep does not waver between two stays
 _LINGER_NS = 2_500_000_000  # of light on a rest's ground; a sweep passes over it in less
@@ -189,6 +190,6 @@ class SpotDose:
         if visits:
             visits[-1].lit_ns += self._unplaced_ns
         self._unplaced_ns = 0
-        if not visits or place.distance(visits[-1].place) >= NEAR:
+        if not visits or place.distance(visits[-1].place) >= _NEAR:
             visits.append(_Visit(place))
-        self._at_place_ns = sum(visit.lit_ns for visit in visits if place.distance(visit.place) < NEAR)
+        self._at_place_ns = sum(visit.lit_ns for visit in visits if place.distance(visit.place) < _NEAR)
