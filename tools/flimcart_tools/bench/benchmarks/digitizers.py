@@ -13,7 +13,7 @@ from flimcart_kernel import (
     fit_reflection,
     reflection_points,
 )
-from flimcart_tools.bench.benchmarks.regions import FIRST_SEED, is_outlined, judged
+from flimcart_tools.bench.benchmarks.regions import is_outlined, judged
 from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.emulator.operation.scenario import DigitizerKeys
 from flimcart_tools.simulation.cohorts.cavity_scans import KernelCart, simulate_scan
@@ -27,6 +27,7 @@ DIGITIZERS = {
     "8_bits_0.8_ns_6_mv": DigitizerKeys(bits=8, sample_rate_hz=1.25e9, noise_v=0.006),
 }
 _PEAK_V = AcquisitionConfig().target_peak_v
+_FIRST_SEED = 50_000
 _SCAN_S = 30.0
 _PATCH_PX = 75.0
 
@@ -41,7 +42,7 @@ def measure_digitizers(calibration: Calibration, points: int, patients: int) -> 
 
 
 def _lifetimes(calibration: Calibration, keys: DigitizerKeys, points: int) -> dict[str, float]:
-    cart = SimulatedCart(calibration, keys.optics, FIRST_SEED, _PEAK_V)
+    cart = SimulatedCart(calibration, keys.optics, _FIRST_SEED, _PEAK_V)
     tissue = cart.measure_varied(points, 2.5, 6)
     first = slice(reflection_points(cart.sampling.sample_ns))
     # Without the gate, so that the error is of all points and not of the best.
@@ -58,9 +59,9 @@ def _lifetimes(calibration: Calibration, keys: DigitizerKeys, points: int) -> di
 
 def _findings(calibration: Calibration, keys: DigitizerKeys, patients: int) -> dict[str, float]:
     model = Model.load(DEMO_MODEL_PATH)
-    cart = KernelCart(FIRST_SEED, calibration, keys.optics, _PEAK_V)
+    cart = KernelCart(_FIRST_SEED, calibration, keys.optics, _PEAK_V)
     counts = dict.fromkeys(("outlined", "clear_suspicious", "not_assessed"), 0.0)
-    for seed in range(FIRST_SEED, FIRST_SEED + patients):
+    for seed in range(_FIRST_SEED, _FIRST_SEED + patients):
         clear = judged(model, simulate_scan(seed, 0, seconds=_SCAN_S, cart=cart))
         cancer = judged(model, simulate_scan(seed, _PATCH_PX, seconds=_SCAN_S, cart=cart))
         counts["outlined"] += is_outlined(cancer, cancer.finding.regions)
