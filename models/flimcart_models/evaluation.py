@@ -1,5 +1,6 @@
 """Judges models on patients that they never saw: by leaving patients out, or as they are on new ones."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +25,11 @@ MIN_PATIENTS = 3
 MIN_HEALTHY_POINTS = 10
 DEPLOYED = "deployed"  # the key of the model that `flimcart train` makes
 GENERAL = "deployed_without_sites"
+
+_MOST_QUICK_GROUPS = 5
+# A model gains little from more patients than the paper had, or from more of them with cancer.
+_ENOUGH_PATIENTS = 22
+_ENOUGH_WITH_CANCER = 3
 
 Judged = Mapping[str, Sequence[JudgedScan]]  # by patient
 
@@ -51,6 +57,24 @@ def require_enough(labels: Sequence[NDArray[np.int8]], methods: Sequence[Method]
     with_cancer = sum(CANCER in own for own in labels)
     if with_cancer < MIN_PATIENTS and any(method.supervised for method in methods):
         raise InputError(f"the supervised SVM needs cancer in {MIN_PATIENTS} patients, not {with_cancer}")
+
+
+def fewest_groups(patients: Sequence[Patient]) -> int:
+    """How few groups to leave patients out in, for figures that hold for the model trained on them all.
+
+    It is five, or down to two if each model then still has enough patients, and enough of them with cancer.
+    """
+
+    def left_to_train(count: int, groups: int) -> int:
+        return count - math.ceil(count / groups)
+
+    with_cancer = sum(patient.has_cancer for patient in patients)
+    enough_with_cancer = min(_ENOUGH_WITH_CANCER, left_to_train(with_cancer, _MOST_QUICK_GROUPS))
+    for groups in range(2, _MOST_QUICK_GROUPS):
+        enough_patients = left_to_train(len(patients), groups) >= _ENOUGH_PATIENTS
+        if enough_patients and left_to_train(with_cancer, groups) >= enough_with_cancer:
+            return groups
+    return _MOST_QUICK_GROUPS
 
 
 def evaluate(

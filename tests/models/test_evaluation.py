@@ -6,7 +6,7 @@ from sklearn.covariance import MinCovDet
 
 from flimcart_findings import Cause, Finding, Verdict
 from flimcart_kernel import InputError
-from flimcart_models.evaluation import evaluate, judge_model, summarize
+from flimcart_models.evaluation import evaluate, fewest_groups, judge_model, summarize
 from flimcart_models.judging.scans import JudgedScan
 from flimcart_models.paper.baselines import train_baselines
 from flimcart_models.paper.methods import OCSVM, ROBUST_COVARIANCE, SUPERVISED_SVM, gods_method
@@ -125,6 +125,15 @@ def test_a_large_cohort_is_left_out_in_a_bounded_number_of_groups():
     assert [(fold.patient, fold.group) for fold in folds["robust_covariance"]] == [
         (str(n), n % 3) for n in range(9)
     ]
+
+
+@pytest.mark.parametrize(
+    ("count", "with_cancer", "groups"), [(15, 2, 5), (22, 3, 5), (33, 0, 3), (60, 3, 3), (60, 8, 2)]
+)
+def test_a_larger_cohort_needs_fewer_groups_if_each_model_still_sees_enough_cancer(
+    count, with_cancer, groups
+):
+    assert fewest_groups(patients(count, with_cancer, points=4)) == groups
 
 
 def test_the_supervised_svm_needs_cancer_to_learn_from():

@@ -10,12 +10,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from flimcart_findings.outlines import contains
-from flimcart_kernel import InputError, Model
+from flimcart_kernel import InputError, Model, Settings
 from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.commands.lab.describe import describe
 from flimcart_tools.commands.lab.evaluate import evaluate
 from flimcart_tools.commands.lab.train import train
 from flimcart_tools.files.lab.detector import read_calibration
+from flimcart_tools.lab.cohort.measuring import measure
 from flimcart_tools.lab.cohort.reading.labels import read_labels
 from flimcart_tools.lab.cohort.reading.listing import read_cohort
 from flimcart_tools.simulation.cohorts.lab_files import ideal_auc, simulate_cohort
@@ -188,12 +189,13 @@ def test_tables_with_no_positions_train_a_model_and_say_what_it_lacks(tmp_path, 
 def test_a_tables_own_site_column_stands_in_for_the_lists(tmp_path):
     (tmp_path / "a.csv").write_text("lifetime1_ns,site\n4,Tonsil\n4.1,Tonsil\n")
     (tmp_path / "b.csv").write_text("lifetime1_ns,site\n4,Tonsil\n4.2,Tonsil\n")
-    (tmp_path / "c.csv").write_text("scan,lifetime1_ns,site\n1,4,Tonsil\n2,4.3,Larynx\n")
+    (tmp_path / "c.csv").write_text("scan,lifetime1_ns,site\n1,4,TONSIL\n2,4.3,Larynx\n")
     rows = ["patient,scan,labels,site", "A,a.csv,healthy,", "B,b.csv,healthy,Tongue", "C,c.csv,healthy,"]
     (tmp_path / "COHORT.csv").write_text("\n".join(rows))
-    entries = read_cohort(tmp_path / "COHORT.csv")
-    assert [entry.site for entry in entries] == ["Tonsil", "Tongue", ""]
-    assert "several sites" in entries[2].source.caveats[0]
+    judged = measure(read_cohort(tmp_path / "COHORT.csv"), Settings(), jobs=1).judged
+    scans = [scan for own in judged.values() for scan in own]
+    assert [scan.measured.site for scan in scans] == ["Tonsil", "Tongue", "Tonsil", "Larynx"]
+    assert [scan.groups["site"] for scan in scans] == ["Tonsil", "Tongue", "Tonsil", "Larynx"]
 
 
 def test_a_model_near_chance_is_written_only_if_asked_for(tmp_path):

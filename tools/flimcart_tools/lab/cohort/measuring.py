@@ -114,7 +114,7 @@ def _groups(cohort: Cohort, by: Sequence[str]) -> dict[Entry, dict[str, str]]:
             raise InputError(
                 f"{sheet.path}: it has no column {name}, only {', '.join(filter(None, sheet.header))}"
             )
-    has_sites = any(entry.site for entry in cohort)
+    has_sites = any(entry.site or entry.source.sites for entry in cohort)
     spellings: dict[tuple[str, str], str] = {}
     groups = {}
     for entry in cohort:
@@ -197,6 +197,9 @@ def _scan(entry: Entry, readings: Readings, number: int, name: str, groups: dict
     """The scan of this number, among those of one file."""
     source = entry.source
     mm_per_px = source.mm_per_px.get(number)
+    site = entry.site_of(number)
+    if site:
+        groups = groups | {SITE: site}
     rows = np.flatnonzero(source.scans == number)
     usable = np.asarray(~np.isnan(readings.features_ns).any(axis=1))[rows]
     usable_rows = rows[usable]
@@ -207,7 +210,7 @@ def _scan(entry: Entry, readings: Readings, number: int, name: str, groups: dict
         has_shape=source.has_shape,
         snr_db=None if readings.snr_db is None else readings.snr_db[usable_rows],
         mm_per_px=mm_per_px,
-        site=entry.site or None,
+        site=site or None,
     )
     judged = JudgedScan(name, measured, usable, entry.labels[rows], places_px=None, groups=groups)
 

@@ -14,6 +14,7 @@ from flimcart_models.evaluation import (
     GENERAL,
     Fold,
     evaluate,
+    fewest_groups,
     judge_model,
     require_enough,
     summarize,
@@ -30,7 +31,6 @@ from flimcart_tools.lab.cohort.reading.listing import Cohort, LeftOut
 from flimcart_tools.lab.cohort.training_record import namesakes, trained_on, training_record
 from flimcart_tools.lab.trained_with import other_calibration, other_lifetimes
 
-TRAINING_GROUPS = 5  # that `train` leaves out in turn, however large the cohort is
 OTHER = "other"  # the key of a second frozen model
 
 _TITLES = {DEPLOYED: "Deployed", GENERAL: "Deployed, with no sites"}
@@ -69,12 +69,13 @@ def run_study(
     *,
     deployed: bool = True,
     by: Sequence[str] = (),
-    most_groups: int = TRAINING_GROUPS,
+    most_groups: int | None = None,
     in_full: bool = False,
 ) -> Study:
     """Measures the cohort, and judges models that are fitted without each group of patients.
 
-    `by` names the list's columns to report by. The other arguments are those of `evaluate`.
+    `by` names the list's columns to report by. With no `most_groups`, there are as few as will do. The other
+    arguments are those of `evaluate`.
     """
     path = entries[0].row.path
     channels = entries[0].source.channels
@@ -97,7 +98,7 @@ def run_study(
             advance,
             deployed=deployed,
             judged=measured.judged,
-            most_groups=most_groups,
+            most_groups=most_groups or fewest_groups(measured.patients),
             in_full=in_full,
         )
     titles = {key: title for key, title in _TITLES.items() if key in folds}

@@ -51,6 +51,10 @@ class Entry:
     def files(self) -> list[Path]:
         return self.listed.paths
 
+    def site_of(self, scan: int) -> str:
+        """The row's anatomical site, or else the one that the file gives this scan. It may be empty."""
+        return self.site or self.source.sites.get(scan, "")
+
 
 class LeftOut(NamedTuple):
     row: Row
@@ -188,11 +192,16 @@ class _Opener:
             )
         # Two spellings of one patient would put that patient on both sides of a fold.
         patient = self._patients.setdefault(patient_key(listed.row["patient"]), listed.row["patient"])
-        site = listed.site or source.site
-        site = self._sites.setdefault(person_key(site), site)
+        site = self._spelling_of_site(listed.site)
+        source = replace(
+            source, sites={scan: self._spelling_of_site(own) for scan, own in source.sites.items()}
+        )
         entry = Entry(listed, patient, site, source, fingerprint, indices, self._classes.labels(indices))
         self._entries[fingerprint] = entry
         return entry
+
+    def _spelling_of_site(self, site: str) -> str:
+        return self._sites.setdefault(person_key(site), site)
 
 
 def _placed_or_error(entry: Entry, classes: Classes, contexts: Collection[str]) -> Entry | InputError:

@@ -53,7 +53,7 @@ class Source:
     still_camera: bool = False
     mm_per_px: dict[int, float] = field(default_factory=dict)  # by scan
     lifetimes_by: str = KERNEL
-    site: str = ""  # the anatomical one, if the file itself names just one
+    sites: dict[int, str] = field(default_factory=dict)  # by scan, where the file itself names one
     is_tracked: bool = False  # whether reading it may track video, which a forked worker cannot
     why_untrusted: str | None = None  # of a lab scan. It may still train a model, which is then simulated
 
@@ -144,10 +144,10 @@ def _open_table(table: PointsTable, contexts: Collection[str]) -> Source:
         usable &= ~table.unlit
     lifetimes_ns = np.where(usable[:, None], table.lifetimes_ns, np.nan)
     ordinals = np.searchsorted(scans, table.scans) + 1
-    sites = {site for named_by_scan in table.sites.values() for site in named_by_scan}
+    sites = {scans.index(scan) + 1: names[0] for scan, names in table.sites.items() if len(names) == 1}
     caveats = [f"its {name} scans are left out" for name in sorted(named - {"", *contexts})]
-    if len(sites) > 1:
-        caveats.append("its own site column names several sites, and is not used: list a table for each")
+    if len(sites) < len(table.sites):
+        caveats.append("its own site column is not used where it names several sites in one scan")
     return Source(
         numbers=table.numbers,
         scans=np.where(used, ordinals, 0),
@@ -161,7 +161,7 @@ def _open_table(table: PointsTable, contexts: Collection[str]) -> Source:
         places_px=table.places_px,
         mm_per_px={scans.index(scan) + 1: scale for scan, scale in table.mm_per_px.items()},
         lifetimes_by=table.lifetimes_by,
-        site=sites.pop() if len(sites) == 1 else "",
+        sites=sites,
     )
 
 
