@@ -104,6 +104,8 @@ class RunningSearch:
             self._searched_ns = frame_ns
 
     def _is_due(self, tissue: TissueMap, frame_ns: int) -> bool:
+        if tissue.terms.is_over:  # its last points are on their way, and the last search is for all of them
+            return False
         rows = tissue.rows
         if _since(self._looked_ns, frame_ns) < PERIOD_NS * max(len(rows) / _POINTS_A_PERIOD, 1):
             return False
@@ -123,7 +125,9 @@ class RunningSearch:
         self._search = None
         if search.error:
             raise search.error
-        if search.tissue.known is search.known_before:  # or the application has asked for a later one
+        # The application may have asked for a later finding since, or the scan or the case may be another.
+        is_latest = case.current is not None and case.current.tissue is search.tissue
+        if is_latest and search.tissue.known is search.known_before:
             search.tissue.adopt(search.judged)
             case.take_earlier(search.earlier, search.ledger, search.tissue.known)
 

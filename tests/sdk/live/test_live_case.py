@@ -145,6 +145,17 @@ def test_a_scan_that_ends_with_the_video_is_judged_with_no_frame():
     assert (host.live.snapshot.finding.verdict, host.live.snapshot.finding.running) == ("suspicious", False)
 
 
+def test_a_search_that_outlives_its_case_is_dropped():
+    case = ScannedCase()
+    case.follow_scan(SCAN, partly(flimcart.Status))
+    case.current.tissue.add(sweep(WHOLE, patches=[(450, 360, 55)]))
+    search = running_search.RunningSearch(patient=True)
+    search.step(case, 0, is_complete=False)
+    next_case = flimcart.Case()
+    search.step(next_case, running_search.LAG_NS, is_complete=False)
+    assert next_case.finding().line == "Not assessed: nothing has been scanned"
+
+
 def test_a_quiet_scan_is_searched_seldom_and_a_run_of_high_scores_at_once():
     case = ScannedCase()
     case.follow_scan(SCAN, partly(flimcart.Status))

@@ -56,7 +56,8 @@ class Journal:
         """
         written = self._written
         if written is None or written.recorder is not recorder or written.case is not case:
-            written = self._written = _Written(recorder, case, inherited=not case.is_empty)
+            written = _Written(recorder, case, inherited=not case.is_empty)
+            self._written = written
             self._add_note(written, host_ns)
         return written
 
