@@ -198,7 +198,8 @@ def test_a_large_cancer_with_no_places_is_never_nothing_found():
 def test_repeated_rows_add_no_evidence(width_px):
     points = points_of(scan(CLEAR, width_px))
     columns = (points.xy_px, points.scores, points.lifetimes_ns, points.intensities)
-    once, thrice = (found(Points(*(each.repeat(times, axis=0) for each in columns))) for times in (1, 3))
+    once = found(Points(*columns))
+    thrice = found(Points(*(column.repeat(3, axis=0) for column in columns)))
     assert thrice.reason == once.reason
     assert thrice.limit_px == pytest.approx(once.limit_px)
 

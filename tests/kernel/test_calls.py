@@ -43,7 +43,8 @@ def test_scores_follow_float64(model, shift_ns):
 
 
 def test_a_score_depends_on_past_points_alone_however_they_are_batched():
-    features_ns, caller = patient(), Caller(MODEL, True)
+    features_ns = patient()
+    caller = Caller(MODEL, True)
     whole = Caller(MODEL, True).call(features_ns).score
     assert np.array_equal(
         np.concatenate([caller.call(each).score for each in np.split(features_ns, [1, 77])]), whole
@@ -68,8 +69,10 @@ def test_it_finds_the_patients_shift_and_a_resting_probe_does_not_move_it():
 
 
 def test_the_box_and_a_batch_give_the_same_scores_across_a_change_of_tables():
-    block, first = measured(), Kernel(usual_tables(), MODEL, True)
-    kernels = [first] * 15 + [first.with_tables(usual_tables())] * 25
+    block = measured()
+    first = Kernel(usual_tables(), MODEL, True)
+    second = first.with_tables(usual_tables())
+    kernels = [first if point < 15 else second for point in range(40)]
     ones = [
         kernel.process(*each).score
         for kernel, *each in zip(kernels, block.shots, block.control_v, strict=True)
@@ -129,4 +132,6 @@ def test_any_model_and_input_is_refused_or_gives_finite_scores(name, value, spre
     caller = Caller(replace(MODEL, kinds=kinds), True)
     features_ns = np.random.default_rng(0).uniform(-spread_ns, spread_ns, (700, 51))
     assert np.isfinite(caller.call(features_ns).score).all()
-    assert np.isfinite(caller.call(features_ns[:2], adaptation=[[recorded] * 5] * 2).score).all()
+    assert np.isfinite(
+        caller.call(features_ns[:2], adaptation=np.full((2, 5), recorded).tolist()).score
+    ).all()

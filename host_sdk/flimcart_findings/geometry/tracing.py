@@ -23,7 +23,10 @@ def _staircase_round(mask: Mask) -> Floats:
     cells = grid.ravel()
     inside = np.flatnonzero(cells)
     # A corner has the number of the cell below it and to its right. These are steps from a cell's number.
-    top_left, top_right, bottom_left, bottom_right = 0, 1, width, width + 1
+    top_left = 0
+    top_right = 1
+    bottom_left = width
+    bottom_right = width + 1
     sides = (  # the neighbour beyond the side, and the corners that the side runs from and to
         (-width, top_left, top_right),
         (1, top_right, bottom_right),

@@ -191,7 +191,7 @@ def test_unplaced_cancer_calls_are_warned_of_only_if_they_could_be_a_region(unpl
     host.pending.append(ENDED)
     host.run()
     finding = host.live.finding()
-    assert [each.kind for each in host.live.warnings()] == [WarningKind.CANCER_UNPLACED] * warned
+    assert [each.kind for each in host.live.warnings()] == ([WarningKind.CANCER_UNPLACED] if warned else [])
     assert (finding.verdict == "nothing_found") != warned
     if warned:
         places = [*finding.doubtful, *(each for each in finding.unassessed if each.why == "unplaced")]
