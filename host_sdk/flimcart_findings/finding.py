@@ -34,6 +34,7 @@ class Cause(StrEnum):
     TOO_SPARSE = "too_sparse"
     TOO_NOISY = "too_noisy"
     PART_OF_CAVITY = "part_of_cavity"  # nothing was found, but in too little of the outlined cavity
+    PART_OF_CASE = "part_of_case"  # nothing was found, but the host missed scanning that may have found some
 
 
 @dataclass(frozen=True)

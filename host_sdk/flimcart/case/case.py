@@ -10,7 +10,14 @@ from flimcart.case.ground.cavity import Cavity
 from flimcart.case.ground.scale import Scale
 from flimcart.case.judging import Judged, judge
 from flimcart.case.point_rows import Row, as_rows
-from flimcart.case.scan_map import MAX_MARK_CHARACTERS, MAX_MARKS, Mark, ScanMap, is_mark_text
+from flimcart.case.scan_map import (
+    MAX_MARK_CHARACTERS,
+    MAX_MARKS,
+    Mark,
+    ScanMap,
+    is_mark_text,
+    misses_earlier_scans,
+)
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.case.tissue_map import TissueMap
 from flimcart.stream.placement import Point
@@ -28,6 +35,7 @@ class _Question(NamedTuple):
     ledger: Ledger
     latest: JudgedScan
     running: bool
+    is_partial: bool  # this host missed some of the case's scanning
 
 
 class Case:
@@ -96,7 +104,8 @@ class Case:
         """
         question = self._present_question()
         if question.ledger is ledger and question.latest.judged is judged:
-            self._finding = CaseFinding.of_case(ledger, question.latest, earlier, running=question.running)
+            finding = CaseFinding.of_case(ledger, question.latest, earlier, running=question.running)
+            self._finding = finding.of_part_of_case() if question.is_partial else finding
             self._question = question
 
     def judge_afresh(self) -> None:
@@ -257,7 +266,12 @@ class Case:
 
     def _present_question(self) -> _Question:
         latest = self.scans[-1]
-        return _Question(self.ledger(), latest.as_known(), running=not latest.tissue.is_final)
+        return _Question(
+            self.ledger(),
+            latest.as_known(),
+            running=not latest.tissue.is_final,
+            is_partial=_is_partial(self.scans),
+        )
 
     def _earlier_snapshot(self, scan: ScanMap) -> CaseSnapshot:
         scans = self.ledger().scans
@@ -267,8 +281,9 @@ class Case:
             ledger = ledger.after(before)
         latest = scans[index]
         tissue = scan.tissue
+        finding = CaseFinding.of_case(ledger, latest, ledger.regions_at(latest))
         return CaseSnapshot(
-            finding=CaseFinding.of_case(ledger, latest, ledger.regions_at(latest)),
+            finding=finding.of_part_of_case() if _is_partial(self.scans[: index + 1]) else finding,
             rows=tissue.rows,
             judged=latest.judged,
             map_key=tissue,
@@ -276,6 +291,11 @@ class Case:
             cavity=tissue.terms.cavity,
             scales=tissue.terms.scales,
         )
+
+
+def _is_partial(scans: Sequence[ScanMap]) -> bool:
+    """Whether this host missed any scanning of tissue, up to the end of the last of these maps."""
+    return scans[-1].lacks_tissue or misses_earlier_scans(scans)
 
 
 def _numbers_in(scan: ScanMap) -> set[int]:

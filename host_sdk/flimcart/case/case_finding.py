@@ -2,6 +2,8 @@
 
 A specimen says nothing of what is left in the patient. So once the cavity has been scanned, the patient and
 the specimens are answered for apart, and the case's verdict is the worse of the two.
+
+A host that missed some of the scanning cannot know what that found, so it never answers "nothing found".
 """
 
 import math
@@ -98,6 +100,19 @@ class CaseFinding(Finding):
         cause = patient.cause if verdict == patient.verdict else None
         return replace(own, verdict=verdict, reason=reason, cause=cause)
 
+    def of_part_of_case(self) -> Self:
+        """This answer, from a host that missed some of the case. Bad news stands, and good news does not."""
+        patient = self.in_patient.of_part_of_case() if self.in_patient else None
+        if self.verdict != Verdict.NOTHING_FOUND:
+            return replace(self, in_patient=patient)
+        return replace(
+            self,
+            in_patient=patient,
+            verdict=Verdict.NOT_ASSESSED,
+            cause=Cause.PART_OF_CASE,
+            reason="Nothing was found, but this host missed part of the case, which may have shown cancer.",
+        )
+
     @property
     def scan_verdict(self) -> Verdict:
         """The verdict on the latest scan alone."""
@@ -168,6 +183,9 @@ class CaseFinding(Finding):
 
     def _case_words(self, zoom: float) -> str:
         """The latest scan and the earlier regions together."""
+        if self.cause == Cause.PART_OF_CASE:
+            own = _as_clause(self._scan_words(zoom))
+            return f"Not assessed: this host missed part of the case; in scan {self.scan}, {own}"
         if self.verdict != self.scan_verdict:
             _, worst = _worst_open(self.earlier)
             return f"{self.verdict.capitalize()}: {_open_words(worst)}"

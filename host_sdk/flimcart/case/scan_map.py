@@ -1,6 +1,7 @@
 """What a case keeps: each scan's map, and the operator's marks."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +59,11 @@ class ScanMap:
         """Whether it was broken off, as by a fault."""
         return self.end is not None and cuts_short(self.end)
 
+    @property
+    def lacks_tissue(self) -> bool:
+        """Whether it was of tissue, and not of a dye, and this host missed its start."""
+        return self.lost and self.context != "standard"
+
     def finding(self) -> Finding:
         """The verdict on this scan alone, with its regions, its limit and what it did not assess."""
         return self.tissue.judged().finding
@@ -106,6 +112,15 @@ class Mark:
     anchor: Anchor
     host_ns: int  # of the frame on which it was made
     scan: int | None  # the number of the map that was showing
+
+
+def misses_earlier_scans(scans: Sequence[ScanMap]) -> bool:
+    """Whether a scan before the last of these maps is absent from them, wholly or in part."""
+    if not scans:
+        return False
+    *earlier, last = scans
+    known = sum(len(scan.numbers) for scan in earlier)  # a case's scans are numbered from 1, with no gap
+    return known < last.number - 1 or any(scan.lacks_tissue for scan in earlier)
 
 
 def is_mark_text(text: str) -> bool:

@@ -13,7 +13,7 @@ from flimcart.case.case import Case
 from flimcart.case.case_finding import CaseFinding
 from flimcart.case.region import Region
 from flimcart.case.running_search import RunningSearch
-from flimcart.case.scan_map import Mark, ScanMap
+from flimcart.case.scan_map import Mark, ScanMap, misses_earlier_scans
 from flimcart.case.snapshot import CaseSnapshot
 from flimcart.case.storing import journal
 from flimcart.client.cart import Cart
@@ -337,7 +337,7 @@ class LiveCase:
             status=self._cart.status,
             connected=self._cart.connected,
             scan=self.case.current,
-            missed_scans=self.scans[0].number - 1 if self.scans else 0,
+            misses_earlier_scans=misses_earlier_scans(self.scans),
             view=self.tracker.view,
             video=self._placing.video,
             check=self._placing.check,

@@ -37,7 +37,7 @@ class Situation:
     status: Status
     connected: bool
     scan: ScanMap | None
-    missed_scans: int  # of the case, before the first that this host has a map of
+    misses_earlier_scans: bool  # this host has no whole map of one of them
     view: PatchView | None
     video: VideoWatch
     check: BeamCheck
@@ -103,7 +103,7 @@ class Situation:
         if scan.lost:
             text = "MAP INCOMPLETE: its start is lost" if scan.points else "MAP LOST: scan again"
             yield Alert(f"{text} (this host was not there for it)", WarningKind.MAP_LOST)
-        if self.missed_scans:
+        if self.misses_earlier_scans:
             text = "EARLIER SCANS UNKNOWN: they may have found cancer (this host was not there for them)"
             yield Alert(text, WarningKind.MAP_LOST)
         if scan.end in _ABRUPT_ENDINGS:

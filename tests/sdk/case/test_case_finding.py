@@ -15,7 +15,8 @@ from flimcart.case.ground.shapes import area_of
 from flimcart.case.numbering import Numbering
 from flimcart.tracking.anchors import Anchors
 from flimcart_findings import Unassessed
-from support.host.scanned_cases import PATCH, WHOLE, ScannedCase, circle
+from support.host.scanned_cases import PATCH, WHOLE, ScannedCase, circle, sweep
+from support.host.scripted_host import SCAN, partly
 
 ROUND_THE_CUT = (360, 270, 540, 450)
 ELSEWHERE = (600, 250, 800, 450)
@@ -65,6 +66,40 @@ def test_a_scan_of_another_site_is_not_of_the_cavity():
     case = ScannedCase()
     case.outline(circle(550, 360, 260))
     assert "of the area scanned" in case.scan(site=1).line
+
+
+@pytest.mark.parametrize("seen_before", [0, 1])
+def test_a_host_that_missed_a_scan_never_says_that_nothing_was_found(seen_before):
+    case = ScannedCase()
+    for _ in range(seen_before):
+        case.scan()
+    case.missed = 1
+    finding = case.scan()
+    assert (finding.verdict, finding.cause) == ("not_assessed", "part_of_case")
+    assert finding.scan_verdict == "nothing_found"
+    assert re.match(r"Not assessed: this host missed .+; in scan \d, nothing found over", finding.line)
+    assert case.scan(context="specimen").in_patient.verdict == "not_assessed"
+    assert "Patient - Not assessed" in case.finding().line
+    assert case.scan(patches=[PATCH]).verdict == "suspicious"
+    then = [case.snapshot(scan).finding.verdict for scan in case.scans[: seen_before + 1]]
+    assert then == (["nothing_found", "not_assessed"] if seen_before else ["not_assessed"])
+
+
+@pytest.mark.parametrize(("context", "verdict"), [("cavity", "not_assessed"), ("standard", "nothing_found")])
+def test_a_scan_that_was_over_when_the_host_came_is_unknown_unless_it_was_of_a_dye(context, verdict):
+    case = ScannedCase()
+    case.follow_scan(replace(SCAN, context=context, end="stopped", points=900), partly(flimcart.Status))
+    assert case.scan().verdict == verdict
+
+
+def test_a_host_that_missed_the_start_of_the_only_scan_does_not_say_that_nothing_was_found():
+    case = ScannedCase()
+    case.follow_scan(SCAN, partly(flimcart.Status))
+    case.count(partly(flimcart.Point, scan=1, index=500))
+    case.current.tissue.add(sweep(WHOLE))
+    case.follow_scan(replace(SCAN, end="stopped"), partly(flimcart.Status))
+    case.restate()
+    assert (case.finding().verdict, case.finding().scan_verdict) == ("not_assessed", "nothing_found")
 
 
 def test_a_scan_that_is_cut_short_is_not_assessed_unless_it_shows_a_region():

@@ -42,9 +42,12 @@ def sweep(box, patches=(), blood=(), piece=1, spacing=(6.0, 8.0)):
 
 
 class ScannedCase(flimcart.Case):
+    missed = 0  # how many scans the cart makes unseen before the next
+
     def scan(self, box=WHOLE, patches=(), blood=(), site=0, end="stopped", context="cavity", **keys):
         """Returns the case's finding after it. `keys` are those of `sweep`."""
-        number = len(self.scans) + 1
+        number = self.missed + (self.current.number if self.current else 0) + 1
+        self.missed = 0
         scan, status = dataclasses.replace(SCAN, number=number, context=context), partly(flimcart.Status)
         self.follow_scan(scan, status)
         self.current.tissue.add(sweep(box, patches, blood, piece_number(site, number - 1), **keys))
