@@ -5,11 +5,13 @@ can explain in them is regressed on a delayed copy of their fit, for each delay,
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
+from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_kernel.kernel import Kernel
 from flimcart_kernel.results import PointStatus, Trace
 from flimcart_kernel.tables.tables import FIR_TAPS, MAX_REFLECTION, ChannelTables, Tables, from_blocks
@@ -49,6 +51,12 @@ def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) 
     return replace(tables, channels=tuple(channels))
 
 
+@lru_cache(MAX_CHANNELS)
+def _delaying_phases(delays: tuple[float, ...], samples: int) -> NDArray[np.complex128]:
+    """[delay, frequency]. The test for swapped detectors asks for the same ones with each detector."""
+    return np.asarray(np.exp(-2j * np.pi * np.array(delays)[:, None] * np.fft.rfftfreq(2 * samples)))
+
+
 def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns: float) -> ChannelTables:
     """The channel with the reflection that these traces show. Its size is 0 if none stands out."""
     delays = _delays(channel, sample_ns)
@@ -56,7 +64,7 @@ def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns:
         return channel
     samples = channel.geometry.valid_samples
     count = sum(map(len, by_irf.values()))
-    phases = np.exp(-2j * np.pi * delays[:, None] * np.fft.rfftfreq(2 * samples))
+    phases = _delaying_phases(tuple(delays.tolist()), samples)
     # The regression's sums, for each delay.
     products = np.zeros(len(delays))
     energies = np.zeros(len(delays))

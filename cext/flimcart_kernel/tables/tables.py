@@ -80,7 +80,9 @@ class ChannelTables:
             _require_array(getattr(self, name), (*shape, BLOCK_ROWS), name)
             _require(np.linalg.norm(from_blocks(getattr(self, name)), axis=-1).max() <= _UNIT, name)
         for name in ("projection", "coefficients"):  # neither may lengthen a vector
-            _require(np.linalg.norm(from_blocks(getattr(self, name)), 2, axis=(1, 2)).max() <= _UNIT, name)
+            rows = from_blocks(getattr(self, name)).astype(float)
+            most_squared_stretch = np.linalg.eigvalsh(rows @ rows.swapaxes(1, 2)).max()
+            _require(most_squared_stretch <= _UNIT**2, name)
 
 
 @dataclass(frozen=True, eq=False)
