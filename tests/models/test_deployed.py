@@ -40,7 +40,8 @@ def regions(model, scan):
 
 @each_model
 def test_patches_are_outlined_and_clear_cavities_are_not(population, label):
-    model, patch = trained(population, label), Patch(0.55, 0.45, 40 / 1280)
+    model = trained(population, label)
+    patch = Patch(0.55, 0.45, 40 / 1280)
     assert model.provenance["form"] == ("directed" if label == CANCER else "undirected")
     assert model.provenance["healthy_kinds"] >= 3
     patched = [cavity_scan(seed, patch, population) for seed in NEW]
@@ -71,9 +72,12 @@ def test_adapting_evens_out_specificity_over_patients():
 
 
 def test_tissue_under_blood_gets_no_call_and_dim_cancer_does():
-    model, filmed, dry = trained(None, UNLABELLED), [], []
+    model = trained(None, UNLABELLED)
+    filmed = []
+    dry = []
     for seed in NEW:
-        scan, film_mm = cavity_scan(seed, Patch(0.5, 0.5, 0.1)), Cavity(seed).makeup(XY).film_mm
+        scan = cavity_scan(seed, Patch(0.5, 0.5, 0.1))
+        film_mm = Cavity(seed).makeup(XY).film_mm
         dimmed = scan.light * np.where(scan.labels == CANCER, 0.2, 1)[:, None]
         calls = Caller(model, True).call(scan.features_ns, dimmed)
         assert np.array_equal(calls.blood, np.isnan(calls.score))

@@ -25,7 +25,8 @@ RESHAPED_NS = UNIT_CDT_NS**2 / np.mean(UNIT_CDT_NS**2) - UNIT_CDT_NS / UNIT_CDT_
 
 def held_out_aucs(cohort):
     """Of the paper's GODS and the deployed model, on the first patient."""
-    (gods,), model = train_baselines(cohort[1:], [gods_method()], RECIPE), train_deployed(cohort[1:], RECIPE)
+    (gods,) = train_baselines(cohort[1:], [gods_method()], RECIPE)
+    model = train_deployed(cohort[1:], RECIPE)
     return [
         auc(cohort[0].labels, scores) for (scores,) in (gods.scores(cohort[0]), scores_of(model, cohort[0]))
     ]
@@ -57,7 +58,9 @@ def test_a_one_class_model_is_fitted_on_healthy_points_only():
 
 @pytest.mark.parametrize("asked", [0.6, 0.8, 0.95])
 def test_new_patients_get_the_specificity_asked_for(asked):
-    cohort, new, recipe = patients(24, 0), patients(100, 0, seed=1), replace(RECIPE, specificity=asked)
+    cohort = patients(24, 0)
+    new = patients(100, 0, seed=1)
+    recipe = replace(RECIPE, specificity=asked)
     model = train_deployed(cohort, recipe)
     baselines = train_baselines(cohort, [gods_method(), OCSVM], recipe)
     for scorer in (lambda patient: scores_of(model, patient), *(each.scores for each in baselines)):
@@ -65,14 +68,16 @@ def test_new_patients_get_the_specificity_asked_for(asked):
 
 
 def test_variety_in_the_shape_of_decays_does_not_hide_a_change_in_lifetime():
-    rng, cohort = np.random.default_rng(0), patients(9, 1)
+    rng = np.random.default_rng(0)
+    cohort = patients(9, 1)
     for patient in cohort:
         patient.scans[0].features_ns[:, :-3] += np.kron(rng.normal(0, 0.6, (80, 3)), RESHAPED_NS)
     assert min(held_out_aucs(cohort)) > 0.95
 
 
 def test_a_change_in_shape_alone_is_found_where_the_labels_show_it():
-    rng, cohort = np.random.default_rng(0), patients(9, 5, shorter_ns=(0, 0, 0))
+    rng = np.random.default_rng(0)
+    cohort = patients(9, 5, shorter_ns=(0, 0, 0))
     for patient in cohort:
         change = rng.normal(0, 0.1, (80, 3)) + 0.4 * patient.labels[:, None]
         patient.scans[0].features_ns[:, :-3] += np.kron(change, RESHAPED_NS)
@@ -106,7 +111,8 @@ def test_the_summary_has_the_papers_counts_and_both_patient_figures():
 
 def test_a_region_off_the_cancer_finds_nobody():
     cohort = patients(5, 2, points=160, shorter_ns=(2, 2, 2))
-    model, scan = train_deployed(cohort[1:], RECIPE), JudgedScan.whole(cohort[0].scans[0])
+    model = train_deployed(cohort[1:], RECIPE)
+    scan = JudgedScan.whole(cohort[0].scans[0])
     for labels, found in ((scan.labels, 1), (scan.labels[::-1], 0)):
         summary = summarize([judge_model(model, "0", [replace(scan, labels=labels)])])
         assert summary["patient_sensitivity"] == found and summary["false_regions_a_scan"] >= 1 - found

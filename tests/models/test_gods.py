@@ -13,7 +13,8 @@ from flimcart_models.gods import Frames, gradient, objective
 
 
 def equation_1(frames, x, eta, nu):
-    first, second = x @ frames.w1 + frames.b1, x @ frames.w2 + frames.b2
+    first = x @ frames.w1 + frames.b1
+    second = x @ frames.w2 + frames.b2
     hinges = np.maximum(eta - first.min(axis=1), 0) ** 2 + np.maximum(eta + second.max(axis=1), 0) ** 2
     return ((first**2).sum() + (second**2).sum() + nu * hinges.sum()) / (2 * len(x))
 
@@ -55,8 +56,10 @@ def test_the_solver_matches_the_authors_objective_on_their_data(shared_data):
 def test_the_default_is_repeatable_and_blind_in_no_direction():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(3, 3)) * [10, 1, 0.1]
-    healthy, directions = rng.normal(size=(600, 3)), rng.normal(size=(200, 3))
-    first, second = GODS().fit(healthy @ mixing), GODS().fit(healthy @ mixing)
+    healthy = rng.normal(size=(600, 3))
+    directions = rng.normal(size=(200, 3))
+    first = GODS().fit(healthy @ mixing)
+    second = GODS().fit(healthy @ mixing)
     assert np.array_equal(first.coef_, second.coef_)
     novel = 4 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     assert (first.predict(novel @ mixing) == -1).all()

@@ -11,7 +11,8 @@ def yes_or_no(*answers):
 
 @pytest.mark.parametrize(("right", "patients"), [(19, 19), (0, 3), (14, 20)])
 def test_one_answer_for_each_patient_gets_the_exact_interval(right, patients):
-    found, exact = estimate(yes_or_no(*np.arange(patients) < right), Kind.SHARE), binomtest(right, patients)
+    found = estimate(yes_or_no(*np.arange(patients) < right), Kind.SHARE)
+    exact = binomtest(right, patients)
     assert (found.numerator, found.denominator) == (right, patients)
     assert (found.low, found.high) == pytest.approx(exact.proportion_ci())
 
@@ -23,9 +24,11 @@ def test_many_points_of_few_patients_are_not_many_patients():
 
 @pytest.mark.parametrize(("kind", "truth"), [(Kind.SHARE, 0.8), (Kind.MEAN, 0.8), (Kind.RATE, 0.6)])
 def test_intervals_hold_the_truth_about_as_often_as_they_say(kind, truth):
-    rng, held = np.random.default_rng(5), []
+    rng = np.random.default_rng(5)
+    held = []
     for _ in range(150):
-        counts, own = rng.integers(1, 4, 15), rng.beta(4, 1, 15)
+        counts = rng.integers(1, 4, 15)
+        own = rng.beta(4, 1, 15)
         tallies = {
             Kind.SHARE: (rng.binomial(900 * counts, own), 900 * counts),
             Kind.MEAN: (own, np.ones(15)),
@@ -37,7 +40,8 @@ def test_intervals_hold_the_truth_about_as_often_as_they_say(kind, truth):
 
 
 def test_a_pair_of_models_is_compared_on_the_patients_where_they_differ():
-    better, worse = yes_or_no(*[1] * 18, 0, 0), yes_or_no(*[1] * 10, *[0] * 10)
+    better = yes_or_no(*[1] * 18, 0, 0)
+    worse = yes_or_no(*[1] * 10, *[0] * 10)
     found = difference(better, worse, Kind.SHARE)
     assert (found.value, found.p_value) == pytest.approx((0.4, binomtest(0, 8).pvalue)) and found.low > 0
     same = difference(worse, worse, Kind.SHARE)

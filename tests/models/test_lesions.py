@@ -38,6 +38,8 @@ def test_a_region_finds_a_lesion_only_by_taking_it_in():
 
 
 def test_the_papers_overlay_averages_an_isolated_call_away():
-    truth, scores = truth_of(disk((0, 0), 0)), np.full(len(PLACES_PX), -1.0)
-    scores[100], scores[400:410] = 1, 1
+    truth = truth_of(disk((0, 0), 0))
+    scores = np.full(len(PLACES_PX), -1.0)
+    scores[100] = 1
+    scores[400:410] = 1
     assert np.flatnonzero(truth.painted_red(scores)).tolist() == list(range(400, 410))

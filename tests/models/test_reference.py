@@ -17,7 +17,8 @@ def exponential(lifetime_ns):
 
 
 def test_the_recurrence_gives_the_closed_form_laguerre_functions():
-    k, alpha = np.arange(680), 0.916
+    k = np.arange(680)
+    alpha = 0.916
     for j, column in enumerate(laguerre_basis(6, alpha).T):
         terms = sum(
             (-1) ** i * comb(k, i) * comb(j, i) * alpha ** (j - i) * (1 - alpha) ** i for i in range(j + 1)
@@ -26,12 +27,14 @@ def test_the_recurrence_gives_the_closed_form_laguerre_functions():
 
 
 def test_the_fast_exponential_is_in_the_basis():
-    basis, fast = decay_basis(14, 0.93, 0.2), np.exp(-DECAY_TIMES_NS / 0.2)
+    basis = decay_basis(14, 0.93, 0.2)
+    fast = np.exp(-DECAY_TIMES_NS / 0.2)
     assert basis @ np.linalg.lstsq(basis, fast)[0] == pytest.approx(fast, abs=1e-10)
 
 
 def test_cdt_of_an_exponential_a_box_and_a_ramp():
-    box, ramp = Decay(1.0 * (DECAY_TIMES_NS < 8)), Decay(np.maximum(8 - DECAY_TIMES_NS, 0))
+    box = Decay(1.0 * (DECAY_TIMES_NS < 8))
+    ramp = Decay(np.maximum(8 - DECAY_TIMES_NS, 0))
     expected = [-2 * np.log1p(-LEVELS), 8 * LEVELS, 8 * (1 - np.sqrt(1 - LEVELS))]
     assert per_channel_cdt([exponential(2), box, ramp]) == pytest.approx(np.concatenate(expected), abs=1e-3)
 
@@ -49,6 +52,7 @@ def test_concatenated_cdt_shares_its_quantiles_by_lifetime():
 
 def test_the_benchmarks_lab_method_finds_tissue_lifetimes():
     cart = new_cart()
-    block, lab = cart.measure_varied(3, 2.5, 5), LabMethod(cart.calibration, cart.sampling, cart.probe())
+    block = cart.measure_varied(3, 2.5, 5)
+    lab = LabMethod(cart.calibration, cart.sampling, cart.probe())
     for shots, control_v, true_ns in zip(block.shots, block.control_v, block.lifetimes_ns, strict=True):
         assert [fit.lifetime_ns for fit in lab.process(shots, control_v)] == pytest.approx(true_ns, abs=0.2)

@@ -77,5 +77,6 @@ def test_the_general_model_is_judged_beside_one_with_sites():
     cohort = at_two_sites(plain_patients(12, 0, points=40), 2)
     judged = {each.name: [JudgedScan.whole(each.scans[0])] for each in cohort[:1]}
     folds = evaluate(cohort, [], RECIPE, jobs=1, judged=judged, in_full=True)
-    (with_sites,), (general,) = folds["deployed"], folds["deployed_without_sites"]
+    (with_sites,) = folds["deployed"]
+    (general,) = folds["deployed_without_sites"]
     assert not np.array_equal(with_sites.scans[0].scores, general.scans[0].scores)

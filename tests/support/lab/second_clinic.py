@@ -29,8 +29,10 @@ CORRELATIONS = [
     [0.55, 0.2, -0.1, 1, -0.5],
     [-0.8, -0.4, 0.15, -0.5, 1],
 ]
-MIDDLE_PX, RADII_PX = np.array([400.0, 400.0]), np.array([220, 150])
-GRID, GRID_PX = 96, 8
+MIDDLE_PX = np.array([400.0, 400.0])
+RADII_PX = np.array([220, 150])
+GRID = 96
+GRID_PX = 8
 
 
 def hand_path(seed, points=2400):

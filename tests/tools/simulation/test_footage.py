@@ -25,7 +25,8 @@ def test_a_blank_picture_is_a_still_clip(tmp_path):
 
 
 def test_the_generated_motion_moves_the_picture_as_its_formula_says():
-    motion, picture = TissueMotion((1280, 720), seed=0), np.zeros((720, 1280, 4), np.uint8)
+    motion = TissueMotion((1280, 720), seed=0)
+    picture = np.zeros((720, 1280, 4), np.uint8)
     picture[298:303, 898:903] = 255
     weights = motion.render(picture, 2.0)[..., 0]
     centre = [np.average(axis, weights=weights) for axis in np.indices(weights.shape)[::-1]]

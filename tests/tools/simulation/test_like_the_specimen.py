@@ -27,7 +27,8 @@ def tissue(patch=None, shift_px=0):
 
 
 def test_mucosa_and_mass_have_the_measured_levels_light_and_texture():
-    (mucosa, light), (mass, mass_light) = tissue(), tissue(Patch(radius=2))
+    (mucosa, light) = tissue()
+    (mass, mass_light) = tissue(Patch(radius=2))
     assert mucosa.mean(0) == pytest.approx([4.30, 3.99, 3.69, -0.01, -0.77], abs=0.05)
     assert (mass - mucosa).mean(0) == pytest.approx([-0.87, -0.39, -0.12, -0.24, 0.11], abs=0.03)
     assert np.median(mass_light / light, axis=0) == pytest.approx([0.38, 0.50, 0.57], abs=0.02)

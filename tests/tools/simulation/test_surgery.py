@@ -46,7 +46,8 @@ def test_the_operator_rescans_where_the_cut_says(rescan, least, most):
 
 
 def test_a_hand_takes_another_way_each_scan_and_the_spiral_does_not():
-    hand, spiral = scanned(2), scanned(2, sweep="spiral")
+    hand = scanned(2)
+    spiral = scanned(2, sweep="spiral")
     assert np.abs(swept(hand, 1) - swept(hand, 2)).mean() > 0.05
     assert swept(spiral, 1) == pytest.approx(swept(spiral, 2))
 

@@ -85,9 +85,13 @@ def _with_beam(
 def _blobs(image: Image, limit: int) -> Iterator[Blob]:
     """Each candidate as the finder first sees it, and the best two again from their own centres."""
     for rank, start in enumerate(candidates(image, limit)):
-        if blob := describe(image, *start):
-            yield blob
-            if rank < 2 and (again := describe(image, blob.centre, 1.4 * Spot(0j, blob.radius).reach)):
+        blob = describe(image, *start)
+        if not blob:
+            continue
+        yield blob
+        if rank < 2:
+            again = describe(image, blob.centre, 1.4 * Spot(0j, blob.radius).reach)
+            if again:
                 yield again
 
 

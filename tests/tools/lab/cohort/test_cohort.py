@@ -48,10 +48,8 @@ def edited(original):
 def test_evaluate_writes_the_papers_table_and_keeps_names_as_text(edited, tmp_path):
     cohort = edited(lambda text: text.replace("SIM01,", "<script>$x$</script>,"))
     evaluate(cohort, tmp_path, jobs=1)
-    metrics, page = (
-        json.loads((tmp_path / "metrics.json").read_text()),
-        (tmp_path / "report.html").read_text(),
-    )
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    page = (tmp_path / "report.html").read_text()
     assert list(metrics) == ["gods", "ocsvm", "robust_covariance", "deployed"]
     for figures in metrics.values():
         assert figures["simulated"]
@@ -176,10 +174,12 @@ def write_tables(folder, patients):
 
 
 def test_tables_with_no_positions_train_a_model_and_say_what_it_lacks(tmp_path, capsys):
-    rng, is_cancer = np.random.default_rng(0), np.arange(200) > 160
+    rng = np.random.default_rng(0)
+    is_cancer = np.arange(200) > 160
     patients = {name: (rng.normal(4, 0.2, (200, 1)) - is_cancer[:, None], is_cancer) for name in "ABCD"}
     train(write_tables(tmp_path, patients), tmp_path / "model", jobs=1)
-    notes, model = capsys.readouterr().err, Model.load(tmp_path / "model")
+    notes = capsys.readouterr().err
+    model = Model.load(tmp_path / "model")
     assert "regions go by scan order" in notes
     assert "cannot tell tissue under blood" in notes
     assert (model.simulated, model.channels, model.provenance["regions_by"]) == (False, 1, "scan order")
@@ -199,7 +199,8 @@ def test_a_tables_own_site_column_stands_in_for_the_lists(tmp_path):
 
 
 def test_a_model_near_chance_is_written_only_if_asked_for(tmp_path):
-    rng, is_cancer = np.random.default_rng(0), np.arange(200) > 100
+    rng = np.random.default_rng(0)
+    is_cancer = np.arange(200) > 100
     cohort = write_tables(tmp_path, {name: (rng.normal(4, 0.2, (200, 1)), is_cancer) for name in "ABC"})
     with pytest.raises(InputError, match=r"no model was written: held-out patients' AUC is 0\.[45]"):
         train(cohort, tmp_path / "model", jobs=1)
@@ -257,7 +258,8 @@ def test_activated_lymphocytes_are_told_from_resting_ones(shared_data, tmp_path)
 
 
 def test_a_frozen_model_leaves_out_whom_it_was_trained_on_however_their_scans_are_saved(tmp_path, capsys):
-    rng, is_cancer = np.random.default_rng(0), np.arange(200) > 160
+    rng = np.random.default_rng(0)
+    is_cancer = np.arange(200) > 160
     patients = {name: (rng.normal(4, 0.2, (200, 1)) - is_cancer[:, None], is_cancer) for name in "ABCDE"}
     train(
         write_tables(tmp_path, {name: patients[name] for name in "ABC"}), model := tmp_path / "model", jobs=1
