@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.video.colour_space import ColourSpace
-from flimcart.video.yuv import Planes, i420_planes, nv12_planes, uyvy_planes
+from flimcart.video.yuv import (
+    Planes,
+    i420_planes,
+    nv12_planes,
+    scale,
+    scale_i420,
+    scale_nv12,
+    scale_uyvy,
+    uyvy_planes,
+)
 
 Frame = NDArray[np.uint8]
 
@@ -39,6 +48,7 @@ _TO_BGR = {
     PixelFormat.RGBA: cv2.COLOR_RGBA2BGR,
 }
 _PLANES = {PixelFormat.NV12: nv12_planes, PixelFormat.I420: i420_planes, PixelFormat.UYVY: uyvy_planes}
+_SCALE_YUV = {PixelFormat.NV12: scale_nv12, PixelFormat.I420: scale_i420, PixelFormat.UYVY: scale_uyvy}
 
 
 def yuv_planes(frame: Frame, pixel_format: PixelFormat) -> Planes | None:
@@ -79,21 +89,10 @@ def to_bgr(
     pixel_format = PixelFormat(pixel_format)
     own_size = frame_size(frame, pixel_format)
     size = size or own_size
-    planes = yuv_planes(frame, pixel_format)
-    if planes:
-        return planes.to_bgr(size, colour_space or ColourSpace())
-    if size != own_size:  # first, so that far less is left to convert
-        frame = _resize(frame, size)
+    if pixel_format in _SCALE_YUV:
+        matrix = (colour_space or ColourSpace()).to_bgr(own_size[1])
+        return np.asarray(cv2.transform(_SCALE_YUV[pixel_format](frame, size), matrix), np.uint8)
+    frame = scale(frame, size)  # first, so that far less is left to convert
     if pixel_format != PixelFormat.BGR:
         frame = np.asarray(cv2.cvtColor(frame, _TO_BGR[pixel_format]), np.uint8)
     return frame
-
-
-def _resize(frame: Frame, size: tuple[int, int]) -> Frame:
-    height, width = frame.shape[:2]
-    if (width, height) != (3 * size[0], 3 * size[1]):
-        return np.asarray(cv2.resize(frame, size), np.uint8)
-    # At a third, as from 1080p, bilinear sampling lands on the middle pixel of each 3 × 3: just pick those.
-    from_the_middles = frame[1::3, 1:]
-    picked = cv2.resize(from_the_middles, None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST)
-    return np.asarray(picked, np.uint8)

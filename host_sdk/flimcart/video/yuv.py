@@ -24,14 +24,6 @@ class Planes(NamedTuple):
     def chroma_rows(self) -> int:
         return len(self.y) // len(self.u)
 
-    def to_bgr(self, size: tuple[int, int], colour_space: ColourSpace) -> Plane:
-        """The frame in BGR, at this width and height. It is scaled first, so that little is converted."""
-        # Smoothed chroma would hide the stripes by which planes in the wrong layout are noticed.
-        u = cv2.resize(self.u, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        v = cv2.resize(self.v, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        yuv = cv2.merge([cv2.resize(self.y, size), u, v])
-        return np.asarray(cv2.transform(yuv, colour_space.to_bgr(len(self.y))), np.uint8)
-
     def blend(self, rgba: Plane, box: tuple[slice, slice], colour_space: ColourSpace) -> None:
         """Lay one box of a layer over the frame, in place. Its first and last rows must be even.
 
@@ -85,3 +77,45 @@ def i420_planes(frame: Plane) -> Planes:
 def uyvy_planes(frame: Plane) -> Planes:
     rows = frame.reshape(len(frame), -1)
     return Planes(rows[:, 1::2], rows[:, 0::4], rows[:, 2::4])
+
+
+# Each of these gives a frame of this width and height as three channels: Y, U and V. Interleaved planes are
+# scaled together, since OpenCV would copy the whole of each to part them. Chroma is not smoothed, which
+# would hide the stripes by which planes in the wrong layout are noticed.
+
+
+def scale_nv12(frame: Plane, size: tuple[int, int]) -> MatLike:
+    y = nv12_planes(frame).y
+    uv = frame[len(y) :].reshape(len(y) // 2, -1, 2)
+    return cv2.merge([scale(y, size), _pick(uv, size)])
+
+
+def scale_i420(frame: Plane, size: tuple[int, int]) -> MatLike:
+    y, u, v = i420_planes(frame)
+    return cv2.merge([scale(y, size), _pick(u, size), _pick(v, size)])
+
+
+def scale_uyvy(frame: Plane, size: tuple[int, int]) -> MatLike:
+    pairs = frame.reshape(len(frame), -1, 2)
+    if len(frame) >= 3 * size[1]:  # most of its rows are then never read
+        pairs = scale(pairs, size)
+    y = scale(np.asarray(cv2.extractChannel(pairs, 1), np.uint8), size)
+    u, _, v, _ = cv2.split(_pick(frame.reshape(len(frame), -1, 4), size))
+    return cv2.merge([y, u, v])
+
+
+def scale(picture: Plane, size: tuple[int, int]) -> Plane:
+    """A picture of any channels at this width and height, by bilinear sampling."""
+    height, width = picture.shape[:2]
+    if (width, height) == size:
+        return picture
+    # At a third, as from 1080p, bilinear sampling lands on the middle pixel of each 3 × 3: just pick those.
+    if (width, height) == (3 * size[0], 3 * size[1]):
+        from_the_middles = picture[1::3, 1:]
+        picked = cv2.resize(from_the_middles, None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST)
+        return np.asarray(picked, np.uint8)
+    return np.asarray(cv2.resize(picture, size), np.uint8)
+
+
+def _pick(picture: Plane, size: tuple[int, int]) -> MatLike:
+    return cv2.resize(picture, size, interpolation=cv2.INTER_NEAREST_EXACT)
