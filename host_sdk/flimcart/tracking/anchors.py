@@ -29,10 +29,12 @@ def piece_number(site: int, scan: int, layer: int = 0) -> int:
 
 
 def site_of(piece: _Numbers) -> _Numbers:
+    """The site, from 0, of a piece or of an array of them."""
     return (piece - 1) // (MAX_SCANS * MAX_LAYERS)
 
 
 def scan_of(piece: _Numbers) -> _Numbers:
+    """The scan, from 0, of a piece or of an array of them."""
     return (piece - 1) // MAX_LAYERS % MAX_SCANS
 
 
@@ -71,6 +73,7 @@ class Anchors(np.ndarray[Any, np.dtype[np.float64]]):
         values = np.asarray(self)[index]
         if isinstance(index, int) and self.ndim == 2:  # the commonest case, made quick
             return Anchors(values, self.piece[index])
+        # Only whole rows, with x before y, are still anchors.
         if np.shape(values)[-1:] != (2,):
             return values
         columns = np.broadcast_to(np.arange(2), self.shape)[index]
@@ -105,6 +108,7 @@ class Anchors(np.ndarray[Any, np.dtype[np.float64]]):
         parts, *_ = args
         if any(np.shape(part)[-1:] != (2,) for part in parts):
             return result
+        # Parts that were joined side by side, and not row after row, are no longer anchors.
         joined = as_anchors(list(parts))
         return joined if np.array_equal(joined, result, equal_nan=True) else result
 
@@ -115,6 +119,7 @@ class Anchors(np.ndarray[Any, np.dtype[np.float64]]):
         return self.copy()
 
     def copy(self, order: Any = "C") -> "Anchors":
+        """A copy of the places and of their pieces."""
         return Anchors(self, self.piece)
 
 
@@ -123,10 +128,11 @@ def as_anchors(places: ArrayLike) -> Anchors:
     if isinstance(places, Anchor | Anchors):
         return Anchors(np.asarray(places).reshape(-1, 2), np.ravel(places.piece))
     if isinstance(places, list | tuple) and any(isinstance(part, Anchor | Anchors) for part in places):
-        xy = [np.asarray(part, np.float64).reshape(-1, 2) for part in places]
-        pieces = [
-            np.full(len(rows), np.ravel(getattr(part, "piece", UNNAMED)))
-            for part, rows in zip(places, xy, strict=True)
-        ]
+        xy = []
+        pieces = []
+        for part in places:
+            rows = np.asarray(part, np.float64).reshape(-1, 2)
+            xy.append(rows)
+            pieces.append(np.full(len(rows), np.ravel(getattr(part, "piece", UNNAMED))))
         return Anchors(np.concatenate(xy), np.concatenate(pieces))
     return Anchors(np.asarray(places, np.float64).reshape(-1, 2))

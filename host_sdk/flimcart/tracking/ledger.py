@@ -14,23 +14,20 @@ _MAX_UNSORTED = 4096
 
 
 class Ledger:
+    """New anchors wait in a dictionary, and are merged into sorted arrays a few thousand at a time."""
+
     def __init__(self) -> None:
         self._latest: dict[complex, int] = {}
         self._places = np.zeros(0, complex)  # the rest, sorted
         self._pieces = np.zeros(0, np.int32)
 
     def add(self, anchors: Anchors) -> None:
-        named = anchors.piece != UNNAMED
-        self._latest.update(
-            zip(as_places(anchors)[named].tolist(), anchors.piece[named].tolist(), strict=True)
-        )
+        """Remember the piece of each of these anchors."""
+        for place, piece in zip(as_places(anchors).tolist(), anchors.piece.tolist(), strict=True):
+            if piece != UNNAMED:
+                self._latest[place] = piece
         if len(self._latest) > _MAX_UNSORTED:
-            places = np.array(list(self._latest))
-            order = np.argsort(places)
-            rows = np.searchsorted(self._places, places[order])
-            self._places = np.insert(self._places, rows, places[order])
-            self._pieces = np.insert(self._pieces, rows, np.array(list(self._latest.values()))[order])
-            self._latest.clear()
+            self._merge()
 
     def name(self, places: ArrayLike) -> Anchors:
         """These places as anchors, with the piece given back to each anchor that has lost it."""
@@ -43,3 +40,12 @@ class Ledger:
         found = zip(wanted.tolist(), anchors.piece[bare].tolist(), strict=True)
         anchors.piece[bare] = [self._latest.get(place, piece) for place, piece in found]
         return anchors
+
+    def _merge(self) -> None:
+        places = np.array(list(self._latest))
+        pieces = np.array(list(self._latest.values()))
+        order = np.argsort(places)
+        rows = np.searchsorted(self._places, places[order])
+        self._places = np.insert(self._places, rows, places[order])
+        self._pieces = np.insert(self._pieces, rows, pieces[order])
+        self._latest.clear()

@@ -59,7 +59,7 @@ _EDGE = PITCH / 2 - 1e-3  # the furthest from its centre that is still on a patc
 
 
 class Fit(NamedTuple):
-    """A row for each place."""
+    """How each of some places lies on the patch that holds its tissue."""
 
     tissue: Places  # corrected, so that its own patch draws it at the place
     hidden: Flags  # its patch is hidden there
@@ -124,7 +124,7 @@ class PatchView(TissueView):
             places = self.to_places(self.pixels_of(named, hidden=True))
             on_mesh = ~on_patch & np.isfinite(places)
             _, poses[on_mesh] = mesh_poses(self.mesh, places[on_mesh])
-        enlargement = self.size[0] * self.size[1] / (self.mesh.size[0] * self.mesh.size[1])
+        enlargement = self._pixels_per_place.prod()
         return np.asarray(np.sqrt(abs(area(poses[:, ACROSS], poses[:, DOWN])) * enlargement))
 
     def hidden_pixels(self) -> Positions:
@@ -139,7 +139,7 @@ class PatchView(TissueView):
         return np.count_nonzero(drawn) / 4
 
     def shown_share(self) -> float | None:
-        """Of the present scan's patches that are in the frame, or None if there are none."""
+        """The share that is drawn of the present scan's patches in the frame. None if it has none."""
         count = np.count_nonzero(self._anchored_in_frame)
         return self.shown_patches() / count if count else None
 

@@ -106,14 +106,16 @@ class TissueTracker:
             self._occlusion = None
         before = self._history.latest if self._follower else None
         colours, foreign, texture = self._read(to_bgr(frame, PixelFormat.BGR, reduced))
-        follower = self._follower = self._follower or Follower(texture, self._site_numbers)
+        if self._follower is None:
+            self._follower = Follower(texture, self._site_numbers)
+        follower = self._follower
         follower.aspect = size[0] / size[1]
 
         step_s = self._history.begin_frame(int(host_ns))
         self._since_sighting_s += step_s
         jobs = self._rota.advance(step_s) if before else set(Job)
         self.had_time_to_spare = Job.PATCHES not in jobs
-        followed = follower.advance(texture, check=Job.MESH in jobs)
+        followed = follower.advance(texture, check=Job.MESH in jobs, search=Job.SEARCH in jobs)
         if followed is None:
             self._patches.lose()
             self._occlusion = None
@@ -157,7 +159,10 @@ class TissueTracker:
         return anchors
 
     def locate(self, anchors: ArrayLike) -> Positions:
-        """(n, 2) pixels in the latest frame. NaN while lost, and for tissue that is hidden or out of view."""
+        """The (n, 2) pixels of these anchors in the latest frame.
+
+        They are NaN while the tracker is lost, and for tissue that is hidden or out of view.
+        """
         named = self._ledger.name(anchors)
         return self.view.pixels_of(named) if self.view else np.full(named.shape, np.nan)
 
@@ -175,16 +180,19 @@ class TissueTracker:
         self._keep(self._keys_around(anchors))
 
     def expect_rinse(self, anchors: ArrayLike) -> None:
-        """Blood may lie here. If the tissue looks otherwise when next anchored, it is still the same."""
+        """Blood may lie at these anchors, so tissue that looks otherwise next time is still the same."""
         self._patches.expect_rinse(self._keys_around(anchors))
 
     def reframe(self, scale: ArrayLike, shift: ArrayLike) -> None:
-        """From the next frame, what the picture shows at p, from 0 to 1, is what was at scale·p + shift."""
+        """Say that the picture is zoomed, shifted or mirrored from the next frame on.
+
+        What it then shows at p, which runs from 0 to 1 across and down, is what was at scale·p + shift.
+        """
         if self._follower:
             self._follower.reframe(np.asarray(scale, np.float64), np.asarray(shift, np.float64))
 
     def reduced_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The size at which a frame of this size is tracked."""
+        """The width and height to which a frame of this width and height is reduced for tracking."""
         if self._follower and len(self._patches):  # a frame of another shape may show the same tissue
             return self._follower.size
         width = WIDTH_MULTIPLE * round(size[0] * HEIGHT / size[1] / WIDTH_MULTIPLE)
@@ -208,7 +216,8 @@ class TissueTracker:
         stored = set() if whole else self._stored_keyframes.intersection(keyframes)
         new = [keyframe for keyframe in keyframes if keyframe not in stored]
         patches = self._patches.store(whole=whole)
-        if not (whole or new or len(patches.keys) or self._stored_scan != self._scan):
+        has_changed = new or len(patches.keys) or self._stored_scan != self._scan
+        if not (whole or has_changed):
             return None
         self._stored_keyframes = stored.union(new)
         self._stored_scan = self._scan
@@ -224,7 +233,8 @@ class TissueTracker:
         patches = Patches()
         for stored in known.patches:
             patches.restore(stored)
-        sites = [keyframe.site for keyframe in known.keyframes] + site_of(pieces_of(patches.keys)).tolist()
+        sites = [keyframe.site for keyframe in known.keyframes]
+        sites += site_of(pieces_of(patches.keys)).tolist()
         self._site_numbers = count(max(sites, default=-1) + 1)
         self._ledger = Ledger()
         self.reset()
@@ -254,6 +264,7 @@ class TissueTracker:
         return colours, foreign, extract_texture(image, colours.trackable(foreign))
 
     def _move_patches(self, scene: Scene, followed: Followed, jobs: set[Job], step_s: float) -> OwnMotion:
+        """Carry the patches on to this frame, and do those of its jobs that concern them."""
         own_motion = self._patches.carry(followed.step.motion, scene.texture, step_s)
         if followed.was_checked:
             self._patches.follow_mesh(scene.mesh)
@@ -264,7 +275,7 @@ class TissueTracker:
         return own_motion
 
     def _note_anchors(self, view: PatchView, count: int) -> None:
-        """So many places have been anchored in this view."""
+        """Note that `count` places are anchored in this view, which decides what is stored and sought."""
         assert self._follower
         self._follower.anchors_by_site[view.site] += count
         self._anchored_widths[view.site] = _width(view.nodes)
@@ -272,6 +283,7 @@ class TissueTracker:
             self._follower.keyframe.shows_anchors = True
 
     def _keys_around(self, anchors: ArrayLike) -> Keys:
+        """The patches that these anchors lie on, and their neighbours."""
         named = self._ledger.name(anchors)
         tissue = as_places(named)
         finite = np.isfinite(tissue)
@@ -280,12 +292,13 @@ class TissueTracker:
         return keys_around(keys_of(pieces[finite], tissue[finite]), BESIDE)
 
     def _keep(self, earlier: Keys) -> None:
+        """Drop the patches of earlier scans, except for these."""
         keys = self._patches.keys
         self._patches.keep(np.isin(keys, earlier) | (scan_of(pieces_of(keys)) == self._scan))
         self._refresh_view()
 
     def _refresh_view(self) -> None:
-        """The patches have changed since the latest frame was taken."""
+        """Make the latest frame's view again, since its patches have changed."""
         frame = self._history.latest
         if frame and self._occlusion:
             piece = piece_number(frame.view.site, self._scan)

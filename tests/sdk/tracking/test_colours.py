@@ -15,7 +15,8 @@ CHAR, FASCIA = (220, 180), (420, 180)
 
 class Scene:
     def __init__(self):
-        self.tracker, self.index = flimcart.TissueTracker(), 0
+        self.tracker = flimcart.TissueTracker()
+        self.index = 0
 
     def show(self, frame):
         self.index += 1
@@ -33,7 +34,8 @@ class Scene:
 
     def painted(self):
         """Where the frame could be painted."""
-        view, shown = self.tracker.view, np.zeros((90, 160), np.uint8)
+        view = self.tracker.view
+        shown = np.zeros((90, 160), np.uint8)
         for sheet in view.sheets():
             left, top, right, bottom = np.rint(np.multiply(sheet.box, (160, 90, 160, 90))).astype(int)
             shown[top:bottom, left:right] |= sheet.shown
@@ -68,7 +70,9 @@ def test_char_and_fascia_are_painted_at_once_and_followed():
 
 
 def test_char_is_learnt_as_the_probe_scans_it_and_the_probe_is_not():
-    picture, scene, on_probe = with_char_and_fascia(), Scene(), []
+    picture = with_char_and_fascia()
+    scene = Scene()
+    on_probe = []
     for x in (*range(60, 300, 8), *range(300, 150, -12)):
         frame = picture.copy()
         draw_probe(frame, (x, 180), 17, 11, from_px=(-400, 170))  # it trails over what it has scanned
@@ -99,7 +103,8 @@ def test_an_instrument_hides_char_too_and_what_it_hides_counts_as_hidden():
 
 
 def test_steel_that_mirrors_the_tissue_is_not_painted():
-    picture, mirrored = tissue(), tissue()[::-1, ::-1]
+    picture = tissue()
+    mirrored = picture[::-1, ::-1]
     scene = Scene().map(picture)
     for x in range(200, 300, 7):
         shaft = cv2.line(np.zeros((360, 640), np.uint8), (x, 0), (x + 30, 230), 1, 36) > 0
@@ -114,7 +119,10 @@ def test_a_colour_cast_leaves_pale_tissue_painted(shared_data, cast, from_frame)
     scene = Scene()
     for index, frame in zip(range(12), VideoFile(shared_data / "video/laparoscopy.mp4"), strict=False):
         frame = cv2.multiply(cv2.resize(frame, (640, 360)), cast if index >= from_frame else (1, 1, 1, 0))
-        scene.show(frame) if index else scene.map(frame, 290, 60, 400, 280)
+        if index == 0:
+            scene.map(frame, 290, 60, 400, 280)
+        else:
+            scene.show(frame)
     assert scene.tracker.view.shown_share() > 0.95
 
 

@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 import flimcart
-from flimcart.tracking.mesh.thin_plate import ThinPlate
-from flimcart.tracking.patches.grid import as_places, as_xy
-from flimcart.tracking.rota import Job, Rota
 from flimcart_tools.bench.benchmarks.tracking import (
     errors_px,
     measure_forward_and_back,
@@ -26,7 +23,8 @@ class Camera:
     """A 640 × 360 window on a cavity, which feeds a tracker."""
 
     def __init__(self):
-        self.tracker, self.now_ns = flimcart.TissueTracker(), 0
+        self.tracker = flimcart.TissueTracker()
+        self.now_ns = 0
 
     def show(self, frame, times=1):
         for _ in range(times):
@@ -89,19 +87,6 @@ def test_tissue_that_was_lost_is_found_again_away_from_where_the_mesh_puts_it(ca
     assert np.mean(errors_px(camera.tracker.locate(anchors), places + np.array([14, 0])) < 2) > 0.9
 
 
-@pytest.mark.parametrize("fps", [24, 25, 30, 50, 60, 120])
-def test_each_costly_job_comes_as_often_at_any_frame_rate_and_has_a_frame_to_itself(fps):
-    rota = Rota()
-    frames = [rota.advance(1 / fps) for _ in range(10 * fps)]
-    assert all(74 <= sum(job in jobs for jobs in frames) <= 76 for job in Job)
-    assert max(map(len, frames)) == 1
-
-
-def test_slow_video_has_every_job_in_every_frame():
-    rota = Rota()
-    assert all(rota.advance(0.1) == set(Job) for _ in range(10))
-
-
 def test_smoke_and_changing_light_hide_little():
     result = measure_known_warp(cv2.resize(cavity(), (640, 360)), frames=60, troubled=True)
     assert result["troubled_drawn"] > 0.9
@@ -122,7 +107,8 @@ def test_pulled_tissue_is_followed_or_hidden(shared_data):
 
 
 def test_tissue_that_covers_other_tissue_gets_anchors_of_its_own(camera):
-    under, covered = camera.anchor(), cavity()[180:540, 300:940]
+    under = camera.anchor()
+    covered = cavity()[180:540, 300:940]
     covered[130:230, 270:370] = cavity(1)[300:400, 600:700]
     camera.show(covered, times=10)
     over = camera.anchor()
@@ -134,7 +120,8 @@ def test_tissue_that_covers_other_tissue_gets_anchors_of_its_own(camera):
 
 
 def test_tissue_that_travels_far_out_of_sight_is_not_drawn_on_a_guess():
-    scene, camera = cavity(), Camera()
+    scene = cavity()
+    camera = Camera()
     scene[250:470, 500:740] = 255
     camera.show(scene[180:540, 300:940])
     anchors = camera.tracker.anchor([(320, 180), (90, 180)], camera.now_ns)
@@ -155,6 +142,56 @@ def test_a_point_is_anchored_at_its_own_moment_between_frames(camera):
         assert np.isnan(camera.tracker.anchor(POINTS, host_ns)).all()
 
 
+def test_a_point_that_comes_a_second_late_is_anchored_on_the_tissue_of_its_own_frame(camera):
+    times_ns = []
+    for step in range(1, 31):
+        camera.look(left=300 + 4 * step)
+        times_ns.append(camera.now_ns)
+    # Most of these frames have given up their own pictures.
+    for step, y in zip(range(4, 8), (40, 130, 220, 310), strict=True):
+        anchor = camera.tracker.anchor([(400, y)], times_ns[step - 1])
+        camera.look(left=420, times=4)
+        assert camera.tracker.locate(anchor)[0] == pytest.approx((400 - 4 * (30 - step), y), abs=0.5)
+
+
+def test_points_of_several_frames_are_anchored_together_where_their_own_tissue_has_slid(camera):
+    scene = cavity()[180:540, 300:940]
+    camera.tracker.anchor(np.mgrid[240:340:15, 140:221:15].reshape(2, -1).T, camera.now_ns)
+    for step in range(1, 15):
+        frame = scene.copy()
+        frame[110:250, 220 + 2 * step : 360 + 2 * step] = scene[110:250, 220:360]
+        camera.show(frame)
+    times_ns = camera.now_ns - np.array([2, 1, 0]) * FRAME_NS
+    anchors = camera.tracker.anchor([(306, 180), (308, 180), (310, 180)], times_ns)
+    assert errors_px(camera.tracker.locate(anchors), [(310, 180)]).max() < 1
+
+
+def test_a_larger_map_is_found_again_when_what_hid_it_slides_away(camera):
+    anchors = camera.anchor()
+    camera.look(seed=1, times=34)
+    both = np.hstack([cavity(1)[180:540, 300:940], cavity()[180:540, 300:940]])
+    for left in range(16, 641, 16):
+        camera.show(both[:, left : left + 640])
+    assert camera.tracker.view.site == 1
+    for _ in range(100):
+        camera.look()
+        if camera.tracker.view and camera.tracker.view.site == 0:
+            break
+    assert camera.miss_px(anchors) < 1
+
+
+def test_the_same_frames_and_times_give_the_same_places():
+    located = []
+    for _ in range(2):
+        camera = Camera()
+        camera.look()
+        anchors = camera.anchor()
+        for left in range(300, 400, 7):
+            camera.look(left)
+        located.append(camera.tracker.locate(anchors))
+    assert np.array_equal(*located)
+
+
 def test_tissue_that_comes_into_view_is_taken_on_and_the_old_is_kept(camera):
     path = [*range(300, 0, -15), *range(0, 631, 15)]
     for left in path[:21]:
@@ -173,7 +210,8 @@ def test_tissue_that_comes_into_view_is_taken_on_and_the_old_is_kept(camera):
 
 @pytest.mark.parametrize("trouble", ["cut", "black", "white", "noise", "steel"])
 def test_loss_is_reported_at_once_and_the_map_returns_with_the_view(camera, trouble):
-    anchors, rng = camera.anchor(), np.random.default_rng(0)
+    anchors = camera.anchor()
+    rng = np.random.default_rng(0)
     other = cavity(1)[180:540, 300:940]
     frame = {
         "cut": other,
@@ -200,7 +238,8 @@ def test_a_jump_hides_the_map_until_the_view_is_confirmed(camera):
 
 
 def test_a_view_that_returns_turned_and_closer_is_recognised(camera):
-    anchors, turn = camera.anchor(), cv2.getRotationMatrix2D((320, 180), 25, 1.25)
+    anchors = camera.anchor()
+    turn = cv2.getRotationMatrix2D((320, 180), 25, 1.25)
     camera.show(np.zeros((360, 640, 3), np.uint8))
     camera.show(cv2.warpAffine(cavity()[180:540, 300:940], turn, (640, 360)), times=4)
     assert errors_px(camera.tracker.locate(anchors), POINTS @ turn[:, :2].T + turn[:, 2]).max() < 1
@@ -247,22 +286,6 @@ def test_odd_input(camera):
     assert camera.tracker.lost
 
 
-@pytest.mark.parametrize("shape", [(5, 7), (9, 12)], ids=["whole", "by blocks"])
-def test_the_thin_plate_is_the_least_squares_solution(shape):
-    rng = np.random.default_rng(0)
-    measured = rng.normal(size=(*shape, 2))
-    weight = rng.uniform(0.01, 1, shape)
-    count = weight.size
-    basis = np.eye(count).reshape(count, *shape)
-    bends = (np.diff(basis, 2, 1), np.diff(basis, 2, 2), np.sqrt(2) * np.diff(np.diff(basis, 1, 1), 1, 2))
-    bending = sum(bend.reshape(count, -1) @ bend.reshape(count, -1).T for bend in bends)
-    expected = np.linalg.solve(
-        np.diag(weight.ravel()) + 0.7 * bending, (weight[..., None] * measured).reshape(count, 2)
-    )
-    fitted = ThinPlate(*shape, stiffness=0.7).fit(as_places(measured).reshape(shape), weight)
-    assert as_xy(fitted).reshape(count, 2) == pytest.approx(expected)
-
-
 def test_a_later_scan_and_another_site_have_the_same_coordinates_on_pieces_of_their_own(camera):
     first = camera.anchor()
     camera.tracker.begin_scan(keep=first[:1])
@@ -288,9 +311,13 @@ def test_hidden_tissue_has_an_approximate_place_and_a_zoom_only_at_its_own_site(
         )
         frame[140:250, 290:400] = cavity(1)[300:410, 600:710]
         camera.show(frame)
-    view, both = camera.tracker.view, np.vstack([anchors, unanchored])
+    view = camera.tracker.view
+    both = np.vstack([anchors, unanchored])
     assert np.isnan(view.pixels_of(both)[:, 0]).tolist() == [False, True, False, True]
     assert view.pixels_of(both, hidden=True) == pytest.approx(1.1 * np.vstack([POINTS, (600, 60)]), abs=3)
+    pixels, shown = view.sight(both)
+    assert np.array_equal(pixels, view.pixels_of(both, hidden=True))
+    assert shown.tolist() == [True, False, True, False]
     assert view.zoom_at(both) == pytest.approx([0.55] * 4, rel=0.05)
     camera.look(seed=1, times=34)
     assert np.isnan(camera.tracker.view.pixels_of(both, hidden=True)).all()

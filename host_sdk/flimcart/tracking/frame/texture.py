@@ -27,6 +27,7 @@ GAIN_STEPS = 8  # a gain is held as a byte, in eighths
 CONTRAST_WINDOW = (8, 8)  # in the same pixels
 THUMBNAIL_SIZE = (16, 9)
 FEATURES = 500
+CORNER_LEVELS = 40  # by which a feature must stand out
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,17 @@ class Texture:
     @cached_property
     def features(self) -> tuple[MatLike, MatLike | None]:
         """ORB positions and descriptors, for finding a view again."""
-        detector = cv2.ORB.create(FEATURES, scaleFactor=1.3, nlevels=3, edgeThreshold=19)
+        detector = cv2.ORB.create(
+            FEATURES, scaleFactor=1.3, nlevels=3, edgeThreshold=19, fastThreshold=CORNER_LEVELS
+        )
         points, descriptors = detector.detectAndCompute(self.fine, None)
         return np.array([point.pt for point in points], np.float32), descriptors
+
+    def find_features(self) -> bool:
+        """Find `features` now, which is slow. Returns False if they were known already."""
+        is_new = "features" not in vars(self)
+        _ = self.features
+        return is_new
 
 
 def extract_texture(image: MatLike, trackable: MatLike) -> Texture:

@@ -3,7 +3,8 @@
 Each frame's `step` from the one before carries the mesh on, but its small errors add up. So at each check
 the mesh is matched to a keyframe, whose tissue coordinates are known. When that keyframe stops fitting, a
 neighbouring one is tried, and failing that the frame becomes a keyframe itself. Now and then an older one is
-sought with no guess, which undoes drift. A lost view is sought among all the keyframes by its features.
+sought with no guess, which undoes drift; that takes several frames (`slow_search`). A lost view is
+sought among all the keyframes by its features.
 """
 
 from collections import Counter
@@ -14,14 +15,13 @@ import numpy as np
 
 from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.mesh.keyframes import Keyframe, Keyframes, lookalikes
-from flimcart.tracking.mesh.registration import AGREED, Match, Registration
+from flimcart.tracking.mesh.registration import AGREED, RECOGNISE_SUPPORT, Match, Registration
+from flimcart.tracking.mesh.slow_search import Found, SlowSearch
 from flimcart.tracking.mesh.step import STEADY_SUPPORT, Step, Stepper
 from flimcart.tracking.patches.grid import as_places, as_xy
 from flimcart.tracking.tissue_view import EXACT_GAINS, TISSUE_UNITS_PER_HEIGHT, Places, Positions
 
-# Shares of a frame's textured nodes that must agree.
-FOLLOW_SUPPORT = 0.2
-RECOGNISE_SUPPORT = 0.3
+FOLLOW_SUPPORT = 0.2  # the share of a frame's textured nodes that must agree, to go on following it
 
 # A keyframe is renewed when its support falls below a share of the step's. The share depends on the mean
 # trust of the nodes that agree: each pair is for a blurred match, and then for a crisp one.
@@ -45,6 +45,25 @@ class _Fix(NamedTuple):
     def tissue(self) -> Positions:
         """At the frame's nodes."""
         return self.keyframe.grid.at(as_xy(self.warp))
+
+
+class _Errand(NamedTuple):
+    """A search that is under way, and what was known of its frame."""
+
+    search: SlowSearch
+    fix: _Fix
+    step: Match
+    renews: bool  # its frame has just been made a keyframe
+
+    def is_served_by(self, found: Found) -> bool:
+        """Whether to go over to this keyframe."""
+        keyframe, match = found
+        if keyframe.site != self.fix.keyframe.site:
+            return True
+        if not match.holds(_enough(match, self.step)):
+            return False
+        drifts = np.linalg.norm(_Fix(keyframe, match.warp).tissue() - self.fix.tissue(), axis=-1)
+        return self.renews or bool(np.percentile(drifts[match.trust > AGREED], 75) > DRIFT)
 
 
 class Followed(NamedTuple):
@@ -72,6 +91,7 @@ class Follower:
         self._lost = True
         self._before_loss: _Fix | None = None
         self._guesses: list[_Fix] = []  # for the next frame, after `reframe`
+        self._errand: _Errand | None = None
         self._frame_number = 0
         self._checks = 0
         self._weak_checks = 0  # in a row, at which the keyframe fitted poorly
@@ -89,15 +109,21 @@ class Follower:
         assert self._fix
         return self._fix.keyframe
 
-    def advance(self, texture: Texture, *, check: bool) -> Followed | None:
+    def advance(self, texture: Texture, *, check: bool, search: bool) -> Followed | None:
         """Take the next frame. None if its tissue is lost.
 
         With no `check`, a steady view is only carried on from the frame before, which is less exact.
+        With `search`, any search that is under way goes on.
         """
         self._frame_number += 1
         self._unconfirmed_frames -= 1
         step = self._stepper.step(texture, from_rest=self._fix is None)
         check = check or not step.match.holds(STEADY_SUPPORT)
+        if self._errand:
+            under_way = self._errand.search
+            under_way.since = self._carried(under_way.since, step)
+            if search:
+                under_way.work()
         guesses = self._guesses
         self._guesses = []
         if any(self._resume(texture, guess.keyframe, guess.warp) for guess in guesses):
@@ -107,7 +133,7 @@ class Follower:
         elif check:
             self._check(texture, step, self._fix)
         else:
-            self._fix = self._carried(self._fix, step)
+            self._fix = self._fix._replace(warp=self._carried(self._fix.warp, step))
         if self._lost or self._fix is None or self._unconfirmed_frames > 0:
             return None
         return Followed(self._fix.tissue(), step, check)
@@ -135,36 +161,39 @@ class Follower:
                 self._frame_number = max(self._frame_number, keyframe.born)
         self._lose()
 
-    def _carried(self, fix: _Fix, step: Step) -> _Fix:
+    def _carried(self, warp: Places, step: Step) -> Places:
+        """A warp from the frame before, made one from this frame."""
         identity = self._registration.identity
         before = identity + as_places(step.back).reshape(identity.shape)
-        return _Fix(fix.keyframe, self._registration.compose(fix.warp, before))
+        return self._registration.compose(warp, before)
 
     def _check(self, texture: Texture, step: Step, last: _Fix) -> None:
         """Match the frame to its keyframe, and change that for another if it has served its time."""
         self._checks += 1
         keyframe = last.keyframe
         steady = step.match.holds(STEADY_SUPPORT)
-        guess = self._carried(last, step) if step.match.holds(FOLLOW_SUPPORT) else last
+        guess = self._carried(last.warp, step) if step.match.holds(FOLLOW_SUPPORT) else last.warp
         trust = self._stepper.mesh_trust(step)
-        match = self._registration.refine(texture, keyframe.texture, guess.warp, trust, near=steady)
+        match = self._registration.refine(texture, keyframe.texture, guess, trust, near=steady)
         # A step that only part of the view supports may be following an instrument.
         if not (steady or match.holds(FOLLOW_SUPPORT)):
             self._before_loss = last
             self._lose()
             return
 
-        fix = self._fix = _Fix(keyframe, match.warp)
+        fix = _Fix(keyframe, match.warp)
+        self._fix = fix
         keyframe.used = self._frame_number
-        if match.support >= _enough(match, step.match):
-            self._weak_checks = 0
-            if self._checks % LOOK_BACK_INTERVAL_CHECKS == 0:
-                self._look_back(texture, step.match, fix)
-            return
-        self._weak_checks += 1
-        self._try_a_neighbour(texture, step.match, fix, match)
-        if self._weak_checks >= RENEW_CHECKS:
-            self._renew(texture, step.match, fix)
+        is_weak = match.support < _enough(match, step.match)
+        self._weak_checks = self._weak_checks + 1 if is_weak else 0
+        if self._errand and self._errand.search.is_done:
+            self._end_search(texture, fix, self._errand)
+        elif is_weak:
+            self._try_a_neighbour(texture, step.match, fix, match)
+            if self._weak_checks >= RENEW_CHECKS:
+                self._renew(texture, step.match, fix)
+        elif self._checks % LOOK_BACK_INTERVAL_CHECKS == 0 and not self._errand:
+            self._look_back(texture, step.match, fix)
 
     def _try_a_neighbour(self, texture: Texture, step: Match, fix: _Fix, match: Match) -> None:
         """Go over to one of the nearest keyframes, each in its turn, if it fits better than `match`."""
@@ -179,15 +208,11 @@ class Follower:
             self._switch(other, trial.warp)
 
     def _renew(self, texture: Texture, step: Match, fix: _Fix) -> None:
-        """Make a keyframe, unless the view has one: two of the same view would drift apart."""
+        """Make a keyframe. If the view turns out to have one, it goes again: the two would drift apart."""
         others = self.keyframes.others_of_site(fix.keyframe)
-        if others:
-            likest = lookalikes(texture, others, turn=0)[0]
-            match = self._find(texture, likest)
-            if match and match.holds(_enough(match, step)):
-                self._switch(likest, match.warp)
-                return
         self._remember(texture, fix.tissue(), fix.keyframe.site)
+        if others:
+            self._begin_search(texture, step, fix, lookalikes(texture, others, turn=0)[:1], renews=True)
 
     def _look_back(self, texture: Texture, step: Match, fix: _Fix) -> None:
         """Search for an older keyframe with no guess, which undoes drift however large it has grown.
@@ -198,22 +223,36 @@ class Follower:
         anchors = self.anchors_by_site
         turn = self._checks // LOOK_BACK_INTERVAL_CHECKS
         larger = [other for other in self.keyframes.all if anchors[other.site] > anchors[keyframe.site]]
-        if larger:
-            self._recognise(texture, lookalikes(texture, larger, turn))
-            return
         older = [other for other in self.keyframes.others_of_site(keyframe) if other.born < keyframe.born]
-        if not older:
-            return
+        if larger:
+            self._begin_search(texture, step, fix, lookalikes(texture, larger, turn), renews=False)
+        elif older:
+            # Every second turn goes to the site's first keyframe, which has not drifted at all.
+            lookalike_turn, goes_to_first = divmod(turn, 2)
+            alike = lookalikes(texture, older, lookalike_turn // 3)
+            other = older[0] if goes_to_first else alike[lookalike_turn % len(alike)]
+            self._begin_search(texture, step, fix, [other], renews=False)
 
-        # Every second turn goes to the site's first keyframe, which has not drifted at all.
-        lookalike_turn, goes_to_first = divmod(turn, 2)
-        alike = lookalikes(texture, older, lookalike_turn // 3)
-        other = older[0] if goes_to_first else alike[lookalike_turn % len(alike)]
-        match = self._find(texture, other)
-        if match and match.holds(_enough(match, step)):
-            drifts = np.linalg.norm(_Fix(other, match.warp).tissue() - fix.tissue(), axis=-1)
-            if np.percentile(drifts[match.trust > AGREED], 75) > DRIFT:
-                self._switch(other, match.warp)
+    def _begin_search(
+        self, texture: Texture, step: Match, fix: _Fix, candidates: list[Keyframe], *, renews: bool
+    ) -> None:
+        self._errand = _Errand(SlowSearch(self._registration, texture, candidates), fix, step, renews)
+
+    def _end_search(self, texture: Texture, fix: _Fix, errand: _Errand) -> None:
+        """Go over to any keyframe that was found, if it is better and is still in view."""
+        self._errand = None
+        found = errand.search.found
+        if found is None or not errand.is_served_by(found):
+            return
+        carried = self._registration.compose(found.match.warp, errand.search.since)
+        match = self._registration.refine(texture, found.keyframe.texture, carried, 0.0, near=False)
+        if not match.holds(RECOGNISE_SUPPORT):
+            return
+        if errand.renews:
+            self.keyframes.all.remove(fix.keyframe)
+        if found.keyframe.site != fix.keyframe.site:
+            self._unconfirmed_frames = CONFIRM_FRAMES
+        self._switch(found.keyframe, match.warp)
 
     def _recover(self, texture: Texture, step: Match) -> None:
         """Seek a lost view where it last was, and then anywhere. One that stays unknown is a new site."""
@@ -221,43 +260,24 @@ class Follower:
         if fix:
             if self._resume(texture, fix.keyframe, fix.warp):
                 return
-            if self._recognise(texture, lookalikes(texture, self.keyframes.all, self._frame_number)):
-                return
+            for keyframe in lookalikes(texture, self.keyframes.all, self._frame_number):
+                guess = self._registration.search(texture, keyframe.texture)
+                if guess is not None and self._resume(texture, keyframe, guess):
+                    return
         self._steady_frames = self._steady_frames + 1 if step.holds(STEADY_SUPPORT) else 0
         if self._steady_frames > (NEW_SITE_FRAMES if fix else 0):
             extent = np.array([self.aspect, 1]) * TISSUE_UNITS_PER_HEIGHT
             tissue = as_xy(self._registration.identity) / self.size * extent - 0.5
             self._remember(texture, tissue, next(self._site_numbers))
 
-    def _recognise(self, texture: Texture, candidates: list[Keyframe]) -> bool:
-        """Resume from the first of these keyframes that is in view. False if none is."""
-        return any(
-            self._resume(texture, keyframe, self._registration.search(texture, keyframe.texture))
-            for keyframe in candidates
-        )
-
-    def _resume(self, texture: Texture, keyframe: Keyframe, guess: Places | None) -> bool:
+    def _resume(self, texture: Texture, keyframe: Keyframe, guess: Places) -> bool:
         """Follow this keyframe from now on, if it is in view about where the guess has it."""
-        match = self._settle(texture, keyframe, guess)
+        match = self._registration.settle(texture, keyframe.texture, guess)
         if match is None:
             return False
         self._switch(keyframe, match.warp)
         self._unconfirmed_frames = CONFIRM_FRAMES
         return True
-
-    def _find(self, texture: Texture, keyframe: Keyframe) -> Match | None:
-        """Match a keyframe from no guess. None if it is not in view."""
-        return self._settle(texture, keyframe, self._registration.search(texture, keyframe.texture))
-
-    def _settle(self, texture: Texture, keyframe: Keyframe, guess: Places | None) -> Match | None:
-        """Refine a rough guess twice. None if the keyframe is not in view."""
-        if guess is None:
-            return None
-        rough = self._registration.refine(texture, keyframe.texture, guess, 0.0, near=False)
-        if not rough.holds(RECOGNISE_SUPPORT / 2):
-            return None
-        match = self._registration.refine(texture, keyframe.texture, rough.warp, 0.0, near=False)
-        return match if match.holds(RECOGNISE_SUPPORT) else None
 
     def _remember(self, texture: Texture, tissue: Positions, site: int) -> None:
         """Make this frame a keyframe, and follow it."""
@@ -267,10 +287,12 @@ class Follower:
 
     def _switch(self, keyframe: Keyframe, warp: Places) -> None:
         self._fix = _Fix(keyframe, warp)
+        self._errand = None
         self._lost = False
         self._weak_checks = 0
 
     def _lose(self) -> None:
+        self._errand = None
         self._lost = True
         self._steady_frames = 0
 

@@ -19,7 +19,8 @@ from flimcart.tracking.patches.grid import as_places, as_xy
 from flimcart.tracking.tissue_view import Numbers, Places
 
 ROWS = 16  # of nodes
-MIN_COVER = 0.05
+MIN_COVER = 0.05  # the share of all the nodes that must agree, for any match to hold
+RECOGNISE_SUPPORT = 0.3  # and of the textured ones, to take a view for a keyframe's
 AGREED = 0.3  # the trust at which a node counts
 AGREED_PX = 2.0  # the tolerance within which it must lie on the fitted plate
 
@@ -32,6 +33,7 @@ KEPT_BENDING = 0.4  # the share of the guess's bending that is free; the rest re
 
 # For a search by features.
 DISTINCT = 0.85  # a feature's best match must be nearer than this share of the distance to its second
+SEARCH_TRIALS = 500
 MIN_INLIERS = 7
 INLIER_PX = 6
 MAX_AREA_RATIO = 4
@@ -48,6 +50,7 @@ class Match:
 
     @classmethod
     def of(cls, warp: Places, trust: Numbers, textured_nodes: int) -> "Match":
+        """The match of a warp whose nodes have this trust."""
         agreed = np.count_nonzero(trust > AGREED)
         return cls(warp, trust, agreed / max(textured_nodes, 1), agreed / trust.size)
 
@@ -60,7 +63,8 @@ class Registration:
     """Registers textures of this width and height."""
 
     def __init__(self, size: tuple[int, int]) -> None:
-        self.size = width, height = size
+        self.size = size
+        width, height = size
         shape = ROWS, 2 * round(ROWS * width / height / 2)
         self.identity = as_places(grid_positions(*shape) * size).reshape(shape)
         self._plate = ThinPlate(*shape, STIFFNESS)
@@ -97,6 +101,14 @@ class Registration:
         warp = kept + self._plate.fit(target - kept, weight)
         return Match.of(warp, flow.quality * agreement(measured - warp, AGREED_PX), flow.tried)
 
+    def settle(self, texture: Texture, keyframe: Texture, guess: Places) -> Match | None:
+        """Refine a rough guess twice. None if the keyframe is not in view."""
+        rough = self.refine(texture, keyframe, guess, 0.0, near=False)
+        if not rough.holds(RECOGNISE_SUPPORT / 2):
+            return None
+        match = self.refine(texture, keyframe, rough.warp, 0.0, near=False)
+        return match if match.holds(RECOGNISE_SUPPORT) else None
+
     def search(self, texture: Texture, keyframe: Texture) -> Places | None:
         """A rough warp to a keyframe from no guess at all, or None if they share too few features."""
         here, descriptors = texture.features
@@ -112,7 +124,7 @@ class Registration:
             return None
         ours, theirs = np.transpose(pairs)
         affine, inliers = cv2.estimateAffinePartial2D(
-            here[ours], there[theirs], ransacReprojThreshold=INLIER_PX, maxIters=500
+            here[ours], there[theirs], ransacReprojThreshold=INLIER_PX, maxIters=SEARCH_TRIALS
         )
         if affine is None or inliers.sum() < MIN_INLIERS:
             return None

@@ -23,12 +23,13 @@ from flimcart.tracking.patches.grid import as_places, as_xy
 from flimcart.tracking.tissue_view import Numbers, Places
 
 STIFFNESS = 0.25
-KEPT_BENDING = 0.7  # the share of the last step's bending that is free, since tissue goes on as it was going
+KEPT_BENDING = 0.4  # the share of the last step's bending that is free, since tissue goes on as it was going
 STEADY_SUPPORT = 0.5  # the share of the textured nodes that bear out a steady step
 NEAR_LEVELS = 1  # of the flow's search, from the last frame's motion
 FAR_LEVELS = 3  # and from rest, if that fails
 SUSTAINED = 0.8  # it has failed if it has less than this share of the last frame's support
 MIN_RIGID_NODES = 6
+RIGID_TRIALS = 60
 RIGID_PX = 3  # how far a node may be from the rigid motion, and still count towards it
 LOOSE_PX = 5.0  # and how far, to have a say in its neighbourhood's
 TOLERANCE_PX = (0.2, 2.5)  # the least and most by which a node may differ from its neighbourhood
@@ -58,7 +59,8 @@ class Stepper:
     """Measures the steps of one video, whose first frame has this texture, for a mesh of this shape."""
 
     def __init__(self, first: Texture, mesh_shape: tuple[int, ...]) -> None:
-        self._size = width, height = first.size
+        self._size = first.size
+        width, height = first.size
         rows = round(math.sqrt(MAX_BLOCK_NODES * height / width))
         shape = rows, MAX_BLOCK_NODES // rows
         self._nodes = as_places(grid_positions(*shape) * first.size).reshape(shape)
@@ -117,7 +119,7 @@ def _rigid_motion(nodes: Places, measured: Places, good: NDArray[np.bool_]) -> P
     if len(source) < MIN_RIGID_NODES:
         return nodes
     affine, _ = cv2.estimateAffinePartial2D(
-        source, as_xy(measured[good]), ransacReprojThreshold=RIGID_PX, maxIters=60, refineIters=0
+        source, as_xy(measured[good]), ransacReprojThreshold=RIGID_PX, maxIters=RIGID_TRIALS, refineIters=0
     )
     if affine is None:
         return nodes

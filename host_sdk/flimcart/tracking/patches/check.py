@@ -34,7 +34,7 @@ COVERED_S = 0.2  # a patch that has been contradicted for this long has other ti
 
 MAX_RETRIES = 256
 SLIPPING = 1.0  # tissue units; a match that was further off than this needs a second step
-FAST_PX_PER_S = 60  # tissue that moves so fast over the rest is too jerky to be carried at its last velocity
+FAST_PX_PER_S = 20  # tissue that moves so fast over the rest is too jerky to be carried at its last velocity
 RELAXATION = 0.5  # the share of its residual that a patch loses at each check that does not confirm it
 
 # How far a match may be off by chance.

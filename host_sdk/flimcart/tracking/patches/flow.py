@@ -16,7 +16,7 @@ SCALE = 4  # texture pixels to one of the flow's
 CHASE_WINDOW = (8, 8)  # about a template's size
 CHASE_LEVELS = 1
 CHASE_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
-DENSE_STRIDE = 6  # the flow's pixels from one of its windows to the next
+DENSE_STRIDE = 8  # the flow's pixels from one of its windows to the next
 DENSE_ITERATIONS = 8
 
 _TO_CROSS = projector(PITCH * np.array([0, 1, -1, 1j, -1j]))

@@ -4,8 +4,8 @@ The mesh is smooth, so it cannot follow tissue that slides, tears or is covered.
 template of its own tissue, and a residual: how far it lies from where the mesh puts it. A patch's life is:
 
     add       A point is anchored on it or near it, and its template is taken from that frame.
-    carry     Each frame moves it with the view as a whole, and at its own velocity or by dense flow.
-    check     Ten times a second, its template is matched to the frame. If its neighbours bear the match out,
+    carry     Each frame moves it with the view as a whole, and at its own velocity or by flow.
+    check     Every 0.13 s, its template is matched to the frame. If its neighbours bear the match out,
               it is confirmed, moved there and shown. If the frame shows something else, it is contradicted
               and hidden. If it is out of sight, it goes with its neighbours.
     recover   While it is hidden, it is sought by way of a *sighting*: an earlier frame that showed it.
@@ -24,7 +24,7 @@ from flimcart.tracking.anchors import scan_of, site_of
 from flimcart.tracking.frame.pallor import Pallor
 from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.patches import neighbours, templates
-from flimcart.tracking.patches.check import COVERED_S, Scene, check_patches
+from flimcart.tracking.patches.check import COVERED_S, UNDER_BEAM_S, Scene, check_patches
 from flimcart.tracking.patches.flow import chase
 from flimcart.tracking.patches.grid import Keys, Rows, any_in_row, find, nearest_of, neighbours_of, pieces_of
 from flimcart.tracking.patches.poses import CENTRE, Poses, lie_within, mesh_places
@@ -37,13 +37,13 @@ from flimcart.tracking.tissue_view import KNOWN_MARGIN, Flags, Places, TissueVie
 MAX_PATCHES = 16_384  # 18 full views, in 8 MB
 MOMENTUM = 0.7  # the share of a patch's velocity that is expected to go on
 DORMANT_S = 0.5  # contradicted for this long, with no confirmed neighbour, a patch must wait for its turn
-OWN_MOTION_REACH_PX = 16
+OWN_MOTION_REACH_PX = 16  # tissue this near to a patch's centre moves as it does
 PASSING_BEAM_S = 0.3  # a patch that is hidden so soon after an anchor is hidden only by the beam
 
 # How many of those that take turns one check has.
 MAX_DORMANT = 160
 MAX_EARLIER = 160
-MAX_UNMEASURED = 48
+MAX_MARGIN = 48
 
 
 class Placed(NamedTuple):
@@ -83,6 +83,8 @@ class Stored(NamedTuple):
 
 
 class Patches:
+    """Every patch of the case, with a method for each step in the life of one."""
+
     def __init__(self) -> None:
         self._table = PatchTable.blank(np.zeros(0, np.int64))
         self._sightings = Sightings()
@@ -98,9 +100,11 @@ class Patches:
 
     @property
     def keys(self) -> Keys:
+        """The keys of all the patches, in order."""
         return self._table.key
 
     def anchored_keys(self) -> Keys:
+        """The keys of the patches that hold an anchor."""
         return self._table.key[self._table.holds_anchor]
 
     def placed(self) -> Placed:
@@ -133,7 +137,11 @@ class Patches:
         )
 
     def need_adding(self, keys: Keys, misfits: Keys) -> Flags:
-        """Whether each does not exist, or has changed and owes nothing to its old template."""
+        """Whether each of these patches is missing, or must start afresh.
+
+        One with no anchor starts afresh once it has been contradicted, or is among the `misfits`: those that
+        do not lie where a new anchor has their tissue. One with anchors does so only after a rinse.
+        """
         if not len(self._table):
             return np.ones(len(keys), bool)
         table = self._table
@@ -158,7 +166,7 @@ class Patches:
         table.near_frame[rows] = in_view
 
     def note_anchors(self, keys: Keys, beside: Keys) -> bool:
-        """Points have been anchored on these patches, and `beside` those. True if any is a patch's first."""
+        """Note new anchors on these patches, and `beside` those. Returns whether any is a patch's first."""
         table = self._table
         neighbourhood = find(table.key, beside)
         table.measured[neighbourhood] = True
@@ -175,14 +183,16 @@ class Patches:
         self._sightings.add(texture, mesh, placed.keys[seen], placed.poses[seen])
 
     def expect_rinse(self, keys: Keys) -> None:
+        """Blood may lie on these patches, so a change in their look is not other tissue."""
         rows = find(self._table.key, keys)
         self._table.may_be_rinsed[rows[rows >= 0]] = True
 
     def keep(self, wanted: Flags) -> None:
-        """`wanted` has a flag for each of `keys`."""
+        """Drop every patch that is not `wanted`, which has a flag for each of `keys`."""
         self._table = self._table.take(np.flatnonzero(wanted))
 
     def forget_sightings(self) -> None:
+        """The tissue may have been cut, so earlier frames are no guide to it."""
         self._sightings.clear()
 
     def lose(self) -> None:
@@ -279,10 +289,11 @@ class Patches:
         )
 
     def restore(self, stored: Stored) -> None:
-        """These patches stay hidden until a check confirms them."""
+        """Take on stored patches. They stay hidden until a check confirms them."""
         self._insert(stored)
 
     def _insert(self, new: Stored) -> Rows:
+        """Add these patches, or write over those that exist. Returns their rows."""
         missing = find(self._table.key, new.keys) < 0
         if missing.any():
             self._table = self._table.joined(PatchTable.blank(new.keys[missing]))
@@ -333,22 +344,23 @@ class Patches:
     def _choose_for_check(self, near: Rows, scan: int) -> Flags:
         """Which of these rows to check now. The time of a check must not grow with the case.
 
-        So three kinds take turns: patches of earlier scans, those on which nothing is drawn yet, and dormant
-        ones, which have long been contradicted and have no confirmed neighbour.
+        So three kinds take turns: patches of earlier scans, those of the margin that the beam has left, and
+        dormant ones, which have long been contradicted and have no confirmed neighbour.
         """
         table = self._table
         keys = table.key[near]
         measured = table.measured[near]
+        active = measured | (table.since_measured_s[near] < UNDER_BEAM_S)
         dormant = table.contradicted_s[near] > DORMANT_S
         if dormant.any():
             dormant &= ~neighbours.grow(table.confirmed[near], neighbours_of(keys))
         earlier = scan_of(pieces_of(keys)) != scan
         is_first_check = self._checked is None
-        chosen = ~dormant if is_first_check else ~dormant & measured & ~earlier
+        chosen = ~dormant if is_first_check else ~dormant & active & ~earlier
         self._turn += 1
         chosen[self._whose_turn(measured & dormant, MAX_DORMANT)] = True
         chosen[self._whose_turn(measured & ~dormant & earlier, MAX_EARLIER)] = True
-        chosen[self._whose_turn(~measured & ~dormant, MAX_UNMEASURED)] = True
+        chosen[self._whose_turn(~active & ~dormant, MAX_MARGIN)] = True
 
         # Those that wait go with the mesh until then.
         waiting = near[~chosen]

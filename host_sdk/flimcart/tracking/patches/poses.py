@@ -16,7 +16,8 @@ AXES = slice(ACROSS, DOWN + 1)
 
 HALF_PIXEL = 0.5 + 0.5j  # from a pixel's corner to its middle
 SLOPE_REACH_PX = 20  # the mesh's slope is measured this far to each side
-TORN_SLOPE = 0.6  # a slope that differs from the mesh's mean by this share spans a tear
+TORN_SHARE = 0.25  # of their distance: places that the mesh and a pose put further apart have a tear between
+FOLDED_AREA = 0.2  # where a pixel shows less tissue than this share of the mean, the mesh has folded
 
 _CROSS = SLOPE_REACH_PX * np.array([[0], [1], [-1], [1j], [-1j]])
 
@@ -52,7 +53,7 @@ def invert(first: Places, second: Places) -> tuple[Places, Places]:
 
 
 def area(first: Places, second: Places) -> NDArray[np.float64]:
-    """Of the parallelogram with these sides. It is negative if the picture is mirrored."""
+    """The area of the parallelogram with these sides. It is negative if the picture is mirrored."""
     return np.asarray((first.conj() * second).imag)
 
 
@@ -67,11 +68,11 @@ def mesh_poses(mesh: TissueView, places: Places) -> tuple[Places, Poses]:
     middle, right, left, below, above = as_places(mesh.grid.at(as_xy(cross))).reshape(5, -1)
     per_x = (right - left) / (2 * SLOPE_REACH_PX)
     per_y = (below - above) / (2 * SLOPE_REACH_PX)
-    # Beside a tear the mesh is stretched out of all shape, so its mean slope serves there.
+    # Beside a tear the mesh may fold over, so its mean slope serves there.
     mean_x, mean_y = as_places(mesh.grid.slope)
-    torn = abs(per_x - mean_x) + abs(per_y - mean_y) > TORN_SLOPE * min(abs(mean_x), abs(mean_y))
-    per_x[torn] = mean_x
-    per_y[torn] = mean_y
+    folded = area(per_x, per_y) / area(mean_x, mean_y) < FOLDED_AREA
+    per_x[folded] = mean_x
+    per_y[folded] = mean_y
     return middle, np.column_stack([places, *invert(per_x, per_y)])
 
 
@@ -83,11 +84,11 @@ def poses_beside(
     A patch lies as the mesh does, shifted as its anchor is. Beside a tear the mesh is no guide, and there the
     anchor's own pose is extended to it.
     """
-    on_mesh, anchors_on_mesh = np.split(mesh_places(mesh, np.append(centres, anchors)), 2)
+    on_mesh, anchors_on_mesh = mesh_places(mesh, np.concatenate([centres, anchors])).reshape(2, -1)
     seen_at = anchor_poses[:, CENTRE]
     extended = project(anchor_poses, centres - anchors)
     shifted = on_mesh + seen_at - anchors_on_mesh
-    untorn = abs(shifted - extended) < 0.25 * abs(extended - seen_at) + 1
+    untorn = abs(shifted - extended) < TORN_SHARE * abs(extended - seen_at) + 1
     poses = anchor_poses.copy()
     poses[:, CENTRE] = extended
     _, poses[untorn] = mesh_poses(mesh, shifted[untorn])

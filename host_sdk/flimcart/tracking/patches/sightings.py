@@ -18,12 +18,15 @@ from flimcart.tracking.patches.grid import Keys, Rows, as_places, find
 from flimcart.tracking.patches.poses import AXES, CENTRE, HALF_PIXEL, Poses
 from flimcart.tracking.tissue_view import TissueView
 
-MAX_SIGHTINGS = 48  # about 14 MB
+MAX_SIGHTINGS = 48  # about 5 MB
+THUMBNAIL_SCALE = 0.25  # of `Texture.small`
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    number: int
+    """One frame, and the pose of each patch that it showed."""
+
+    number: int  # in the order in which they were taken
     matt: MatLike  # these two are as in `Texture`
     small: MatLike
     thumbnail: MatLike
@@ -40,6 +43,7 @@ class Sighting:
         poses = self.poses.real * across + self.poses.imag * down
         poses[:, CENTRE] += shift
 
+        # The same map, between the middles of the small pictures' pixels.
         corner = shift / SCALE + (across + down) / 2 - HALF_PIXEL
         matrix = np.array([[across.real, down.real, corner.real], [across.imag, down.imag, corner.imag]])
         aligned = cv2.warpAffine(self.small, matrix, self.small.shape[::-1], borderValue=(FLAT,))
@@ -49,15 +53,18 @@ class Sighting:
 
 
 class Sightings:
+    """The sightings of the present scan."""
+
     def __init__(self) -> None:
         self.next_number = 0
         self._all: list[Sighting] = []
 
     def clear(self) -> None:
+        """Forget them all. Their numbers go on."""
         self._all.clear()
 
     def add(self, texture: Texture, mesh: TissueView, keys: Keys, poses: Poses) -> None:
-        """Past the limit, drop the one that looks most like the one before it."""
+        """Keep this frame. Past the limit, drop the one that looks most like the one before it."""
         self._all.append(
             Sighting(self.next_number, texture.matt, texture.small, _thumbnail(texture), mesh, keys, poses)
         )
@@ -68,7 +75,10 @@ class Sightings:
             del self._all[1 + likeness.argmax()]
 
     def choose(self, texture: Texture, lost: Keys, first_numbers: Rows) -> Sighting | None:
-        """Of those that have any of these patches, the one that looks most like this frame."""
+        """The sighting that looks most like this frame, of those that show any of the `lost` patches.
+
+        Each patch counts only in sightings from its `first_numbers` on.
+        """
         thumbnail = _thumbnail(texture)
         for sighting in sorted(self._all, key=lambda each: -float(each.thumbnail @ thumbnail)):
             if (find(sighting.keys, lost[first_numbers <= sighting.number]) >= 0).any():
@@ -77,7 +87,9 @@ class Sightings:
 
 
 def _thumbnail(texture: Texture) -> MatLike:
-    """Fine enough to tell the tissue's shapes apart, with zero mean and unit length."""
-    levels = cv2.resize(texture.small, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    """A vector of unit length, fine enough to tell the tissue's shapes apart."""
+    levels = cv2.resize(
+        texture.small, None, fx=THUMBNAIL_SCALE, fy=THUMBNAIL_SCALE, interpolation=cv2.INTER_AREA
+    )
     detail = np.subtract(levels, FLAT, dtype=np.float32).ravel()
     return np.asarray(detail / (np.linalg.norm(detail) + 1))

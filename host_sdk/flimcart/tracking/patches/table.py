@@ -1,9 +1,11 @@
-"""What is known of each patch. Only `Patches` changes it."""
+"""What is known of each patch. Only `Patches`, and the check that it runs, change it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart.tracking.frame.pallor import Pallor
 from flimcart.tracking.patches.grid import Keys, Rows, centres_of
@@ -69,7 +71,7 @@ class PatchTable:
             known_share=np.zeros(count),
             pallor=np.zeros((count, 4, 3), np.uint8),
             pallor_known=np.zeros((count, 4), bool),
-            pose=np.tile([0, 1, 1j], (count, 1)),
+            pose=np.full((count, 3), [0, 1, 1j]),
             residual=np.zeros(count, complex),
             mesh_weight=np.zeros(count),
             velocity=np.zeros(count, complex),
@@ -90,13 +92,19 @@ class PatchTable:
 
     def take(self, rows: Rows) -> Self:
         """A copy of these rows."""
-        return type(self)(*(column.take(rows, axis=0) for column in vars(self).values()))
+        return type(self)(*(column.take(rows, axis=0) for column in self._columns()))
 
     def put(self, rows: Rows, other: Self) -> None:
-        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+        """Write the rows of `other` over these."""
+        for mine, theirs in zip(self._columns(), other._columns(), strict=True):
             mine[rows] = theirs
 
     def joined(self, other: Self) -> Self:
         """The rows of both, in order of their keys."""
-        both = type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        pairs = zip(self._columns(), other._columns(), strict=True)
+        both = type(self)(*(np.concatenate(pair) for pair in pairs))
         return both.take(np.argsort(both.key, kind="stable"))
+
+    def _columns(self) -> Iterable[NDArray[Any]]:
+        """Every field, in order."""
+        return vars(self).values()

@@ -1,6 +1,6 @@
 """Template matching: how a patch of tissue looked, and how well a frame still shows it.
 
-A template is 16 × 16 samples of the frame's texture, read through the patch's pose, so that it does not
+A template is 12 × 12 samples of the frame's texture, read through the patch's pose, so that it does not
 depend on how the tissue is turned or stretched. A sample is 0 where there was no tissue to see. A match is
 the normalised correlation of the samples that both the template and the frame have.
 """
@@ -20,17 +20,20 @@ from flimcart.tracking.tissue_view import Flags, Places
 Templates = NDArray[np.int8]  # (n, SIDE, SIDE)
 Floats = NDArray[np.floating]
 
-SIDE = 16
+SIDE = 12
 SAMPLES = SIDE * SIDE
-STEP = 3.5  # tissue units between samples
+WIDTH = 56  # tissue units
+STEP = WIDTH / SIDE  # between samples
 ROUND = 0.6  # a template whose slopes are this even in direction fixes its place both ways
-MAX_SHIFT = 1.2 * STEP  # that one comparison can measure
+MAX_SHIFT = 4.2  # tissue units, that one comparison can measure
 DAMPING = 0.05  # of a shift: along an edge, nothing says how far the patch has moved
 
 # Shares of a template's samples.
 MIN_OVERLAP = 0.3  # with less in sight, a patch can be neither confirmed nor contradicted
 FULL_OVERLAP = 0.8  # with less, it measures its shift less surely
 MIN_QUADRANT_OVERLAP = 1 / 12
+
+UNSEEN = 1.0  # the score of a quadrant that has less, since nothing speaks against it
 
 _BATCH = 128  # patches at once: they then stay in the processor's cache, and BLAS wakes no threads
 
@@ -40,7 +43,7 @@ class Matches(NamedTuple):
 
     poses: Poses  # shifted to fit better
     score: Floats  # the correlation, from -1 to 1
-    quadrants: Floats  # (n, 4): that of each quadrant, or 1 where there is too little to compare
+    quadrants: Floats  # (n, 4): that of each quadrant, or UNSEEN where there is too little to compare
     overlap: Floats  # the share of the samples that both the template and the frame have
     shift: Floats  # how far off the pose was, in tissue units
     roundness: Floats  # 1 if the template fixes its place both ways, and near 0 if it is one straight edge
@@ -67,6 +70,18 @@ def sample(image: MatLike, poses: Poses) -> Templates:
     return samples.reshape(-1, SIDE, SIDE)
 
 
+def resample(templates: Templates, side: int) -> Templates:
+    """The same templates with this many samples each way. What was not known stays so."""
+    resampled = np.empty((len(templates), side, side), np.int8)
+    for batch in _batches(len(templates)):
+        planes = templates[batch].transpose(1, 2, 0).astype(np.float32)  # a channel for each template
+        levels = cv2.resize(planes, (side, side), interpolation=cv2.INTER_CUBIC)
+        nearest = cv2.resize(planes, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
+        known = np.where(nearest != 0, np.rint(levels).clip(-127, 127), 0)
+        resampled[batch] = np.atleast_3d(known).transpose(2, 0, 1)
+    return resampled
+
+
 def known_share(templates: Templates) -> NDArray[np.float64]:
     """The share of each template that shows tissue."""
     return np.asarray(np.count_nonzero(templates, axis=(1, 2)) / SAMPLES)
@@ -85,7 +100,7 @@ def compare(image: MatLike, poses: Poses, templates: Templates) -> Matches:
     # The 1 keeps a blank patch from dividing by zero.
     product, power_now, power_then, shared = by_quadrant
     quadrants = product / np.sqrt(power_now * power_then + 1)
-    quadrants[shared <= MIN_QUADRANT_OVERLAP * SAMPLES] = 1
+    quadrants[shared <= MIN_QUADRANT_OVERLAP * SAMPLES] = UNSEEN
     product, power_now, power_then, shared = by_quadrant @ np.ones(4, np.float32)
     power_now += 1
     power_then += 1

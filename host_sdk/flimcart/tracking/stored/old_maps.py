@@ -16,21 +16,27 @@ from flimcart.tracking.stored.snapshot import Snapshot
 _SPACING = 2**20
 _SHEETS_PER_SCAN = 8
 _KEYS_PER_ROW = 2**32
+_QUADRANT_SIDE = 8  # samples
 
 
 def anchors(old_xy: ArrayLike) -> Anchors:
     """(n, 2) anchors, from the coordinates of points, marks or regions."""
     xy = np.asarray(old_xy, np.float64).reshape(-1, 2)
     steps = np.rint(xy / _SPACING).astype(np.int64)
-    pieces = [piece_number(site, *divmod(sheet, _SHEETS_PER_SCAN)) for site, sheet in steps.tolist()]
+    pieces = []
+    for site, sheet in steps.tolist():
+        scan, layer = divmod(sheet, _SHEETS_PER_SCAN)
+        pieces.append(piece_number(site, scan, layer))
     return Anchors(xy - steps * _SPACING, pieces)
 
 
 def upgrade(note: dict[str, Any]) -> Snapshot:
     """The tracker's snapshot, from one `map` note."""
-    rows, columns = np.divmod(np.array(note["keys"], np.int64) + _KEYS_PER_ROW // 2, _KEYS_PER_ROW)
-    centres = anchors((np.column_stack([columns - _KEYS_PER_ROW // 2, rows]) + 0.5) * PITCH)
-    by_quadrant = np.frombuffer(note["looks"], np.int8).reshape(-1, 2, 2, 8, 8)
+    keys = np.array(note["keys"], np.int64)
+    rows = (keys + _KEYS_PER_ROW // 2) // _KEYS_PER_ROW  # to the nearest, as a column may be below zero
+    columns = keys - rows * _KEYS_PER_ROW
+    centres = anchors((np.column_stack([columns, rows]) + 0.5) * PITCH)
+    by_quadrant = np.frombuffer(note["looks"], np.int8).reshape(-1, 2, 2, _QUADRANT_SIDE, _QUADRANT_SIDE)
     return {
         "version": 2,
         "scan": note["first_sheet"] // _SHEETS_PER_SCAN,
@@ -41,8 +47,10 @@ def upgrade(note: dict[str, Any]) -> Snapshot:
             "residuals": note["slips"],
             "templates": by_quadrant.transpose(0, 1, 3, 2, 4).tobytes(),
         },
-        "keyframes": [
-            keyframe | {"tissue": np.subtract(keyframe["tissue"], (keyframe["site"] * _SPACING, 0)).tolist()}
-            for keyframe in note["keyframes"]
-        ],
+        "keyframes": [_upgrade_keyframe(keyframe) for keyframe in note["keyframes"]],
     }
+
+
+def _upgrade_keyframe(keyframe: dict[str, Any]) -> dict[str, Any]:
+    tissue = np.subtract(keyframe["tissue"], (keyframe["site"] * _SPACING, 0))
+    return keyframe | {"tissue": tissue.tolist()}

@@ -20,10 +20,11 @@ import numpy as np
 from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.mesh.keyframes import MAX_KEYFRAMES, Keyframe
 from flimcart.tracking.patches.patches import Stored
-from flimcart.tracking.patches.templates import SIDE
+from flimcart.tracking.patches.templates import SIDE, resample
 
 VERSION = 2
 JPEG_QUALITY = 85
+STORED_SIDE = 16  # samples across a stored template
 
 Snapshot = dict[str, Any]
 
@@ -38,6 +39,7 @@ class Knowledge(NamedTuple):
 
 
 def pack(knowledge: Knowledge) -> Snapshot:
+    """One snapshot, from knowledge that has one set of patches."""
     (patches,) = knowledge.patches
     return {
         "version": VERSION,
@@ -47,7 +49,7 @@ def pack(knowledge: Knowledge) -> Snapshot:
             "keys": patches.keys.tolist(),
             "holds_anchor": patches.holds_anchor.tolist(),
             "residuals": patches.residuals.astype("<c8").tobytes(),
-            "templates": patches.templates.tobytes(),
+            "templates": resample(patches.templates, STORED_SIDE).tobytes(),
             "pallor": patches.pallor.tobytes(),
             "pallor_known": patches.pallor_known.tobytes(),
         },
@@ -56,14 +58,15 @@ def pack(knowledge: Knowledge) -> Snapshot:
 
 
 def unpack(series: list[Snapshot]) -> Knowledge:
-    """Raises ValueError if the snapshots are damaged, or of a later release."""
+    """All that a series of snapshots holds. Raises ValueError if they are damaged, or of a later release."""
     try:
         for each in series:
             if each["version"] != VERSION:
                 raise ValueError(f"the tracker's snapshot has version {each['version']}: upgrade flimcart")
         last = series[-1]
         packed = [keyframe for each in series for keyframe in each["keyframes"]]
-        del packed[1 : max(len(packed) - MAX_KEYFRAMES + 1, 1)]  # the first is where the map began
+        surplus = max(len(packed) - MAX_KEYFRAMES, 0)
+        del packed[1 : 1 + surplus]  # the first is where the map began
         return Knowledge(
             int(last["scan"]),
             dict(last["anchors_by_site"]),
@@ -76,13 +79,16 @@ def unpack(series: list[Snapshot]) -> Knowledge:
 
 def _unpack_patches(packed: dict[str, Any]) -> Stored:
     count = len(packed["keys"])
+    samples = np.frombuffer(packed["templates"], np.int8).reshape(count, STORED_SIDE, STORED_SIDE)
+    pallor = np.frombuffer(packed.get("pallor", bytes(count * 4 * 3)), np.uint8)
+    pallor_known = np.frombuffer(packed.get("pallor_known", bytes(count * 4)), bool)
     return Stored(
         np.array(packed["keys"], np.int64),
         np.array(packed["holds_anchor"], bool).reshape(count),
         np.frombuffer(packed["residuals"], "<c8").astype(complex).reshape(count),
-        np.frombuffer(packed["templates"], np.int8).reshape(count, SIDE, SIDE),
-        np.frombuffer(packed.get("pallor", bytes(12 * count)), np.uint8).reshape(count, 4, 3),
-        np.frombuffer(packed.get("pallor_known", bytes(4 * count)), bool).reshape(count, 4),
+        resample(samples, SIDE),
+        pallor.reshape(count, 4, 3),
+        pallor_known.reshape(count, 4),
     )
 
 
@@ -100,4 +106,5 @@ def _pack_keyframe(keyframe: Keyframe) -> dict[str, Any]:
 def _unpack_keyframe(packed: dict[str, Any]) -> Keyframe:
     fine = np.asarray(cv2.imdecode(np.frombuffer(packed["texture"], np.uint8), cv2.IMREAD_GRAYSCALE))
     texture = Texture.from_stored(fine, np.array(packed["thumbnail"], np.float32))
-    return Keyframe(texture, np.array(packed["tissue"]), packed["site"], packed["born"], packed["born"])
+    born = packed["born"]
+    return Keyframe(texture, np.array(packed["tissue"]), packed["site"], born=born, used=born)

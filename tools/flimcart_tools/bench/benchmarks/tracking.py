@@ -1,4 +1,9 @@
-"""How well the tracker holds points, and whether it knows when it has not."""
+"""How well the tracker holds points, and whether it knows when it has not.
+
+Each measure anchors points, moves the picture, and compares where they are located with the truth. It gives
+the share of them that is `drawn`, the median and 95th percentile of their error in pixels at 720p, and the
+share that is `wrong`: drawn over WRONG_PX from its tissue.
+"""
 
 import json
 from collections import deque
@@ -7,9 +12,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from flimcart.drawing.captions import Picture
-from flimcart.tracking.tissue_view import Positions
+from flimcart.tracking.tissue_view import Flags, Positions
 from flimcart.tracking.tracker import TissueTracker
 from flimcart_firmware.beam.finder.aiming_beam import BeamFinder
 from flimcart_tools.bench.benchmarks.drawn_beams import compress
@@ -23,29 +29,35 @@ FRAME_NS = 33_333_333
 WRONG_PX = 20
 SLIDE_PX = 180
 PULL_PX = 200
+SWEEP_RADII = np.array([0.25, 0.28])  # of the frame
 
 
 def tissue_grid(frame: Picture) -> Positions:
     """A grid over the middle 70% of the frame, where it shows tissue: lit, and red rather than grey."""
     height, width = frame.shape[:2]
-    grid = np.stack(
-        np.meshgrid(np.linspace(0.15, 0.85, 24) * width, np.linspace(0.15, 0.85, 14) * height), -1
-    ).reshape(-1, 2)
+    across = np.linspace(0.15, 0.85, 24) * width
+    down = np.linspace(0.15, 0.85, 14) * height
+    grid = np.dstack(np.meshgrid(across, down)).reshape(-1, 2)
     columns, rows = grid.astype(int).T
     blue, green, red = frame[rows, columns].T.astype(float)
     return np.asarray(grid[(red > 30) & (red > 1.1 * np.minimum(blue, green))])
 
 
 def errors_px(located: Positions, truth: Positions) -> Positions:
-    """NaN for a point that was hidden."""
+    """The distance of each point from its true place, or NaN if it was hidden."""
     return np.asarray(np.linalg.norm(located - truth, axis=1))
 
 
 def cross_with_probe(frame: Picture, index: int) -> None:
+    """Draw a wide probe and its beam, which wander over the frame as `index` goes up."""
     height, width = frame.shape[:2]
     xy = (width * (0.5 + 0.35 * np.sin(index / 17)), height * (0.5 + 0.35 * np.sin(index / 41)))
     draw_probe(frame, xy, width_px=60)
     draw_beam(frame, xy, radius_px=12)
+
+
+def _in_view(xy_px: Positions, size: ArrayLike) -> Flags:
+    return np.asarray(((xy_px > 0) & (xy_px < np.asarray(size))).all(axis=1))
 
 
 def _summary(name: str, errors: Iterable[Positions]) -> dict[str, float]:
@@ -85,8 +97,7 @@ def measure_known_warp(
             anchors = tracker.anchor(grid, 0)
         elif index % 5 == 4:
             truth = motion.pixels_of(grid, index / 30)
-            in_view = ((truth > 0) & (truth < size)).all(axis=1)
-            errors.append(errors_px(tracker.locate(anchors), truth)[in_view])
+            errors.append(errors_px(tracker.locate(anchors), truth)[_in_view(truth, size)])
     return _summary("troubled" if troubled else "warp", errors)
 
 
@@ -103,11 +114,13 @@ def measure_scan(picture: Picture, frames: int = 300, seed: int = 0) -> dict[str
     for index in range(frames):
         radius = np.sqrt(0.02 + index / frames)
         place = size * (0.5 + 0.25 * radius * np.array([np.cos(25 * radius), np.sin(25 * radius)]))
-        frame, (x, y) = motion.render(source, index / 30), motion.pixels_of(place, index / 30)
+        frame = motion.render(source, index / 30)
+        x, y = motion.pixels_of(place, index / 30)
         draw_probe(frame, (x, y))
         draw_beam(frame, (x, y))
         add_sensor_noise(frame, index)
-        tracker.update(frame := compress(frame), index * FRAME_NS)
+        frame = compress(frame)
+        tracker.update(frame, index * FRAME_NS)
         found = finder.find(frame)
         if found and not finder.on_instrument:
             anchors.append(tracker.anchor(found, index * FRAME_NS)[0])
@@ -130,25 +143,30 @@ def measure_playing_scan(
     for seed in seeds:
         finder = BeamFinder()
         tracker = TissueTracker()
-        middle, scale = footage.room(radii := np.array([0.25, 0.28]))
+        middle, scale = footage.room(SWEEP_RADII)
         phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 2)
         recent: deque[tuple[int, Positions, Positions]] = deque(maxlen=round(footage.fps / 2))
         for index in range(frames):
-            x, y = footage.size * (middle + 0.7 * scale * radii * np.sin(phases + np.divide(index, (29, 17))))
-            draw_probe(frame := footage.frame(index), (x, y))
+            x, y = footage.size * (
+                middle + 0.7 * scale * SWEEP_RADII * np.sin(phases + np.divide(index, (29, 17)))
+            )
+            frame = footage.frame(index)
+            draw_probe(frame, (x, y))
             draw_beam(frame, (x, y))
-            tracker.update(frame := compress(frame), index * frame_ns)
+            frame = compress(frame)
+            tracker.update(frame, index * frame_ns)
             shown = round(footage.clip_index(index))
-            for then, tissue, anchor in recent if index % 3 == 0 else ():
-                truth = footage.pixels_of(tissue, index)[None]
-                if ((truth > 0) & (truth < footage.size)).all():
-                    errors.append(errors_px(tracker.locate(anchor), truth))
-                    measured.append(errors[-1][footage.clip_motion.is_measured(truth, shown, then)])
+            if index % 3 == 0:
+                for then, tissue, anchor in recent:
+                    truth = footage.pixels_of(tissue, index)[None]
+                    if _in_view(truth, footage.size).all():
+                        error = errors_px(tracker.locate(anchor), truth)
+                        errors.append(error)
+                        measured.append(error[footage.clip_motion.is_measured(truth, shown, then)])
             found = finder.find(frame)
             if found and not finder.on_instrument:
-                recent.append(
-                    (shown, footage.tissue_at((x, y), index), tracker.anchor(found, index * frame_ns))
-                )
+                tissue = footage.tissue_at((x, y), index)
+                recent.append((shown, tissue, tracker.anchor(found, index * frame_ns)))
     count = sum(map(len, measured))
     if not count:
         return {}
@@ -165,7 +183,8 @@ def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: i
     wrong = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        heading, (middle_x, middle_y) = rng.uniform(0, 2 * np.pi), size * rng.uniform(0.4, 0.6, 2)
+        heading = rng.uniform(0, 2 * np.pi)
+        middle_x, middle_y = size * rng.uniform(0.4, 0.6, 2)
         along = np.array([np.cos(heading), np.sin(heading)])
         if seed % 2:  # a whole side of the view, or an organ within it
             piece = (x - middle_x) * np.cos(heading + 0.6) + (y - middle_y) * np.sin(heading + 0.6) < 0
@@ -175,14 +194,15 @@ def measure_sliding(picture: Picture, seeds: Iterable[int] = range(4), frames: i
         tracker = TissueTracker()
         for index in range(frames + 10):
             shift_px = SLIDE_PX * min(index / frames, 1) * along
-            add_sensor_noise(frame := slide.render(shift_px), index)
+            frame = slide.render(shift_px)
+            add_sensor_noise(frame, index)
             tracker.update(frame, index * FRAME_NS)
             if index == 0:
                 anchors = tracker.anchor(grid, 0)
             elif index > frames / 2 and index % 5 == 4:
                 truth, visible = slide.pixels_of(grid, shift_px)
                 miss_px = errors_px(tracker.locate(anchors), truth)
-                errors.append(miss_px[visible & ((truth > 0) & (truth < size)).all(axis=1)])
+                errors.append(miss_px[visible & _in_view(truth, size)])
                 wrong.append((np.mean(miss_px > WRONG_PX), np.mean(~visible & (miss_px <= WRONG_PX))))
     off, covered = np.mean(wrong, axis=0).tolist()
     return _summary("sliding", errors) | {"sliding_wrong": off, "sliding_covered": covered}
@@ -208,8 +228,7 @@ def measure_pulling(picture: Picture, seeds: Iterable[int] = range(4), frames: i
                 anchors = tracker.anchor(grid, 0)
             elif index > frames / 4 and index % 2:
                 truth = pull.pixels_of(grid, drag_px)
-                in_view = ((truth > 0) & (truth < size)).all(axis=1)
-                errors.append(errors_px(tracker.locate(anchors), truth)[in_view])
+                errors.append(errors_px(tracker.locate(anchors), truth)[_in_view(truth, size)])
     return _summary("pulling", errors)
 
 
@@ -217,7 +236,8 @@ def measure_forward_and_back(footage: Footage, every: int = 15) -> dict[str, flo
     """Anchor a grid in `every` n-th frame, and locate it when that frame comes round on the way back."""
     tracker = TissueTracker()
     last = footage.clip_frames - 1
-    anchored, errors = {}, []
+    anchored = {}
+    errors = []
     for index in range(2 * last + 1):
         frame = footage.frame(index)
         shown = round(footage.clip_index(index))
@@ -232,8 +252,9 @@ def measure_forward_and_back(footage: Footage, every: int = 15) -> dict[str, flo
 
 
 def measure_labels(clip: Path) -> dict[str, float]:
-    """The JSON file beside the clip gives each point's [x, y], or null, by frame number from 0.
+    """Follow points that a data set's authors labelled.
 
+    The JSON file beside the clip gives each point's [x, y], or null, by frame number from 0.
     A frame whose labels all repeat the first frame's was never labelled, and is passed over.
     """
     labels = {
@@ -247,9 +268,8 @@ def measure_labels(clip: Path) -> dict[str, float]:
         if index == 0:
             anchors = tracker.anchor(labels[0], 0)
         elif index in labels and not np.array_equal(labels[index], labels[0]):
-            errors += errors_px(tracker.locate(anchors), labels[index])[
-                np.isfinite(labels[index][:, 0])
-            ].tolist()
+            in_sight = np.isfinite(labels[index][:, 0])
+            errors += errors_px(tracker.locate(anchors), labels[index])[in_sight].tolist()
     return {
         "labels": len(errors),
         "labels_drawn": float(np.isfinite(errors).sum()),
