@@ -73,6 +73,23 @@ def test_a_position_mat_replaces_the_places_row_for_row(tmp_path, name):
         read_positions(write_positions(text, PATH_PX[1:]), tmp_path / "run.mat")
 
 
+def test_corrected_positions_reach_an_early_reference_frame_but_none_past_their_end(tmp_path):
+    text = write_positions(tmp_path / "run.txt", PATH_PX)
+    by_frame = [PATH_PX[: frame + 1] + 2 * (FRAMES - 1 - frame) for frame in range(FRAMES)]
+    by_frame[0] = np.zeros((1, 2))  # the beam has not been seen yet
+    scipy.io.savemat(tmp_path / "run.mat", {"posMC": cells(by_frame)})
+
+    def read(frame):
+        return read_positions(text, tmp_path / "run.mat", reference_frame=frame)
+
+    np.testing.assert_allclose(read(5).places_px, PATH_PX + 2 * (FRAMES - 5))
+    np.testing.assert_allclose(read(1).places_px, PATH_PX + 2 * (FRAMES - 2))
+    assert "frame 2" in read(1).caveats[0]
+    np.testing.assert_allclose(read(FRAMES + 1).places_px, PATH_PX)
+    with pytest.raises(InputError, match="no frame 80"):
+        read(80)
+
+
 @pytest.mark.parametrize("frame", [None, 2])
 def test_the_video_puts_points_on_the_tissue_however_the_camera_moves(tmp_path, frame):
     shifts_px = np.outer(np.arange(FRAMES), (1.5, -0.6))

@@ -25,7 +25,8 @@ _X, _Y, _TIME = (_COLUMNS.index(name) for name in ("x", "y", "time"))
 _POS_XY = slice(6, 8)  # the columns of a refined file's `pos`
 _POINTS_A_FRAME = 4
 _FRAME_STEPS_MS = (2, 1000)  # the shortest and longest that pass for a video's
-_FEWEST_SHARED = 20  # places, to carry a scan from one frame to another by
+_SPARE_FRAMES = 2  # by which a video may outlast its positions
+_FEWEST_SHARED = 20  # places, to find more than a shift between two frames
 _LEAST_SPREAD_PX = 10  # of those, as the standard deviation across their narrowest way
 _STRAY_SHARE = 0.02  # of the places, which a beam finder may put off the picture
 _LONGEST_GAP_S = 0.25  # between frames; a hand can turn in this time
@@ -167,6 +168,8 @@ def _refined(
         if np.ndim(pos) == 2 and np.shape(pos)[1] >= _POS_XY.stop:
             return _seen(variables["pos"][:, _POS_XY])
         return _seen(variables["posnew"][:, :2])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{path}: it has no positions in pos(:,7:8), pos_new(:,1:2) or posMC") from error
 
@@ -176,23 +179,31 @@ def _motion_corrected(by_frame: Any, reference_frame: int | None, caveats: list[
 
     Its cell i holds the places so far, as frame i shows them, so only the last cell has them all. For an
     earlier frame, the places that the two cells share give an affine map from the one frame to the other.
+    Early in a scan they are too few for that, and give only a shift.
     """
     is_one_cell = isinstance(by_frame, np.ndarray) and by_frame.ndim == 2
     cells = [by_frame] if is_one_cell else by_frame
     in_last = _without_origin(_seen(cells[-1]))
-    if reference_frame is None or reference_frame == len(cells):
+    if reference_frame is None:
         return in_last
-    in_reference: Floats = np.empty((0, 2))
-    if reference_frame < len(cells):
-        in_reference = _seen(cells[reference_frame - 1])[: len(in_last)]
+    if reference_frame > len(in_last) + _SPARE_FRAMES:
+        raise InputError(f"its posMC is of {len(in_last)} frames, and so of no frame {reference_frame}")
+
+    # A frame from before the beam was first seen has no places, so the first that has some stands in for it.
+    for frame in range(min(reference_frame, len(cells)), len(cells) + 1):
+        in_reference = _seen(cells[frame - 1])[: len(in_last)]
+        shared = np.flatnonzero(np.isfinite(in_reference[:, 0] + in_last[: len(in_reference), 0]))
+        if shared.size:
+            break
+    if abs(frame - reference_frame) > _SPARE_FRAMES:
+        caveats.append(f"posMC has no place in frame {reference_frame}, so the nearest with one stands in")
     if len(in_reference) == len(in_last):
         return np.where(np.isnan(in_last), np.nan, in_reference)
-    shared = np.flatnonzero(np.isfinite(in_reference[:, 0] + in_last[: len(in_reference), 0]))
     if len(shared) < _FEWEST_SHARED or _narrowest_spread_px(in_last[shared]) < _LEAST_SPREAD_PX:
         caveats.append(
-            f"posMC does not relate frame {reference_frame} to the last, so they are taken as alike"
+            f"posMC has few places in frame {frame}, so only the tissue's shift since is allowed for"
         )
-        return in_last
+        return np.asarray(in_last + np.mean(in_reference[shared] - in_last[shared], axis=0))
     terms = np.column_stack([in_last, np.ones(len(in_last))])
     affine = np.linalg.lstsq(terms[shared], in_reference[shared])[0]
     return np.asarray(terms @ affine)
