@@ -14,6 +14,7 @@ from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_tools.commands.lab.label import label
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Outputs
+from flimcart_tools.lab.labelling.classes import Classes
 from flimcart_tools.lab.labelling.labeller import check_path, open_labeller
 from flimcart_tools.lab.labelling.painting import read_painting
 from support.box.recorded_box import SMALL_CALIBRATION, RecordedBox
@@ -35,7 +36,7 @@ def export(labeller, path):
 def apply(labeller, paintings, path):
     outputs = Outputs("label", overwrite=True)
     checks = [outputs.claim(check_path(path, at), irreplaceable) for at in range(len(paintings))]
-    labeller.label(paintings, outputs.claim(path, irreplaceable), checks)
+    labeller.label(paintings, Classes(), outputs.claim(path, irreplaceable), checks)
 
 
 @pytest.fixture(scope="module")
@@ -229,13 +230,46 @@ def test_no_work_is_overwritten_and_mistakes_are_explained(tmp_path):
     assert (painted.read_bytes(), out.read_bytes()) == (b"an hour's work", b"corrections")
 
 
-def test_paint_labels_only_the_scan_whose_frame_it_is_on(tmp_path):
-    box = RecordedBox(tmp_path, fps=15, calibration=SMALL_CALIBRATION)
-    path = tmp_path / "case.flimrec"
-    with box.record(path, raw=False):
+@pytest.fixture(scope="module")
+def two_scans(tmp_path_factory):
+    """The box that made a recording of a surface scan and then a cavity scan, and that recording."""
+    folder = tmp_path_factory.mktemp("two_scans")
+    box = RecordedBox(folder, fps=15, calibration=SMALL_CALIBRATION)
+    with box.record(folder / "case.flimrec", raw=False):
         box.background()
         box.scan(0.7, "surface")
         box.scan(0.7)
+    return box, folder / "case.flimrec"
+
+
+def test_a_classes_colour_labels_only_the_scan_whose_frame_it_is_on(two_scans, tmp_path):
+    box, path = two_scans
+    frame = tmp_path / "frame.png"
+    with open_labeller(path, 1, None) as labeller:
+        export(labeller, frame)
+        centre = tuple(np.nanmean(labeller.references[0].pixels(), axis=0))
+    picture = Image.open(frame).convert("RGBA")
+    Image.alpha_composite(picture, disk(picture.size, "#ffd000", centre)).save(frame)
+    classes = tmp_path / "classes.csv"
+    classes.write_text("class,counts_as,colour\ndysplasia,cancer,#ffd000\n")
+
+    label(path, painted=[frame], out=tmp_path / "labels.csv", classes=classes)
+
+    labels = read_labels(tmp_path / "labels.csv")
+    assert {(point.scan, each) for point, each in zip(box.points, labels, strict=True) if each} == {
+        (1, "dysplasia")
+    }
+
+
+def test_landmarks_need_to_be_told_which_of_several_exported_frames_they_are_on(labeller):
+    assert labeller.on_only_frame().shown.title == labeller.references[0].shown().title
+    several = replace(labeller, references=[*labeller.references, *labeller.scans[0].references(at_s=3)])
+    with pytest.raises(InputError, match="with --scan and --at"):
+        several.on_only_frame()
+
+
+def test_paint_labels_only_the_scan_whose_frame_it_is_on(two_scans, tmp_path):
+    box, path = two_scans
     with open_labeller(path, None, None) as labeller:
         assert [each.placed.scan.context for each in labeller.references] == ["cavity"]
         for number, placed in enumerate(labeller.scans, 1):

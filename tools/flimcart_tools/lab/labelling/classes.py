@@ -38,6 +38,11 @@ class Classes:
 
     members: tuple[TissueClass, ...] = (TissueClass("healthy", HEALTHY), TissueClass("cancer", CANCER))
 
+    @property
+    def have_colours(self) -> bool:
+        """Whether any class states its colour in a mask."""
+        return any(each.rgb for each in self.members)
+
     def index(self, name: str) -> int | None:
         """The place of the class of this name, in any case or spacing, or None."""
         keys = [person_key(each.name) for each in self.members]

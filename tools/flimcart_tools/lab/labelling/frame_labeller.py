@@ -18,7 +18,8 @@ from flimcart_tools.files.writing.pictures import write_png
 from flimcart_tools.lab.labelling.classes import NO_CLASS, Classes, Indices
 from flimcart_tools.lab.labelling.labels_file import write_labels
 from flimcart_tools.lab.labelling.landmarks import Carrier
-from flimcart_tools.lab.labelling.mask import UNKNOWN_COLOUR, Mask
+from flimcart_tools.lab.labelling.mask import Mask
+from flimcart_tools.lab.labelling.painting import agreed_classes
 from flimcart_tools.lab.labelling.reference_picture import Shown, picture_of_labels, picture_to_paint
 from flimcart_tools.lab.places.placing import PlaceFiles
 from flimcart_tools.lab.places.timed_points import read_timed_points
@@ -50,16 +51,14 @@ class FrameLabeller:
         With a `carrier` the masks are of the specimen, and otherwise of the frame.
         """
         by_mask = np.array([self._carried(mask, carrier) if carrier else self._read(mask) for mask in masks])
-        indices = by_mask.max(axis=0)
-        disputed = ((by_mask != NO_CLASS) & (by_mask != indices)).any(axis=0) | (indices == UNKNOWN_COLOUR)
-        indices[disputed] = NO_CLASS
+        indices, unclear = agreed_classes(by_mask)
         if (indices == NO_CLASS).all():
             raise InputError(f"{masks[0].path}: no point lies well inside red, green or a class's colour")
         names = classes.names(indices)
         write_labels(out, self.numbers.tolist(), names, simulated=self.shown.simulated)
         print(", ".join(f"{count} {name or 'with no label'}" for name, count in Counter(names).most_common()))
-        if disputed.any():
-            note(f"{disputed.sum()} points have no label as their paint is in dispute or of another colour.")
+        if unclear:
+            note(f"{unclear} points have no label as their paint is in dispute or of another colour.")
         frame = np.full(_BLANK_SHAPE, _BLANK_GREY, np.uint8) if self.frame is None else self.frame
         write_png(check, picture_of_labels(frame, self.shown, classes.labels(indices)))
         print(f"Wrote {out.path}. Look at {check.path} to see that it is what you meant.")

@@ -12,16 +12,16 @@ from flimcart.drawing.captions import Picture
 from flimcart.recording.reader import Recording
 from flimcart.recording.scans import recorded_scans, total_points
 from flimcart_kernel import InputError
-from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
+from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_tools.files.output import note
 from flimcart_tools.files.writing.kinds import irreplaceable
 from flimcart_tools.files.writing.outputs import Output, Outputs
 from flimcart_tools.files.writing.pictures import write_png
-from flimcart_tools.lab.labelling.classes import Classes
+from flimcart_tools.lab.labelling.classes import NO_CLASS, Classes, Indices
 from flimcart_tools.lab.labelling.frame_labeller import FrameLabeller
 from flimcart_tools.lab.labelling.labels_file import write_labels
 from flimcart_tools.lab.labelling.matching import find_reference
-from flimcart_tools.lab.labelling.painting import OTHER_COLOUR, Painting
+from flimcart_tools.lab.labelling.painting import Painting, agreed_classes
 from flimcart_tools.lab.labelling.placed_scan import PlacedScan, Reference, place_scans
 from flimcart_tools.lab.labelling.reference_picture import picture_of_labels, picture_to_paint
 
@@ -45,12 +45,16 @@ class Labeller:
             shown = np.isfinite(reference.pixels()[:, 0]).sum()
             print(f"Wrote {output.path}: {scan}. It shows {shown} of those {scan.points}.")
 
-    def label(self, paintings: Sequence[Painting], out: Output, checks: Sequence[Output]) -> None:
+    def label(
+        self, paintings: Sequence[Painting], classes: Classes, out: Output, checks: Sequence[Output]
+    ) -> None:
         """Write the labels, and for each painting a picture to check them by."""
         references = [find_reference(each, self.recording, self.scans, self.references) for each in paintings]
-        labels, unclear = self._read_paint(paintings, references)
+        by_painting = [self._read_paint(*pair) for pair in zip(paintings, references, strict=True)]
+        indices, unclear = agreed_classes(np.array(by_painting))
+        labels = classes.labels(indices)
         simulated = any(placed.scan.status.simulated for placed in self.scans)
-        write_labels(out, range(self.points), Classes().names(labels), simulated=simulated)
+        write_labels(out, range(self.points), classes.names(indices), simulated=simulated)
         for placed in dict.fromkeys(reference.placed for reference in references):
             print(_tally(placed, labels[placed.scan.rows]))
         if unclear:
@@ -61,34 +65,27 @@ class Labeller:
         names = ", ".join(str(each.path) for each in checks)
         print(f"Wrote {out.path}. Look at {names} to see that it is what you meant.")
 
-    def on_first_frame(self) -> FrameLabeller:
-        """The frame that is exported first, for a picture that cannot be recognised by its texture."""
-        reference = self.references[0]
+    def on_only_frame(self) -> FrameLabeller:
+        """The exported frame, which landmarks lie on. Raises `InputError` if several were exported."""
+        if len(self.references) > 1:
+            raise InputError(
+                f"{self.recording.path}: it exports {len(self.references)} frames: "
+                "name the one that the landmarks are on with --scan and --at, as its caption gives them"
+            )
+        (reference,) = self.references
         numbers = np.arange(self.points)[reference.placed.scan.rows]
         return FrameLabeller(self._frame(reference), reference.shown(), numbers)
 
-    def _read_paint(
-        self, paintings: Sequence[Painting], references: Sequence[Reference]
-    ) -> tuple[NDArray[np.int8], int]:
-        """Every point's label, and how many have none because they lie under other or disagreeing paint."""
-        red = np.zeros(self.points, bool)
-        green = np.zeros(self.points, bool)
-        other = np.zeros(self.points, bool)
-        for painting, reference in zip(paintings, references, strict=True):
-            codes = painting.codes_at(reference.pixels(), reference.view.size)
-            if not np.isin(codes, (CANCER, HEALTHY)).any():
-                raise InputError(
-                    f"{painting.path}: no red or green paint lies on a point: paint inside the outline"
-                )
-            rows = reference.placed.scan.rows
-            red[rows] |= codes == CANCER
-            green[rows] |= codes == HEALTHY
-            other[rows] |= codes == OTHER_COLOUR
-        unclear = other | (red & green)
-        labels = np.full(self.points, UNLABELLED, np.int8)
-        labels[red & ~unclear] = CANCER
-        labels[green & ~unclear] = HEALTHY
-        return labels, int(unclear.sum())
+    def _read_paint(self, painting: Painting, reference: Reference) -> Indices:
+        """The paint on every point of the recording. Only those of the reference's scan can have any."""
+        indices = np.full(self.points, NO_CLASS, np.int8)
+        indices[reference.placed.scan.rows] = painting.codes_at(reference.pixels(), reference.view.size)
+        if not (indices >= 0).any():
+            raise InputError(
+                f"{painting.path}: no red or green paint, or class's colour, lies on a point: "
+                "paint inside the outline"
+            )
+        return indices
 
     def _frame(self, reference: Reference) -> Picture:
         frame = reference.frame(self.recording)

@@ -1,6 +1,6 @@
 """A picture whose colours are classes: red and green paint, or the colours that a table of classes states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -13,7 +13,7 @@ from flimcart_tools.lab.labelling.classes import NO_CLASS, Classes, Indices
 from flimcart_tools.lab.labelling.painting import OTHER_COLOUR, Painting, is_same_shape, read_painting
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-UNKNOWN_COLOUR = -2
+UNKNOWN_COLOUR = OTHER_COLOUR
 
 _NEAR_COLOUR = 32  # of 255, in red, green and blue together: what JPEG may do to a flat colour
 _BLACK = np.array([0, 0, 0])
@@ -74,17 +74,23 @@ def is_picture(path: Path) -> bool:
 
 
 def read_mask(path: Path, classes: Classes) -> Mask:
-    """Read it by the classes' colours if any has one, and otherwise as red and green paint."""
-    painting = read_painting(path)
-    if any(each.rgb for each in classes.members):
-        return Mask(path, _by_stated_colours(painting, classes), painting.size)
-    if not painting.has_flat_colours:
+    """Read it as `read_by_class` does. Raises `InputError` if red and green could as well be tissue."""
+    painting = read_by_class(path, classes)
+    if not (classes.have_colours or painting.has_flat_colours):
         raise InputError(
             f"{path}: it shows tissue in colour, which passes for paint: paint on a grey picture or on a "
             "layer of its own, or state the mask's colours with --classes"
         )
-    indices = np.where(painting.codes == OTHER_COLOUR, UNKNOWN_COLOUR, painting.codes)
-    return Mask(path, indices.astype(np.int8), painting.size)
+    return Mask(path, painting.codes, painting.size)
+
+
+def read_by_class(path: Path, classes: Classes) -> Painting:
+    """Read a picture by the classes' colours if any has one, and otherwise as red and green paint."""
+    painting = read_painting(path)
+    if not classes.have_colours:
+        return painting
+    indices = _by_stated_colours(painting, classes)
+    return replace(painting, codes=indices, bare=painting.bare & (indices == NO_CLASS))  # a class may be grey
 
 
 def _by_stated_colours(painting: Painting, classes: Classes) -> Indices:

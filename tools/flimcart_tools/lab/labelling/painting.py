@@ -16,10 +16,11 @@ from PIL import Image
 from flimcart.drawing.captions import Picture
 from flimcart.tracking.tissue_view import Positions
 from flimcart_kernel import InputError
-from flimcart_models.patients import CANCER, HEALTHY, UNLABELLED
+from flimcart_models.patients import CANCER, HEALTHY
 from flimcart_tools.files.text import read_bytes
+from flimcart_tools.lab.labelling.classes import NO_CLASS, Indices
 
-OTHER_COLOUR = 2
+OTHER_COLOUR = -2  # paint that names no class
 MAX_BYTES = 256 << 20
 MAX_PIXELS = 160_000_000
 
@@ -49,7 +50,7 @@ class Painting:
     path: Path
     bgr: Picture  # with anything transparent laid over grey
     bare: NDArray[np.bool_]  # where the picture shows with no paint on it
-    codes: NDArray[np.int8]  # a label, or OTHER_COLOUR, for each pixel
+    codes: Indices  # each pixel's class, NO_CLASS or OTHER_COLOUR
     opaque: NDArray[np.bool_]
     size: tuple[int, int]  # the file's width and height, which may be larger than these arrays
 
@@ -60,13 +61,13 @@ class Painting:
         counts = np.bincount((red.astype(int) * 256 + blue).ravel())
         return bool(np.sort(counts)[-_FEW_COLOURS:].sum() >= _FLAT_SHARE * red.size)
 
-    def codes_at(self, xy_px: Positions, size: tuple[int, int]) -> NDArray[np.int8]:
-        """The paint at pixels of the frame, whose width and height are `size`. NaN is unlabelled."""
+    def codes_at(self, xy_px: Positions, size: tuple[int, int]) -> Indices:
+        """The paint at pixels of the frame, whose width and height are `size`. NaN has no class."""
         known = np.isfinite(xy_px[:, 0])
         own_size = np.array(self.codes.shape[::-1])
         own_px = ((xy_px[known] + 0.5) / size * own_size).astype(int)
         columns, rows = own_px.clip(0, own_size - 1).T
-        codes = np.full(len(xy_px), UNLABELLED, np.int8)
+        codes = np.full(len(xy_px), NO_CLASS, np.int8)
         codes[known] = self.codes[rows, columns]
         return codes
 
@@ -87,7 +88,7 @@ def read_painting(path: Path) -> Painting:
         not_yellower = hue > np.median(hue[green]) - _MIXED_DEGREES
         not_duller = chroma > _MIXED_CHROMA * np.median(chroma[green])
         green &= not_yellower | not_duller
-    codes = np.full(chroma.shape, UNLABELLED, np.int8)
+    codes = np.full(chroma.shape, NO_CLASS, np.int8)
     faint = chroma < _RINGING * cv2.dilate(chroma, _JPEG_REACH)
     for code, painted in ((OTHER_COLOUR, coloured & ~red & ~green), (HEALTHY, green), (CANCER, red)):
         # A stroke ends at half its strength, however soft its edge.
@@ -96,6 +97,18 @@ def read_painting(path: Path) -> Painting:
         broad = cv2.morphologyEx(stroke.astype(np.uint8), cv2.MORPH_OPEN, _SPECK) > 0
         codes[stroke & (broad | ~faint)] = code
     return Painting(path, bgr, ~coloured & opaque, codes, opaque, size)
+
+
+def agreed_classes(by_picture: Indices) -> tuple[Indices, int]:
+    """Each point's class, from what each picture gives it as [picture, point].
+
+    A point has none if two pictures disagree, or one has another colour there. Those points are counted too.
+    """
+    indices = by_picture.max(axis=0)
+    disputed = ((by_picture != NO_CLASS) & (by_picture != indices)).any(axis=0)
+    unclear = disputed | (indices == OTHER_COLOUR)
+    indices[unclear] = NO_CLASS
+    return indices, int(unclear.sum())
 
 
 def thumbnail(image: NDArray[Any]) -> NDArray[Any]:

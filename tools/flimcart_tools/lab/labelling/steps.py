@@ -14,8 +14,7 @@ from flimcart_tools.lab.labelling.classes import read_classes
 from flimcart_tools.lab.labelling.frame_labeller import FrameLabeller, open_frame_labeller
 from flimcart_tools.lab.labelling.labeller import check_path, open_labeller
 from flimcart_tools.lab.labelling.landmarks import read_landmarks
-from flimcart_tools.lab.labelling.mask import read_mask
-from flimcart_tools.lab.labelling.painting import read_painting
+from flimcart_tools.lab.labelling.mask import read_by_class, read_mask
 from flimcart_tools.lab.labelling.reference_picture import in_grey
 from flimcart_tools.lab.places.placing import PlaceFiles
 
@@ -50,7 +49,7 @@ class ScanToLabel:
         if not self.is_recording:
             return open_frame_labeller(self.path, self.files, self.picture, self.scan, self.rate_hz)
         with open_labeller(self.path, self.scan, self.at_s) as labeller:
-            return labeller.on_first_frame()
+            return labeller.on_only_frame()
 
 
 def export_pictures(source: ScanToLabel, outputs: Outputs, path: Path, specimen: Path | None) -> None:
@@ -79,14 +78,14 @@ def read_paint(
 ) -> None:
     """Write the labels to `out`, and beside it the pictures to check them by."""
     table = outputs.claim(out, irreplaceable)
-    if source.is_recording and not (landmarks or classes):  # each picture's frame is found by its texture
+    known = read_classes(classes)
+    if source.is_recording and not landmarks:  # each picture's frame is found by its texture
         checks = [outputs.claim(check_path(out, index), stamped) for index in range(len(painted))]
-        paintings = [read_painting(path) for path in painted]
+        paintings = [read_by_class(path, known) for path in painted]
         with open_labeller(source.path, source.scan, source.at_s) as labeller:
-            labeller.label(paintings, table, checks)
+            labeller.label(paintings, known, table, checks)
     else:
         check = outputs.claim(check_path(out, 0), stamped)
-        known = read_classes(classes)
         carrier = read_landmarks(landmarks) if landmarks else None
         masks = [read_mask(path, known) for path in painted]
         source.on_one_frame().label(masks, carrier, known, table, check)
