@@ -54,6 +54,7 @@ def test_a_table_keeps_its_order_and_its_numbers(saved, text):
         ("point,lifetime1_ns\n", "no points"),
         ("lifetime1_ns,x_mm\n4,1\n", "both x_mm and y_mm"),
         pytest.param("lifetime1_ns" + "," * 40_000, "limit of 32768 characters", id="long"),
+        pytest.param("lifetime1_ns,a\n4,\n4," + "a" * 33_000 + "\n4,\n", "limit of 32768", id="long row"),
         pytest.param("lifetime1_ns" + ",a" * 2000, "limit of 1024 columns", id="wide"),
     ],
 )

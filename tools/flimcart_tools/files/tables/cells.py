@@ -4,16 +4,18 @@ A file has several readings: a workbook has one for each sheet, and a text one f
 takes rows from a reading until it meets its header, and then asks for the rest as columns of text.
 
 The rows of a text go through Python's `csv` module, which copes with quotes as people save them. If the rest
-holds no quote, then every line is a row and every separator ends a cell, and polars splits it far faster.
+holds no quote, then every line is a row and every separator ends a cell, and polars reads it far faster.
+Its CSV reader takes a piece of ordinary rows. Any other piece is split into lines first, so that a row that
+is too long or too wide can be named, and a spreadsheet's padding of empty rows takes no memory.
 """
 
 import csv
 import math
 import zipfile
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import polars as pl
 
@@ -27,12 +29,22 @@ MAX_CELLS = 40_000_000
 LINE = "line"  # the last column of a table of cells: each row's number in its file
 
 _MAX_UNPACKED_BYTES = 512 << 20  # of a workbook, which is a zip file
+_UNTIDY_ASCII = "' \t\v\f"  # a formula's guard, and the spaces that may stand round a cell
 _PIECE_ROWS = 2048
 _PIECE_CHARACTERS = 1 << 19
+_MOST_PIECE_CELLS = 1 << 20  # for the CSV reader, which gives an empty row all of its cells
 _USUAL_COLUMNS = 32  # each piece costs some time a column, so wider tables get longer pieces
 
 NumberedRow = tuple[int, list[str]]
 """A row's number in its file, from 1, and its cells."""
+
+
+class _Piece(NamedTuple):
+    """Some whole lines of a text, with Unix's line ends."""
+
+    text: str
+    first_line: int  # its number in the file
+    lines: int
 
 
 class Reading:
@@ -69,17 +81,21 @@ class _TextReading(Reading):
         start = self._text.tell()
         lines = 0
         has_quotes = False
-        for piece in self._remaining_text():
-            lines += piece.count("\n") + 1
-            has_quotes = has_quotes or '"' in piece
+        for piece in self._remaining_pieces():
+            lines += piece.lines
+            has_quotes = has_quotes or '"' in piece.text
         self._text.seek(start)
-        if lines * width > MAX_CELLS:  # but most may be a spreadsheet's empty rows
-            for rows in accumulate(map(len, self._remaining_lines())):
+        is_padded = lines * width > MAX_CELLS
+        if is_padded:  # unless it really has so many cells
+            rows = 0
+            for piece in self._remaining_pieces():
+                rows += len(self._lines(piece))
                 self._require_few(rows * width)
             self._text.seek(start)
         if has_quotes:
             return super().remaining_cells(width)
-        return (self._split(lines, width) for lines in self._remaining_lines())
+        read = self._split if is_padded else self._read
+        return (read(piece, width) for piece in self._remaining_pieces())
 
     def _parse_rows(self) -> Iterator[NumberedRow]:
         reader = csv.reader(iter(self._next_line, ""), delimiter=self.separator, skipinitialspace=True)
@@ -97,32 +113,59 @@ class _TextReading(Reading):
             raise self._too_long()
         return line
 
-    def _remaining_text(self) -> Iterator[str]:
-        """Pieces of whole lines, with Unix's line ends."""
-        while piece := self._text.read(self._piece_characters):
-            piece += self._next_line()
-            yield piece.replace("\r\n", "\n").replace("\r", "\n") if "\r" in piece else piece
-
-    def _remaining_lines(self) -> Iterator[pl.DataFrame]:
-        """Pieces with the columns `text` and `LINE`, less the lines that hold only separators."""
+    def _remaining_pieces(self) -> Iterator[_Piece]:
         first_line = self._lines_taken + 1
-        for piece in self._remaining_text():
-            texts = pl.Series("text", piece.split("\n"))
-            if (texts.str.len_chars() > MAX_LINE_CHARACTERS).any():
-                raise self._too_long()
-            lines = texts.to_frame().with_row_index(LINE, first_line)
-            yield lines.filter(texts.str.strip_chars_start(self.separator) != "")
-            first_line += len(texts) - 1
+        while text := self._text.read(self._piece_characters):
+            text += self._next_line()
+            if "\r" in text:
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
+            line_ends = text.count("\n")
+            yield _Piece(text, first_line, line_ends + 1)
+            first_line += line_ends
 
-    def _split(self, lines: pl.DataFrame, width: int) -> pl.DataFrame:
-        texts = lines["text"]
-        *columns, beyond = texts.str.splitn(self.separator, width + 1).struct.unnest()
+    def _read(self, piece: _Piece, width: int) -> pl.DataFrame:
+        """A piece's cells, by the CSV reader if its rows are ordinary."""
+        if piece.lines * width > _MOST_PIECE_CELLS or _may_have_long_line(piece.text):
+            return self._split(piece, width)
+        header = self.separator.join(map(str, range(width)))
+        try:
+            lines, *columns = pl.read_csv(
+                f"{header}\n{piece.text}".encode(),
+                separator=self.separator,
+                quote_char=None,
+                infer_schema=False,
+                row_index_name=LINE,
+                row_index_offset=piece.first_line,
+            )
+        except pl.exceptions.ComputeError:  # a row is wider than the header
+            return self._split(piece, width)
+        return self._as_cells(piece, columns, lines)
+
+    def _split(self, piece: _Piece, width: int) -> pl.DataFrame:
+        """Any piece's cells."""
+        lines = self._lines(piece)
+        names = [str(index) for index in range(width + 1)]
+        parts = lines["text"].str.splitn(self.separator, width + 1)
+        *columns, beyond = parts.struct.rename_fields(names).struct.unnest()
         too_wide = beyond.str.strip_chars(f"{self.separator} \t") != ""
         if too_wide.any():
             raise _too_wide(self.path, lines[LINE].filter(too_wide)[0])
-        columns = [column.fill_null("").alias(str(index)) for index, column in enumerate(columns)]
-        is_untidy = texts.str.contains(rf"['\s--[{self.separator}]]").any()
-        return _tidied(columns, lines[LINE]) if is_untidy else pl.DataFrame([*columns, lines[LINE]])
+        return self._as_cells(piece, columns, lines[LINE])
+
+    def _lines(self, piece: _Piece) -> pl.DataFrame:
+        """The columns `text` and `LINE`, less the lines that hold only separators."""
+        texts = pl.Series("text", piece.text.split("\n"))
+        if (texts.str.len_chars() > MAX_LINE_CHARACTERS).any():
+            raise self._too_long()
+        lines = texts.to_frame().with_row_index(LINE, piece.first_line)
+        return lines.filter(texts.str.strip_chars_start(self.separator) != "")
+
+    def _as_cells(self, piece: _Piece, columns: list[pl.Series], lines: pl.Series) -> pl.DataFrame:
+        columns = [column.fill_null("") if column.has_nulls() else column for column in columns]
+        untidy = _UNTIDY_ASCII.replace(self.separator, "")
+        if piece.text.isascii() and not any(character in piece.text for character in untidy):
+            return _without_blank_rows(columns, lines)
+        return _tidied(columns, lines)
 
     def _too_long(self) -> InputError:
         return InputError(f"{self.path}: a row is past the limit of {MAX_LINE_CHARACTERS} characters")
@@ -156,10 +199,19 @@ def as_columns(path: Path, width: int, rows: Sequence[NumberedRow]) -> pl.DataFr
 
 def _tidied(columns: list[pl.Series], lines: pl.Series) -> pl.DataFrame:
     """With no spaces round a cell, no guards against formulas, and no blank rows."""
-    columns = [without_guards(column.str.strip_chars()) for column in columns]
+    return _without_blank_rows([without_guards(column.str.strip_chars()) for column in columns], lines)
+
+
+def _without_blank_rows(columns: list[pl.Series], lines: pl.Series) -> pl.DataFrame:
     cells = pl.DataFrame([*columns, lines])
     may_have_blanks = (columns[0] == "").any()
     return cells.filter(pl.any_horizontal(pl.exclude(LINE) != "")) if may_have_blanks else cells
+
+
+def _may_have_long_line(text: str) -> bool:
+    """A line that is past the limit fills one whole stretch of half that length."""
+    half = MAX_LINE_CHARACTERS // 2
+    return any(text.find("\n", start, start + half) < 0 for start in range(0, len(text) - half + 1, half))
 
 
 def _too_wide(path: Path, line: int) -> InputError:
