@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from flimcart_kernel import InputError
@@ -35,12 +36,21 @@ def measure_demo(given: Given, scratch: Path) -> Iterator[Figure]:
         ) as make,
     ):
         try:
-            while make.poll() is None and not any(clone.glob("out/*")):
+            has_picture = False
+            while make.poll() is None and not has_picture:
                 time.sleep(_LOOK_EVERY_S)
+                has_picture = _has_picture(clone / "out")
             waited_s = time.monotonic() - began_s
         finally:
             if make.poll() is None:
                 os.killpg(make.pid, signal.SIGINT)
-    if not any(clone.glob("out")):
+    if not has_picture:
         raise InputError(f"make demo failed: {' '.join(log.read_text().splitlines()[-3:])}")
     yield Figure(Row.DEMO_S, waited_s, "")
+
+
+def _has_picture(out: Path) -> bool:
+    """Whether the video has been begun. The empty files by which the demo tries its paths do not count."""
+    with suppress(FileNotFoundError):  # one of those has just gone
+        return any(path.stat().st_size for path in out.glob("*.mp4"))
+    return False

@@ -16,6 +16,7 @@ RECORDING_S = 30.0
 
 _PATIENTS_FOR_EACH_CANCER = 5
 _PATCH_PX = 90
+_STRIPES = 12
 _SEED = 70_000  # no constant of the product was chosen on it
 
 
@@ -125,11 +126,12 @@ def simulate_recording(path: Path, seconds: float = RECORDING_S) -> None:
 
 
 def paint_healthy(frame: Path) -> None:
-    """Paints the middle of an exported reference frame green, as a user would."""
+    """Paints green stripes across an exported reference frame, so that some lie on a scan anywhere in it."""
     from PIL import Image, ImageDraw
 
     with Image.open(frame) as picture:
         width, height = picture.size
-        middle = (0.3 * width, 0.3 * height, 0.7 * width, 0.7 * height)
-        ImageDraw.Draw(picture).rectangle(middle, fill="lime")
+        step = width // _STRIPES
+        for left in range(0, width, step):
+            ImageDraw.Draw(picture).rectangle((left, 0, left + step // 3, height), fill="lime")
         picture.save(frame)

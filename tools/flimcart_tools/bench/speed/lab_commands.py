@@ -1,6 +1,9 @@
 """What `analyze`, `train` and `label` cost as whole commands, with Python's start and every import."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,7 +12,7 @@ from flimcart_tools.bench.demo_model import DEMO_MODEL_PATH
 from flimcart_tools.bench.speed import inputs
 from flimcart_tools.bench.speed.figures import Figure, Row
 from flimcart_tools.bench.speed.inputs import Cohort, Given
-from flimcart_tools.bench.speed.processes import Usage, in_own_process, run_flimcart, run_python
+from flimcart_tools.bench.speed.processes import Usage, in_own_process, quickest, run_flimcart, run_python
 
 _PANDAS = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"
 _NPTDMS = "import nptdms, sys; nptdms.TdmsFile.read(sys.argv[1])"
@@ -26,9 +29,13 @@ def measure_table(given: Given, scratch: Path) -> Iterator[Figure]:
         table = scratch / "table.csv"
         model = DEMO_MODEL_PATH
         in_own_process(inputs.simulate_table, table)
-    peer = run_python(_PANDAS, table, scratch / "copy.csv")
-    ours = _analyze(table, model, scratch)
-    yield Figure(Row.TABLE_TIME, ours.cpu_s / peer.cpu_s, f"{ours.cpu_s:.2f} s, {peer.cpu_s:.2f} s")
+    rows, has_places = in_own_process(_rows_and_places, table)
+    ours, peer = quickest(
+        partial(_analyze, table, scratch, _scoring(model, has_places=has_places)),
+        partial(run_python, _PANDAS, table, scratch / "copy.csv"),
+    )
+    times = f"{ours.cpu_s:.2f} s, {peer.cpu_s:.2f} s; {rows} rows, {_work(model, has_places=has_places)}"
+    yield Figure(Row.TABLE_TIME, ours.cpu_s / peer.cpu_s, times)
     yield Figure(
         Row.TABLE_MEMORY, ours.peak_mb / peer.peak_mb, f"{ours.peak_mb:.0f} MB, {peer.peak_mb:.0f} MB"
     )
@@ -47,9 +54,13 @@ def measure_lab_scan(given: Given, scratch: Path) -> Iterator[Figure]:
         options.append(f"--background={files.background}")
     if files.positions:
         options.append(f"--positions={files.positions}")
-    ours = _analyze(files.scan, model, scratch, *options)  # first, so that the peer finds the file cached
-    peer = run_python(_NPTDMS, files.scan)
-    yield Figure(Row.LAB_SCAN, ours.cpu_s / peer.cpu_s, f"{ours.cpu_s:.2f} s, {peer.cpu_s:.2f} s")
+    has_places = files.positions is not None
+    options += _scoring(model, has_places=has_places)
+    ours, peer = quickest(
+        partial(_analyze, files.scan, scratch, options), partial(run_python, _NPTDMS, files.scan)
+    )
+    times = f"{ours.cpu_s:.2f} s, {peer.cpu_s:.2f} s; {_work(model, has_places=has_places)}"
+    yield Figure(Row.LAB_SCAN, ours.cpu_s / peer.cpu_s, times)
 
 
 def measure_train(given: Given, scratch: Path) -> Iterator[Figure]:
@@ -58,8 +69,9 @@ def measure_train(given: Given, scratch: Path) -> Iterator[Figure]:
         inputs.simulate_cohort(scratch / "small", inputs.SMALL_COHORT),
         inputs.simulate_cohort(scratch / "large", inputs.LARGE_COHORT),
     )
-    small = _train(small_cohort, scratch / "small.flimmodel")
+    # The large one first, so that any compiling of libraries counts against the ratio and not for it.
     large = _train(large_cohort, scratch / "large.flimmodel")
+    small = _train(small_cohort, scratch / "small.flimmodel")
     yield Figure(Row.TRAIN, large.cpu_s / small.cpu_s, f"{large.cpu_s:.1f} s, {small.cpu_s:.1f} s")
 
 
@@ -69,28 +81,46 @@ def measure_recording(given: Given, scratch: Path) -> Iterator[Figure]:
     if not given.recording:
         in_own_process(inputs.simulate_recording, recording)
     length_s = in_own_process(_scanned_s, recording)
-    costs = {
-        Row.RECORDING_ANALYZE: _analyze(recording, None, scratch),
-        Row.RECORDING_LABEL: _label(recording, scratch),
-    }
-    for row, used in costs.items():
-        yield Figure(row, used.cpu_s / length_s, f"{used.cpu_s:.2f} s, {length_s:.0f} s")
-
-
-def _analyze(scan: Path, model: Path | None, scratch: Path, *options: str) -> Usage:
-    arguments = [f"--csv={scratch / 'points.csv'}", *options]
-    if model:
-        arguments += [f"--model={model}", f"--regions={scratch / 'regions.json'}"]
-    return run_flimcart("analyze", scan, *arguments)
-
-
-def _label(recording: Path, scratch: Path) -> Usage:
-    """The slower of its two steps."""
     frame = scratch / "frame.png"
-    exporting = run_flimcart("label", recording, f"--export={frame}")
+    run_flimcart("label", recording, f"--export={frame}")
     in_own_process(inputs.paint_healthy, frame)
-    labelling = run_flimcart("label", recording, f"--painted={frame}", f"--out={scratch / 'labels.csv'}")
-    return max(exporting, labelling, key=lambda used: used.cpu_s)
+    analyzing, exporting, labelling = quickest(
+        partial(_analyze, recording, scratch, []),
+        partial(_run_afresh, scratch, "label", recording, "--export=frame.png"),
+        partial(_run_afresh, scratch, "label", recording, f"--painted={frame}", "--out=labels.csv"),
+    )
+    costs_s = {
+        Row.RECORDING_ANALYZE: analyzing.cpu_s,
+        Row.RECORDING_LABEL: max(exporting.cpu_s, labelling.cpu_s),
+    }
+    for row, cpu_s in costs_s.items():
+        yield Figure(row, cpu_s / length_s, f"{cpu_s:.2f} s, {length_s:.0f} s")
+
+
+def _scoring(model: Path | None, *, has_places: bool) -> list[str]:
+    """The options for calls and findings, as far as the input can have those."""
+    if model is None:
+        return []
+    if not has_places:
+        return [f"--model={model}"]
+    return [f"--model={model}", "--regions=regions.json"]
+
+
+def _work(model: Path | None, *, has_places: bool) -> str:
+    """What `_scoring` asks for, in words."""
+    if model is None:
+        return "no calls"
+    return "with regions" if has_places else "no regions"
+
+
+def _analyze(scan: Path, scratch: Path, options: Sequence[str]) -> Usage:
+    return _run_afresh(scratch, "analyze", scan, "--csv=points.csv", *options)
+
+
+def _run_afresh(scratch: Path, *arguments: str | Path) -> Usage:
+    """Runs a command in an empty folder, so that it finds no earlier result to check and replace."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, chdir(folder):
+        return run_flimcart(*arguments)
 
 
 def _train(cohort: Cohort, out: Path) -> Usage:
@@ -100,19 +130,28 @@ def _train(cohort: Cohort, out: Path) -> Usage:
     return run_flimcart("train", cohort.listing, *options)
 
 
+def _rows_and_places(table: Path) -> tuple[int, bool]:
+    """A points table's number of rows, and whether they have places."""
+    from flimcart_tools.files.tables.points_table import read_points_table
+
+    read = read_points_table(table)
+    return read.points, read.places_px is not None
+
+
 def _scanned_s(recording: Path) -> float:
     """The time from each scan's first point to its last, summed."""
     import flimcart
     from flimcart_protocol.messages import Measurement
 
-    first_ns: dict[int, int] = {}
-    last_ns: dict[int, int] = {}
+    scanned_ns = 0
+    before = None
     with flimcart.Recording(recording) as opened:
-        for message, _ in opened.messages(Measurement):
-            if isinstance(message, Measurement):
-                first_ns.setdefault(message.scan, message.device_ns)
-                last_ns[message.scan] = message.device_ns
-    scanned_ns = sum(last_ns.values()) - sum(first_ns.values())
+        for point, _ in opened.messages(Measurement):
+            assert isinstance(point, Measurement)
+            # A box that has restarted uses its scans' numbers again.
+            if before and point.scan == before.scan and point.index > before.index:
+                scanned_ns += point.device_ns - before.device_ns
+            before = point
     if scanned_ns <= 0:
         raise InputError(f"{recording}: it holds no scan to time")
     return scanned_ns / 1e9

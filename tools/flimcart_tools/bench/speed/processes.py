@@ -14,6 +14,8 @@ from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from flimcart_kernel import InputError
 
+_ROUNDS = 3
+
 _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -28,7 +30,11 @@ class Usage(NamedTuple):
 def run_python(code: str, *arguments: str | Path) -> Usage:
     """Runs `code` in a new interpreter. Raises InputError, with its last words, if it fails."""
     command = [sys.executable, "-c", code, *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    # Compiling a library takes longer than its work here, and an ordinary install does that only once.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
         assert process.stderr
         complaints = process.stderr.read().strip()
         _, status, used = os.wait4(process.pid, 0)
@@ -42,6 +48,15 @@ def run_python(code: str, *arguments: str | Path) -> Usage:
 def run_flimcart(*arguments: str | Path) -> Usage:
     """Runs the `flimcart` command, as `run_python` does."""
     return run_python("from flimcart_tools.cli import main; main()", *arguments)
+
+
+def quickest(*commands: Callable[[], Usage]) -> list[Usage]:
+    """Each command's quickest of a few runs, which they take in turn.
+
+    A first run may compile its libraries and read its files from disk, and any run may meet a busy machine.
+    """
+    rounds = [[command() for command in commands] for _ in range(_ROUNDS)]
+    return [min(runs, key=lambda used: used.cpu_s) for runs in zip(*rounds, strict=True)]
 
 
 def in_own_process(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
