@@ -51,7 +51,6 @@ _VERDICT_COLOURS: dict[Verdict, tuple[Colour, Colour]] = {
 }
 
 
-@lru_cache(256)
 def label(text: str, scale: float, ink: Colour, paper: Colour, widest_px: int) -> Picture:
     """`text` on a box, in RGBA. `scale` is OpenCV's font scale; text that would be too wide is smaller."""
     if not text.isascii():  # OpenCV's fonts have nothing else
@@ -93,7 +92,15 @@ def label_for(
     return label(text, scale, ink, paper, round(widest_px or _WIDEST * width))
 
 
-@lru_cache(8)
+@lru_cache(64)
+def small_label(
+    frame_size: tuple[int, int], text: str, ink: Colour = WHITE, paper: Colour = BLACK
+) -> Picture:
+    """`label_for`, of the size that goes on the map. The latest are kept."""
+    return label_for(frame_size, text, ink, paper, SMALL_TEXT)
+
+
+@lru_cache(4)
 def answer_captions(frame_size: tuple[int, int], answers: tuple[tuple[Verdict, str], ...]) -> list[Pasted]:
     """A row at the top for each verdict and its words."""
     width, height = frame_size
@@ -150,6 +157,9 @@ def _unpadded(frame_size: tuple[int, int], text: str) -> Picture:
     return picture[:, padding : picture.shape[1] - padding - 2] if text else picture[:, :padding]
 
 
+_kept_label = lru_cache(16)(label_for)
+
+
 def draw_label(
     frame: Picture,
     text: str,
@@ -160,7 +170,7 @@ def draw_label(
     size: float = 1.0,
 ) -> None:
     """Write on a BGR frame. `align` is the point of the text's box, from 0 to 1, that goes at `xy_px`."""
-    picture = label_for((frame.shape[1], frame.shape[0]), text, ink, paper, size)
+    picture = _kept_label((frame.shape[1], frame.shape[0]), text, ink, paper, size)
     _paste_on_frame(frame, Pasted.at(picture, xy_px, align))
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from flimcart.case.snapshot import CaseSnapshot
-from flimcart.drawing.captions import MARGIN, SMALL_TEXT, WHITE, Picture, label_for
+from flimcart.drawing.captions import MARGIN, WHITE, Picture, small_label
 from flimcart.drawing.disks.tile_paint import CANCER_INK, GAP, HEALTHY_INK, NO_CALL, ink_table
 from flimcart.drawing.layer import blank_pixels, blend
 from flimcart.drawing.outlines import pens
@@ -101,7 +101,7 @@ def scale_bar_captions(frame_size: tuple[int, int], mm_per_height: float) -> lis
     length_mm = fitting[-1] if fitting else _BAR_LENGTHS_MM[0]
     picture = _bar(round(length_mm / mm_per_height * height), max(int(_BAR_RIM * height), 1))
     bar = Pasted.at(picture, (MARGIN * height, _ABOVE_STATUS * height), align=(0, 1))
-    words = label_for(frame_size, f"{length_mm:g} mm", size=SMALL_TEXT)
+    words = small_label(frame_size, f"{length_mm:g} mm")
     return [bar, Pasted.at(words, bar.box[:2], align=(0, 1))]
 
 
@@ -130,7 +130,7 @@ def _legend(frame_size: tuple[int, int], style: Style, keys: tuple[Key, ...]) ->
     height = frame_size[1]
     rows = []
     for text, swatch in keys:
-        words = label_for(frame_size, text, size=SMALL_TEXT, widest_px=height)
+        words = small_label(frame_size, text)
         rows.append(np.hstack([_swatch(style, swatch, len(words), height), words]) if swatch else words)
     pitch = len(rows[0])
     padding = max(int(_LEGEND_PADDING * height), 1)
@@ -180,7 +180,7 @@ def _colour_bar(frame_size: tuple[int, int], style: Style, title: str, low: str,
     bar[..., :3] = style.colours()[levels, None, ::-1]
 
     def words(text: str, y_px: float, align_y: float) -> Pasted:
-        return Pasted.at(label_for(frame_size, text, size=SMALL_TEXT), (right, y_px), align=(1, align_y))
+        return Pasted.at(small_label(frame_size, text), (right, y_px), align=(1, align_y))
 
     return [
         Pasted.at(bar, (right, top), align=(1, 0)),

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flimcart.drawing.boxes import Box, Shares, overlaps_any
-from flimcart.drawing.captions import SMALL_TEXT, Picture, label_for
+from flimcart.drawing.captions import Picture, small_label
 from flimcart.drawing.layer import Layer
 from flimcart.drawing.outlines.pens import Pen
 from flimcart.tracking.tissue_view import Flags, Positions
@@ -107,7 +107,7 @@ class _Arranger:
         self._lagging: list[int] = []
         self._held: set[int] = set()  # that could not follow their shapes all the way
         self.stands = [
-            stand or _Stand(label_for(frame_size, label.text, label.pen.ink, label.pen.paper, SMALL_TEXT))
+            stand or _Stand(small_label(frame_size, label.text, label.pen.ink, label.pen.paper))
             for stand, label in zip(stands, labels, strict=True)
         ]
         self._taken = [*(stand.box for stand in self.stands), *captions]
