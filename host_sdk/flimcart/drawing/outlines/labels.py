@@ -119,6 +119,8 @@ class _Arranger:
                 continue
             x, y = self._middle_of_side(index, stand.side)
             wanted = self._box_at(index, x + stand.offset[0], y + stand.offset[1])
+            if wanted == stand.box and not overlaps_any(wanted, self._captions):
+                continue
             self._taken[index] = _NOWHERE
             if not overlaps_any(wanted, self._taken):
                 self._move(index, wanted, stand.side, stand.offset)
