@@ -128,7 +128,7 @@ class History:
         return index > 0 and self._is_continuous(index) and self._period_ns(index) <= MAX_FRAME_GAP_NS
 
     def _lighten(self, index: int) -> None:
-        """Let go of most of a frame's memory. New memory costs a frame more time than most of its work."""
+        """Let go of what a frame no longer needs, once it is only for points that come very late."""
         frame = self._frames[index] if index > 0 else None
         if frame is None:
             return
@@ -136,7 +136,10 @@ class History:
         pictures = frame.pictures
         if before and self._count % PICTURES_EVERY and self._is_continuous(index):
             pictures = before.pictures
-        self._frames[index] = frame._replace(view=replace(frame.view, make_clear=None), pictures=pictures)
+        # Nothing is anchored on an earlier scan's patches, of which a long case has many.
+        patches = frame.view.patches.from_piece(frame.view.main_piece)
+        view = replace(frame.view, patches=patches, make_clear=None)
+        self._frames[index] = Frame(view, frame.step, frame.own_motion, pictures)
 
     def _period_ns(self, index: int) -> int:
         return self._times_ns[index] - self._times_ns[index - 1]

@@ -46,6 +46,11 @@ def keys_of(piece: int | Keys, tissue: Places) -> Keys:
     return np.asarray((piece * _SIDE + row) * _SIDE + column)
 
 
+def first_key_of(piece: int) -> int:
+    """The lowest key that a patch of this piece can have."""
+    return piece * _SIDE**2
+
+
 def pieces_of(keys: Keys) -> Keys:
     """The piece that each patch lies on."""
     return keys // _SIDE**2

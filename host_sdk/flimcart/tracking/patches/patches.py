@@ -26,7 +26,16 @@ from flimcart.tracking.frame.texture import Texture
 from flimcart.tracking.patches import neighbours, templates
 from flimcart.tracking.patches.check import COVERED_S, UNDER_BEAM_S, Scene, check_patches
 from flimcart.tracking.patches.flow import chase
-from flimcart.tracking.patches.grid import Keys, Rows, any_in_row, find, nearest_of, neighbours_of, pieces_of
+from flimcart.tracking.patches.grid import (
+    Keys,
+    Rows,
+    any_in_row,
+    find,
+    first_key_of,
+    nearest_of,
+    neighbours_of,
+    pieces_of,
+)
 from flimcart.tracking.patches.poses import CENTRE, Poses, lie_within, mesh_places
 from flimcart.tracking.patches.recovery import recover_patches
 from flimcart.tracking.patches.sightings import Sightings
@@ -55,6 +64,11 @@ class Placed(NamedTuple):
     holds_anchor: Flags
     sliding: Flags
     pallor: Pallor  # (n, 4, 3); none until the patch has been measured
+
+    def from_piece(self, piece: int) -> "Placed":
+        """A copy of the patches of this piece and of later ones. It is this one, if there are no others."""
+        first = self.keys.searchsorted(first_key_of(piece))
+        return Placed._make(column[first:].copy() for column in self) if first else self
 
 
 class OwnMotion(NamedTuple):
@@ -224,8 +238,8 @@ class Patches:
         table.pose[:, CENTRE][near] = places
         table.view_travel[near] += with_view
         table.residual[near] += own
-        confirmed = table.confirmed[near]
-        return OwnMotion(places[confirmed], own[confirmed])
+        (moving,) = own.nonzero()
+        return OwnMotion(places[moving], own[moving])
 
     def follow_mesh(self, mesh: TissueView) -> None:
         """The mesh has been corrected. Patches that lie on it follow, and those off it stay put."""
