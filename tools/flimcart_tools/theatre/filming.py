@@ -16,6 +16,7 @@ from flimcart.live.live_case import LiveCase
 from flimcart.threads import start_thread
 from flimcart.video.host_frame import HostFrame
 from flimcart.video.source import VideoSource
+from flimcart_protocol.codes import State
 from flimcart_tools.files.output import note
 from flimcart_tools.files.video_file import quieten_opencv
 from flimcart_tools.priority import share_the_processor
@@ -23,6 +24,7 @@ from flimcart_tools.priority import share_the_processor
 _LAST_FRAMES_S = 0.6  # the video is late, by up to half a second
 _LAST_POINTS_S = 2.0  # the longest wait for a scan's last points to reach the map
 _NO_VIDEO_S = 2.0
+_UNATTENDED_S = 0.5
 _TICK_S = 0.05
 
 
@@ -35,7 +37,8 @@ def open_video(name: str, size: tuple[int, int] | None, fps: float | None, fourc
 class Filming:
     """Films and maps for the length of a `with` block.
 
-    While `is_mapping`, it takes the cart's events, and so keeps the lasers on. The caller must take none.
+    While `is_mapping`, it takes the cart's events, and the caller must take none. That keeps the lasers on,
+    so during a scan it does so only while the caller goes on calling `attend`.
     """
 
     def __init__(
@@ -45,12 +48,14 @@ class Filming:
         recorder: flimcart.Recorder,
         crop: tuple[float, float, float, float],
     ) -> None:
+        self._cart = cart
         self._video = video
         self._recorder = recorder
         self._live = LiveCase(cart, crop)
         self._newest: deque[HostFrame] = deque(maxlen=1)
         self._frame_came = threading.Event()
         self._done = threading.Event()
+        self._attended_s = -math.inf
 
     def __enter__(self) -> Self:
         self._filming = start_thread("filming", self._film, self._filming_failed)
@@ -71,6 +76,10 @@ class Filming:
     @property
     def is_mapping(self) -> bool:
         return self._mapping.is_alive()
+
+    def attend(self) -> None:
+        """Say that the caller, which has to end the scan, is not hung, as on a paused terminal."""
+        self._attended_s = time.monotonic()
 
     def _wait_for_the_last_frames(self) -> None:
         deadline_s = time.monotonic() + _LAST_POINTS_S
@@ -98,6 +107,9 @@ class Filming:
         while not self._done.is_set():
             self._frame_came.wait(_TICK_S)
             self._frame_came.clear()
+            is_unattended = time.monotonic() - self._attended_s > _UNATTENDED_S
+            if is_unattended and self._cart.status.state == State.SCANNING:
+                continue
             if self._newest:
                 frame = self._newest.pop()
                 self._live.update(frame.bgr, frame.host_ns)

@@ -132,6 +132,7 @@ def _follow_scan(
         return bool(recorder.error) or time.monotonic() >= end_s
 
     while filming and filming.is_mapping:
+        filming.attend()
         status = cart.status
         if status.fault or not cart.connected or cart.reconnections != reconnections:
             break  # `points` says what went wrong
@@ -167,7 +168,10 @@ def _report(cart: flimcart.Cart, recorder: flimcart.Recorder) -> None:
         f"The scan's end: {ending}."
     )
     if recorder.frames_left_out:
-        note(f"{recorder.frames_left_out} frames that show no scanned tissue were left out.")
+        note(
+            f"{recorder.frames_left_out} frames with neither the beam nor scanned tissue in view were "
+            "left out. --all-frames keeps every frame."
+        )
     if lost or recorder.messages_dropped or recorder.frames_dropped:
         note(
             f"The link lost {lost} points. A slow disk or host cost {recorder.messages_dropped} messages "
