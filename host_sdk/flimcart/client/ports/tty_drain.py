@@ -5,7 +5,7 @@ A terminal gives 4 kB a read, and raw shots come at 1.2 MB/s. After each ordinar
 through `ctypes.PyDLL`, which holds on to the interpreter's lock during the call.
 
 Beside a busy Python thread on another core, they took all 1.2 MB/s from a pseudo-terminal, and pyserial's
-own reads 0.4 to 0.6 MB/s.
+own reads 0.3 to 0.7 MB/s.
 """
 
 import ctypes
