@@ -20,6 +20,8 @@ from flimcart_tools import commands
 _BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # New objects between two searches for cycles. At Python's 700, the searches take a tenth of the start-up.
 _OBJECTS_A_COLLECTION = 10_000
+# `analyze` makes no cycles, and no live case waits on a long search. Its libraries have a third of this many.
+_OBJECTS_A_COLLECTION_IN_ANALYZE = 300_000
 
 
 class Command(TyperCommand):
@@ -70,18 +72,20 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _tune_process() -> None:
+def _tune_process(command: str | None) -> None:
     """Call it before NumPy is loaded."""
     # The matrices here are small, and BLAS threads only fight over them.
     os.environ.update(dict.fromkeys(_BLAS_THREAD_VARIABLES, "1"))
     # Polars' allocator would keep a long table's text for seconds after it is freed: a fifth of the peak.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    gc.set_threshold(_OBJECTS_A_COLLECTION_IN_ANALYZE if command == "analyze" else _OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)  # nothing is gained by looking for cycles while the process ends
 
 
 def main() -> None:
-    _tune_process()
+    first_word = sys.argv[1] if len(sys.argv) > 1 else None
+    command = first_word if first_word in commands.MODULES else None
+    _tune_process(command)
     from flimcart_kernel.errors import InputError  # it loads NumPy
 
     logging.basicConfig(format="flimcart: %(message)s")
@@ -89,9 +93,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A shell starts a background job with SIGINT ignored, and it must still stop the lasers.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    first_word = sys.argv[1] if len(sys.argv) > 1 else None
     try:
-        build_app(first_word if first_word in commands.MODULES else None)()
+        build_app(command)()
     except InputError as error:
         sys.exit(f"flimcart: {error}")
     except FlimcartError as error:

@@ -27,7 +27,7 @@ from flimcart_tools.files.names import by_plain_name, plain
 _MAGIC = b"TDSm"
 _LEAD_IN_BYTES = 28
 _UNWRITTEN_BYTES = 64  # fewer zeros may be true values
-_SEARCH_BYTES = 1 << 20
+_SEARCH_BYTES = 1 << 16
 
 
 @dataclass
