@@ -7,6 +7,7 @@ from flimcart_tools.files.scan_kinds import is_points_table
 from flimcart_tools.files.tables import cells
 from flimcart_tools.files.tables.points_table import read_points_table, refuse_own_calls
 from flimcart_tools.files.tables.spreadsheet import read_sheet
+from flimcart_tools.files.text import read_text
 
 TABLE = """point,status,lifetime1_ns,lifetime2_ns,x_px,y_px
 7,OK,4.25,3.5,100.5,200
@@ -105,6 +106,13 @@ def test_text_keeps_its_letters(tmp_path, encoding, note):
     (tmp_path / "a.csv").write_text(f"lifetime1_ns;note\n4,25;{note}\n", encoding)
     table = read_points_table(tmp_path / "a.csv")
     assert (table.lifetimes_ns.item(), table.own_columns[0].cells.item()) == (4.25, note)
+
+
+@pytest.mark.parametrize("note", ["−3.25", "±2", "舌根"])
+def test_utf_8_is_never_taken_for_a_code_page(tmp_path, note):
+    text = f"point,lifetime1_ns,note\n0,4.25,{note}\n" + "1,4.5,tonsil\n" * 3
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    assert read_text(tmp_path / "a.csv") == text
 
 
 def test_places_in_mm_give_each_scan_its_scale(saved):

@@ -12,7 +12,7 @@ MAX_BYTES = 32 << 20
 # A few letters among numbers cannot tell one Windows code page from another, so only one is tried:
 # this computer's own, or the western one. Latin-1 keeps the numbers of a file from any other.
 _CODE_PAGE = locale.getencoding() if locale.getencoding().startswith("cp") else "cp1252"
-_ENCODINGS = ["utf_8", "utf_16", _CODE_PAGE, "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", _CODE_PAGE, "latin_1"]  # the first that can decode a file is taken
 _ANY_MESS = 100.0  # a table does not look like prose
 
 
@@ -34,12 +34,14 @@ def open_text(path: Path, max_bytes: int = MAX_BYTES) -> TextIO:
     from charset_normalizer import from_bytes
 
     content = read_bytes(path, max_bytes)
-    match = from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=_ANY_MESS, preemptive_behaviour=False
-    ).best()
-    if match is None or (b"\0" in content and match.encoding != "utf_16"):
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=_ANY_MESS, preemptive_behaviour=False)
+    # The library ranks them by how they read as prose, which makes a code page of UTF-8 with a few symbols.
+    possible = [name for match in matches for name in match.could_be_from_charset]
+    encoding = next((name for name in _ENCODINGS if name in possible), None)
+    if encoding is None or (b"\0" in content and encoding != "utf_16"):
         raise InputError(f"{path}: not a text file; save it as CSV UTF-8")
-    encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    if encoding == "utf_8":
+        encoding = "utf_8_sig"
     return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace", newline="")
 
 
