@@ -4,6 +4,7 @@ import pytest
 from flimcart_kernel import InputError
 from flimcart_tools.files.lab.positions import read_positions
 from flimcart_tools.files.scan_kinds import is_points_table
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.tables import cells
 from flimcart_tools.files.tables.points_table import read_points_table, refuse_own_calls
 from flimcart_tools.files.tables.spreadsheet import read_sheet
@@ -121,6 +122,14 @@ def test_places_in_mm_give_each_scan_its_scale(saved):
     rows = ["1,4,0,0,9,9", "1,4,3,4,39,49", "2,4,0,0,9,9", "2,4,0,1,9,59"]
     table = read_points_table(saved("\n".join(["scan,lifetime1_ns,x_mm,y_mm,x_px,y_px", *rows])))
     assert table.mm_per_px == pytest.approx({1: 0.1, 2: 0.02})
+
+
+def test_places_in_mm_with_decimal_commas_keep_their_scale_through_analyze(saved, tmp_path):
+    analyze(
+        saved("lifetime1_ns;X mm;y_mm;x_px;y_px\n4,5;1,250;2;25;40\n4,5;2,500;2;50;40\n4,5;;;;\n"),
+        tmp_path / "b.csv",
+    )
+    assert read_points_table(tmp_path / "b.csv").mm_per_px == pytest.approx({1: 0.05})
 
 
 def test_scans_keep_their_numbers_though_pandas_adds_a_point(saved):

@@ -152,7 +152,7 @@ def read_points_table(path: Path, min_snr_db: float | None = None) -> PointsTabl
         times_s=values["time"][:, 0] if "time" in values else np.broadcast_to(np.nan, len(sheet)),
         simulated=_simulated(sheet),
         mm_per_px=places.mm_per_px,
-        own_columns=(*_own_columns(sheet), *scan_names),
+        own_columns=(*_own_columns(sheet, values.get("mm")), *scan_names),
         caveats=tuple(caveats),
         only_mm=places.only_mm,
     )
@@ -211,12 +211,16 @@ def _require_ns(path: Path, names: list[str], lifetimes_ns: Floats) -> None:
             raise InputError(f"{path}: its {name} is typically {typical:.4g}; give lifetimes in ns")
 
 
-def _own_columns(sheet: Sheet) -> list[OwnColumn]:
+def _own_columns(sheet: Sheet, places_mm: Floats | None) -> list[OwnColumn]:
     """The columns that are neither ours nor the results of an earlier `analyze`."""
     left_out = {plain(name) for name in (*_ALWAYS_WRITTEN, *_earlier_results(sheet))}
+    in_mm = {} if places_mm is None else {plain("x_mm"): places_mm[:, 0], plain("y_mm"): places_mm[:, 1]}
     own = []
     for index, name in enumerate(sheet.header):
         cells = sheet.text(index)
+        # These are read again beside our own numbers, so they too must have a decimal point.
+        if plain(name) in in_mm and cells.str.contains(",", literal=True).any():
+            cells = pl.Series(in_mm[plain(name)], nan_to_null=True).cast(pl.String).fill_null("")
         if plain(name) not in left_out and (name or (cells != "").any()):
             own.append(OwnColumn(name, cells))
     return own
