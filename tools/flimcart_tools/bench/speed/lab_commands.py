@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from flimcart_kernel import InputError
@@ -20,8 +19,6 @@ _NPTDMS = "import nptdms, sys; nptdms.TdmsFile.read(sys.argv[1])"
 
 def measure_table(given: Given, scratch: Path) -> Iterator[Figure]:
     """`analyze` on a points table, against pandas reading and writing that table."""
-    if not find_spec("pandas"):
-        raise InputError("a table is timed against pandas, which is not installed: pip install pandas")
     if given.table:
         table = given.table
         model = given.model
@@ -139,13 +136,22 @@ def _rows_and_places(table: Path) -> tuple[int, bool]:
 
 
 def _scanned_s(recording: Path) -> float:
-    """The time from each scan's first point to its last, summed."""
+    """The time from each scan's first point to its last, summed.
+
+    Raises InputError for a recording with no map, whose video the commands would track instead.
+    """
     import flimcart
+    from flimcart.playback.stored_case import stored_case
+    from flimcart.recording.scans import recorded_scans
     from flimcart_protocol.messages import Measurement
 
     scanned_ns = 0
     before = None
     with flimcart.Recording(recording) as opened:
+        if not opened.frames_host_ns or stored_case(opened, recorded_scans(opened)) is None:
+            raise InputError(
+                f"{recording}: it does not hold both video and its own map: record one in the viewer"
+            )
         for point, _ in opened.messages(Measurement):
             assert isinstance(point, Measurement)
             # A box that has restarted uses its scans' numbers again.

@@ -1,6 +1,7 @@
 """`flimcart speed`"""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,6 +68,9 @@ def speed(
         chosen = [part for part in Part if part in parts]
     else:
         chosen = [part for part in Part if clone or part is not Part.DEMO]
+
+    if Part.TABLE in chosen and not find_spec("pandas"):
+        raise InputError("a table is timed against pandas, which is not installed: pip install pandas")
 
     figures = []
     try:
