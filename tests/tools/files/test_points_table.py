@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from flimcart_kernel import InputError
+from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.lab.positions import read_positions
 from flimcart_tools.files.scan_kinds import is_points_table
-from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.tables import cells
 from flimcart_tools.files.tables.points_table import read_points_table, refuse_own_calls
 from flimcart_tools.files.tables.spreadsheet import read_sheet

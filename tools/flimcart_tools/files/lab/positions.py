@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flimcart_kernel import SHOTS_PER_POINT, InputError
 from flimcart_kernel.arrays import Floats
@@ -143,7 +144,7 @@ def _rows_of_any_table(path: Path) -> Floats:
     return rows
 
 
-def _out_of_order(times_ms: Floats) -> Any:
+def _out_of_order(times_ms: Floats) -> NDArray[np.intp]:
     """The rows whose time is missing, or earlier than the one before."""
     known_ms = np.where(np.isfinite(times_ms), times_ms, np.nan)
     return np.flatnonzero(~(np.diff(known_ms, prepend=-np.inf) >= 0))
@@ -223,7 +224,11 @@ def _seen(places: Any) -> Floats:
 
 
 def _without_origin(places_px: Floats) -> Floats:
-    """Motion correction works in a crop, and moves each 0, 0 of an unseen beam to that crop's corner."""
+    """The places, with NaN for those of an unseen beam.
+
+    Motion correction works in a crop, and moves each 0, 0 to that crop's top left corner. So if the place
+    nearest the top left occurs more than once, it is that corner.
+    """
     sums = places_px.sum(axis=1)
     in_corner = sums == np.nanmin(sums, initial=np.inf)
     return np.where(in_corner[:, None], np.nan, places_px) if in_corner.sum() > 1 else places_px

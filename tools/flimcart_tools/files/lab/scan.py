@@ -170,13 +170,13 @@ class LabScan:
         return int(max(*in_segments, *in_properties)) // self.shots_per_point
 
     def _stored_points(self) -> int:
-        """Those that every channel has voltages and enough shots for, before the lag is allowed for."""
+        """How many points have voltages and shots in every channel, before the lag is allowed for."""
         strides = zip(self._voltages, self._voltages_per_point, strict=True)
         with_voltage = min(len(series) // stride for series, stride in strides)
         return min(self._shots // self.shots_per_point, with_voltage)
 
     def _whole_points(self) -> int:
-        """Those whose shots are all there, once the lag is allowed for."""
+        """How many points have all of their shots, once the lag is allowed for."""
         return max(self._shots - max(self._lags), 0) // self.shots_per_point
 
     def _shots_per_voltage(self) -> int:
@@ -184,16 +184,20 @@ class LabScan:
         return max(round(shots / max(self._voltages[0].declared, 1)), 1)
 
     def _older_shots_per_point(self) -> int:
-        """For a file that does not say. With a voltage a shot it is four, unless the gain changes oftener."""
+        """The shots in a point, for a file that does not say.
+
+        With a voltage for each point, the counts give it. With one for each shot, it is the largest divisor
+        of four that no change of gain falls inside, since the gain changes only between points.
+        """
         shots = self._shots_per_voltage()
         if shots > 1:
             return shots
-        for_gcd = [SHOTS_PER_POINT]
+        multiples = [SHOTS_PER_POINT]
         for series in self._voltages:
             voltages = series.read(0, min(len(series), _VOLTAGES_LOOKED_AT))
             first_shots_at_a_gain = np.flatnonzero(np.diff(voltages)) + 1
-            for_gcd += first_shots_at_a_gain.tolist()
-        return int(np.gcd.reduce(for_gcd))
+            multiples += first_shots_at_a_gain.tolist()
+        return int(np.gcd.reduce(multiples))
 
     def _count_voltages_per_point(self, group: Group) -> int:
         """Older files have a voltage for each point, and newer ones a voltage for each shot."""
@@ -272,7 +276,7 @@ def _record_samples(group: Group) -> int:
 
 
 def _has_unwritten_record(volts: Volts) -> NDArray[np.bool_]:
-    """For each point. A digitizer has an offset and noise, so a record of zeros was never written."""
+    """Whether each point has a record of zeros. A digitizer has noise, so that one was never written."""
     unwritten = np.asarray(volts[:, :, 0] == 0)
     if unwritten.any():
         unwritten[unwritten] = ~volts[unwritten].any(axis=1)

@@ -18,7 +18,7 @@ _ANY_MARK = "[.,．，]"  # with the full-width forms
 def parse_numbers(texts: pl.Series, decimal: str, *, gaps: bool) -> tuple[Floats, NDArray[np.intp]]:
     """The numbers, NaN where there is none, and the rows whose text is not a finite number.
 
-    With `gaps`, those leave out a cell that is empty or says that it has no value.
+    With `gaps`, a cell that is empty or says that it has no value is NaN, and is not among those rows.
     """
     values = _floats(texts) if decimal == "." else np.full(len(texts), np.nan)
     others = np.flatnonzero(~np.isfinite(values))

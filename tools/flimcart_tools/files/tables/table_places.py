@@ -37,7 +37,7 @@ def table_places(
     scans: NDArray[np.int64],
     lit: NDArray[np.bool_],
 ) -> TablePlaces:
-    """From the table's own numbers. `lit` says which rows have any lifetime."""
+    """Each row's place in pixels, and each scan's scale. `lit` says which rows have any lifetime."""
     if given_px is not None:
         xy_px = given_px
     elif given_mm is not None:

@@ -93,7 +93,7 @@ def distinct(words: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
 
 
 def _decimal_cells(scaled: NDArray[np.int64], decimals: int, negative: NDArray[np.bool_]) -> Cells:
-    """For sizes that were multiplied by 10 to the power of `decimals`."""
+    """Cells for numbers whose sizes are given as integers, in units of their last decimal."""
     largest = int(scaled.max())
     rest = scaled.astype(np.min_scalar_type(largest))  # narrow integers divide faster
     last_first = []
@@ -113,7 +113,7 @@ def _decimal_cells(scaled: NDArray[np.int64], decimals: int, negative: NDArray[n
 
 
 def _formatted_cells(values: Floats, form: str) -> Cells:
-    """For numbers that need more digits than an integer holds."""
+    """Cells by Python's own formatting, for numbers that need more digits than an integer holds."""
     return _text_cells([format(value, form) if np.isfinite(value) else "" for value in values.tolist()])
 
 

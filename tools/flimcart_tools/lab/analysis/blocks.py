@@ -50,7 +50,7 @@ class AnalyzedBlock:
 
 
 class Identities(NamedTuple):
-    """What every row is of."""
+    """The columns that say which point, scan and context each row belongs to."""
 
     numbers: NDArray[np.int64]
     scans: NDArray[np.int64]  # a resumed scan has the number of the one that it carries on
@@ -75,7 +75,7 @@ class Analysis(ABC):
 
     @abstractmethod
     def has_places(self) -> bool:
-        """Whether `places_px` has any to give. This is quick, and that may be slow."""
+        """Whether the points can be placed. It tracks no video, as `places_px` may have to."""
 
     @abstractmethod
     def rule(self, scan: int) -> Rule:
@@ -124,6 +124,7 @@ class WaveformAnalysis(Analysis):
 
 
 def rule_in(model: Model | None) -> Rule:
+    """The rule for findings that a model holds, or else one that goes by scores alone."""
     return Rule.of_model(model.finding_rule, model.region_threshold) if model else Rule.of_model(None)
 
 

@@ -18,7 +18,7 @@ _STARTS = {1: (1.0,), 2: (0.4, 1.3), 3: (0.2, 0.7, 1.6)}
 
 
 def fit_exponentials(fit: ChannelFit, components: int) -> ExponentialFit:
-    """The result's χ² is against the baseline's noise, which leaves out the light's own."""
+    """Fit one corrected waveform. Its χ² is against the baseline's noise, without the light's shot noise."""
     kept = np.isfinite(fit.trace.waveform_v)
     problem = Problem(
         _excitation(fit.response),

@@ -53,7 +53,7 @@ class Request:
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """Each field is the argument of its name, so the command and `read_scan` must both offer them all."""
+        """Build it from a caller's `locals()`. The command and `read_scan` each take every field by name."""
         values = {field.name: arguments[field.name] for field in fields(cls)}
         values.update({name: Path(values[name]) for name in _FILES if values[name] is not None})
         values["detectors"] = [Path(each) for each in values["detectors"] or ()]
@@ -153,7 +153,7 @@ class Request:
                 raise InputError(f"{self.scan}: {why} {name}: leave out --{name}")
 
     def _model(self) -> Model | None:
-        """With `site`, it is that site's alone, whatever the scan says of its own."""
+        """Load the model. With `site`, only that site's part is kept, so a scan's own site is ignored."""
         if self.model is None:
             if self.site:
                 raise InputError("--site chooses among a model's sites: give --model")

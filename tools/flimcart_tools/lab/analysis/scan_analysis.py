@@ -53,7 +53,10 @@ _BRIGHT_QUANTILE = 0.95  # a point with half the light of this one is on tissue
 
 
 class ScanAnalysis(WaveformAnalysis):
-    """Raises `InputError` if the scan, its background and the calibration do not belong together."""
+    """Works a lab scan's points out from their shots, and calls them if there is a model.
+
+    Raises `InputError` if the scan, its background and the calibration do not belong together.
+    """
 
     def __init__(
         self,

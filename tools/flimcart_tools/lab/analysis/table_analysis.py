@@ -24,7 +24,7 @@ _BLOCK_POINTS = 6000  # not a power of two, at which a matrix's rows fight over 
 
 
 class TableAnalysis(Analysis):
-    """Any scores in the table are set aside. `context` stands where the table names none."""
+    """Scores a table's points afresh, whatever scores it holds. `context` is for rows that name none."""
 
     def __init__(
         self, table: PointsTable, model: Model | None, context: str, place_files: PlaceFiles

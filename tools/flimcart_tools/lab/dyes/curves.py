@@ -4,6 +4,7 @@ Padding is dropped, a very long record is binned, the IRF loses its floor and go
 decay's noise is measured.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -109,7 +110,7 @@ def _binned(record: Record) -> Record:
     """The part that either curve covers, in groups of samples so that there are not too many."""
     used = np.flatnonzero(np.isfinite(record.decay) | np.isfinite(record.irf))
     samples = used[-1] + 1 - used[0]
-    group = -(-samples // _MOST_SAMPLES)
+    group = math.ceil(samples / _MOST_SAMPLES)
     rows = slice(used[0], used[0] + samples // group * group)
     times_ns, decay, irf = (values[rows].reshape(-1, group).sum(axis=1) for values in record)
     return Record(times_ns / group, decay, irf)

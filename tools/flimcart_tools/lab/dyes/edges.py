@@ -69,7 +69,10 @@ def fit_record(record: Record, period_ns: float | None = None, components: int |
         return TrimmedFit(kept, fit_dye(kept, period_ns or curves.period_ns, components), cut)
 
     def enough(cuts: list[Cut], middle: TrimmedFit) -> Cut:
-        """Of ever deeper cuts, the first if the rest then fits as the middle does; else one past that."""
+        """Find the shallowest of these cuts after which the rest fits as the middle does.
+
+        It returns the next deeper one, for safety, unless the very first will do.
+        """
         good_enough = max(middle.misfit, 1) + middle.tolerance
         for index, cut in enumerate(cuts[:-1]):
             kept = without(cut)

@@ -29,4 +29,5 @@ def counted_shares(fit: ExponentialFit) -> Floats:
 
 def counted_lifetime_ns(fit: ExponentialFit) -> float:
     """The light's mean time of arrival, less a faint tail. A fit with no light gives its first lifetime."""
-    return float(counted_shares(fit) @ fit.lifetimes_ns) or float(fit.lifetimes_ns[0])
+    shares = counted_shares(fit)
+    return float(shares @ fit.lifetimes_ns if shares.any() else fit.lifetimes_ns[0])

@@ -138,7 +138,8 @@ def _problem(curves: Curves, period_ns: float | None) -> Problem:
     """The problem with rough weights, which need no fit."""
     decay = curves.decay
     # A waveform that rises from zero at its first sample has no floor, and nothing to measure one on.
-    from_zero = curves.analog and abs(decay[0]) < _FROM_ZERO * decay.max() < decay[:4].max()
+    faint = _FROM_ZERO * decay.max()
+    from_zero = curves.analog and abs(decay[0]) < faint and decay[:4].max() > faint
     variances = curves.variance(uniform_filter1d(decay, 5)) + (_FIRST_ERROR * decay.max()) ** 2
     return Problem(
         Excitation(curves.irf_times_ns, curves.irf, period_ns),
@@ -170,7 +171,10 @@ def _first_guess(curves: Curves) -> tuple[float, float]:
 
 
 def _reweighted(problem: Problem, curves: Curves, fit: ExponentialFit, *, trusted: bool) -> Problem:
-    """The problem with each sample's error as this fit implies it. If `trusted`, it shows the IRF's too."""
+    """The problem with each sample's error worked out from this fit.
+
+    If the fit is `trusted`, what it misses by near the rise is taken for the IRF's error, and is added.
+    """
     if curves.analog:  # the IRF's own errors, which ring on through the tail, are far above the noise
         sigma = math.sqrt(curves.variance(fit.fitted).mean())
         return replace(problem, sigmas=np.full(len(fit.fitted), sigma))

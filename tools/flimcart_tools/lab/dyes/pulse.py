@@ -39,7 +39,8 @@ def width_ns(times_ns: Floats, values: Floats, name: str) -> float:
         # A sample near half height counts in part, so that noise there does not make the width jump.
         above = ((values - half) / (values[peak] - half) * 4 + 0.5).clip(0, 1)
         return float(np.gradient(times_ns) @ above)
-    if name == "decay" and values[peak] - values[0] > 2 * _CLEAR_STEPS * step > 0:
+    climbs = step > 0 and values[peak] - values[0] > 2 * _CLEAR_STEPS * step
+    if name == "decay" and climbs:
         return float(np.ptp(times_ns))  # it stands on the tail of the pulse before
     raise InputError(f"the {name} column has no pulse that rises within the record")
 

@@ -19,7 +19,10 @@ _DEGENERATE = 1e-7  # a combination of parameters that moves the fit less than t
 
 
 def noise_error_ns(problem: Problem, fit: ExponentialFit, *, period_inferred: bool) -> float:
-    """From the curvature of χ² in every parameter, so that a floor or a period that is in doubt counts."""
+    """The lifetime's standard error from the noise.
+
+    It comes from the curvature of χ² in every parameter, so that a floor or a period that is in doubt counts.
+    """
     present = fit.areas > 0
     lifetimes_ns = fit.lifetimes_ns[present]
     areas = fit.areas[present]
@@ -50,7 +53,7 @@ def noise_error_ns(problem: Problem, fit: ExponentialFit, *, period_inferred: bo
 
 
 def unseen_error_ns(curves: Curves, lifetime_ns: float, scatter: float, reduced_chi_squared: float) -> float:
-    """From pile-up, and from an IRF that is not quite the decay's own."""
+    """The lifetime's standard error from pile-up, and from an IRF that is not quite the decay's own."""
     pile_up_ns = _PILE_UP_ERROR * lifetime_ns
     # Scatter may as well be an IRF of the wrong shape, which moves the lifetime by up to scatter × width.
     scatter_ns = scatter * curves.irf_width_ns / 2

@@ -92,7 +92,7 @@ def carried_labels(mask: Mask, carrier: Carrier, cavity_px: Floats) -> tuple[Ind
 def open_frame_labeller(
     path: Path, files: PlaceFiles, picture: Path | None, scan: int | None, rate_hz: float | None
 ) -> FrameLabeller:
-    """For a lab scan, the lab's results or a points table. `scan` chooses among a table's scans."""
+    """Place a lab scan, its results or a points table in its frame. `scan` chooses among a table's scans."""
     points = read_timed_points(path, rate_hz)
     scans = np.unique(points.scans).tolist()
     if scan is None and len(scans) == 1:

@@ -28,6 +28,8 @@ from flimcart_tools.lab.labelling.reference_picture import picture_of_labels, pi
 
 @dataclass(frozen=True)
 class Labeller:
+    """A recording's placed scans, and the frames of them to paint. `open_labeller` makes one."""
+
     recording: Recording
     points: int  # in the whole recording
     scans: list[PlacedScan]  # that a painted picture may be of
@@ -96,7 +98,7 @@ class Labeller:
 
 @contextmanager
 def open_labeller(path: Path, ordinal: int | None, at_s: float | None) -> Iterator[Labeller]:
-    """For the scan of this number, at this time in it.
+    """Open a recording to label the scan of this number, on its frame at this time.
 
     With no scan named, the cavity scans are exported, or every scan if there are none.
     """

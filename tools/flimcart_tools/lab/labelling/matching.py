@@ -1,8 +1,8 @@
 """Finds which frame was painted. Paint programs keep no metadata, so it goes by the picture's texture.
 
-The parts of the painting that are bare of paint are correlated with each candidate frame. The likest few of
+The parts of the painting that are bare of paint are correlated with each candidate frame. The closest few of
 each scan are then compared as `--export` would have drawn them, outline and caption included. A frame that
-`--export` gives by default is preferred unless another is clearly liker.
+`--export` gives by default is preferred unless another is clearly closer.
 """
 
 from collections.abc import Sequence

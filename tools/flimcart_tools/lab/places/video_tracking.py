@@ -182,15 +182,19 @@ def _beside(places: Floats, points: Floats, points_px: Floats) -> Floats:
     """
     from scipy.spatial import KDTree
 
-    ranks = range(1, min(_NEIGHBOURS, len(points)) + 1)
-    distances, nearest = KDTree(points).query(np.nan_to_num(places), list(ranks))
+    ranks = list(range(1, min(_NEIGHBOURS, len(points)) + 1))
+    distances, nearest = KDTree(points).query(np.nan_to_num(places), ranks)
     # As complex numbers, a turn and a scale are one factor.
-    tissue = points @ (1, 1j)
-    pixels = points_px @ (1, 1j)
+    tissue = _as_complex(points)
+    pixels = _as_complex(points_px)
     known = np.isfinite(pixels)
     spread = tissue[known] - tissue[known].mean()
     factor = np.vdot(spread, pixels[known]) / np.vdot(spread, spread) if spread.any() else 1
-    guesses = pixels[nearest] + factor * ((places @ (1, 1j))[:, None] - tissue[nearest])
+    guesses = pixels[nearest] + factor * (_as_complex(places)[:, None] - tissue[nearest])
     mean = guesses.mean(axis=1)
     agreed = (np.abs(guesses - mean[:, None]) <= _AGREED_PX).all(axis=1) & (distances[:, 0] <= _REACH_PX)
     return np.where(agreed[:, None], np.column_stack([mean.real, mean.imag]), np.nan)
+
+
+def _as_complex(xy: Floats) -> NDArray[np.complex128]:
+    return np.asarray(xy[:, 0] + 1j * xy[:, 1])

@@ -29,7 +29,7 @@ from flimcart_tools.lab.trained_with import KERNEL, other_calibration, other_lif
 
 @dataclass
 class ScanKernels:
-    """One scan's. There are none if its tables or its model were not saved."""
+    """One scan's kernels. There are none if its tables or its model were not saved."""
 
     by_reflection: dict[bool, Kernel] = field(default_factory=dict)  # by whether that had been measured yet
     model: Model | None = None

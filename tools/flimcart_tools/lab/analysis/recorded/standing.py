@@ -7,7 +7,10 @@ _FIRST_REVISION_WITH_CHECKS = 2  # of the chain
 
 
 def recorded_standing(status: Status, cart: Welcome, given: Calibration | None = None) -> Standing:
-    """`status` is the box's as a scan began. Its dye check says nothing of another `given` calibration."""
+    """Whether the cart could be trusted with calls, by its `status` as a scan began.
+
+    If another calibration is `given`, the cart's dye check says nothing of it, and is set aside.
+    """
     if given and given.fingerprint != status.calibration_sha256:
         return Standing(simulated_input=status.simulated_input, simulated_calibration=given.simulated)
     predates_checks = cart.chain_revision < _FIRST_REVISION_WITH_CHECKS
@@ -20,5 +23,5 @@ def recorded_standing(status: Status, cart: Welcome, given: Calibration | None =
 
 
 def _is_in_bench_mode(status: Status, cart: Welcome) -> bool:
-    """For a box with no dye check. Only then does it give calls, or take real pulses with no laser."""
+    """Ask only of a box with no dye check. Only in bench mode does it call, or take pulses with no laser."""
     return status.no_calls is None or not (cart.real_laser or status.simulated_input)

@@ -45,7 +45,11 @@ _MAX_HEADER_CHARACTERS = 1 << 16
 
 
 class TableFile:
-    """A lab's column keeps its name and its cells. Our score or label then gives way, as `model_label`."""
+    """Names and writes the table's columns.
+
+    A lab's own column keeps its name and its cells. If it is called `label` or `score`, ours becomes
+    `model_label` or `model_score`.
+    """
 
     def __init__(self, own_columns: Sequence["OwnColumn"] = ()) -> None:
         self._own = own_columns
@@ -137,6 +141,7 @@ def unused_name(name: str, taken: Columns) -> str:
 
 
 def _form(name: str) -> str:
+    """A column's name with {} for each digit, as the tables of formats above have it."""
     return re.sub(r"\d", "{}", name)
 
 
