@@ -95,8 +95,8 @@ cdef class Readout:
             self.check_shape(counts.shape, len(control_v))
             for channel in range(count):
                 volts[channel] = control_v[channel]
-            with nogil:
-                self.run(<const int16_t *>counts.buf, volts, &pickup.state, False, &point, values, NULL, with_cdt)
+            # It keeps the GIL: winning that back from another thread can take far longer than a point does.
+            self.run(<const int16_t *>counts.buf, volts, &pickup.state, False, &point, values, NULL, with_cdt)
         finally:
             PyBuffer_Release(&counts)
         status = STATUSES[point.status]
