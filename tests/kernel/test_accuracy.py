@@ -53,7 +53,8 @@ def test_measured_detectors_at_8_bits_and_half_the_rate(shared_data, pulse_ns, j
     calibration = read_calibration([shared_data / f"detectors/{each}.mat" for each in serials])
     optics = Optics(0.8, 200, pulse_ns, bits=8, noise_v=0.003, jitter_ns=jitter_ns)
     cart = SimulatedCart(calibration, optics, 7, peak_v=0.85)
-    tissue, first = cart.measure_varied(240, 2.5, 6), slice(reflection_points(0.8))
+    tissue = cart.measure_varied(240, 2.5, 6)
+    first = slice(reflection_points(0.8))
     points = run(
         fit_reflection(cart.tables(Settings()), tissue.shots[first], tissue.control_v[first]), tissue
     )
@@ -64,7 +65,8 @@ def test_measured_detectors_at_8_bits_and_half_the_rate(shared_data, pulse_ns, j
 
 
 def test_the_kernel_follows_the_reference_at_half_the_rate():
-    cart, settings = new_cart(sample_ns=0.8, record_samples=200), Settings()
+    cart = new_cart(sample_ns=0.8, record_samples=200)
+    settings = Settings()
     block = cart.measure_varied(12, 2.5, 6)
     reference = Reference(cart.calibration, cart.sampling, cart.probe(), settings)
     expected = [
@@ -84,7 +86,8 @@ def test_the_fastest_decays_are_read_right_or_not_at_all():
 
 @pytest.mark.parametrize("settings", [Settings(), Settings.lab(), Settings(cdt="concatenated")])
 def test_the_kernel_follows_the_reference(settings):
-    cart, block = new_cart(), usual_points()
+    cart = new_cart()
+    block = usual_points()
     points = Kernel(usual_tables(settings)).process_many(block.shots, block.control_v)
     reference = Reference(cart.calibration, cart.sampling, cart.probe(), settings)
     expected = [reference.process(*each) for each in zip(block.shots, block.control_v, strict=True)]
@@ -107,7 +110,9 @@ def test_the_kernel_follows_the_reference(settings):
 
 
 def test_the_kernel_follows_the_reference_at_full_scale():
-    cart, block, settings = new_cart(), usual_points(), Settings(max_peak_v=10)
+    cart = new_cart()
+    block = usual_points()
+    settings = Settings(max_peak_v=10)
     shots = block.shots[:8] - block.shots[:8].min(axis=(2, 3), keepdims=True).astype(float)
     shots = np.rint(shots / shots.max(axis=(2, 3), keepdims=True) * 65400 - 32767).astype(np.int16)
     lifetimes_ns = Kernel(usual_tables(settings)).process_many(shots, block.control_v[:8]).lifetimes_ns
@@ -182,7 +187,8 @@ def test_a_point_that_reaches_the_solvers_bound_is_flagged():
 
 
 def test_a_simulated_model_calls_only_simulated_input():
-    model, block = Model.load(DEMO_MODEL_PATH), dye(new_cart(), 4.0, points=1)
+    model = Model.load(DEMO_MODEL_PATH)
+    block = dye(new_cart(), 4.0, points=1)
     point = Kernel(usual_tables(), model).process(block.shots[0], block.control_v[0])
     assert (point.status, point.score) == (PointStatus.OK, None)
     assert (

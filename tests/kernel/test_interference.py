@@ -31,9 +31,11 @@ def test_pickup_leaves_hardly_a_wrong_lifetime_ok(frequency_hz):
 
 
 def test_clean_points_stay_ok_with_band_limited_noise_and_a_wandering_offset():
-    block, rng = tissue(600), np.random.default_rng(0)
+    block = tissue(600)
+    rng = np.random.default_rng(0)
     assert np.mean(statuses(block.shots, block.control_v) == PointStatus.OK) >= 0.99
-    block, counts_a_mv = tissue(600, noise_v=0.001), 1e-3 / new_cart().sampling.volts_per_count
+    block = tissue(600, noise_v=0.001)
+    counts_a_mv = 1e-3 / new_cart().sampling.volts_per_count
     noise_mv = lfilter([0.9], [1, -0.45], rng.normal(0, 2.4, block.shots.shape))
     wander_mv = rng.normal(0, 0.3, (*block.shots.shape[:3], 1))
     shots = (block.shots + counts_a_mv * (noise_mv + wander_mv)).astype(np.int16)
@@ -60,8 +62,10 @@ def test_it_is_caught_at_half_the_rate_and_8_bits():
 
 
 def test_the_memory_of_pickup_fades_in_a_few_points_and_is_the_same_however_they_are_given():
-    clean, disturbed = tissue(30), tissue(30, [Pickup(0.002, 1e6, 1)])
-    shots, control_v = np.r_[disturbed.shots, clean.shots], np.r_[disturbed.control_v, clean.control_v]
+    clean = tissue(30)
+    disturbed = tissue(30, [Pickup(0.002, 1e6, 1)])
+    shots = np.r_[disturbed.shots, clean.shots]
+    control_v = np.r_[disturbed.control_v, clean.control_v]
     kernel = Kernel(usual_tables())
     together = kernel.process_many(shots, control_v).status
     assert (together[5:31] == PointStatus.INTERFERENCE).all() and (together[37:] == PointStatus.OK).all()

@@ -34,7 +34,8 @@ CASES = {
 def prepared(case):
     options, chosen = CASES[case]
     cart = new_cart(**options)
-    tables, model = cart.tables(chosen), random_model(chosen, options.get("channels", 3), scale=1e3)
+    tables = cart.tables(chosen)
+    model = random_model(chosen, options.get("channels", 3), scale=1e3)
     return (
         Kernel(tables, model),
         [Kernel(tables, model, simd=each) for each in SIMD_PATHS[1:]],
@@ -86,7 +87,8 @@ def test_one_point_and_many_give_the_same_values():
 
 
 def test_a_model_scores_features_as_the_kernel_does():
-    model, block = random_model(Settings()), usual_points()
+    model = random_model(Settings())
+    block = usual_points()
     points = Kernel(usual_tables(), model).process_many(block.shots, block.control_v)
     called = points.status == PointStatus.OK
     assert np.array_equal(Caller(model, True).call(points.features_ns[called]).score, points.score[called])

@@ -24,7 +24,8 @@ def miss_px(frame, xy):
 
 @pytest.mark.parametrize("kind", BEAM_KINDS)
 def test_each_kind_of_beam_is_found(kind):
-    rng, misses = np.random.default_rng(1), []
+    rng = np.random.default_rng(1)
+    misses = []
     for _ in range(20):
         frame = cavity()
         xy = draw_random_beam(frame, kind, rng)
@@ -50,7 +51,9 @@ def test_any_size_of_frame_gives_the_same_place(size):
 
 
 def test_blue_sutures_instruments_and_menus_are_not_beams_and_do_not_hide_one():
-    rng, false, misses = np.random.default_rng(2), 0, []
+    rng = np.random.default_rng(2)
+    false = 0
+    misses = []
     for _ in range(40):
         frame = cavity()
         draw_blue_clutter(frame, rng)
@@ -74,7 +77,8 @@ def test_a_beam_at_the_frames_edge():
 
 
 def test_a_beam_that_goes_out_is_not_reported_where_it_was():
-    finder, lit = BeamFinder(), cavity()
+    finder = BeamFinder()
+    lit = cavity()
     draw_beam(lit, (400, 300))
     assert [finder.find(frame) is not None for frame in (lit, cavity(), lit)] == [True, False, True]
 
@@ -90,7 +94,9 @@ def test_the_photographed_beam(shared_data):
 
 
 def test_real_footage_has_no_beam_until_one_is_drawn(shared_data):
-    rng, false, misses = np.random.default_rng(3), [], []
+    rng = np.random.default_rng(3)
+    false = []
+    misses = []
     for name in ("laparoscopy.mp4", "davinci_cutting.mp4", "davinci_suture.mp4", "blue_instrument.png"):
         finder = BeamFinder()
         for index, frame in enumerate(VideoFile(shared_data / "video" / name)):
@@ -107,9 +113,11 @@ def test_real_footage_has_no_beam_until_one_is_drawn(shared_data):
 def test_a_beam_that_runs_into_glare_is_followed_by_its_rim_until_it_goes_out():
     glare = np.full((720, 1280, 3), (175, 205, 245), np.uint8)
     cv2.ellipse(glare, (640, 385), (90, 26), 0, 0, 360, (255, 255, 255), cv2.FILLED)
-    glare, finder = cv2.GaussianBlur(glare, (0, 0), 4), BeamFinder()
+    glare = cv2.GaussianBlur(glare, (0, 0), 4)
+    finder = BeamFinder()
     for x in range(480, 660, 10):
-        draw_beam(frame := glare.copy(), (x, 360), radius_px=12, peak=4000)
+        frame = glare.copy()
+        draw_beam(frame, (x, 360), radius_px=12, peak=4000)
         assert np.hypot(*np.subtract(finder.find(frame), (x, 360))) < 8
     assert finder.find(glare) is None
 
@@ -126,7 +134,8 @@ def test_glare_beside_a_beam_on_pale_tissue_does_not_draw_its_centre_aside():
 def test_a_faint_beam_keeps_its_centre_across_the_border_of_fat():
     tissue = cavity().astype(np.float32)
     tissue[:, 640:, 0] += 70
-    finder, misses = BeamFinder(), []
+    finder = BeamFinder()
+    misses = []
     for x in range(400, 700, 10):
         frame = cv2.convertScaleAbs(cv2.GaussianBlur(tissue, (0, 0), 1))
         draw_beam(frame, (x, 360), radius_px=45, peak=130)
@@ -136,7 +145,8 @@ def test_a_faint_beam_keeps_its_centre_across_the_border_of_fat():
 
 @pytest.mark.parametrize("steel", ["none", "another instrument", "the probe's own shaft"])
 def test_a_spot_on_steel_is_told_from_the_beam(steel):
-    frame, finder = cavity(), BeamFinder()
+    frame = cavity()
+    finder = BeamFinder()
     draw_probe(frame, (700, 420))
     if steel == "another instrument":
         draw_reflection(frame, (700, 420), lit=True)
@@ -148,7 +158,8 @@ def test_a_spot_on_steel_is_told_from_the_beam(steel):
 
 @pytest.mark.parametrize("grey", [(40, 42, 42), (200, 200, 205)], ids=["char", "fascia"])
 def test_a_beam_on_grey_tissue_is_not_on_steel(grey):
-    frame, finder = cavity(), BeamFinder()
+    frame = cavity()
+    finder = BeamFinder()
     cv2.circle(frame, (700, 420), 95, grey, cv2.FILLED)
     draw_probe(frame, (700, 420))
     draw_beam(frame, (700, 420))
@@ -166,7 +177,9 @@ def test_pins_gloves_and_nodules_are_not_beams_and_a_broken_beam_is():
 
 
 def test_the_photographed_broken_beam_turned_scaled_and_dimmed(shared_data):
-    photo, beam_xy, misses = cv2.imread(str(shared_data / "specimen/photo.jpg")), (945, 315), []
+    photo = cv2.imread(str(shared_data / "specimen/photo.jpg"))
+    beam_xy = (945, 315)
+    misses = []
     assert miss_px(photo, beam_xy) < 40
     for degrees, scale, gain in product((10, 75, 200, 290), (0.75, 0.9, 1.2), (1, 0.65)):
         move = cv2.getRotationMatrix2D((800, 360), degrees, scale)

@@ -19,7 +19,8 @@ def spot(track=0, xy=(0.5, 0.5)):
 
 def warm_up(spots, has_video=lambda frame: True, delay_frames=14, poll_frames=1):
     """`spots` gets the frame's number, and whether the laser was on when the frame was taken."""
-    laser, was_on = NoLaser(), [False] * delay_frames
+    laser = NoLaser()
+    was_on = [False] * delay_frames
     poll = AimingPoll("aiming laser", laser, lambda: len(was_on) * FRAME_NS)
     video = SimpleNamespace(threshold=FOUND, obeyed_ns=None, unseen_ns=None)
     for frame in range(900):
@@ -37,10 +38,14 @@ def warm_up(spots, has_video=lambda frame: True, delay_frames=14, poll_frames=1)
 
 def comers_and_goers(seed):
     """Up to three look-alikes, each in view about half of the time, on a beat or at random."""
-    rng, spells = random.Random(seed), []
+    rng = random.Random(seed)
+    spells = []
     for first_track in range(0, 1000 * rng.randint(1, 3), 1000):
-        frames, regular, wanders = rng.uniform(5, 60), rng.random() < 0.5, rng.random() < 0.5
-        shown, xy = [None] * rng.randrange(40), (rng.random(), rng.random())
+        frames = rng.uniform(5, 60)
+        regular = rng.random() < 0.5
+        wanders = rng.random() < 0.5
+        shown = [None] * rng.randrange(40)
+        xy = (rng.random(), rng.random())
         for track in range(first_track, first_track + 1000):
             xy = (rng.random(), rng.random()) if wanders else xy
             for each in (spot(track, xy), None):

@@ -24,7 +24,8 @@ def decode_an_empty_buffer():
     ids=["undecodable", "none", "empty", "grey", "floats"],
 )
 def test_a_bad_frame_is_counted_and_passed_over(bad):
-    stop, counters = threading.Event(), Counter()
+    stop = threading.Event()
+    counters = Counter()
     pictures = [GOOD.copy, bad, GOOD.copy, bad, GOOD.copy]
 
     def read():

@@ -121,7 +121,8 @@ def test_a_missing_part_is_named(load):
     ],
 )
 def test_a_broken_config_still_gives_a_way_onto_usb(tmp_path, old, new, serial, vendor_id):
-    (path := tmp_path / "box.toml").write_text(EXAMPLE.replace("0x1209", "0x1234").replace(old, new))
+    path = tmp_path / "box.toml"
+    path.write_text(EXAMPLE.replace("0x1209", "0x1234").replace(old, new))
     link = salvage_link(path)
     assert (link.serial, link.usb.vendor_id) == (serial, vendor_id)
 
@@ -136,7 +137,8 @@ def test_an_integrators_driver_plugs_in_by_entry_point(load, tmp_path, monkeypat
         "class MyConfig(Section):\n    port: str\n"
         "class MyLaser(Driver):\n    Config = MyConfig\n"
     )
-    (metadata := tmp_path / "my_laser-1.dist-info").mkdir()
+    metadata = tmp_path / "my_laser-1.dist-info"
+    metadata.mkdir()
     (metadata / "METADATA").write_text("Name: my-laser\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(
         "[flimcart.laser]\nmine = my_laser:MyLaser\nbroken = absent_package:X\n"

@@ -26,8 +26,13 @@ class Bench:
     """Its operator does what is asked, and agrees to all but `refusing`."""
 
     def __init__(self, folder, uv, aiming):
-        self.uv, self.aiming, self.chip, self.card = uv, aiming, Chip(), Card(RealTimeGenerator())
-        self.asked, self.refusing, self.path = [], "Turn it on", folder / "box.toml"
+        self.uv = uv
+        self.aiming = aiming
+        self.chip = Chip()
+        self.card = Card(RealTimeGenerator())
+        self.asked = []
+        self.refusing = "Turn it on"
+        self.path = folder / "box.toml"
         text = (
             REFERENCE.read_text()
             .split("[gate]")[0]
@@ -104,7 +109,8 @@ def test_no_laser_is_turned_on_behind_a_gate_that_is_stuck_open(bench, capsys, m
 
 
 def test_the_detectors_get_little_until_the_meter_agrees_and_never_more_than_their_limit(bench, monkeypatch):
-    asked_v, real_set = [], IioDac.set
+    asked_v = []
+    real_set = IioDac.set
 
     def noted(dac, control_v):
         asked_v.extend(control_v)

@@ -175,7 +175,8 @@ def test_a_poll_that_began_before_a_request_does_not_confirm_it():
             self.during_poll()
             return self.on
 
-    laser, now_ns = Laser(), [0]
+    laser = Laser()
+    now_ns = [0]
     poll = LaserPoll("UV laser", laser, lambda: now_ns[0])
     poll.want(True)
     poll.exchange()
@@ -195,7 +196,8 @@ def test_lasers_off_reaches_each_laser_though_other_parts_are_missing(tmp_path):
             laser.close()
             example = re.sub(f'port = ".*{name}.*"', f'port = "{controller.path}"', example)
         wait_for(lambda: teem.head_on and mld.head_on)
-        (config := tmp_path / "box.toml").write_text(example + "misspelt = 1\n")
+        config = tmp_path / "box.toml"
+        config.write_text(example + "misspelt = 1\n")
         command = [Path(sys.executable).with_name("flimcartd"), "--config", config, "--lasers-off"]
         result = subprocess.run(command, capture_output=True, text=True)
         assert not teem.head_on and not mld.head_on

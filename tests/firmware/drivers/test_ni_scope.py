@@ -29,9 +29,13 @@ class NativeLibrary:
     """Two cards. Sample 0 of a record holds its number, and sample 1 its channel's place in ALL_CHANNELS."""
 
     def __init__(self):
-        self.calls, self.attributes = [], {attribute("channel_count"): len(ALL_CHANNELS)}
-        self.triggers_s, self.firing_from_s, self.immediate = [], None, False
-        self.top_rate_hz, self.error = 2.5e9, 0
+        self.calls = []
+        self.attributes = {attribute("channel_count"): len(ALL_CHANNELS)}
+        self.triggers_s = []
+        self.firing_from_s = None
+        self.immediate = False
+        self.top_rate_hz = 2.5e9
+        self.error = 0
 
     def __getattr__(self, name):
         """Like a ctypes function, the result takes `argtypes`, and ctypes checks each call against them."""
@@ -112,11 +116,9 @@ class NativeLibrary:
         for row, (record, name) in enumerate((r, n) for r in range(first, first + count) for n in names):
             out[row, :2] = record, ALL_CHANNELS.index(name)
             info[row].absolute_initial_x = self.triggers_s[record] + CARD_CLOCK_S
-            info[row].x_increment, info[row].gain, info[row].actual_samples = (
-                1 / self.rate_hz,
-                3.2e-5,
-                samples,
-            )
+            info[row].x_increment = 1 / self.rate_hz
+            info[row].gain = 3.2e-5
+            info[row].actual_samples = samples
         return 0
 
     @staticmethod
@@ -186,7 +188,8 @@ def test_overruns_are_counted_and_missed_triggers_show_in_the_stamps(native):
 
 
 def test_in_a_scan_it_wakes_about_once_a_point_and_its_stamps_are_true(native, monkeypatch):
-    now_s, sleeps = [100.0], []
+    now_s = [100.0]
+    sleeps = []
     monkeypatch.setattr(time, "monotonic", lambda: now_s[0])
     monkeypatch.setattr(time, "monotonic_ns", lambda: round(now_s[0] * 1e9))
     monkeypatch.setattr(time, "sleep", lambda s: sleeps.append(now_s.append(now_s.pop() + s + 5e-5)))

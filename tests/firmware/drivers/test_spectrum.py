@@ -145,7 +145,8 @@ class CartsLight:
     """The fake box's shots, as volts on the card's inputs."""
 
     def __init__(self, cart):
-        self.cart, self.sampling = cart, cart.shots.detection.pulses.sampling
+        self.cart = cart
+        self.sampling = cart.shots.detection.pulses.sampling
 
     def now_ns(self):
         return self.cart.now_ns

@@ -16,8 +16,11 @@ class Grabber:
     """In place of cv2.VideoCapture. It opens in YUYV, which its cable carries at 9 frames/s."""
 
     def __init__(self):
-        self.rates, self.promises = {YUYV: 9, MJPG: 30}, None
-        self.settings, self.now_ns, self.opened = {cv2.CAP_PROP_FOURCC: YUYV}, 0, False
+        self.rates = {YUYV: 9, MJPG: 30}
+        self.promises = None
+        self.settings = {cv2.CAP_PROP_FOURCC: YUYV}
+        self.now_ns = 0
+        self.opened = False
         self.frame = np.zeros((720, 1280, 3), np.uint8)
 
     def isOpened(self):
@@ -79,7 +82,8 @@ def test_a_moving_beam_in_1080i_is_one_round_spot_where_the_later_field_shows_it
     spot = 255 * np.exp(-((x - centre_x) ** 2 + (y - 500) ** 2) / (2 * 15**2))
     grabber.frame = np.dstack([spot.astype(np.uint8)] * 3)
     picture = watch(grabber, 1, width=1920, height=1080)[1].bgr[..., 0]
-    moments, scale = cv2.moments(picture), 1920 / picture.shape[1]
+    moments = cv2.moments(picture)
+    scale = 1920 / picture.shape[1]
     assert picture.shape[1] / picture.shape[0] == 16 / 9
     found = [(moments[name] / moments["m00"] + 0.5) * scale - 0.5 for name in ("m10", "m01")]
     assert found == pytest.approx([1000, 500], abs=0.6)
@@ -93,7 +97,8 @@ def test_an_undecodable_buffer_costs_one_frame_and_only_a_long_run_reopens_the_d
     with pytest.raises(DamagedFrame):
         camera.read()
     assert grabber.opened
-    undecodable, grabber.retrieve = grabber.retrieve, lambda: (True, grabber.frame)
+    undecodable = grabber.retrieve
+    grabber.retrieve = lambda: (True, grabber.frame)
     assert camera.read().dropped == 0  # it is not counted twice
     grabber.retrieve = undecodable
     for _ in range(30):

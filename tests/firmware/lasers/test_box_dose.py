@@ -134,7 +134,9 @@ class Camera(drivers.Camera):
     """Shows the beam at `x`, 100 ms late."""
 
     def __init__(self):
-        self.x, self._moment_ns, self._noise = 0.4, 1000 * MS, np.random.default_rng(0)
+        self.x = 0.4
+        self._moment_ns = 1000 * MS
+        self._noise = np.random.default_rng(0)
 
     def due(self, cart):
         self._cart = cart
@@ -156,7 +158,8 @@ def test_with_video_a_start_looks_with_the_aiming_beam_alone_and_goes_ahead_if_i
     cart.run_until(lambda: cart.status.video_delay_ns)
     cart.host.ask(Stop())
     at_its_limit(cart)
-    before_ms, edges = uv_ms(cart), len(cart.light)
+    before_ms = uv_ms(cart)
+    edges = len(cart.light)
     assert cart.host.ask(SCAN).error == "dose_limit"
     assert {laser for _, laser, _ in cart.light[edges:]} == {"aiming"}
     cart.run(50)

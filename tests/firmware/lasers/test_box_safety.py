@@ -110,7 +110,8 @@ def test_a_gate_that_is_stuck_open_is_noticed_and_the_controllers_turned_off(car
 def test_a_stuck_gate_behind_another_fault_is_reported_and_needs_a_reset_of_its_own(cart):
     cart.scanning().run(50)
     cart.circuit.set_stuck_open(cart.now_ns, True)
-    cart.hardware.uv_laser.lag_ns, cart.host.alive = 900 * MS, False
+    cart.hardware.uv_laser.lag_ns = 900 * MS
+    cart.host.alive = False
     cart.run_until(lambda: not cart.circuit.lit("uv", cart.now_ns))
     assert all(status.emitting for status in cart.host.all(messages.Status)[-5:])
     cart.host.alive = True
@@ -203,7 +204,8 @@ def test_exposure_is_bounded_as_configured(tmp_path, on_tissue, reason, ms):
 def test_replaying_a_whole_earlier_connection_starts_nothing(cart, said_goodbye):
     cart.scanning().run(100)
     cart.host.ask(Goodbye() if said_goodbye else Stop())
-    cart.host.alive, changes = False, len(cart.light)
+    cart.host.alive = False
+    changes = len(cart.light)
     for pause_ms in (0, 700, 2500):
         cart.run(pause_ms)
         cart.host.port.feed(b"AT\r\nATE0\r" + cart.host.said)
@@ -243,7 +245,8 @@ def test_a_stop_during_warm_up_prevents_the_emission(cart):
 
 
 def test_one_host_controls_the_cart_until_it_falls_silent(cart):
-    first, second = cart.scanning().host, cart.other_host
+    first = cart.scanning().host
+    second = cart.other_host
     assert second.ask(Hello()).error == "busy"
     second.session = first.session
     second.post(Stop())
@@ -300,7 +303,8 @@ fitting = {
 
 @st.composite
 def payloads(draw):
-    kind, sloppy = draw(st.sampled_from(kinds)), draw(st.integers(0, 3)) == 3
+    kind = draw(st.sampled_from(kinds))
+    sloppy = draw(st.integers(0, 3)) == 3
     fields = {
         name: draw(anything if sloppy else fitting.get(name, numbers)) for name in kind.__dataclass_fields__
     }
@@ -311,7 +315,9 @@ def payloads(draw):
 @given(st.lists(st.tuples(payloads(), st.booleans(), st.sampled_from([0, 10, 150])), min_size=5, max_size=20))
 def test_no_run_of_commands_breaks_the_loop_or_lights_a_laser_without_a_start(tmp_path_factory, script):
     cart = FakeBox(tmp_path_factory.mktemp("fuzz")).with_background()
-    host, sums, asked = cart.host, (cart.status.model_sha256, cart.status.calibration_sha256), False
+    host = cart.host
+    sums = (cart.status.model_sha256, cart.status.calibration_sha256)
+    asked = False
     for fields, in_order, pause_ms in script:
         host.requests += 1
         fields = {**fields, "request": host.requests} if in_order else fields

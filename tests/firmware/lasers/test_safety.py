@@ -25,7 +25,8 @@ class Bench:
         self.now_ns = 0
         self.safety = Safety(LIMITS, 0)
         self.inputs = Inputs(True, True, "off", None, 0, 0, 0, 0, 0.0)
-        self.stopped, self.forced = set(), {}
+        self.stopped = set()
+        self.forced = {}
 
     def step(self, ms=10):
         self.now_ns += ms * MS
@@ -71,9 +72,11 @@ def test_each_hazard_stops_emission_in_time_and_latches(
 ):
     bench = Bench().start(activity)
     assert bench.safety.state == activity
-    bench.stopped, bench.forced = stopped, forced
+    bench.stopped = stopped
+    bench.forced = forced
     assert earliest_ms <= bench.ms_until(lambda: not bench.safety.emitting) <= latest_ms
-    bench.stopped, bench.forced = set(), {}
+    bench.stopped = set()
+    bench.forced = {}
     bench.start()
     assert (bench.safety.state, bench.safety.fault.cause, bench.safety.armed) == ("fault", cause, False)
     assert bench.safety.stop_reason == "fault"
@@ -116,7 +119,8 @@ def test_the_first_fault_is_kept_and_a_reset_leads_only_to_ready():
 )
 def test_exposure_is_bounded_without_a_fault(activity, stopped, forced, reason, ms):
     bench = Bench().start(activity)
-    bench.stopped, bench.forced = stopped, forced
+    bench.stopped = stopped
+    bench.forced = forced
     assert bench.ms_until(lambda: not bench.safety.emitting) == ms
     assert (bench.safety.state, bench.safety.stop_reason) == ("ready", reason)
 
@@ -133,7 +137,8 @@ def test_a_start_on_a_spot_at_its_limit_gives_no_uv_and_looks_only_with_video(vi
 
 
 def test_a_look_leads_to_light_once_the_dose_is_below_its_limit_and_to_a_fault_if_the_loop_stalls():
-    moved, stalled = Bench(), Bench()
+    moved = Bench()
+    stalled = Bench()
     for bench in (moved, stalled):
         bench.forced = {"dose_share": 1.0, "video": True}
         bench.start().forced = {"dose_share": 0.99}
@@ -276,7 +281,9 @@ class AnyHistory(RuleBasedStateMachine):
 
     @rule()
     def mend_and_reset(self):
-        self.bench.stopped, self.bench.forced, self.latched = set(), {}, None
+        self.bench.stopped = set()
+        self.bench.forced = {}
+        self.latched = None
         self.safety.reset(self.bench.now_ns)
         self.nothing_starts_unasked()
         self.time_passes(1, 10)
@@ -299,7 +306,8 @@ class AnyHistory(RuleBasedStateMachine):
         for _ in range(steps):
             was_lit = self.safety.emitting
             self.bench.step(ms)
-            now_ns, inputs = self.bench.now_ns, self.bench.inputs
+            now_ns = self.bench.now_ns
+            inputs = self.bench.inputs
             self.nothing_starts_unasked()
             if not self.safety.emitting:
                 continue

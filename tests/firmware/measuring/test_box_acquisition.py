@@ -90,11 +90,13 @@ def test_gain_follows_a_thirtyfold_swing_and_changes_only_between_points(either_
     cart.hardware.digitizer.latency_ns = round(latency_ms * MS)
     set_brightness(cart, (0, 0.2))
     cart.scanning().run(100)
-    first, cart.hardware.gain.writes_ns = len(cart.points), []
+    first = len(cart.points)
+    cart.hardware.gain.writes_ns = []
     set_brightness(cart, (0, 0.2), (1, 6), (2, 0.2))
     cart.run(2000)
     points = cart.points[first:]
-    print(f"\nok in the swing: {(fraction := np.mean([point.status == 'ok' for point in points])):.3f}")
+    fraction = np.mean([point.status == "ok" for point in points])
+    print(f"\nok in the swing: {fraction:.3f}")
     assert fraction >= 0.95
     after_middle_ms = (
         np.subtract.outer(cart.hardware.gain.writes_ns, [each.device_ns for each in points]) / MS
@@ -119,7 +121,8 @@ def test_gain_recovers_from_a_tenfold_step_within_five_points(either_cart, befor
 
 def test_a_point_whose_gain_moved_under_it_gets_no_call(cart):
     cart.scanning().run(200)
-    first, cart.hardware.gain.delay_ns = len(cart.points), 3 * MS
+    first = len(cart.points)
+    cart.hardware.gain.delay_ns = 3 * MS
     set_brightness(cart, (0, 0.6))
     cart.run(100)
     unsteady = [point for point in cart.points[first:] if point.status == "gain_settling"]
@@ -134,10 +137,8 @@ def test_raw_waveforms_come_on_request_and_reproduce_the_scores(cart):
     cart.host.ask(StreamWaveforms(every=3))
     cart.run(200)
     tables = cart.box.cases.current.background.tables
-    kernel, raw = (
-        Kernel(tables, Model.load(DEMO_MODEL_PATH), simulated_input=True),
-        cart.host.all(messages.Waveforms),
-    )
+    kernel = Kernel(tables, Model.load(DEMO_MODEL_PATH), simulated_input=True)
+    raw = cart.host.all(messages.Waveforms)
     assert len(raw) >= 7 and {each.index % 3 for each in raw} == {0}
     points = [cart.points[each.index] for each in raw]
     again = kernel.process_many(
@@ -173,9 +174,12 @@ def test_the_box_states_its_model_and_gives_no_calls_in_a_context_that_it_was_no
 
 
 def test_a_host_that_does_not_read_stalls_nothing_and_loses_raw_shots_first(cart):
-    host, session = cart.scanning().host, cart.box._host._session
+    host = cart.scanning().host
+    session = cart.box._host._session
     host.ask(StreamWaveforms(every=1))
-    host.reading, host.heard, host.missing = False, [], 0
+    host.reading = False
+    host.heard = []
+    host.missing = 0
     for _ in range(25):
         cart.run(100)
         host.send(messages.Heartbeat(token=list(session.tokens)[-1], idle_ms=0))  # alive, but not reading
@@ -238,7 +242,9 @@ class LateCamera(drivers.Camera):
     """Shows the beam crossing a small frame at a known speed."""
 
     def __init__(self, delay_ms):
-        self.delay_ns, self.hidden, self.moment_ns = delay_ms * MS, False, 1000 * MS
+        self.delay_ns = delay_ms * MS
+        self.hidden = False
+        self.moment_ns = 1000 * MS
         self.noise = np.random.default_rng(0)
 
     def due(self, cart):
@@ -252,7 +258,8 @@ class LateCamera(drivers.Camera):
     def read(self):
         frame = np.full((360, 640, 3), (60, 60, 130), np.uint8)
         frame += self.noise.integers(3, size=(360, 1, 3), dtype=np.uint8)  # or it would pass for frozen
-        moment_ns, self.moment_ns = self.moment_ns, self.moment_ns + 33_333_333
+        moment_ns = self.moment_ns
+        self.moment_ns = self.moment_ns + 33_333_333
         if self.cart.circuit.lit("aiming", moment_ns) and not self.hidden:
             draw_beam(frame, (self.x(moment_ns) * 640 - 0.5, 180), radius_px=4)
         return drivers.VideoFrame(moment_ns + self.delay_ns, frame)

@@ -22,11 +22,14 @@ from support.box.fake_box import MS, FakeBox
 class Generator(drivers.Digitizer):
     """A real digitizer, with noise of its own, on a generator that loops a CSV file and never stops."""
 
-    channels, shot_rate_hz = 3, 480.0
+    channels = 3
+    shot_rate_hz = 480.0
     sampling = Sampling(0.4, 400, 2 / 65536, -32768, 32704)
 
     def __init__(self, cart):
-        self.cart, self.rng, self.records_v = cart, np.random.default_rng(0), np.full((3, 4, 400), 0.1)
+        self.cart = cart
+        self.rng = np.random.default_rng(0)
+        self.records_v = np.full((3, 4, 400), 0.1)
 
     def play(self, path):
         self.records_v = np.loadtxt(path, delimiter=",", skiprows=1, usecols=(2, 3, 4)).T.reshape(3, -1, 400)
@@ -34,7 +37,8 @@ class Generator(drivers.Digitizer):
 
     def read(self, timeout_s):
         times_ns = self.cart.now_ns + np.arange(1, 5) * round(1000 * MS / 480)
-        self.cart.now_ns, self.played = int(times_ns[-1]), getattr(self, "played", 0) + 4
+        self.cart.now_ns = int(times_ns[-1])
+        self.played = getattr(self, "played", 0) + 4
         volts = self.records_v.take(range(self.played - 4, self.played), axis=1, mode="wrap")
         levels = np.rint((volts + self.rng.normal(0, 0.0028, volts.shape) - 0.8) * 512)
         return drivers.Shots(times_ns, (levels * 64).astype(np.int16))
@@ -73,7 +77,8 @@ def test_bench_mode_opens_no_laser_gate_or_dac(tmp_path, monkeypatch, optics):
     if optics == "removed":
         text = text.partition("\n[gain]")[0]
     (tmp_path / "box.toml").write_text(re.sub(r"(?m)^# (\[bench|control_v)", r"\1", text))
-    config, opened = load_config(tmp_path / "box.toml"), []
+    config = load_config(tmp_path / "box.toml")
+    opened = []
     monkeypatch.setattr(
         type(config.drivers["digitizer"]),
         "open",
@@ -86,7 +91,8 @@ def test_bench_mode_opens_no_laser_gate_or_dac(tmp_path, monkeypatch, optics):
 
 def test_a_box_with_no_calibration_gives_samples_at_the_voltages_asked(tmp_path):
     cart = FakeBox(tmp_path, files=())
-    cart.shots.on_tissue, peaks = True, []
+    cart.shots.on_tissue = True
+    peaks = []
     for volts in (2.0, 4.0):
         cart.host.heard = []
         assert cart.host.ask(Sample(target="standard", control_v=(volts, 0, 0), points=5)).error is None

@@ -8,7 +8,8 @@ import pytest
 from flimcart_protocol.messages import CaptureBackground, Goodbye, Hello, NewCase, ResetFault, StartScan, Stop
 from support.box.fake_box import MS
 
-START, RESUME = StartScan(context="cavity"), StartScan(context="cavity", resume=True)
+START = StartScan(context="cavity")
+RESUME = StartScan(context="cavity", resume=True)
 
 
 def crash(cart):
@@ -62,7 +63,8 @@ def test_a_background_expires(cart):
     for minutes, error in ((239, None), (2, "no_background")):
         cart.now_ns += minutes * 60_000 * MS
         cart.host.ask(Hello(case=case))
-        assert (reply := cart.host.ask(START)).error == error
+        reply = cart.host.ask(START)
+        assert reply.error == error
         cart.host.ask(Stop())
     assert "expired after 4 h" in reply.detail and reply.status.background is None
 

@@ -63,10 +63,12 @@ def test_a_cart_gives_lifetimes_and_no_calls_until_it_passes(unchecked):
     cart = unchecked
     assert not labels(cart)
     assert "no dye check" in cart.status.no_calls == cart.status.scan.no_calls
-    model, cart.box.store.model = cart.box.store.model, Model.load(ANY_CONTEXT)
+    model = cart.box.store.model
+    cart.box.store.model = Model.load(ANY_CONTEXT)
     assert not labels(cart, "standard")
     cart.box.store.model = model
-    began_ns, check = cart.now_ns, cart.host.ask(CHECK).status.check
+    began_ns = cart.now_ns
+    check = cart.host.ask(CHECK).status.check
     assert check.passed and cart.now_ns - began_ns < 4000 * MS and not cart.lit
     assert all(high > 8 * low for low, high in zip(check.lowest_gains, check.highest_gains, strict=True))
     assert labels(cart) and cart.status.no_calls is None
@@ -129,7 +131,8 @@ def test_it_outlasts_a_restart_but_not_its_day_its_calibration_or_damage(uncheck
 
 @pytest.mark.parametrize("by_date", [True, False])
 def test_no_date_and_no_restart_makes_a_check_younger(tmp_path, by_date):
-    cart, today_s = FakeBox(tmp_path), time.time()
+    cart = FakeBox(tmp_path)
+    today_s = time.time()
     for hours, expired in ((10, False), (20, False), (30, True)):
         if by_date:
             reconnect(cart, today_s + 3600 * hours)
@@ -164,6 +167,7 @@ def test_a_probe_changed_after_the_background_gets_no_call_and_is_named(cart, pu
 def test_the_same_probe_is_never_doubted_whatever_the_light(tmp_path, calibration):
     cart = FakeBox(tmp_path, calibration).scanning()
     for brightness, on_tissue in product((0.003, 0.03, 0.3, 3, 30, 300), (True, False)):
-        cart.shots.brightness, cart.shots.on_tissue = [(0, brightness)], on_tissue
+        cart.shots.brightness = [(0, brightness)]
+        cart.shots.on_tissue = on_tissue
         cart.run(150)
     assert cart.lit and "probe_changed" not in {point.status for point in cart.points}

@@ -62,8 +62,10 @@ def test_the_log_outlives_a_restart_stays_bounded_and_comes_in_pieces_that_fit_a
             logging.getLogger("box").warning("%d %s", number, "é" * 200)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 600_000
     with ExitStack() as closing:
-        (logbook := Logbook()).attach(tmp_path, closing)
-    lines, end = [], 1
+        logbook = Logbook()
+        logbook.attach(tmp_path, closing)
+    lines = []
+    end = 1
     while len(lines) < end:
         _, end, piece = logbook.read(len(lines))
         Frame(0, 0, codec.pack(service.LogLines(first=0, end=end, lines=piece))).encode()

@@ -101,7 +101,8 @@ def test_a_full_disk_is_reported_and_keeps_the_old_file(cart, tmp_path, monkeypa
 
 def test_at_every_moment_of_a_swap_the_disk_holds_the_old_file_or_the_new(tmp_path):
     """A kill leaves what is on disk then, so look there around every call that the swap makes."""
-    path, seen = tmp_path / FILE_NAMES["calibration"], set()
+    path = tmp_path / FILE_NAMES["calibration"]
+    seen = set()
     path.write_bytes(OLD)
     store = Store(tmp_path, 3, Settings())
     sys.setprofile(lambda frame, event, arg: event.startswith("c_") and seen.add(path.read_bytes()))

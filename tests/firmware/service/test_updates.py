@@ -27,14 +27,16 @@ CONFIG = (Path(__file__).parents[3] / "firmware/deploy/flimcart.toml").read_text
 
 class Board:
     def __init__(self, folder):
-        self.folder, self.config = folder, folder / "etc/flimcart.toml"
+        self.folder = folder
+        self.config = folder / "etc/flimcart.toml"
         self.installation = Installation(folder / "opt")
         self.installer = Installer(self.installation, self.config)
         self.attempts = 0
 
     def send(self, path, content=None):
         kind, total_bytes, sha256 = describe_update(path)
-        transfer, content = Transfer(self.installation, "CART-0001"), content or path.read_bytes()
+        transfer = Transfer(self.installation, "CART-0001")
+        content = content or path.read_bytes()
         self.attempts += 1
         signature = signature_path(path).read_bytes()
         begin = BeginUpdate(
@@ -86,7 +88,8 @@ def bundle(tmp_path, key):
 
 
 def signed_config(folder, key, text=CONFIG):
-    (path := folder / "new.toml").write_text(text)
+    path = folder / "new.toml"
+    path.write_text(text)
     sign(path, key)
     return path
 
@@ -124,7 +127,8 @@ def test_install_sh_goes_through_the_same_trial(board, tmp_path, bundle):
     ],
 )
 def test_a_bad_bundle_never_replaces_a_good_install(board, tmp_path, key, spoil, words):
-    spoil(folder := make_bundle(tmp_path / "bad"))
+    folder = make_bundle(tmp_path / "bad")
+    spoil(folder)
     with pytest.raises(InputError, match=words):
         board.installer.install(folder)
     board.send(pack_and_sign(folder, key))
@@ -133,7 +137,8 @@ def test_a_bad_bundle_never_replaces_a_good_install(board, tmp_path, key, spoil,
 
 
 def test_a_signed_archive_that_is_no_bundle_or_is_cut_short_is_undone(board, tmp_path, key, bundle):
-    with tarfile.open(other := tmp_path / "other.tar.gz", "w:gz") as tar:
+    other = tmp_path / "other.tar.gz"
+    with tarfile.open(other, "w:gz") as tar:
         tar.add(key, "../outside")
     bundle.write_bytes(bundle.read_bytes()[:200])
     for archive in (other, bundle):
@@ -209,7 +214,9 @@ def test_a_wrong_config_is_refused_before_any_restart(board, tmp_path, key, old,
 @pytest.mark.parametrize("way", ["bundle", "config", "install.sh"])
 def test_a_cut_at_any_moment_leaves_a_box_that_starts(board, tmp_path, key, bundle, way, passes):
     """A kill leaves what is on disk then. So keep each state that the disk goes through, and start it."""
-    config, states, seen = signed_config(tmp_path, key), [], set()
+    config = signed_config(tmp_path, key)
+    states = []
+    seen = set()
 
     def keep_state(frame, event, called):
         if event == "c_return" and getattr(called, "__module__", None) in ("posix", "io", "_io"):
@@ -258,8 +265,10 @@ def test_a_trial_needs_a_ready_cart_that_its_host_can_reach(
 ):
     monkeypatch.setattr(trial, "LIMIT_S", 0.05)
     board.installation.write(Attempt(number=1, kind="config", outcome="on_trial", over_usb=over_usb))
-    condition, fault = Condition(), Fault(cause="interlock", detail="", device_ns=0)
-    condition.problem, condition.host_heard = problem, heard
+    condition = Condition()
+    fault = Fault(cause="interlock", detail="", device_ns=0)
+    condition.problem = problem
+    condition.host_heard = heard
     condition.status = lambda: SimpleNamespace(state=state, fault=fault if state == "fault" else None)
     trial.judge_trial(board.installation, condition)
     verdict = board.installation.read(Verdict)

@@ -29,7 +29,8 @@ from flimcart_tools.simulation.video.beam_spot import draw_beam
 from flimcart_tools.simulation.video.troubles import add_sensor_noise
 from support.host.scenes import cavity
 
-MS, S = 10**6, 10**9
+MS = 10**6
+S = 10**9
 POINT_NS = 8_333_333
 SIZE = (640, 360)
 CLOCK = SimpleNamespace(host_ns=lambda device_ns: device_ns)
@@ -78,32 +79,47 @@ class BeamRig:
 
     def __init__(self, scene=None, hand=loops, beam=plain_beam, *, fps=30, delay_ms=60, host=False, **camera):
         tissue = small_cavity()
-        self.scene, self.hand, self.beam = scene or (lambda time_s: tissue.copy()), hand, beam
-        self.period_ns, self.delay_ns = round(S / fps), delay_ms * MS
-        self.exposure_ns, self.noisy = camera.get("exposure_ms", 0) * MS, camera.get("noisy", True)
+        self.scene = scene or (lambda time_s: tissue.copy())
+        self.hand = hand
+        self.beam = beam
+        self.period_ns = round(S / fps)
+        self.delay_ns = delay_ms * MS
+        self.exposure_ns = camera.get("exposure_ms", 0) * MS
+        self.noisy = camera.get("noisy", True)
         self._doubled = camera.get("doubled", False)
-        self.leaks = self.frozen = False
+        self.leaks = False
+        self.frozen = False
         self.now_ns = 10 * S
         self.light = [(0, False)]
-        self.placed, self.misses_px, self.anchored, self.was_frozen = [], [], 0, False
-        self._moment_ns, self._shown = self.now_ns + camera.get("phase_ms", 3) * MS, None
-        self._laser, self._ticks, self._for_host = NoLaser(), 0, deque()
-        self.timing, self.poll = BeamTiming(), AimingPoll("aiming laser", self._laser, lambda: self.now_ns)
-        self._tap, self._placement = VideoTap(self, Counter()), Placement()
+        self.placed = []
+        self.misses_px = []
+        self.anchored = 0
+        self.was_frozen = False
+        self._moment_ns = self.now_ns + camera.get("phase_ms", 3) * MS
+        self._shown = None
+        self._laser = NoLaser()
+        self._ticks = 0
+        self._for_host = deque()
+        self.timing = BeamTiming()
+        self.poll = AimingPoll("aiming laser", self._laser, lambda: self.now_ns)
+        self._tap = VideoTap(self, Counter())
+        self._placement = Placement()
         self.host = host and Placing(Crop(), None, PixelFormat.BGR, ColourSpace(), side_by_side=False)
         self.dose = SpotDose(LimitsConfig(), 480)
         self.highest_dose_share = 0.0
         self.run(0.2, armed=False)
 
     def read(self):
-        moment_ns, self._moment_ns = self._moment_ns, self._moment_ns + self.period_ns
+        moment_ns = self._moment_ns
+        self._moment_ns = self._moment_ns + self.period_ns
         is_double = self._doubled and self._shown is not None and moment_ns // self.period_ns % 2
         if not (self.frozen or is_double):
             self._shown = frame = self.scene(moment_ns / S)
             share = np.mean(
                 [self._lit(moment_ns + self.exposure_ns * part) for part in (-0.5, -0.2, 0.2, 0.5)]
             )
-            if share and (xy := self.hand(moment_ns / S)):
+            xy = self.hand(moment_ns / S)
+            if share and xy:
                 self.beam(frame, np.multiply(xy, frame.shape[1::-1]) - 0.5, share)
             if self.noisy:
                 add_sensor_noise(frame, moment_ns // self.period_ns)
@@ -154,7 +170,8 @@ class BeamRig:
         return self.light[bisect_right(self.light, (time_ns, True)) - 1][1]
 
     def _do_rounds(self, armed, emitting):
-        timing, tap = self.timing, self._tap
+        timing = self.timing
+        tap = self._tap
         lit = timing.lit(self.now_ns, emitting) or (self.leaks and self._laser.is_on())
         if lit != self.light[-1][1]:
             self.light.append((self.now_ns, lit))
@@ -174,7 +191,8 @@ class BeamRig:
         if blinks and self.host:
             self.host.add_blinks(blinks, CLOCK)
         self.poll.see(sightings, timing)
-        tap.advice, tap.searching = timing.advice, timing.may_be_in_view(self.now_ns) or self.poll.watching
+        tap.advice = timing.advice
+        tap.searching = timing.may_be_in_view(self.now_ns) or self.poll.watching
         self.was_frozen |= timing.frozen
 
     def _take_points(self, *, flush):

@@ -12,8 +12,10 @@ from flimcart_tools.commands.service.sign import sign
 
 def make_key(folder, name="key"):
     """The paths of its private and its public half."""
-    key, pem = Ed25519PrivateKey.generate(), serialization.Encoding.PEM
-    private, public = folder / f"{name}.pem", folder / f"{name}.pub"
+    key = Ed25519PrivateKey.generate()
+    pem = serialization.Encoding.PEM
+    private = folder / f"{name}.pem"
+    public = folder / f"{name}.pub"
     private.write_bytes(
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
@@ -39,7 +41,8 @@ def make_bundle(parent, program="exit 0", machine=None):
 
 
 def pack_and_sign(folder, private_key):
-    with tarfile.open(archive := folder.with_suffix(".tar.gz"), "w:gz", compresslevel=1) as tar:
+    archive = folder.with_suffix(".tar.gz")
+    with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
         tar.add(folder, folder.name)
     sign(archive, private_key)
     return archive

@@ -56,11 +56,15 @@ class AtOnce(Executor):
 
 
 class Digitizer(drivers.Digitizer):
-    simulated, shot_rate_hz = True, 480.0
+    simulated = True
+    shot_rate_hz = 480.0
 
     def __init__(self, cart, pulses, channels):
-        self.cart, self.sampling, self.channels = cart, pulses.sampling, channels
-        self.latency_ns, self.error = MS, None
+        self.cart = cart
+        self.sampling = pulses.sampling
+        self.channels = channels
+        self.latency_ns = MS
+        self.error = None
         self._buffer = np.zeros(0)
 
     def read(self, timeout_s):
@@ -68,7 +72,8 @@ class Digitizer(drivers.Digitizer):
         if self.error:
             self.cart.now_ns += 10 * MS
             raise drivers.DriverError(self.error)
-        cart, due_ns = self.cart, self.cart.shots.next_due_ns()
+        cart = self.cart
+        due_ns = self.cart.shots.next_due_ns()
         wait_ns = round(timeout_s * 1e9)
         if due_ns is not None:
             wait_ns = min(wait_ns, due_ns + self.latency_ns - cart.now_ns)
@@ -82,10 +87,14 @@ class Digitizer(drivers.Digitizer):
 
 
 class GainDac(drivers.GainDac):
-    settle_s, highest_v = 0.0014, 0.0
+    settle_s = 0.0014
+    highest_v = 0.0
 
     def __init__(self, cart, channels):
-        self.cart, self.channels, self.writes_ns, self.delay_ns = cart, channels, [], 0
+        self.cart = cart
+        self.channels = channels
+        self.writes_ns = []
+        self.delay_ns = 0
 
     def set(self, control_v):
         self.cart.now_ns += self.delay_ns
@@ -97,7 +106,9 @@ class GainDac(drivers.GainDac):
 
 class Gate(drivers.Gate):
     def __init__(self, cart):
-        self.cart, self.levels, self.error = cart, (False, False, False), None
+        self.cart = cart
+        self.levels = (False, False, False)
+        self.error = None
         self.inputs = drivers.Switches(True, True)
 
     def toggle(self):
@@ -114,10 +125,15 @@ class Gate(drivers.Gate):
 
 
 class Laser(drivers.Laser):
-    poll_period_s, lag_ns, _pending = 0.05, 0, None
+    poll_period_s = 0.05
+    lag_ns = 0
+    _pending = None
 
     def __init__(self, cart, name):
-        self.cart, self.name, self.on, self.error = cart, name, False, None
+        self.cart = cart
+        self.name = name
+        self.on = False
+        self.error = None
 
     def switch(self, on):
         if not (self._pending and self._pending[0] == on):
@@ -126,7 +142,8 @@ class Laser(drivers.Laser):
 
     def _follow(self):
         if self._pending and self.cart.now_ns >= self._pending[1]:
-            self.on, self._pending = self._pending[0], None
+            self.on = self._pending[0]
+            self._pending = None
             self.cart.circuit.set_head(self.cart.now_ns, self.name, self.on)
 
     def is_on(self):
@@ -140,11 +157,19 @@ class Host:
     """It answers tokens while `alive`, and takes the box's frames while `reading`."""
 
     def __init__(self, cart, port):
-        self.cart, self.port = cart, port
-        self.alive = self.reading = True
-        self.session = self.requests = self.idle_ms = self.missing = self._expected = 0
-        self.bytes_per_s, self._busy_ns = math.inf, 0
-        self.heard, self.said = [], b""
+        self.cart = cart
+        self.port = port
+        self.alive = True
+        self.reading = True
+        self.session = 0
+        self.requests = 0
+        self.idle_ms = 0
+        self.missing = 0
+        self._expected = 0
+        self.bytes_per_s = math.inf
+        self._busy_ns = 0
+        self.heard = []
+        self.said = b""
 
     def send(self, message):
         self.write(Frame(self.session, 0, codec.pack(message)).encode())
@@ -157,9 +182,11 @@ class Host:
         while self.reading and self.cart.now_ns >= self._busy_ns and (batch := self.port.next_batch()):
             self._busy_ns = self.cart.now_ns + 1e9 * sum(map(len, batch)) / self.bytes_per_s
             for frame in Deframer().feed(b"".join(batch)):
-                self.heard.append(message := codec.unpack(frame.payload))
+                message = codec.unpack(frame.payload)
+                self.heard.append(message)
                 if isinstance(message, messages.Welcome):
-                    self.session, self._expected = frame.session, frame.sequence
+                    self.session = frame.session
+                    self._expected = frame.sequence
                 if frame.session:
                     self.missing += frame.sequence - self._expected
                     self._expected = frame.sequence + 1
@@ -200,8 +227,11 @@ class FakeBox:
             install_calibration(folder, calibration, checked=checked)
         if "model" in files:
             (folder / FILE_NAMES["model"]).write_bytes(DEMO_MODEL_PATH.read_bytes())
-        self.now_ns, self.light, self._calibration = 1000 * MS, [], calibration
-        detection, channels = Detection(calibration, 0, optics or Optics()), len(calibration.detectors)
+        self.now_ns = 1000 * MS
+        self.light = []
+        self._calibration = calibration
+        detection = Detection(calibration, 0, optics or Optics())
+        channels = len(calibration.detectors)
         self.shots = LaserShots(detection, scene or _scene(), channels, 480.0, 0)
         self.circuit = GateCircuit(self._light_changed)
         self.hardware = Hardware(

@@ -19,11 +19,14 @@ LEVEL_V = 1 / 128
 class Chip:
     """Stands for both gpiod's native chip and its line request, wired to the emulated gate circuit."""
 
-    chip_name, offsets, num_lines = "fake", tuple(range(8)), 8
+    chip_name = "fake"
+    offsets = tuple(range(8))
+    num_lines = 8
 
     def __init__(self):
         self.levels = dict.fromkeys(range(8), False) | {3: True}
-        self.circuit, self.released = GateCircuit(lambda *_: None), False
+        self.circuit = GateCircuit(lambda *_: None)
+        self.released = False
         for laser in ("uv", "aiming"):
             self.circuit.set_head(0, laser, True)
 
@@ -54,7 +57,8 @@ class Chip:
         self.circuit.set_interlock(time.monotonic_ns(), closed)
 
     def lit(self):
-        self.circuit.advance(now_ns := time.monotonic_ns())
+        now_ns = time.monotonic_ns()
+        self.circuit.advance(now_ns)
         return self.circuit.lit("uv", now_ns), self.circuit.lit("aiming", now_ns)
 
     def close(self):
@@ -68,7 +72,10 @@ class Generator:
     """On a fake clock. Input n rests n levels up, and steps by the pulse's number at the trigger."""
 
     def __init__(self):
-        self.time_ns, self.fired_ns, self.skipped, self._due_ns = 1000 * MS, [], (), None
+        self.time_ns = 1000 * MS
+        self.fired_ns = []
+        self.skipped = ()
+        self._due_ns = None
 
     def now_ns(self):
         return self.time_ns
@@ -84,7 +91,8 @@ class Generator:
 
     def pulses(self, until_ns):
         while self._due_ns and self._due_ns <= until_ns:
-            due_ns, self._due_ns = self._due_ns, self._due_ns + PERIOD_NS
+            due_ns = self._due_ns
+            self._due_ns = self._due_ns + PERIOD_NS
             self.fired_ns.append(due_ns)
             number = len(self.fired_ns) - 1
             if number not in self.skipped:

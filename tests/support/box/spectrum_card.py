@@ -45,7 +45,8 @@ class Library:
 @functools.cache
 def package():
     """The real package, and the library that it has loaded."""
-    library, load = Library(), ctypes.cdll.LoadLibrary
+    library = Library()
+    load = ctypes.cdll.LoadLibrary
 
     def load_library(name):
         return library if name == "libspcm_linux.so" else load(name)
@@ -67,7 +68,10 @@ class Ring:
 
     def __init__(self, address, size, notify):
         self.memory = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
-        self.notify, self.written, self.freed, self.on_card = notify, 0, 0, bytearray()
+        self.notify = notify
+        self.written = 0
+        self.freed = 0
+        self.on_card = bytearray()
 
     @property
     def available(self):
@@ -97,9 +101,15 @@ class Card:
     def __init__(self, world, pulse_lead=32):
         self.spcm, library = package()
         library.card = self
-        self.world, self.pulse_lead = world, pulse_lead
-        self.is_open = self.gone = self.demo = False
-        self.bits, self.stamp_delay_ns, self.held_back_bytes, self.waits = 8, 0, 0, 0
+        self.world = world
+        self.pulse_lead = pulse_lead
+        self.is_open = False
+        self.gone = False
+        self.demo = False
+        self.bits = 8
+        self.stamp_delay_ns = 0
+        self.held_back_bytes = 0
+        self.waits = 0
         self._error = None
         self._reset()
 
@@ -116,7 +126,8 @@ class Card:
             self.is_open = False
             return None
         if name == "spcm_dwGetErrorInfo_i32":
-            arguments[2].value, self._error = (self._error or "").encode(), None
+            arguments[2].value = (self._error or "").encode()
+            self._error = None
             return 0
         if self._error:
             return self.spcm.ERR_LASTERR
@@ -132,8 +143,11 @@ class Card:
     def _reset(self):
         s = self.spcm
         self.registers = {s.SPC_CHENABLE: 1, s.SPC_TRIG_ORMASK: s.SPC_TMASK_SOFTWARE, s.SPC_TIMEOUT: 0}
-        self.data = self.stamps = self.started_ns = None
-        self._dma = self._stamps_lost = False
+        self.data = None
+        self.stamps = None
+        self.started_ns = None
+        self._dma = False
+        self._stamps_lost = False
         self._late_stamps = deque()
 
     @functools.cached_property
@@ -197,7 +211,8 @@ class Card:
         text.value = b"M4i.2234-x8"
 
     def _SetParam_i64(self, register, value):
-        s, value = self.spcm, value.value
+        s = self.spcm
+        value = value.value
         if register == s.SPC_M2CMD:
             return self._command(value)
         if register == s.SPC_DATA_AVAIL_CARD_LEN:
@@ -217,7 +232,9 @@ class Card:
         return 0
 
     def _DefTransfer_i64(self, kind, direction, notify, buffer, offset, size):
-        s, notify, size = self.spcm, notify.value, size.value
+        s = self.spcm
+        notify = notify.value
+        size = size.value
         if direction != s.SPCM_DIR_CARDTOPC:
             raise Refused("ERR_DIRMISMATCH")
         assert buffer.value % 4096 == 0 and not offset.value, "the buffer does not start on a page"
@@ -250,7 +267,8 @@ class Card:
         return self._wait() if command & s.M2CMD_DATA_WAITDMA else 0
 
     def _start(self, triggered):
-        s, registers = self.spcm, self.registers
+        s = self.spcm
+        registers = self.registers
         if self._allowed.keys() - registers.keys() - {r for r in self._allowed if 30_000 <= r < 30_400}:
             raise Refused("ERR_SETUP")
         if not 32 <= registers[s.SPC_SEGMENTSIZE] - registers[s.SPC_POSTTRIGGER] <= 8192:
@@ -287,7 +305,8 @@ class Card:
             self.data.transfer(self.held_back_bytes)
 
     def _segment(self, volts):
-        s, registers = self.spcm, self.registers
+        s = self.spcm
+        registers = self.registers
         samples = registers[s.SPC_SEGMENTSIZE]
         first = self.pulse_lead - (samples - registers[s.SPC_POSTTRIGGER])
         volts = volts[self._inputs].take(first + np.arange(samples), axis=1, mode="clip")

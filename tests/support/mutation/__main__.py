@@ -49,16 +49,19 @@ class Trial:
 
     def __init__(self, mutants, *, verbose):
         self.survivors = None
-        self._mutants, self._verbose = mutants, verbose
+        self._mutants = mutants
+        self._verbose = verbose
         self._files = {mutant.module.__file__ for mutant in mutants}
 
     def pytest_runtestloop(self, session):
-        reached, seconds = {}, {}
+        reached = {}
+        seconds = {}
         for test in session.items:
             began_s = time.process_time()
             reached[test] = self._lines_reached(test)
             seconds[test] = time.process_time() - began_s
-        self.survivors, last_killer = [], None
+        self.survivors = []
+        last_killer = None
         for mutant in self._mutants:
             place = (mutant.module.__file__, mutant.line)
             tests = [test for test in session.items if mutant.line is None or place in reached[test]]

@@ -20,10 +20,13 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 20), metavar=("FIRST", "END"))
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
-    seeds, total, failed = range(*arguments.seeds), Counter(), False
+    seeds = range(*arguments.seeds)
+    total = Counter()
+    failed = False
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for seed, (broken, seen) in zip(seeds, pool.map(outcome, seeds), strict=True):
-            total, failed = total + seen, failed or bool(broken)
+            total = total + seen
+            failed = failed or bool(broken)
             print(
                 f"seed {seed}: {f'BROKEN, at these device_ns: {broken}' if broken else 'every promise kept'}"
             )

@@ -16,9 +16,12 @@ class Application:
     """`cart` is None while it has no connection. It tells `promises` what it asks for and what it sees."""
 
     def __init__(self, world, threads, promises):
-        self.cart = self._async_cart = None
+        self.cart = None
+        self._async_cart = None
         self.changing = False  # it is connecting or closing
-        self._world, self._threads, self._promises = world, threads, promises
+        self._world = world
+        self._threads = threads
+        self._promises = promises
         self._calls = []  # the name of each one under way
         self._cancellable = []
         self._connection = None  # the task that holds an async one open
@@ -41,7 +44,8 @@ class Application:
             self._threads.spawn(partial(self._connect, case))
 
     def close(self):
-        cart, self.cart = self.cart, None
+        cart = self.cart
+        self.cart = None
         self.changing = True
         if self._async_cart:
             self._async_cart = None
@@ -77,7 +81,8 @@ class Application:
             self._threads.run_threads()
 
     def cancel_firing(self):
-        tasks, self._cancellable = self._cancellable, []
+        tasks = self._cancellable
+        self._cancellable = []
         for task in tasks:
             if inspect.getcoroutinestate(task.get_coro()) == inspect.CORO_SUSPENDED:
                 self._promises.stop_asked("a cancelled start", self.cart)
@@ -123,7 +128,8 @@ class Application:
             self.changing = False
 
     def _connected(self, cart, case):
-        self.cart, self.changing = cart, False
+        self.cart = cart
+        self.changing = False
         self._cancellable = []
         self._promises.connected(case, cart.status.case)
 

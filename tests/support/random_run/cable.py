@@ -14,7 +14,10 @@ class Cable:
 
     def __init__(self, world, threads, random, overhear):
         self.port = None  # the box's, while it runs
-        self._world, self._threads, self._random, self._overhear = world, threads, random, overhear
+        self._world = world
+        self._threads = threads
+        self._random = random
+        self._overhear = overhear
         self._to_host = []
         self._held = []  # frames that come late, each with when and where
 
@@ -32,7 +35,8 @@ class Cable:
     def read(self):
         self._threads.wait(lambda: self._to_host, 0.05)
         self._require_plugged()
-        data, self._to_host = b"".join(self._to_host), []
+        data = b"".join(self._to_host)
+        self._to_host = []
         return data
 
     def close(self):
@@ -43,7 +47,8 @@ class Cable:
             for frame in batch:
                 self._listen_in(frame)
                 self._carry(frame, self._reach_host)
-        held, self._held = self._held, []
+        held = self._held
+        self._held = []
         for due_ns, arrive, frame in held:
             if due_ns <= self._world.now_ns:
                 arrive(frame)

@@ -43,15 +43,21 @@ class Promises:
     """`broken` has the first time at which each was broken, and `seen` shows that the run was not idle."""
 
     def __init__(self, world):
-        self.broken, self.seen = {}, Counter()
+        self.broken = {}
+        self.seen = Counter()
         self.thawed_ns = 0
         self._world = world
         self._stops = [Stop("nothing was asked for", world.now_ns, sound_link=True)]
-        self._link_sound_from_ns = self._hindered_ns = self._wanted_ns = 0
+        self._link_sound_from_ns = 0
+        self._hindered_ns = 0
+        self._wanted_ns = 0
         self._lit_ns = None
-        self._patient, self._patients = object(), {}
+        self._patient = object()
+        self._patients = {}
         self._hellos = {}
-        self._case, self._new_cases, self._scans = None, set(), set()
+        self._case = None
+        self._new_cases = set()
+        self._scans = set()
 
     def require(self, holds, promise):
         if not holds:
@@ -63,8 +69,13 @@ class Promises:
         world = self._world
         world.restart_digitizer()
         self.seen["starts of the box"] += 1
-        self._session, self._status, self._running, self._air_ns = None, None, {}, {}
-        self._unseen, self._emissions, self._excused = 0, 0, False
+        self._session = None
+        self._status = None
+        self._running = {}
+        self._air_ns = {}
+        self._unseen = 0
+        self._emissions = 0
+        self._excused = False
 
     def note_troubles(self):
         """Late frames, and a link's return, take up to two seconds."""
@@ -99,13 +110,17 @@ class Promises:
     # The light
 
     def after_pass(self):
-        world, troubles, now_ns = self._world, self._world.troubles, self._world.now_ns
+        world = self._world
+        troubles = self._world.troubles
+        now_ns = self._world.now_ns
         self.require(world.highest_v <= 4.6 + 1e-9, "no control voltage passes its limit")
         self.note_troubles()
         if world.air_ns:
-            self._air_ns[self._patient], world.air_ns = world.air_ns, None
+            self._air_ns[self._patient] = world.air_ns
+            world.air_ns = None
         if "stuck_gate" in troubles or "gate" in troubles:
-            self._excused, self._hindered_ns = True, now_ns
+            self._excused = True
+            self._hindered_ns = now_ns
         if world.circuit.lamp:
             self._wanted_ns = now_ns
         if not world.lit_ns:
@@ -194,7 +209,9 @@ class Promises:
             self._hellos[message["request"]] = message["case"]
         elif kind == "welcome" and session != self._session:
             # A host goes on with a patient only by naming the case, and being given it.
-            self._session, self._status, self._running = session, message["status"], {}
+            self._session = session
+            self._status = message["status"]
+            self._running = {}
             case = self._status["case"]
             resumed = self._hellos[message["request"]] == case and case in self._patients
             self._patient = self._patients[case] = self._patients[case] if resumed else object()
@@ -224,8 +241,11 @@ class Promises:
             self.require(age_ns < BACKGROUND_LIFE_NS, "a background expires")
 
     def _judge_status(self, status):
-        world, fault, scan = self._world, status["fault"], status["scan"]
-        earlier, self._status = self._status or {"fault": None, "scan": scan}, status
+        world = self._world
+        fault = status["fault"]
+        scan = status["scan"]
+        earlier = self._status or {"fault": None, "scan": scan}
+        self._status = status
         if fault and not earlier["fault"]:
             self.seen[f"fault {fault['cause']}"] += 1
         if scan and scan["end"] and scan != earlier["scan"]:
@@ -251,4 +271,6 @@ class Promises:
         unseen = world.fired - world.unknowable - counters["shots"] - counters["missed_triggers"]
         counted = unseen - self._unseen <= self._emissions  # one may fall on the moment that the gate shuts
         self.require(self._excused or counted, "every shot fired is read or counted")
-        self._unseen, self._emissions, self._excused = unseen, 0, False
+        self._unseen = unseen
+        self._emissions = 0
+        self._excused = False

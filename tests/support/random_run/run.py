@@ -63,7 +63,9 @@ class RandomRun:
         self._cable = cable.Cable(world, self._threads, self._random, self.promises.overhear)
         stack.enter_context(patch("flimcart.client.cart.open_transport", self._cable.open))
         self._host = application.Application(world, self._threads, self.promises)
-        self._cases, self._polled_ns, self._serial = [None], 0, SERIALS[0]
+        self._cases = [None]
+        self._polled_ns = 0
+        self._serial = SERIALS[0]
         self._killed = []
         self._start_the_box()
         self.recover()
@@ -96,7 +98,8 @@ class RandomRun:
         self.promises.require(False, "once all is mended, the cart can scan again")
 
     def do_the_next_sensible_thing(self):
-        host, cart = self._host, self._host.cart
+        host = self._host
+        cart = self._host.cart
         if cart is None:
             self._connect(self._cases[-1])
         elif not cart.connected:
@@ -171,7 +174,8 @@ class RandomRun:
         """It is killed, and it or a spare cart comes up."""
         if "stuck_gate" in self._world.troubles:
             return
-        began_ns, self._cable.port = self._world.now_ns, None
+        began_ns = self._world.now_ns
+        self._cable.port = None
         self._killed.append(self._box)  # a killed process tidies nothing, as a collected box would
         self._run(300)
         self.promises.after_freeze(began_ns)
@@ -260,7 +264,8 @@ class RandomRun:
                 "check": {"valid_h": 744},
             }
         )
-        self._cable.port, self._worker = HostPort(hardware.now), SlowWorker()
+        self._cable.port = HostPort(hardware.now)
+        self._worker = SlowWorker()
         self._box = Box(config, Settings(), hardware, [self._cable.port], self._worker)
         self.promises.box_started()
 

@@ -34,27 +34,47 @@ def _records(target, lifetime_ns):
 class World(drivers.Digitizer, drivers.GainDac, drivers.Gate):
     """`troubles` has the time at which each of those in force began."""
 
-    simulated, channels, shot_rate_hz, settle_s, sampling = True, 3, 480.0, 0.0, PULSES.sampling
+    simulated = True
+    channels = 3
+    shot_rate_hz = 480.0
+    settle_s = 0.0
+    sampling = PULSES.sampling
 
     def __init__(self):
-        self.now_ns, self.troubles, self.target = 1000 * MS, {}, "air"
+        self.now_ns = 1000 * MS
+        self.troubles = {}
+        self.target = "air"
         self.circuit = GateCircuit(self._light_changed)
         self.lasers = {name: Laser(self, name) for name in ("uv", "aiming")}
-        self.lit_ns, self.dark_ns, self.enabled, self.disabled_ns = None, self.now_ns, False, self.now_ns
-        self.fired = self.delivered = self.unknowable = 0
-        self.delivered_ns = self.stray_ns = self.air_ns = None
-        self.highest_v, self._due_ns, self._triggered = 0.0, 0, []
+        self.lit_ns = None
+        self.dark_ns = self.now_ns
+        self.enabled = False
+        self.disabled_ns = self.now_ns
+        self.fired = 0
+        self.delivered = 0
+        self.unknowable = 0
+        self.delivered_ns = None
+        self.stray_ns = None
+        self.air_ns = None
+        self.highest_v = 0.0
+        self._due_ns = 0
+        self._triggered = []
         self.bleaching_ns_per_s = 0
         self.move_probe(4.5)
 
     def move_probe(self, lifetime_ns):
         """To a spot that has had no light."""
-        self.lifetime_ns, self.moved_ns = lifetime_ns, self.now_ns
-        self.spot_lit_ns, self.spot_reached_limit = 0, False
+        self.lifetime_ns = lifetime_ns
+        self.moved_ns = self.now_ns
+        self.spot_lit_ns = 0
+        self.spot_reached_limit = False
 
     def restart_digitizer(self):
-        self.fired = self.delivered = self.unknowable = 0
-        self.stray_ns, self._triggered = None, []
+        self.fired = 0
+        self.delivered = 0
+        self.unknowable = 0
+        self.stray_ns = None
+        self._triggered = []
         self.disabled_ns = self.now_ns  # a new box cannot know that the last one's gate shut long ago
 
     def advance(self, ns):
@@ -72,10 +92,12 @@ class World(drivers.Digitizer, drivers.GainDac, drivers.Gate):
         busy = self.lit_ns or self.circuit.lamp or self.now_ns - self.dark_ns < 1000 * MS
         self.advance(max(round(timeout_s * 1e9), MS // 10) if busy else 50 * MS)
         self._fail_if("digitizer")
-        if not (times_ns := self._triggered[:64]):
+        times_ns = self._triggered[:64]
+        if not times_ns:
             return None
         del self._triggered[:64]
-        self.delivered, self.delivered_ns = self.delivered + len(times_ns), self.now_ns
+        self.delivered = self.delivered + len(times_ns)
+        self.delivered_ns = self.now_ns
         if not self.enabled and times_ns[-1] > self.disabled_ns + 160 * MS:  # a gate may take 150 ms
             self.stray_ns = self.now_ns
         if self.target == "air":
@@ -111,7 +133,9 @@ class World(drivers.Digitizer, drivers.GainDac, drivers.Gate):
     def _light_changed(self, time_ns, laser, lit):
         if laser == "uv":
             self._fire_until(time_ns)
-            self.lit_ns, self.dark_ns, self._due_ns = time_ns if lit else None, time_ns, time_ns + PERIOD_NS
+            self.lit_ns = time_ns if lit else None
+            self.dark_ns = time_ns
+            self._due_ns = time_ns + PERIOD_NS
 
     def _fire_until(self, time_ns):
         while self.lit_ns and self._due_ns <= time_ns:
@@ -122,16 +146,21 @@ class World(drivers.Digitizer, drivers.GainDac, drivers.Gate):
             if self.target in ("tissue", "blood") and "stuck_gate" not in self.troubles:
                 self.spot_lit_ns += PERIOD_NS
                 self.lifetime_ns -= self.bleaching_ns_per_s * PERIOD_NS / 1e9
-            self.fired, self._due_ns = self.fired + 1, self._due_ns + PERIOD_NS
+            self.fired = self.fired + 1
+            self._due_ns = self._due_ns + PERIOD_NS
 
 
 class Laser(drivers.Laser):
     """It takes a while to go off, as a real controller does."""
 
-    simulated, poll_period_s = True, 0.02
+    simulated = True
+    poll_period_s = 0.02
 
     def __init__(self, world, name):
-        self.world, self.name, self.on, self._off_at_ns = world, name, False, None
+        self.world = world
+        self.name = name
+        self.on = False
+        self._off_at_ns = None
 
     def switch(self, on):
         self._off_at_ns = None if on else self._off_at_ns or self.world.now_ns + 200 * MS
@@ -159,7 +188,8 @@ class SlowWorker(Executor):
         self._jobs = []
 
     def submit(self, work, *arguments):
-        self._jobs.append((future := Future(), functools.partial(work, *arguments)))
+        future = Future()
+        self._jobs.append((future, functools.partial(work, *arguments)))
         return future
 
     def finish_one(self):

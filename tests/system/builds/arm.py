@@ -33,7 +33,8 @@ def write_case(folder, name, cart_options, settings):
     broken = [damaged(block.shots[seed % 300], kind, seed) for seed, kind in enumerate(kinds)]
     shots = np.concatenate([block.shots, broken])
     control_v = np.resize(block.control_v, (len(shots), shots.shape[1]))
-    tables, model = cart.tables(settings), random_model(settings, shots.shape[1])
+    tables = cart.tables(settings)
+    model = random_model(settings, shots.shape[1])
     if settings == Settings():
         model = Model.load(DEMO_MODEL_PATH)  # which adapts, and tells blood
     (folder / f"{name}.tables").write_bytes(tables.to_bytes())

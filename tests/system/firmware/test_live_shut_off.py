@@ -219,7 +219,8 @@ def test_a_killed_firmware_restarts_dark_and_turns_the_controllers_off(
 def test_a_stop_signal_darkens_the_lasers_and_turns_the_controllers_off(
     scanning, emulator, events, dark_within
 ):
-    os.kill(pid := events.firmware_pid, signal.SIGTERM)
+    pid = events.firmware_pid
+    os.kill(pid, signal.SIGTERM)
     dark_within(150, time.monotonic())
     wait_for(lambda: not Path(f"/proc/{pid}").exists())
     assert not any(each["on"] for each in emulator.call("state")["controllers"].values())

@@ -38,7 +38,9 @@ kept/bin/flimcartd --settle "$@"; fi; exec current/bin/flimcartd "$@"
 
 class Box:
     def __init__(self, emulator, key):
-        self.emulator, self.url, self.key = emulator, emulator.url, key
+        self.emulator = emulator
+        self.url = emulator.url
+        self.key = key
         self.folder = Path(self.url.removeprefix("serial:")).parent
         self.config = self.folder / "flimcart.toml"
         self.good_config = self.config.read_text()
@@ -52,7 +54,8 @@ class Box:
             return wait_for(lambda: (health := service.health()).state == state and health, 60)
 
     def send_config(self, text):
-        (path := self.key.with_name("new.toml")).write_text(text)
+        path = self.key.with_name("new.toml")
+        path.write_text(text)
         sign(path, self.key)
         update(path, self.url)
 

@@ -21,7 +21,9 @@ SPELLS = {
 def test_nothing_is_placed_from_a_frozen_video_or_a_reflection_and_a_mirror_is_worked_out():
     changes = {"camera": True, "fault": tuple(SPELLS.values()), "host_crop": (1, 0, 0, 1)}
     with Emulator(QUICK.model_copy(update=changes)) as emulator, connect_ready(emulator) as cart:
-        live, placed_s, kinds = flimcart.LiveOverlay(cart), [], set()
+        live = flimcart.LiveOverlay(cart)
+        placed_s = []
+        kinds = set()
         with emulator.open_video() as video:
             started_ns = cart.start_scan().started_device_ns
             while live.points < 120 * 10 and not live.finished:

@@ -49,7 +49,8 @@ def test_the_page_lists_each_single_fault_that_leaves_light_possible():
         failures = simulate(Corner(), fault).failures()
         return next((row for row, kinds in ROWS.items() if kinds & failures), None)
 
-    tried, found = list(faults()), defaultdict(set)
+    tried = list(faults())
+    found = defaultdict(set)
     with ThreadPoolExecutor(2) as pool:
         for fault, row in zip(tried, pool.map(row_of, tried), strict=True):
             found[row].add((fault.where, fault.kind))

@@ -36,7 +36,8 @@ def archive():
 
 @pytest.fixture(scope="module")
 def bundle(archive, tmp_path_factory):
-    subprocess.run(["tar", "xf", archive], cwd=(folder := tmp_path_factory.mktemp("native")), check=True)
+    folder = tmp_path_factory.mktemp("native")
+    subprocess.run(["tar", "xf", archive], cwd=folder, check=True)
     return folder / "flimcart-box"
 
 
@@ -56,7 +57,8 @@ def add_emulated_drivers(drivers):
         *(f"bench/emulator/{each}.py" for each in ("__init__", "drivers", "wiring")),
     ):
         shutil.copy(ROOT / "tools/flimcart_tools" / name, drivers / "flimcart_tools" / name)
-    (metadata := drivers / "emulated-1.dist-info").mkdir(exist_ok=True)
+    metadata = drivers / "emulated-1.dist-info"
+    metadata.mkdir(exist_ok=True)
     (metadata / "METADATA").write_text("Name: emulated\nVersion: 1\n")
     with (metadata / "entry_points.txt").open("w") as file:
         for group, targets in build_box.PROJECT["entry-points"].items():
@@ -120,13 +122,16 @@ def test_a_bundle_with_a_missing_library_leaves_the_good_install(bundle, root, t
 
 
 def test_a_reinstall_keeps_the_boxs_config_driver_model_and_calibration(bundle, tmp_path):
-    root, home = tmp_path / "root", tmp_path / "root/opt/flimcart"
+    root = tmp_path / "root"
+    home = tmp_path / "root/opt/flimcart"
     assert run_installer(bundle, root).returncode == 0
-    config, state = root / "etc/flimcart.toml", root / "var/lib/flimcart"
+    config = root / "etc/flimcart.toml"
+    state = root / "var/lib/flimcart"
     state.mkdir(parents=True)
     shutil.copy(ROOT / "tests/fixtures/v1.flimmodel", state / "model.flimmodel")
     shutil.copy(ROOT / "tests/fixtures/v1.flimcal", state / "calibration.flimcal")
-    (metadata := home / "drivers/mine-1.dist-info").mkdir()
+    metadata = home / "drivers/mine-1.dist-info"
+    metadata.mkdir()
     (metadata / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[flimcart.gain]\nmy-dac = mine:IioDac\n")
     (home / "drivers/mine.py").write_text("from flimcart_firmware.drivers.iio_dac import IioDac\n")
@@ -141,9 +146,12 @@ def test_a_reinstall_keeps_the_boxs_config_driver_model_and_calibration(bundle, 
 @REAL_TIME
 def test_it_is_updated_over_the_cable_and_then_scans_on_an_integrators_drivers(archive, root):
     add_emulated_drivers(root / "opt/flimcart/drivers")
-    old, config = (root / "opt/flimcart/current").resolve(), root / "etc/flimcart.toml"
-    config.write_text(edited := config.read_text().replace("CART-0001", "MINE"))
-    (signed := root.with_name("update.tar.gz")).unlink(missing_ok=True)
+    old = (root / "opt/flimcart/current").resolve()
+    config = root / "etc/flimcart.toml"
+    edited = config.read_text().replace("CART-0001", "MINE")
+    config.write_text(edited)
+    signed = root.with_name("update.tar.gz")
+    signed.unlink(missing_ok=True)
     signed.symlink_to(archive)
     sign(signed, root.with_name("key.pem"))
     with Emulator(Scenario(controller_speed=10, firmware=as_the_unit_does(root))) as emulator:
@@ -192,7 +200,8 @@ def test_the_units_verify_and_grant_little(root):
 
 def test_the_arm_bundle_installs_into_an_image_under_qemu_with_an_integrators_drivers(tmp_path):
     add_emulated_drivers(tmp_path / "mine")
-    build_box.assemble("aarch64", bundle := tmp_path / "flimcart-box", tmp_path / "mine")
+    bundle = tmp_path / "flimcart-box"
+    build_box.assemble("aarch64", bundle, tmp_path / "mine")
     require_portable(bundle, "AArch64")
     assert (bundle / "lib/spcm_core").is_dir()
     arm = {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu", "QEMU_CPU": "cortex-a53"}

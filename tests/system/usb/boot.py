@@ -123,7 +123,8 @@ def build_initramfs(debian, release):
     modules = [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (.+\.ko\S*)", plan, re.MULTILINE))]
     for module in modules:
         shutil.copy(module, folder / "modules")
-    under_systemd, options = "--systemd" in sys.argv, [each for each in sys.argv[1:] if each != "--systemd"]
+    under_systemd = "--systemd" in sys.argv
+    options = [each for each in sys.argv[1:] if each != "--systemd"]
     checks = [
         "--noconftest",
         "-p",

@@ -60,7 +60,8 @@ def plug(plugged):
 @pytest.fixture(scope="module", autouse=True)
 def events():
     usb_gadget.create("nobody")
-    wrapper, path = Path("/dev/shm/python"), Path("/dev/shm/events.jsonl")
+    wrapper = Path("/dev/shm/python")
+    path = Path("/dev/shm/events.jsonl")
     wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(as_nobody("dialout"))} "$@"\n')
     wrapper.chmod(0o755)
     scenario = Scenario(
@@ -125,7 +126,8 @@ def test_points_and_raw_waveforms_stream_without_loss(url):
 
 def test_frames_of_exactly_whole_packets_pass_both_ways(url):
     with closing(discovery.open_transport(url)) as transport:
-        deframer, transfers = Deframer(), []
+        deframer = Deframer()
+        transfers = []
 
         def exchange(data, kind):
             # Unpadded and with no zero-length packet, as a careless host would send it.
@@ -143,7 +145,8 @@ def test_frames_of_exactly_whole_packets_pass_both_ways(url):
 
         session = 0
         session = exchange(command(messages.Hello(request=77)), messages.Welcome).session
-        sent, received = set(), set()
+        sent = set()
+        received = set()
         for padding in (*range(385, 470), *range(895, 980)):
             ping = command(messages.Ping(host_ns=1, padding=b"x" * padding))
             pong = exchange(ping, messages.Pong)
@@ -217,7 +220,8 @@ def test_an_unplug_stops_the_light_and_a_replug_reconnects_dark(url, events):
         cart.start_scan()
         list(islice(cart.points(), 5))
         # Someone else holds the old name, so the port comes back under another.
-        keeper = os.open(old_port := flimcart.discover()[0].port, os.O_RDONLY | os.O_NOCTTY)
+        old_port = flimcart.discover()[0].port
+        keeper = os.open(old_port, os.O_RDONLY | os.O_NOCTTY)
         plug(False)
         unplugged_s = time.monotonic()
         with pytest.raises(flimcart.LinkLost):

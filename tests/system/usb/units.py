@@ -22,7 +22,8 @@ from flimcart_tools.commands.service.sign import sign
 from support.box.bundles import make_key, pack_and_sign
 from support.live_cart import wait_for
 
-WORK, HOME = Path("/var/tmp/checks"), Path("/opt/flimcart")
+WORK = Path("/var/tmp/checks")
+HOME = Path("/opt/flimcart")
 CONFIG = """
 serial = "CART-0001"
 usb = { vendor_id = 0x1234, product_id = 0xABCD }
@@ -49,7 +50,8 @@ def make_bundle(name, daemon=""):
     """`daemon` is shell that runs before the daemon does."""
     bundle = shutil.copytree(build_box.DEPLOY / "bundle", WORK / name / "flimcart-box")
     shutil.copy(build_box.DEPLOY / "flimcart.toml", bundle)
-    (python := bundle / "python/bin/python").parent.mkdir(parents=True)
+    python = bundle / "python/bin/python"
+    python.parent.mkdir(parents=True)
     python.write_text(
         f'#!/bin/sh\nshift\ncase "$*" in *--load-all) exit;; *.toml) {daemon or ":"};; esac\n'
         f'PYTHONPATH={HOME}/drivers exec "{sys.executable}" "$@"\n'
@@ -63,7 +65,8 @@ def make_bundle(name, daemon=""):
 def health(state):
     def ask():
         with suppress(flimcart.FlimcartError), Service() as service:
-            return (answer := service.health()).state == state and answer
+            answer = service.health()
+            return answer.state == state and answer
         return time.sleep(1)
 
     return wait_for(ask, 120)
@@ -83,13 +86,15 @@ def key():
     WORK.mkdir()
     private, public = make_key(WORK)
     # The checkout and its Python may lie where the unit lets no firmware look.
-    (overrides := Path("/etc/systemd/system/flimcartd.service.d")).mkdir()
+    overrides = Path("/etc/systemd/system/flimcartd.service.d")
+    overrides.mkdir()
     (overrides / "checkout.conf").write_text("[Service]\nProtectHome=no\nPrivateTmp=no\n")
     for folder in (*Path(sys.base_prefix).parents, *build_box.ROOT.parents):
         folder.chmod(folder.stat().st_mode | 0o005)
     subprocess.run([make_bundle("first") / "install.sh", "--key", public], check=True)
     (HOME / "drivers/quiet.py").write_text(DRIVER)
-    (metadata := HOME / "drivers/quiet-1.dist-info").mkdir()
+    metadata = HOME / "drivers/quiet-1.dist-info"
+    metadata.mkdir()
     (metadata / "METADATA").write_text("Name: quiet\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[flimcart.digitizer]\nquiet = quiet:Quiet\n")
     subprocess.run(["systemctl", "enable", "--now", "flimcartd"], check=True)
@@ -102,7 +107,8 @@ def test_a_new_box_with_no_hardware_is_on_usb_and_says_so():
 
 
 def test_a_signed_config_puts_it_in_service_under_its_new_usb_ids(key):
-    (path := WORK / "box.toml").write_text(CONFIG)
+    path = WORK / "box.toml"
+    path.write_text(CONFIG)
     sign(path, key)
     assert update(path).state == "ready"
     assert Path("/etc/flimcart.toml").read_text() == CONFIG
@@ -120,7 +126,8 @@ def test_install_sh_waits_for_the_trial_and_the_watchdog_guards_what_it_kept():
     old = (HOME / "current").resolve()
     subprocess.run([make_bundle("second") / "install.sh"], check=True)
     assert health("ready").update.outcome == "kept"
-    os.kill(frozen := main_pid(), signal.SIGSTOP)
+    frozen = main_pid()
+    os.kill(frozen, signal.SIGSTOP)
     unit_says = ["systemctl", "show", "--value", "-p", "Result", "flimcartd"]
     wait_for(lambda: subprocess.check_output(unit_says) == b"watchdog\n", 5)
     wait_for(lambda: main_pid() not in (0, frozen) or time.sleep(1), 120)
