@@ -52,6 +52,18 @@ def test_a_picture_that_changes_in_the_middle_of_a_scan_keeps_its_map(name, decl
     assert host.live.tracker.locate(first)[0] == pytest.approx(expected, abs=2)
 
 
+def test_a_sweeps_points_are_anchored_in_batches_and_none_waits_long():
+    host = Host(speed_px=0, video_delay_ns=2 * FRAME_NS)
+    host.sweep(10)
+    batches = []
+    for _ in range(20):
+        host.sweep(1)
+        batches.append(len(host.live.anchored))
+    assert 8 <= np.count_nonzero(batches) <= 10
+    assert all(any(batches[first : first + 3]) for first in range(18))
+    assert_well_placed(host, 0.8)
+
+
 def test_a_delay_that_changes_is_measured_again():
     host = Host(speed_px=0)
     host.sweep(45)
