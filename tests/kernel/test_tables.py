@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimcart_kernel import SIMD, Calibration, InputError, Kernel, Model, Settings, Tables
+from flimcart_kernel.tables import builder, design
 from flimcart_kernel.tables.geometry import Geometry
 from flimcart_kernel.tables.tables import ChainLimits
 from flimcart_tools.simulation.detectors import parametric_calibration
-from support.box.kernel_cases import random_model, usual_points, usual_tables
+from support.box.kernel_cases import new_cart, random_model, usual_points, usual_tables
 
 EXTREMES = st.sampled_from([-(2**31), -1, 0, 1, 8, 16, 400, 512, 4096, 2**31 - 1, 2**40, 0.5])
 
@@ -111,3 +112,16 @@ def test_a_model_with_other_feature_settings_is_refused():
         Kernel(usual_tables(), random_model(Settings(cdt="concatenated")))
     with pytest.raises(InputError, match="channels 4, not 3"):
         Kernel(usual_tables(), random_model(Settings(), channels=4))
+
+
+@pytest.mark.parametrize(
+    "other", [Settings(fast_ns=0), Settings(alpha=0.9), Settings(reflection="leave_out")]
+)
+def test_tables_do_not_depend_on_those_that_were_built_before(other):
+    cart = new_cart()
+    probe = cart.probe()
+    builder.build_tables(cart.calibration, cart.sampling, probe, Settings())
+    after_others = builder.build_tables(cart.calibration, cart.sampling, probe, other)
+    design._response.cache_clear()  # every other cache is by the response
+    afresh = builder.build_tables(cart.calibration, cart.sampling, probe, other)
+    assert after_others.to_bytes() == afresh.to_bytes()

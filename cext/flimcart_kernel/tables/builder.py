@@ -7,6 +7,7 @@ the decay's coefficients, and turns the constraints on a decay's shape into a co
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from flimcart_kernel.instrument.calibration import Calibration
 from flimcart_kernel.instrument.probe import Probe
 from flimcart_kernel.instrument.sampling import Sampling
 from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS, DECAY_WINDOW_NS, Settings
-from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, design_channels
+from flimcart_kernel.tables.design import DECAY_TIMES_NS, ChannelDesign, FitWindow, Response, design_channels
 from flimcart_kernel.tables.interpolation import fit_band, interpolation_taps
 from flimcart_kernel.tables.laguerre import end_conditions, third_differences
 from flimcart_kernel.tables.tables import (
@@ -32,6 +33,16 @@ from flimcart_kernel.tables.tables import (
 _MAX_COUNTS = 1 << 17  # beyond any difference of two samples
 _SPACING_ROUNDS = 20
 _NODE_POWER = 6  # how late the cumulative decay's nodes begin to spread
+_CACHED_FACTORS = 256  # of about 40 kB each
+
+
+class _Factors(NamedTuple):
+    """What one response's design matrix is factored into."""
+
+    q: Floats
+    inverse: Floats  # of R
+    stretch: float  # the most that the inverse lengthens a vector by
+    cone: Floats
 
 
 def build_tables(calibration: Calibration, sampling: Sampling, probe: Probe, settings: Settings) -> Tables:
@@ -82,12 +93,12 @@ def _limits(sampling: Sampling, settings: Settings) -> ChainLimits:
 
 def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
     irfs = range(len(design.responses))
-    q, r = np.linalg.qr(np.array([design.matrix(irf) for irf in irfs]))
-    inverse = np.linalg.inv(r)
+    factors = [_factors(response, design.window, design.basis.tobytes()) for response in design.responses]
+    q = np.array([each.q for each in factors])
+    inverse = np.array([each.inverse for each in factors])
+    cone = np.array([each.cone for each in factors])
     # The inverse is stored over this power of two, so that it lengthens no vector.
-    exponent = max(math.ceil(math.log2(np.linalg.norm(inverse, 2, axis=(1, 2)).max())), 0)
-    # The impulse, which is last, is free of the constraints.
-    cone = [_thinned_cone(design.basis, each[:-1]) for each in inverse]
+    exponent = max(math.ceil(math.log2(max(each.stretch for each in factors))), 0)
     square_inverse = _padded(_padded(inverse).swapaxes(1, 2)).swapaxes(1, 2)  # in both its rows and columns
     return ChannelTables(
         design.geometry,
@@ -97,10 +108,21 @@ def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
         irf_uv=_quantized(design.control_v * 1e6, 0),
         background=_quantized(np.array([design.background_templates(irf) for irf in irfs]), 30),
         projection=_quantized(to_blocks(_padded(q).swapaxes(1, 2)), 30),
-        cone=_quantized(to_blocks(_padded(np.array(cone))), 30),
+        cone=_quantized(to_blocks(_padded(cone)), 30),
         coefficients=_quantized(to_blocks(square_inverse), 30 - exponent),
         decay=_quantized(to_blocks(_padded(_decay_rows(design.basis))), 25),
     )
+
+
+@lru_cache(_CACHED_FACTORS)
+def _factors(response: Response, window: FitWindow, basis_bytes: bytes) -> _Factors:
+    """These are most of the tables' cost, and are the same for each new probe on a cart."""
+    basis = np.frombuffer(basis_bytes).reshape(DECAY_SAMPLES, -1)
+    q, r = np.linalg.qr(window.matrix(response, basis))
+    inverse = np.asarray(np.linalg.inv(r), float)
+    # The impulse, which is last, is free of the constraints.
+    cone = _thinned_cone(basis, inverse[:-1])
+    return _Factors(q, inverse, float(np.linalg.norm(inverse, 2)), cone)
 
 
 def _thinned_cone(basis: Floats, to_coefficients: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +97,27 @@ def channel_basis(settings: Settings, channel: int) -> Floats:
     return decay_basis(settings.order, alpha, settings.fast_ns)
 
 
+class FitWindow(NamedTuple):
+    """The part of a `Geometry` that the fit depends on. Most probes of one cart have the same."""
+
+    sample_ns: float
+    fit_samples: int
+    lead_samples: int
+    valid_samples: int
+    gap_start: int
+    gap_end: int
+
+    def matrix(self, response: Response, basis: Floats) -> Floats:
+        """The fitted samples' response to each basis function and, last, to an impulse at time zero."""
+        weights = np.ones(self.fit_samples)
+        weights[self.gap_start : self.gap_end] = 0
+        weights[self.valid_samples :] = _UNRECORDED_WEIGHT
+        grid = self.fit_samples, self.lead_samples, self.sample_ns
+        at_lags, impulse = _as_sampled(response, *grid)
+        _, places = _lags(*grid)
+        return np.asarray(weights[:, None] * np.column_stack([at_lags[places] @ basis, impulse]))
+
+
 @dataclass(frozen=True, eq=False)
 class ChannelDesign:
     """All that one channel's tables are made from. `irf` is always a place among `responses`."""
@@ -111,16 +133,21 @@ class ChannelDesign:
     def nearest_irf(self, control_v: float) -> int:
         return int(np.abs(self.control_v - control_v).argmin())
 
-    def matrix(self, irf: int) -> Floats:
-        """The fitted samples' response to each basis function and, last, to an impulse at time zero."""
+    @property
+    def window(self) -> FitWindow:
         geometry = self.geometry
-        weights = np.ones(geometry.fit_samples)
-        weights[geometry.gap_start : geometry.gap_end] = 0
-        weights[geometry.valid_samples :] = _UNRECORDED_WEIGHT
-        grid = geometry.fit_samples, geometry.lead_samples, self.sampling.sample_ns
-        at_lags, impulse = _as_sampled(self.responses[irf], *grid)
-        _, places = _lags(*grid)
-        return np.asarray(weights[:, None] * np.column_stack([at_lags[places] @ self.basis, impulse]))
+        return FitWindow(
+            self.sampling.sample_ns,
+            geometry.fit_samples,
+            geometry.lead_samples,
+            geometry.valid_samples,
+            geometry.gap_start,
+            geometry.gap_end,
+        )
+
+    def matrix(self, irf: int) -> Floats:
+        """`FitWindow.matrix` for one of the responses."""
+        return self.window.matrix(self.responses[irf], self.basis)
 
     def background_templates(self, irf: int) -> Floats:
         """The background over the span at this IRF, with its slope and curvature to take up timing.
@@ -148,14 +175,8 @@ class ChannelDesign:
             return response.step(times_ns - start_ns) - response.step(times_ns - end_ns)
         # Swap the response that it was recorded through for this one, where that one passes anything.
         padded = 2 * len(times_ns)
-        # Taken at the record's own rate, a measured response's fine ripple would alias into a slow error.
-        fine_ns = np.arange(len(times_ns) * _OVERSAMPLING) * self.sampling.sample_ns / _OVERSAMPLING
-
-        def spectrum(of: Response) -> NDArray[np.complex128]:
-            return np.fft.rfft(of(fine_ns - _BACKGROUND_LEAD_NS), padded * _OVERSAMPLING)[: padded // 2 + 1]
-
-        new = spectrum(response)
-        old = spectrum(self.background_response)
+        new = _spectrum(response, len(times_ns), self.sampling.sample_ns)
+        old = _spectrum(self.background_response, len(times_ns), self.sampling.sample_ns)
         floor = (_PASSES_ANYTHING * abs(old[0])) ** 2
         transfer = (new * old.conj() + floor) / (np.abs(old) ** 2 + floor)
         return np.fft.irfft(np.fft.rfft(self.probe.background_v, padded) * transfer)[: len(times_ns)]
@@ -174,6 +195,15 @@ def _as_sampled(
     fitted = response.as_fitted(sample_ns)
     lags_ns, _ = _lags(fit_samples, lead_samples, sample_ns)
     return fitted(lags_ns), fitted((np.arange(fit_samples) - lead_samples) * sample_ns)
+
+
+@lru_cache(_CACHED_RESPONSES)
+def _spectrum(response: Response, record_samples: int, sample_ns: float) -> NDArray[np.complex128]:
+    """A response at the frequencies of a record that is padded to twice its length."""
+    # Taken at the record's own rate, a measured response's fine ripple would alias into a slow error.
+    fine_ns = np.arange(record_samples * _OVERSAMPLING) * sample_ns / _OVERSAMPLING
+    spectrum = np.fft.rfft(response(fine_ns - _BACKGROUND_LEAD_NS), 2 * len(fine_ns))
+    return spectrum[: record_samples + 1].copy()
 
 
 @lru_cache(4)

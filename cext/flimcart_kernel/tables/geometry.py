@@ -1,7 +1,7 @@
 """Which samples of a record each stage of the kernel uses."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from flimcart_kernel.chain._chain import SIZES
 from flimcart_kernel.errors import InputError, ProbeError
@@ -42,7 +42,7 @@ class Geometry:
     def check(self, record_samples: int) -> None:
         """Refuse a geometry that would take the kernel outside a record or a buffer."""
         if not (
-            all(type(value) is int for value in astuple(self))
+            all(type(value) is int for value in vars(self).values())
             and self._span_fits(record_samples)
             and self._fit_samples_fit()
             and self._is_whole_vectors()

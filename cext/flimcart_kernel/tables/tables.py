@@ -1,6 +1,6 @@
 """The integer tables that the kernel runs on, and the checks that keep it inside its buffers and its bits."""
 
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -103,7 +103,7 @@ class Tables(Stored):
 
     def __post_init__(self) -> None:
         limits = self.limits
-        _require(all(_within(value, -(2**31), 2**31 - 1) for value in astuple(limits)), "the limits")
+        _require(all(_within(value, -(2**31), 2**31 - 1) for value in vars(limits).values()), "the limits")
         _require(limits.record_samples == self.sampling.record_samples, "the record length")
         _require(limits.min_snr_power >= 1 and _within(limits.max_residual_q16, 0, 1 << 16), "the gates")
         _require(_within(limits.max_steps, 1, 10_000), "the solver's bound")
