@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 from nptdms import ChannelObject, TdmsWriter
 
-from flimcart_kernel import Calibration, InputError
+from flimcart_kernel import Calibration, InputError, detector_order
 from flimcart_tools.commands.lab.analyze import analyze
 from flimcart_tools.files.lab.detector import read_detector, write_detector
 from flimcart_tools.files.lab.scan import open_scan, write_simulated_scan
@@ -241,6 +241,11 @@ def test_detectors_in_another_order_are_refused_and_the_right_one_is_named(
     detectors = [shared_data / f"detectors/{MEASURED[n]}.mat" for n in order]
     with pytest.raises(InputError, match=f"order {named}: give them as {', '.join(MEASURED)}"):
         analyze(scan / "scan.tdms", tmp_path / "a.csv", scan / "background.tdms", detectors)
+
+
+def test_detectors_that_are_plainly_in_order_need_only_the_rough_test(case, monkeypatch):
+    monkeypatch.setattr(detector_order, "_THOROUGH", None)
+    assert len(case.rows()) == POINTS
 
 
 def test_the_order_is_judged_by_comparison_however_large_the_residuals(case):
