@@ -10,8 +10,9 @@ from flimcart_findings import Cause, Verdict, find
 from flimcart_models.patients import Patient, features_of
 from flimcart_models.training.deployed import finding_of, rule_of, scan_scores, train_deployed
 from flimcart_models.training.held_out import auc
+from flimcart_models.training.thresholds import strength_thresholds
 from support.lab.cohorts import RECIPE
-from support.lab.second_clinic import cohort, scan
+from support.lab.second_clinic import CANCER, cohort, scan
 
 NEW = range(100, 108)
 
@@ -62,3 +63,16 @@ def test_another_anatomical_site_is_not_taken_for_cancer(shift_ns):
 def test_a_scan_that_is_all_cancer_is_not_taken_for_another_site():
     verdicts = [finding_of(model(), scan(seed, 5000)).verdict for seed in NEW]
     assert verdicts.count(Verdict.SUSPICIOUS) >= 7
+
+
+def test_a_scan_that_is_all_an_unexpected_cancer_is_said_to_be_perhaps_cancer():
+    findings = [finding_of(model(), scan(seed, 5000, contrast=-1.5 * CANCER)) for seed in NEW]
+    unlike = [finding for finding in findings if finding.verdict != Verdict.SUSPICIOUS]
+    assert unlike
+    assert all("may all be cancer" in finding.reason for finding in unlike)
+
+
+def test_a_cohort_with_no_odd_patients_leaves_most_new_clear_cavities_undoubted():
+    _, doubtful = strength_thresholds(np.linspace(4.1, 4.7, 22), RECIPE.patient_specificity, rule_of(model()))
+    # Over five simulated cohorts, 3 in 10 new clear cavities had a place stronger than 4.87 to 5.04.
+    assert 5.0 < doubtful < 5.2

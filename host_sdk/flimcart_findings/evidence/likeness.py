@@ -62,8 +62,8 @@ def why_unlike_training(sample: Sample, level: Level, rule: Rule, *, like_cancer
             return "it may be another anatomical site, or another kind of cart; use a model trained for it"
     elif like_cancer and square > _UNEXPLAINED_SQUARE and not level.holds_two_tissues:
         return (
-            "it may be another anatomical site or kind of cart, or all a cancer unlike the one that the "
-            "model expects; scan healthy tissue with it, or use a model trained for it"
+            "it may all be cancer, of a kind that the model does not expect, or be another anatomical site "
+            "or kind of cart; scan it together with healthy tissue, or use a model trained for it"
         )
     return None
 

@@ -22,7 +22,9 @@ _USUAL_STRENGTH = 3.85
 _MORE_A_DIMENSION = 0.25  # for a rule with no direction
 _USUAL_SCALE = 0.35
 _MOST_ABOVE_MEDIAN = 1.6  # that a patient's strength counts for in the thresholds
-_DOUBTFUL_BELOW = 0.85  # the floor for a doubtful place, under that for a region
+# The floor for a doubtful place, under that for a region. About a fifth of clear cavities reach either.
+_DIRECTED_DOUBTFUL_BELOW = 0.85
+_UNDIRECTED_DOUBTFUL_BELOW = 0.6
 _LEAST_THRESHOLD = 1.0
 
 # A patient is taken to be mislabelled at a strength that a clear patient reaches in only this share of
@@ -107,7 +109,8 @@ def strength_thresholds(strengths: Floats, patient_specificity: float, rule: Rul
     share = (1 + patient_specificity) / 2
     floor = usual_strength(rule) + _USUAL_SCALE * _gumbel_quantile(share)
     suspicious = max(bound(share), floor, _LEAST_THRESHOLD)
-    doubtful = max(bound(patient_specificity**3), floor - _DOUBTFUL_BELOW, _LEAST_THRESHOLD)
+    below = _DIRECTED_DOUBTFUL_BELOW if rule.directed else _UNDIRECTED_DOUBTFUL_BELOW
+    doubtful = max(bound(patient_specificity**3), floor - below, _LEAST_THRESHOLD)
     return suspicious, min(doubtful, suspicious)
 
 
