@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Pairs = NDArray[np.float64]  # (..., 2)
 
 _MAX_REMAP_WIDTH = 32_000  # OpenCV takes no wider picture
+_MAX_PRODUCT_TERMS = 2**18  # up to which OpenBLAS keeps to one thread
 
 
 class NodeGrid:
@@ -98,8 +99,17 @@ class Resampler:
 
     def __call__(self, values: NDArray[np.floating]) -> NDArray[np.float32]:
         """(len(y), len(x), 2)."""
-        wide = np.asarray(values, np.float32).reshape(len(values), -1) @ self._across
-        return np.asarray(self._down @ wide).reshape(len(self._down), -1, 2)
+        wide = _multiply(np.asarray(values, np.float32).reshape(len(values), -1), self._across)
+        return _multiply(self._down, wide).reshape(len(self._down), -1, 2)
+
+
+def _multiply(left: NDArray[np.floating], right: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The matrix product, a few rows at a time. A large one wakes BLAS's threads, which then spin."""
+    product = np.empty((len(left), right.shape[1]), np.float32)
+    rows = max(_MAX_PRODUCT_TERMS // right.size, 1)
+    for first in range(0, len(left), rows):
+        np.matmul(left[first : first + rows], right, out=product[first : first + rows])
+    return product
 
 
 def _interpolator(positions: NDArray[np.float64], count: int) -> NDArray[np.float32]:
