@@ -20,7 +20,7 @@ TO_NEIGHBOURS = PITCH * np.array([-1 - 1j, -1j, 1 - 1j, -1, 1, -1 + 1j, 1j, 1 + 
 
 _SIDE = 2**14  # rows and columns that a key has room for, half of them below zero
 _TO_NEIGHBOURS_KEYS = ((TO_NEIGHBOURS.imag * _SIDE + TO_NEIGHBOURS.real) / PITCH).astype(np.int64)
-_NEAREST_BATCH = 512  # places whose distance to every centre is worked out at once
+_MAX_DISTANCES = 2**16  # that are worked out at once, so that many places take little memory
 _ROW_TYPES = {4: np.uint32, 8: np.uint64}
 
 
@@ -82,7 +82,7 @@ def distinct(keys: Keys) -> Keys:
 
 def nearest_of(places: Places, centres: Places) -> Rows:
     """For each place, the index of the nearest centre."""
-    if len(places) <= _NEAREST_BATCH:
+    if len(places) == 1 or len(places) * len(centres) <= _MAX_DISTANCES:
         return np.asarray(abs(places[:, None] - centres).argmin(axis=1))
     return np.concatenate([nearest_of(half, centres) for half in np.array_split(places, 2)])
 

@@ -203,6 +203,7 @@ class Patches:
 
     def keep(self, wanted: Flags) -> None:
         """Drop every patch that is not `wanted`, which has a flag for each of `keys`."""
+        self._unstored.difference_update(self._table.key[~wanted].tolist())
         self._table = self._table.take(np.flatnonzero(wanted))
 
     def forget_sightings(self) -> None:
