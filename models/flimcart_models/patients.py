@@ -53,7 +53,7 @@ class LabelledScan:
 
     @cached_property
     def filled_labels(self) -> NDArray[np.int8]:
-        """See `fill_labels`."""
+        """The labels, with short gaps between like ones filled in by `fill_labels`."""
         return fill_labels(self.labels)
 
 
@@ -64,7 +64,7 @@ class Patient:
 
     @cached_property
     def labels(self) -> NDArray[np.int8]:
-        """Those of all the scans, end to end."""
+        """The labels of all the scans, end to end."""
         return np.concatenate([scan.labels for scan in self.scans])
 
     @cached_property

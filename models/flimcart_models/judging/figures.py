@@ -35,7 +35,7 @@ class Figure:
         return np.array(rows, float).reshape(-1, 2)
 
     def patient_values(self, patients: Iterable[Scans]) -> list[float]:
-        """Of a mean: the value of each patient who has one."""
+        """The values that a figure of `Kind.MEAN` averages: one for each patient who counts."""
         return [value for value, counts in self.tallies(patients).tolist() if counts]
 
     def of(self, patients: Iterable[Scans]) -> Estimate | None:
@@ -48,7 +48,7 @@ class Figure:
 
 
 def _count(answers: Iterable[object]) -> Tally:
-    """How many are true, of how many."""
+    """The number of true answers, and the number of all."""
     listed = [bool(answer) for answer in answers]
     return sum(listed), len(listed)
 
@@ -58,7 +58,7 @@ def _has_cancer(scans: Scans) -> bool:
 
 
 def _searched(scans: Scans) -> list[ScanResult]:
-    """A scan that was not searched earns nothing by showing no region. One that only lacks a limit was."""
+    """The scans that were searched for regions, with a limit or not. The rest earn nothing for none."""
     return [scan for scan in scans if scan.finding.cause in (None, Cause.TOO_NOISY)]
 
 

@@ -75,7 +75,7 @@ def estimate(tallies: Floats, kind: Kind) -> Estimate | None:
 
 
 def difference(first: Floats, second: Floats, kind: Kind) -> Difference | None:
-    """From two models' tallies, row for row of the same patients. Only those who count for both are used."""
+    """One model's figure less another's, on the patients who count for both. A row is one patient."""
     both = (first[:, 1] > 0) & (second[:, 1] > 0)
     first = first[both]
     second = second[both]
@@ -99,7 +99,7 @@ def difference(first: Floats, second: Floats, kind: Kind) -> Difference | None:
 
 
 def _variance(tallies: Floats, value: float, kind: Kind) -> float:
-    """Of the ratio, from the patients' spread about it. One patient gives none."""
+    """The ratio's variance, from the patients' spread about it. With one patient it is 0."""
     patients = len(tallies)
     if patients == 1:
         return 0.0
@@ -127,7 +127,7 @@ def _clopper_pearson_interval(share: float, count: float) -> tuple[float, float]
 
 
 def _correlation(first: Floats, second: Floats) -> float:
-    """Of two figures' errors. It is drawn towards zero: a few patients who agree do not show that all do."""
+    """The correlation of two figures' errors, drawn towards 0: a few who agree do not show that all do."""
     first_errors = _residuals(first)
     second_errors = _residuals(second)
     spread = np.linalg.norm(first_errors) * np.linalg.norm(second_errors)
@@ -143,7 +143,7 @@ def _residuals(tallies: Floats) -> Floats:
 
 
 def _p_value(first: Floats, second: Floats) -> float:
-    """By every way of swapping the patients who differ, or by a seeded sample of the ways."""
+    """A permutation test, over every way of swapping patients' two results, or a seeded sample of them."""
     changes = (second - first)[(first != second).any(axis=1)]
     if 2 ** len(changes) <= _SIGN_FLIPS:
         ways = np.arange(2 ** len(changes))[:, None]

@@ -47,7 +47,7 @@ class Scorer:
     estimator: Any
 
     def novelty(self, features_ns: Floats) -> Floats:
-        """For each point. It is higher for those less like healthy tissue."""
+        """Each point's novelty, which is higher the less it is like healthy tissue."""
         if not len(features_ns):
             return np.zeros(0)
         return self.method.novelty(self.estimator, self.whitening(features_ns))

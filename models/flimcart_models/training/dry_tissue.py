@@ -17,7 +17,7 @@ _RATIO = np.array([1, -0.5, -0.5])  # on log₂ light: the first channel over th
 
 
 def dry_spectrum(patients: Sequence[Patient]) -> DrySpectrum | None:
-    """From the typical patient's healthy tissue, most of which is dry. None without three channels' light."""
+    """The bounds for blood, set below the typical patient's healthy light. None without three channels'."""
     typical = []
     for patient in patients:
         light = patient.healthy_sample.light

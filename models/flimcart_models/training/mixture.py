@@ -56,7 +56,7 @@ class Mixture(NamedTuple):
 
 
 def commonest_tissue(patients: Sequence[Floats]) -> CommonestTissue:
-    """From each patient's points, as [point, feature]."""
+    """Finds the commonest tissue of each patient, whose points are given as [point, feature]."""
     medians = np.array([np.median(points, axis=0) for points in patients])
     # The patients are worked on side by side, so those with fewer points are padded.
     counts = np.array([len(points) for points in patients])
@@ -194,7 +194,7 @@ def _shared_out(points: Floats, centres: Floats, shares: Floats) -> tuple[Floats
 
 
 def _log_densities(points: Floats, centres: Floats) -> Floats:
-    """[centre, point], in the points' own precision."""
+    """Each point's log density about each centre, as [centre, point], in the points' own precision."""
     centres = centres.astype(points.dtype)
     squares = squared_lengths(points) + squared_lengths(centres)[:, None]
     return np.asarray(centres @ points.T - squares / 2)

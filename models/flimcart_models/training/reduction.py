@@ -21,7 +21,7 @@ SEARCH_MARGIN = 0.02
 
 
 def possible_reductions(patients: Sequence[Patient], settings: Settings) -> tuple[Reduction, ...]:
-    """Those that these scans allow. The first is the default."""
+    """The reductions that these scans allow. The first is the default."""
     if not all(scan.has_shape for patient in patients for scan in patient.scans):
         return ("channel_means",)
     if settings.cdt == "concatenated":  # the paper's single CDT has no mean for each channel
@@ -32,7 +32,7 @@ def possible_reductions(patients: Sequence[Patient], settings: Settings) -> tupl
 def reduction_matrix(
     reduction: Reduction, patients: Sequence[Patient], chosen: Sequence[int] | None = None
 ) -> Floats:
-    """[feature, component]. It reads only the `chosen` channels, or with None all."""
+    """The reduction as [feature, component]. It reads only the `chosen` channels, or with None all."""
     first_scan = patients[0].scans[0]
     channels = first_scan.channels
     if chosen is None:
@@ -72,7 +72,7 @@ def _distance_aucs(
     tested: Sequence[Patient],
     chosen: Sequence[int] | None,
 ) -> Floats:
-    """[reduction, tested patient]."""
+    """The AUC of distance from the training patients' healthy tissue, as [reduction, tested patient]."""
     healthy = _healthy_features(training)
     aucs = np.zeros((len(reductions), len(tested)))
     for row, reduction in enumerate(reductions):

@@ -105,7 +105,7 @@ def _gain(site: str, levels: Levels, channels: int) -> float:
     everyone = np.vstack(list(lifetimes_and_colour.values())) / spread
 
     def squared_errors(group: Floats) -> Floats:
-        """Of each of the site's patients, as foretold by the rest of a group that holds them."""
+        """The error in foretelling each of the site's patients by the mean of the rest of this group."""
         foretold = (group.sum(axis=0) - own) / (len(group) - 1)
         return np.asarray(np.sum((own - foretold) ** 2, axis=1))
 

@@ -63,11 +63,11 @@ def point_threshold(patients: Sequence[Patient], scores: Scores, specificity: fl
 
 
 def too_strong(strengths: Floats, in_a_patch: NDArray[np.bool_], rule: Rule) -> NDArray[np.bool_]:
-    """Whose strongest false region is so far beyond the others' that it is likely a true one.
+    """Whether each patient's strongest false region is so far beyond the others' as to be likely true.
 
     The cohort's spread is measured below its median, where mislabelled patients cannot swell it.
-    A small cohort cannot tell. `in_a_patch` says whose strongest place stands out of otherwise usual tissue.
-    The others are named only if they are few: many are likelier to be of another anatomical site.
+    A small cohort names nobody. `in_a_patch` says whose strongest place stands out of otherwise usual tissue.
+    Patients whose whole scan is odd are named only if they are few: many are likelier to be another site.
     """
     wild = np.zeros(len(strengths), bool)
     if len(strengths) < _PATIENTS_TO_SHOW_TAIL:
@@ -153,5 +153,5 @@ def _by_gumbel_law(ordered: Floats, share: float) -> float:
 
 
 def _gumbel_quantile(share: float) -> float:
-    """Of the standard Gumbel law: the value that this share lies below."""
+    """The value that this share of the standard Gumbel law lies below."""
     return float(-np.log(-np.log(share)))

@@ -47,7 +47,7 @@ class SimulatedCart:
         self._rng = np.random.default_rng([seed, 1])
 
     def probe(self) -> Probe:
-        """As the box would measure it from the background."""
+        """The probe, as the box would measure it from the background."""
         return measure_probe(self.background, self.background_v, self.sampling, self.calibration)
 
     def tables(self, settings: Settings) -> Tables:

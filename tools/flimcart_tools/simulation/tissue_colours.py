@@ -36,6 +36,6 @@ def apply_tint(picture: NDArray[np.uint8], tint: NDArray[np.uint8]) -> None:
 
 
 def _tint_of(shares: Floats, colours: list[tuple[float, float, float]]) -> NDArray[np.uint8]:
-    """From how much of each colour there is, along the last axis."""
+    """The tint that mixes these colours in the shares along the last axis."""
     factors = np.exp(shares @ np.log(colours))
     return np.asarray(np.rint(_UNCHANGED * factors).clip(0, 255), np.uint8)

@@ -96,7 +96,7 @@ def _blobs(image: Image, limit: int) -> Iterator[Blob]:
 
 
 def _another_camera(image: Image, rng: np.random.Generator) -> Image:
-    """With another white balance, and at times a picture that stops short of full scale."""
+    """The picture with another white balance, and at times with a range short of full scale."""
     gains = rng.uniform(0.85, 1.15, 3)
     if rng.random() < 0.3:
         gains = rng.uniform(0.95, 1.05, 3) * rng.uniform(0.5, 1)

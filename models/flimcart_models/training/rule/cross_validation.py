@@ -75,7 +75,7 @@ class _HeldOut:
             self._search()
 
     def leave_out_likeness_of_cancer(self, rule: Rule) -> float:
-        """Returns the share of the trusted patients' healthy points that it took out."""
+        """Takes out spots like cancer, and returns their share of the trusted patients' healthy points."""
         trusted = np.flatnonzero(~self.missed)
         before = sum(self.tissues[index].healthy_points for index in trusted)
         self.tissues = [tissue.without_likeness_of_cancer(rule) for tissue in self.tissues]
@@ -83,7 +83,7 @@ class _HeldOut:
         return 1 - sum(self.tissues[index].healthy_points for index in trusted) / before
 
     def fitted(self, without_fold: int | None = None) -> Fitted:
-        """On the patients who seem rightly labelled."""
+        """The rule fitted on the patients who seem rightly labelled, less one fold if that is given."""
         rule = self._rule
         # Only healthy tissue is searched for false regions, so every fold may share the cohort's contrast.
         contrast = None if rule.assumed else rule.in_features(rule.contrast)
@@ -92,7 +92,7 @@ class _HeldOut:
         return fit_rule(tissues, rule.features, directed=rule.directed, contrast=contrast)
 
     def findings(self, thresholds: tuple[float, float]) -> list[Finding]:
-        """Of the healthy tissue in one scan from each of a few trusted patients."""
+        """The findings for the healthy tissue in one scan from each of a few trusted patients."""
         findings = []
         for index in spread_sample(np.flatnonzero(~self.missed), _LIMIT_PATIENTS):
             scan = self.tissues[index].scans[0]
@@ -117,7 +117,9 @@ def train_rule(
     directed: bool = True,
     limit: bool = True,
 ) -> TrainedRule:
-    """`scores` are held-out ones. Patients who seem mislabelled are left out, and named by their index.
+    """The rule and its thresholds, from each patient's held-out `scores`.
+
+    Patients who seem mislabelled are left out, and named by their index.
 
     Raises:
         InputError: if fewer than two patients have healthy calls with places.
@@ -169,7 +171,7 @@ def score_rule(patients: Sequence[Patient], scores: Scores, recipe: Recipe) -> R
 
 
 def _strongest_place(patient: Tissue, rule: Rule) -> _Place:
-    """In the patient's healthy tissue."""
+    """The strongest place in the patient's healthy tissue, over all of that patient's scans."""
     by_scan = [Evidence(scan.calls, scan.plots, rule) for scan in patient.scans]
     evidence = max(by_scan, key=lambda own: own.strongest)
     departures = np.vstack([plot.values for plot in evidence.departures])
@@ -192,7 +194,7 @@ def _unlike_the_others(contrasts: dict[int, Floats]) -> list[int]:
 
 
 def _median_limit(limits: Sequence[float | None]) -> float | None:
-    """A scan with no limit counts as having the largest."""
+    """The median of the scans' limits, in which a scan with none counts as having the largest."""
     if not limits:
         return None
     median = np.median([np.inf if limit is None else limit for limit in limits])

@@ -42,7 +42,10 @@ class Fitted(NamedTuple):
 def fit_rule(
     patients: Sequence[Tissue], features: Features, *, directed: bool, contrast: Floats | None = None
 ) -> Fitted:
-    """A `contrast`, in the features' own units, is used in place of that of these patients' cancers."""
+    """Learns the healthy kinds, cancer's contrast and the texture from these patients.
+
+    A `contrast` that is given, in the features' own units, is used in place of their cancers'.
+    """
     with_healthy = np.flatnonzero([patient.shows_healthy for patient in patients])
     sampled = [patients[index] for index in spread_sample(with_healthy, _MOST_PATIENTS)]
     rule = _healthy_rule(sampled, features)
@@ -120,7 +123,7 @@ def _with_learnt_contrast(rule: Rule, contrasts: dict[int, Floats], patients: Se
 
 
 def _usual_spectrum(patients: Sequence[Tissue]) -> Floats:
-    """The typical patient's. It is empty if no light was measured."""
+    """The typical patient's spectrum. It is empty if no light was measured."""
     spectra = [patient.scans[0].spectrum for patient in patients]
     known = [spectrum for spectrum in spectra if len(spectrum)]
     return np.asarray(np.median(known, axis=0)) if known else np.zeros(0)

@@ -43,7 +43,7 @@ class PartOfScan:
         return cls(points, mm_per_px, calls, calls.cells_on(plots, points.under_blood))
 
     def without_likeness_of_cancer(self, rule: Rule) -> "PartOfScan":
-        """Less each spot that has most of cancer's contrast, and its edge, unless that leaves nothing."""
+        """A copy without the spots that have most of cancer's contrast, or their edges, if any is left."""
         level = level_of(self.sample, rule).offset
         along_contrast = rule.contrast / (rule.contrast @ rule.contrast)
         kept = self.calls.called.copy()
@@ -77,7 +77,7 @@ class Tissue:
 
     @classmethod
     def of(cls, patient: Patient, scores: Sequence[Floats], features: Features) -> "Tissue":
-        """`scores` are those of each scan's points."""
+        """Lays out a patient's scans. `scores` are those of each scan's points."""
         healthy_parts = []
         cancer_parts = []
         for scan, own_scores in zip(patient.scans, scores, strict=True):
@@ -91,7 +91,7 @@ class Tissue:
         return cls(healthy_parts, healthy_cells, _cell_features(cancer_parts, features))
 
     def without_likeness_of_cancer(self, rule: Rule) -> "Tissue":
-        """With the spots that look like cancer taken out of the scans that give texture and thresholds."""
+        """A copy whose scans, which give texture and thresholds, lack the spots that look like cancer."""
         return replace(self, scans=[scan.without_likeness_of_cancer(rule) for scan in self.scans])
 
     @property
@@ -123,7 +123,7 @@ def _surely_healthy(scan: LabelledScan, points: Points) -> Mask:
 
 
 def _cell_features(parts: Sequence[PartOfScan], features: Features) -> Floats:
-    """[cell, feature], of the cells that have every feature."""
+    """The features of the cells that have every one, as [cell, feature]."""
     by_plot = [features.of(cells.readings) for part in parts for cells in part.plots]
     if not by_plot:
         return np.zeros((0, features.dimensions))

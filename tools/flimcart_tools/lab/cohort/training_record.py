@@ -20,7 +20,7 @@ _STEPS = 48  # from one point to the next, whose directions mark a scan
 
 
 def training_record(cohort: Cohort, measured: Measured) -> dict[str, Any]:
-    """For the model's provenance."""
+    """The entries of a model's provenance by which it knows its training scans and patients again."""
     scans = {entry.fingerprint for entry in cohort}
     scans.update(_marks(scan for patient in measured.patients for scan in patient.scans))
     return {

@@ -147,7 +147,7 @@ class CavityScan:
         return Patient(name, (scan,))
 
     def rescanned(self, around_px: ArrayLike, radius_px: float, seconds: float) -> Self:
-        """With more points, from a hand that goes back over one place."""
+        """The scan with more points, from a hand that goes back over one place."""
         visit = self.visit
         frame_px = FRAME_PX.astype(float)
         middle = (around_px - frame_px / 2) * visit.camera_distance + frame_px / 2

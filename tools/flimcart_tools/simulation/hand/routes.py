@@ -132,7 +132,7 @@ def by_hand(
 
 
 def spiral(area: Area, seconds: float, distance_mm: float = WORKING_DISTANCE_MM) -> Route:
-    """From the middle to the rim at an even speed and distance, as no hand can."""
+    """A route from the middle to the rim at an even speed and distance, which no hand can keep."""
     seconds = min(seconds, _LONGEST_S)
     times_s = np.linspace(0, seconds, int(seconds * 4 * _KNOTS_PER_S) + 2)
     # The square root keeps the speed, and so the density of points, even.

@@ -38,7 +38,7 @@ def paint_cavity(
     rng = np.random.default_rng(seed)
 
     def noise(*scales_px: float, stretch: float = 1.0) -> Plane:
-        """Of unit variance, with features of these sizes that are stretched along x."""
+        """Noise of unit variance, with features of these sizes that are stretched along x."""
         total = np.zeros((height, width), np.float32)
         for scale in scales_px:
             cells = (int(height / scale) + 3, int(width / scale / stretch) + 3)

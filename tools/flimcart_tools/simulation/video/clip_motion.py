@@ -27,7 +27,7 @@ _MEASURED_PX = 20
 
 
 class _Corners(NamedTuple):
-    """Those of one frame, at half size."""
+    """The corners that are followed in one frame, at half size."""
 
     xy: Positions
     tissue: Positions  # where each was in the first frame
@@ -83,7 +83,7 @@ def _detail_and_tissue(frame: NDArray[np.uint8]) -> tuple[MatLike, MatLike]:
 
 
 def _topped_up(corners: _Corners, detail: MatLike, is_tissue: MatLike) -> _Corners:
-    """With new corners in the gaps, whose tissue the old ones give."""
+    """Adds corners in the gaps, and finds their places on the tissue from the old ones'."""
     free = is_tissue.copy()
     for corner in corners.xy.astype(int).tolist():
         cv2.circle(free, corner, _SPACING_PX, (0,), cv2.FILLED)

@@ -182,7 +182,7 @@ def _cell_middles(columns: int, rows: int) -> Positions:
 
 
 def _tissue_share(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.float32]:
-    """From 0 on steel and black borders to 1 on tissue. Glare lies on tissue."""
+    """How far each pixel is tissue: 0 on steel and black borders, and 1 on tissue or its glare."""
     blue, green, red = cv2.split(cv2.resize(frame, size).astype(np.float32))
     least = np.minimum(blue, green)
     redness = (red - least) / (red + 20) * 8 - 0.8

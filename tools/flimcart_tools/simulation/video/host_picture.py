@@ -43,7 +43,7 @@ def stereo_calibration(size: tuple[int, int]) -> str:
 def _disparity_px(
     xy: Positions, size: tuple[int, int], distance: float = 1.0, relief: float = 1.0
 ) -> Positions:
-    """From these pixels of the right eye to the left's. The cavity is a tilted bowl, deepest midway."""
+    """The shift from these pixels of the right eye to the left's, for a cavity that is a tilted bowl."""
     x, y = np.moveaxis(xy / size - 0.5, -1, 0) * distance
     usual = 18 + relief * (30 - 30 * np.exp(-(x**2 + y**2) / 0.06) + 20 * y)
     across = size[1] / 720 * ((usual + _CONVERGENCE_PX) / distance - _CONVERGENCE_PX)
@@ -74,7 +74,7 @@ def in_right_eye(left_px: Positions, size: tuple[int, int]) -> Positions:
 
 
 def cropped(frame: Picture, crop: Crop) -> Picture:
-    """That part of the frame, at the frame's own size. It is black beyond the frame's edges."""
+    """A crop of the frame, scaled to the frame's own size. It is black beyond the frame's edges."""
     height, width = frame.shape[:2]
     across, down = crop.extent
     source = np.array(

@@ -172,7 +172,7 @@ def truth_word(value: bool) -> str:
 
 
 def _with_gaps(values: np.ndarray) -> list[list[float | None]]:
-    """As lists, with None for NaN, which is written as an empty cell."""
+    """The values as lists, with None for NaN, which is written as an empty cell."""
     cells = values.astype(object)
     cells[np.isnan(values)] = None
     return list(cells.tolist())

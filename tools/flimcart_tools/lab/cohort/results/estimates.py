@@ -47,7 +47,7 @@ class FeatureResult(NamedTuple):
 
 
 class Results:
-    """Each is worked out when first asked for. `first` is the key of the model that the page is about."""
+    """A study's figures, each worked out when first asked for. `first` is the key of its main model."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -71,7 +71,7 @@ class Results:
 
     @cached_property
     def estimates(self) -> dict[str, dict[str, Estimate | None]]:
-        """By model, and then by figure."""
+        """Every figure with its interval, by model and then by figure."""
         estimates = {}
         for key in self.study.titles:
             patients = self.study.results(key)
@@ -80,7 +80,7 @@ class Results:
 
     @cached_property
     def curves(self) -> dict[str, list[CurvePoint]]:
-        """By model, a point for each of `CURVE_SCALES`."""
+        """Each model's curve over thresholds, with a point for each of `CURVE_SCALES`."""
         steps = [figures.curve_figures(step) for step in range(len(CURVE_SCALES))]
         curves = {}
         for key in self.study.titles:
@@ -90,7 +90,7 @@ class Results:
 
     @cached_property
     def differences(self) -> dict[tuple[str, str], dict[str, Difference | None]]:
-        """By pair of models, and then by figure."""
+        """The paired differences, by pair of models and then by figure."""
         compared = dict.fromkeys((*figures.HEADLINE, *figures.TABLE_2))
         differences = {}
         for one, other in combinations(self.study.titles, 2):
