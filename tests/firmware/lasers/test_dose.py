@@ -439,8 +439,9 @@ def test_a_slide_must_pass_a_tremor_its_longest_step_and_the_error_in_the_tissue
     assert travels(0.0053, 3, tissue_step=0.002) == [False, False, False]
 
 
-def test_a_slide_is_neither_counted_across_a_gap_in_the_measurements_nor_from_long_ago():
-    assert travels(0.003, 6, unmeasured={2}) == [False, False, False, False, False, True]
+def test_a_slide_takes_in_only_legs_that_were_measured_and_are_recent():
+    assert travels(0.003, 6, unmeasured={2, 4}) == [False, False, False, False, True, False]
+    assert not any(travels(0.003, 12, tissue_step=0.003, unmeasured={2, 4, 5, 6, 9}))
     assert not any(travels(0.0002, 60))
 
 

@@ -43,6 +43,9 @@ def test_a_sweep_of_a_small_area_gathers_little():
     assert scanned(BeamRig(hand=small_loops, beam=with_probe), 10).highest_dose_share * LIMIT_S < 4
 
 
-def test_so_does_one_on_real_tissue_that_is_being_pulled(shared_data):
-    scene = clip(shared_data / "tracks/pulled_tissue.mp4")
-    assert scanned(BeamRig(scene, small_loops, with_probe), 10).highest_dose_share * LIMIT_S < 5
+@pytest.mark.parametrize(
+    ("name", "most_s"), [("tracks/pulled_tissue.mp4", 5), ("video/davinci_cutting.mp4", 8)]
+)
+def test_so_does_one_on_real_tissue_whose_motion_shows_only_now_and_then(shared_data, name, most_s):
+    rig = scanned(BeamRig(clip(shared_data / name), small_loops, with_probe), 12)
+    assert rig.highest_dose_share * LIMIT_S < most_s

@@ -38,6 +38,9 @@ class Place(NamedTuple):
         return min(abs(in_picture), abs(on_tissue) - error)
 
 
+_NOWHERE = Place(0j, 0j)
+
+
 class Fix(NamedTuple):
     """The beam's place, from several sightings."""
 
@@ -48,8 +51,9 @@ class Fix(NamedTuple):
 class _Leg(NamedTuple):
     """The beam's way between two measurements of the tissue's motion."""
 
-    start: Place
-    longest_step: float  # between two sightings
+    in_picture: complex = 0j
+    on_tissue: complex = 0j
+    longest_step: float = 0.0  # between two sightings
 
 
 def is_out_of_reach(place: Place, earlier: Iterable[Place]) -> bool:
@@ -90,18 +94,22 @@ class BeamPath:
     def see_tissue(self, motion: tuple[float, float] | None) -> None:
         """Take the tissue's motion since the last call, as shares of the frame's width and height.
 
-        None says that it could not be measured, or that the beam was not in the frame.
+        None says that it could not be measured.
         """
-        if motion is None or self._latest is None:
-            self._legs.clear()
-            self._leg_start = None
+        if self._latest is None:
             return
-        self._carried += complex(motion[0], motion[1] * _ASPECT)
+        start = self._leg_start
+        if motion:
+            self._carried += complex(motion[0], motion[1] * _ASPECT)
         in_picture = self._latest.in_picture
         place = Place(in_picture, in_picture - self._carried)
-        if self._leg_start:
-            self._legs.append(_Leg(self._leg_start, self._leg_longest_step))
-        if self._has_slid_to(place):
+        leg = _Leg()  # if the tissue may have gone with the beam, the way counts for nothing
+        if motion and start:
+            leg = _Leg(
+                in_picture - start.in_picture, place.on_tissue - start.on_tissue, self._leg_longest_step
+            )
+        self._legs.append(leg)
+        if self._has_slid():
             self._slid = True
             self._legs.clear()
         self._leg_start = place
@@ -134,12 +142,14 @@ class BeamPath:
         longest_step = max(self._longest_step, self._longest_step_before)
         return min(way, longest_step) > _JUMP and longest_step > way / 2
 
-    def _has_slid_to(self, place: Place) -> bool:
-        """Whether it has come further over the tissue than a tremor and one jump could take it."""
+    def _has_slid(self) -> bool:
+        """Whether the latest legs lead further over the tissue than a tremor and one jump could."""
+        way = _NOWHERE
         longest_step = 0.0
         for leg in reversed(self._legs):
+            way = Place(way.in_picture + leg.in_picture, way.on_tissue + leg.on_tissue)
             longest_step = max(longest_step, leg.longest_step)
-            if place.distance(leg.start) > _SLIDE + longest_step:
+            if way.distance(_NOWHERE) > _SLIDE + longest_step:
                 return True
         return False
 
