@@ -405,10 +405,14 @@ class LiveCase:
         return self._was_complete != was_complete or self._is_concluding != was_concluding
 
     def _conclude_with_no_frame(self) -> None:
-        """The last search is taken up by a frame, and there may be no more of those."""
-        if self._is_concluding:
+        """Frames begin the last search and take it up, and there may be no more of those."""
+        scan = self.case.current
+        if scan is None or not self._is_complete:
+            return
+        shows_final_finding = scan.tissue.is_final and self.snapshot.judged is scan.tissue.known
+        if not shows_final_finding:
             self._judge_now()
-            self._keeper.note_case(self.case, self._placing.frame_ns)
+            self._keeper.note_case(self.case, self._placing.frame_ns or now_ns())
 
     def _judge_now(self) -> None:
         """Bring `snapshot` up to date. A scan that is complete is searched on this thread, if need be."""

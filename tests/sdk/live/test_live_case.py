@@ -135,11 +135,13 @@ def test_the_finding_keeps_up_with_a_scan_on_another_thread(monkeypatch):
     assert threading.get_ident() not in threads
 
 
-def test_a_scan_that_ends_with_the_video_is_judged_with_no_frame():
+@pytest.mark.parametrize("frames_after_its_end", [0, 1])
+def test_a_scan_that_ends_with_the_video_is_judged_with_no_frame(frames_after_its_end):
     host = started()
     host.scan_square(patch_px=110)
     host.pending.append(ENDED)
-    host.run(1)
+    for _ in range(frames_after_its_end):
+        host.run(1)
     host.live.take_events()
     assert host.live.finished
     assert (host.live.snapshot.finding.verdict, host.live.snapshot.finding.running) == ("suspicious", False)
