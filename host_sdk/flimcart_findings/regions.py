@@ -125,17 +125,26 @@ class Grower:
         found = list(parts(without_holes(closed(strengths > 0, _JOINED_CELLS))))
         least_cells = min(_LEAST_CELLS, max((part.cells for part in found), default=0))
         for part in found:
-            inside = np.zeros(self._plot.shape, bool)
-            inside[part.box] = part.mask
-            strength = float(strengths[inside].max())
+            strength = float(strengths[part.box][part.mask].max())
             if part.cells < least_cells or not strength:
                 continue
-            rows = self._plot.rows[inside.ravel()[self._plot.numbers_of(self._plot.cells)]]
+            rows = self._rows_in(part)
             measurements = np.count_nonzero(np.isin(rows, self._calls.measured))
             is_region = strength >= self._rule.suspicious and measurements >= _LEAST_MEASUREMENTS
             found_among = regions if is_region else doubtful
             found_among.append(self._region(part, rows, strength))
         return regions, doubtful
+
+    def whole_area(self, strength: float) -> list[Region]:
+        """Each part of the area scanned, as a doubtful place of this strength."""
+        scanned = parts(self._survey.scanned, _LEAST_CELLS)
+        return [self._region(part, self._rows_in(part), strength) for part in scanned]
+
+    def _rows_in(self, part: Part) -> Integers:
+        """The rows of the scan's points that lie in a part."""
+        inside = np.zeros(self._plot.shape, bool)
+        inside[part.box] = part.mask
+        return np.asarray(self._plot.rows[inside.ravel()[self._plot.numbers_of(self._plot.cells)]])
 
     def _taken_by(self, seeds: Sequence[Seed]) -> Floats:
         """Over the grid: the strength of the seed that took each cell, or 0."""

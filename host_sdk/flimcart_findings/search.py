@@ -7,6 +7,7 @@
 5. The strong ones grow into regions and doubtful places (`regions.py`), as do suspect calls that have no
    place (`unplaced.py`).
 6. Cancer is planted in the scan to find its limit (`evidence/limit.py`), and `verdict.py` sums up.
+7. A scan that would pass, but whose level is ambiguous, is doubtful as a whole (`evidence/whole_scan.py`).
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,14 +21,15 @@ from flimcart_findings.evidence.cells import Calls
 from flimcart_findings.evidence.likeness import why_unlike_training
 from flimcart_findings.evidence.limit import limit_px
 from flimcart_findings.evidence.strengths import Evidence
-from flimcart_findings.finding import Area, Finding, Region, Verdict
+from flimcart_findings.evidence.whole_scan import is_ambiguous
+from flimcart_findings.finding import Area, Cause, Finding, Region, Verdict
 from flimcart_findings.geometry.plots import cell_size_px, plots_of
 from flimcart_findings.geometry.survey import Survey, coverage_of
 from flimcart_findings.points import FARTHEST_PX, Floats, Mask, Points
 from flimcart_findings.regions import Grower, seeds_of
 from flimcart_findings.rule import Rule
 from flimcart_findings.unplaced import Unplaced
-from flimcart_findings.verdict import Circumstances, judged
+from flimcart_findings.verdict import AMBIGUOUS_LEVEL, Circumstances, judged
 
 _LEAST_MM_PER_PX = 1e-4
 _MOST_MM_PER_PX = 1e3
@@ -108,7 +110,29 @@ def find(
     searched = [survey for survey in surveys if calls.called[survey.plot.rows].any()]
     finding = _with_regions(finding, points, calls, unplaced, evidence, searched)
     limit = limit_px(evidence, [survey.assessed for survey in searched])
-    return judged(replace(finding, limit_px=limit), scan)
+    finding = judged(replace(finding, limit_px=limit), scan)
+    would_pass = finding.verdict == Verdict.NOTHING_FOUND or finding.cause == Cause.PART_OF_CAVITY
+    if would_pass and is_ambiguous(evidence.whole_strength, rule):
+        return _doubted_as_a_whole(finding, points, calls, evidence, searched)
+    return finding
+
+
+def _doubted_as_a_whole(
+    finding: Finding, points: Points, calls: Calls, evidence: Evidence, surveys: Sequence[Survey]
+) -> Finding:
+    """The finding with all that was scanned as doubtful, unless it took in healthy tissue to go by."""
+    if any(survey.has_reference for survey in surveys):
+        return finding
+    doubtful: list[Region] = []
+    for departures, survey in zip(evidence.departures, surveys, strict=True):
+        doubtful += Grower(evidence, departures, survey, points, calls).whole_area(evidence.whole_strength)
+    return replace(
+        finding,
+        verdict=Verdict.DOUBTFUL,
+        cause=None,
+        reason=AMBIGUOUS_LEVEL,
+        doubtful=_largest_first(doubtful),
+    )
 
 
 def _with_regions(

@@ -4,6 +4,10 @@ from dataclasses import dataclass, replace
 
 from flimcart_findings.finding import Cause, Finding, Verdict
 
+AMBIGUOUS_LEVEL = (
+    "The whole scan is somewhat like cancer: outline the cavity, and scan healthy tissue outside it too."
+)
+
 _LEAST_AREA_CELLS = 480  # assessed: a disc 100 px across, or 6 mm
 _LEAST_OF_CAVITY = 0.25
 _LEAST_ASSESSED = 0.35  # of the area scanned

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from flimcart.case.case_finding import CaseFinding
 from flimcart_findings import Cause, Points, Rule, Verdict, find
 from flimcart_findings.points import scan_order_px
 from flimcart_models.patients import features_of
@@ -100,6 +101,38 @@ def test_with_no_places_a_run_of_points_is_a_region():
 def test_a_scan_that_is_all_cancer_is_suspicious_and_open():
     findings = [finding_of(model(), scan(seed, 5000)) for seed in NEW]
     assert sum(each.verdict == Verdict.SUSPICIOUS and each.regions[0].is_open for each in findings) >= 11
+
+
+def shifted_all_over(share):
+    """The clear patient, moved by this share of cancer's contrast, with no more texture."""
+    measured = scan(CLEAR)
+    lifetimes_ns = measured.lifetimes_ns + share * CANCER[:3]
+    light = measured.light * np.exp(share * np.insert(CANCER[3:], 1, 0))
+    return points_of(replace(measured, features_ns=features_of(lifetimes_ns), light=light))
+
+
+def test_a_faint_cancer_all_over_does_not_pass_though_the_models_own_cancers_were_strong():
+    rule = rule_of(model())
+    of_strong_cancers = replace(rule, contrast=2 * rule.contrast)
+    assert find(shifted_all_over(0.4), of_strong_cancers).verdict == Verdict.DOUBTFUL
+
+
+def test_an_ambiguous_level_is_doubtful_all_over_until_tissue_outside_the_cavity_is_scanned():
+    points = shifted_all_over(0.2)
+    finding = found(points)
+    (place,) = finding.doubtful
+    assert (finding.verdict, finding.regions) == (Verdict.DOUBTFUL, ())
+    assert place.contains(points.xy_px).mean() > 0.99
+    assert "healthy tissue" in finding.reason
+    assert "healthy tissue" in CaseFinding.of(finding, scan=1).line
+
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    for half_sides_px, verdict in [
+        ((215, 145), Verdict.DOUBTFUL),  # the hand only strayed over the outline
+        ((600, 500), Verdict.DOUBTFUL),  # as the rescan of a cut, which would otherwise settle its region
+        ((150, 120), Verdict.NOTHING_FOUND),
+    ]:
+        assert found(points, cavity={0: MIDDLE_PX + corners * half_sides_px}).verdict == verdict
 
 
 def test_with_a_scale_the_distance_does_not_matter():

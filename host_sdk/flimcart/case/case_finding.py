@@ -17,6 +17,7 @@ from flimcart.case.judging import as_sentence
 from flimcart.case.region import Region
 from flimcart.tracking.tissue_view import TissueView
 from flimcart_findings import Cause, Finding, Verdict
+from flimcart_findings.verdict import AMBIGUOUS_LEVEL
 from flimcart_protocol.messages import Context
 
 _BEST_FIRST = (Verdict.NOTHING_FOUND, Verdict.NOT_ASSESSED, Verdict.DOUBTFUL, Verdict.SUSPICIOUS)
@@ -212,6 +213,8 @@ class CaseFinding(Finding):
             size = size_words(largest.diameter_mm, largest.diameter * zoom)
             count = "1 region of" if len(self.regions) == 1 else f"{len(self.regions)} regions, the largest"
             return f"Suspicious: {count} {size}; assessed {self._extent}"
+        if scan.reason == AMBIGUOUS_LEVEL:
+            return "Doubtful all over: outline the cavity, and scan healthy tissue outside it too"
         if scan.verdict == Verdict.DOUBTFUL:
             places = "1 place needs" if len(self.doubtful) == 1 else f"{len(self.doubtful)} places need"
             return f"Doubtful: {places} another pass"

@@ -28,6 +28,8 @@ _MOST_NEARNESS = 2  # of the camera, over the usual, that is allowed for with no
 _BORDER_SHARE = 0.2  # of the span: a bay in the scan's edge is inside it, unless a disc of this radius fits
 _LEAST_CELLS = 12  # in an area that is worth an outline
 _LEAST_SHARE_FOR_CAUSE = 0.2  # of an unassessed area
+_OVERSHOOT_CELLS = 3  # a hand that means to keep inside the cavity's outline strays this far over it
+_REFERENCE_CELLS = 480  # a disc 100 px across, or 6 mm
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,12 @@ class Survey:
         cavity = plot.cavity_mask()
         whole = scanned if cavity is None else cavity
         return cls(plot, scanned, whole, assessed, blood & ~assessed, no_call & ~assessed, unplaced)
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether enough was assessed outside the outlined cavity, where tissue is taken to be healthy."""
+        outside = self.assessed & ~dilated(self.whole, _OVERSHOOT_CELLS)
+        return bool(np.count_nonzero(outside) >= _REFERENCE_CELLS)
 
     def area_px(self, mask: Mask) -> float:
         """The area, in square pixels, of the cells of `mask` that lie in the whole."""

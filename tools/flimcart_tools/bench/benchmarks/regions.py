@@ -158,6 +158,7 @@ def _trials(models: Models, seed: int) -> Figures:
         for row, scan in mostly_cancer.items():
             _, scores, finding = judged(model, scan)
             yield f"{row}.suspicious", finding.verdict == Verdict.SUSPICIOUS
+            yield f"{row}.nothing_found", finding.verdict == Verdict.NOTHING_FOUND
             yield f"{row}.points_called_healthy", float(np.mean(scores[scan.is_cancer] <= 0))
 
     for row, scan in patches.items():
