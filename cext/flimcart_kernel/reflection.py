@@ -4,7 +4,6 @@ The reflection is a faint, late copy of each pulse. Some points are fitted with 
 can explain in them is regressed on a delayed copy of their fit, for each delay, and the best is taken.
 """
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +13,7 @@ from flimcart_kernel.arrays import Floats
 from flimcart_kernel.instrument.calibration import MAX_CHANNELS
 from flimcart_kernel.kernel import Kernel
 from flimcart_kernel.results import PointStatus, Trace
-from flimcart_kernel.tables.tables import FIR_TAPS, MAX_REFLECTION, ChannelTables, Tables, from_blocks
+from flimcart_kernel.tables.tables import FIR_TAPS, MAX_REFLECTION, ChannelTables, Echo, Tables, from_blocks
 
 REFLECTION_POINTS = 32  # at 0.4 ns a sample, enough for lifetimes within 0.01 ns of the true reflection's
 
@@ -37,9 +36,9 @@ def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) 
     """
     if tables.settings.reflection != "subtract":
         return tables
-    bare = replace(tables, channels=tuple(replace(channel, echo_gain_q30=0) for channel in tables.channels))
+    bare = tables.with_echoes([Echo(channel.echo_delay_q8, 0) for channel in tables.channels])
     points, traces = Kernel(bare).trace(shots, control_v)
-    channels = []
+    echoes = []
     for index, channel in enumerate(tables.channels):
         by_irf: dict[int, list[Trace]] = {}
         measurements = points.measurements[:, index]
@@ -47,8 +46,8 @@ def fit_reflection(tables: Tables, shots: NDArray[np.int16], control_v: Floats) 
             trace = traces[point][index]
             if trace:
                 by_irf.setdefault(int(measurements["irf"][point]), []).append(trace)
-        channels.append(_measured(channel, by_irf, tables.sampling.sample_ns) if by_irf else channel)
-    return replace(tables, channels=tuple(channels))
+        echoes.append(_measured(channel, by_irf, tables.sampling.sample_ns) if by_irf else channel.echo)
+    return tables.with_echoes(echoes)
 
 
 @lru_cache(MAX_CHANNELS)
@@ -57,11 +56,11 @@ def _delaying_phases(delays: tuple[float, ...], samples: int) -> NDArray[np.comp
     return np.asarray(np.exp(-2j * np.pi * np.array(delays)[:, None] * np.fft.rfftfreq(2 * samples)))
 
 
-def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns: float) -> ChannelTables:
-    """The channel with the reflection that these traces show. Its size is 0 if none stands out."""
+def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns: float) -> Echo:
+    """The reflection that these traces show. Its size is 0 if none stands out."""
     delays = _delays(channel, sample_ns)
     if not delays.size:
-        return channel
+        return channel.echo
     samples = channel.geometry.valid_samples
     count = sum(map(len, by_irf.values()))
     phases = _delaying_phases(tuple(delays.tolist()), samples)
@@ -84,7 +83,7 @@ def _measured(channel: ChannelTables, by_irf: dict[int, list[Trace]], sample_ns:
     best = int(np.argmax(products / np.sqrt(energies)))
     stands_out = products[best] > _CLEAR * np.sqrt(energies[best] * noise_variance)
     gain = min(products[best] / energies[best], MAX_REFLECTION) if stands_out else 0
-    return replace(channel, echo_delay_q8=round(delays[best] * 256), echo_gain_q30=round(gain * 2**30))
+    return Echo(round(delays[best] * 256), round(gain * 2**30))
 
 
 def _delays(channel: ChannelTables, sample_ns: float) -> Floats:

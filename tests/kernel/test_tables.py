@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from flimcart_kernel import SIMD, Calibration, InputError, Kernel, Model, Settings, Tables
 from flimcart_kernel.tables import builder, design
 from flimcart_kernel.tables.geometry import Geometry
-from flimcart_kernel.tables.tables import ChainLimits
+from flimcart_kernel.tables.tables import ChainLimits, Echo
 from flimcart_tools.simulation.detectors import parametric_calibration
 from support.box.kernel_cases import new_cart, random_model, usual_points, usual_tables
 
@@ -125,3 +125,9 @@ def test_tables_do_not_depend_on_those_that_were_built_before(other):
     design._response.cache_clear()  # every other cache is by the response
     afresh = builder.build_tables(cart.calibration, cart.sampling, probe, other)
     assert after_others.to_bytes() == afresh.to_bytes()
+
+
+@pytest.mark.parametrize("echo", [Echo(0, 0), Echo(10_000, -1), Echo(10_000, 2**30)])
+def test_a_reflection_out_of_range_is_refused(echo):
+    with pytest.raises(InputError, match="corrupt tables: the reflection's"):
+        usual_tables().with_echoes([echo, echo, echo])

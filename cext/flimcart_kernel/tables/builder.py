@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from flimcart_kernel.arrays import Floats
 from flimcart_kernel.chain._chain import SIZES
-from flimcart_kernel.instrument.calibration import Calibration
+from flimcart_kernel.instrument.calibration import MAX_CHANNELS, Calibration
 from flimcart_kernel.instrument.probe import Probe
 from flimcart_kernel.instrument.sampling import Sampling
 from flimcart_kernel.settings import DECAY_SAMPLES, DECAY_STEP_NS, DECAY_WINDOW_NS, Settings
@@ -93,7 +93,9 @@ def _limits(sampling: Sampling, settings: Settings) -> ChainLimits:
 
 def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
     irfs = range(len(design.responses))
-    factors = [_factors(response, design.window, design.basis.tobytes()) for response in design.responses]
+    basis_bytes = design.basis.tobytes()  # an array cannot be a cache's key
+    window = design.window
+    factors = [_factors(response, window, basis_bytes) for response in design.responses]
     q = np.array([each.q for each in factors])
     inverse = np.array([each.inverse for each in factors])
     cone = np.array([each.cone for each in factors])
@@ -110,19 +112,28 @@ def _channel(design: ChannelDesign, reflection: float) -> ChannelTables:
         projection=_quantized(to_blocks(_padded(q).swapaxes(1, 2)), 30),
         cone=_quantized(to_blocks(_padded(cone)), 30),
         coefficients=_quantized(to_blocks(square_inverse), 30 - exponent),
-        decay=_quantized(to_blocks(_padded(_decay_rows(design.basis))), 25),
+        decay=_decay_table(basis_bytes).copy(),
     )
 
 
 @lru_cache(_CACHED_FACTORS)
 def _factors(response: Response, window: FitWindow, basis_bytes: bytes) -> _Factors:
     """These are most of the tables' cost, and are the same for each new probe on a cart."""
-    basis = np.frombuffer(basis_bytes).reshape(DECAY_SAMPLES, -1)
+    basis = _basis_of(basis_bytes)
     q, r = np.linalg.qr(window.matrix(response, basis))
     inverse = np.asarray(np.linalg.inv(r), float)
     # The impulse, which is last, is free of the constraints.
     cone = _thinned_cone(basis, inverse[:-1])
     return _Factors(q, inverse, float(np.linalg.norm(inverse, 2)), cone)
+
+
+@lru_cache(MAX_CHANNELS)
+def _decay_table(basis_bytes: bytes) -> Ints:
+    return _quantized(to_blocks(_padded(_decay_rows(_basis_of(basis_bytes)))), 25)
+
+
+def _basis_of(basis_bytes: bytes) -> Floats:
+    return np.frombuffer(basis_bytes).reshape(DECAY_SAMPLES, -1)
 
 
 def _thinned_cone(basis: Floats, to_coefficients: Floats) -> Floats:

@@ -22,13 +22,16 @@ def laguerre_basis(order: int, alpha: float, samples: int = DECAY_SAMPLES) -> Fl
     return basis
 
 
+@cache
 def decay_basis(order: int, alpha: float, fast_ns: float) -> Floats:
     """The Laguerre functions and, unless `fast_ns` is 0, that exponential made orthonormal to them."""
     basis = laguerre_basis(order, alpha)
     if not fast_ns:
         return basis
     fast = np.exp(-np.arange(DECAY_SAMPLES) * DECAY_STEP_NS / fast_ns)
-    return np.column_stack([basis, np.linalg.qr(np.c_[basis, fast]).Q[:, -1]])
+    basis = np.column_stack([basis, np.linalg.qr(np.c_[basis, fast]).Q[:, -1]])
+    basis.flags.writeable = False
+    return basis
 
 
 def third_differences(basis: Floats) -> Floats:

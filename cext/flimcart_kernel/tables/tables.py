@@ -1,7 +1,9 @@
 """The integer tables that the kernel runs on, and the checks that keep it inside its buffers and its bits."""
 
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +44,17 @@ class ChainLimits:
     max_steps: int
 
 
+class Echo(NamedTuple):
+    """A channel's reflection, in the kernel's units."""
+
+    delay_q8: int  # samples
+    gain_q30: int
+
+    def check(self) -> None:
+        _require(_within(self.delay_q8, FIR_TAPS * 256, 1 << 20), "the reflection's delay")
+        _require(_within(self.gain_q30, 0, MAX_REFLECTION * 2**30), "the reflection's size")
+
+
 @dataclass(frozen=True, eq=False)
 class ChannelTables:
     """_layout.pxd describes each table. Matrices are stored in blocks, as simd.h says."""
@@ -57,14 +70,17 @@ class ChannelTables:
     coefficients: Ints
     decay: Ints
 
+    @property
+    def echo(self) -> Echo:
+        return Echo(self.echo_delay_q8, self.echo_gain_q30)
+
     def check(self, record_samples: int) -> None:
         """Raise InputError for anything that could take the kernel outside a buffer, or overflow it."""
         self.geometry.check(record_samples)
         irfs = len(self.irf_uv)
         decay_rows = SIZES["summary_rows"] + SIZES["cdf_nodes"]
         _require(1 <= irfs <= MAX_IRFS, "the number of IRFs")
-        _require(_within(self.echo_delay_q8, FIR_TAPS * 256, 1 << 20), "the reflection's delay")
-        _require(_within(self.echo_gain_q30, 0, MAX_REFLECTION * 2**30), "the reflection's size")
+        self.echo.check()
         _require(_within(self.coefficient_exponent, 0, 20), "the coefficients' scale")
         _require_array(self.irf_uv, (irfs,), "irf_uv")
         _require_array(self.background, (irfs, SIZES["templates"], self.geometry.span_samples), "background")
@@ -121,6 +137,16 @@ class Tables(Stored):
         _require(bool(np.isfinite(curves).all() and (np.diff(curves[:, 0]) > 0).all()), "gains")
         for channel in self.channels:
             channel.check(limits.record_samples)
+
+    def with_echoes(self, echoes: Sequence[Echo]) -> Self:
+        """The same tables with another reflection in each channel. Only that is checked again."""
+        channels = []
+        for channel, echo in zip(self.channels, echoes, strict=True):
+            echo.check()
+            channels.append(replace(channel, echo_delay_q8=echo.delay_q8, echo_gain_q30=echo.gain_q30))
+        changed = copy(self)
+        object.__setattr__(changed, "channels", tuple(channels))
+        return changed
 
     def _parts(self) -> tuple[dict[str, Any], Arrays]:
         arrays: dict[str, NDArray[Any]] = {}
