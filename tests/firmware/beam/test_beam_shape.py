@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from flimcart_firmware.beam.finder._rings import mean_blue
-from flimcart_firmware.beam.finder._steel import lies_on_instrument
 from flimcart_firmware.beam.finder.beam_shape import describe, fit_ellipse
+from flimcart_firmware.beam.finder.pixels._rings import mean_blue
+from flimcart_firmware.beam.finder.pixels._steel import lies_on_instrument
 
 
 def blue_spot(centre, radii):

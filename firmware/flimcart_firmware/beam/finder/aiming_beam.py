@@ -10,11 +10,11 @@ Lengths are pixels of a frame 360 high, and positions are x + iy.
 
 from itertools import count
 
-from flimcart_firmware.beam.finder._rings import mean_blue
-from flimcart_firmware.beam.finder._steel import lies_on_instrument
 from flimcart_firmware.beam.finder.bare_tissue import BareTissue, halved, in_halved
 from flimcart_firmware.beam.finder.beam_shape import Image
 from flimcart_firmware.beam.finder.candidates import MAX_CANDIDATES, Start, candidates
+from flimcart_firmware.beam.finder.pixels._rings import mean_blue
+from flimcart_firmware.beam.finder.pixels._steel import lies_on_instrument
 from flimcart_firmware.beam.finder.spot_track import (
     CERTAIN,
     GLINT_RADIUS,

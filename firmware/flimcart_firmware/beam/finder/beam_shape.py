@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam.finder._contours import fit_contours
-from flimcart_firmware.beam.finder._rings import fall_of_blueness, ring_features
+from flimcart_firmware.beam.finder.pixels._contours import fit_contours
+from flimcart_firmware.beam.finder.pixels._rings import fall_of_blueness, ring_features
 
 Image = NDArray[np.uint8]
 

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flimcart_firmware.beam.finder._rings import mean_blue
 from flimcart_firmware.beam.finder.beam_shape import Image
+from flimcart_firmware.beam.finder.pixels._rings import mean_blue
 
 FAINT_RIM = 50  # of blueness; more is not on pale tissue
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from flimcart_firmware.beam.finder._contours import fit_contours
-from flimcart_firmware.beam.finder._rings import mean_blue
 from flimcart_firmware.beam.finder.beam_shape import Image
+from flimcart_firmware.beam.finder.pixels._contours import fit_contours
+from flimcart_firmware.beam.finder.pixels._rings import mean_blue
 from flimcart_firmware.beam.finder.rim import FAINT_RIM, Rim, find_rim
 
 Size = tuple[int, int]  # the width and height at which a frame is searched

@@ -7,7 +7,7 @@ library calls cost far more than the arithmetic. Positions are x + iy, in pixels
 
 from libc.math cimport M_PI, asinhf, cos, fabsf, floor, logf, pow, sin
 
-from flimcart_firmware.beam.finder._picture cimport BLUE, GREEN, Picture, held, level, picture_of, sample, sort
+from flimcart_firmware.beam.finder.pixels._picture cimport BLUE, GREEN, Picture, held, level, picture_of, sample, sort
 
 cdef enum:
     BLUENESS = 3  # blue minus green, which follows the three colours

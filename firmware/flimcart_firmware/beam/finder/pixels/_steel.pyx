@@ -9,7 +9,7 @@ Lengths are pixels of the frame at the size at which it is searched, and positio
 
 from libc.math cimport M_PI, cos, sin
 
-from flimcart_firmware.beam.finder._picture cimport (
+from flimcart_firmware.beam.finder.pixels._picture cimport (
     BLUE, COLOURS, GREEN, RED, Picture, held, level, picture_of, sample, sort
 )
 

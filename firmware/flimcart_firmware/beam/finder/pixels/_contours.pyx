@@ -11,7 +11,7 @@ Positions are x + iy, in pixels.
 from libc.math cimport floor, lrint, sqrtf
 from libc.string cimport memset
 
-from flimcart_firmware.beam.finder._picture cimport BLUE, GREEN, Picture, held, level, picture_of
+from flimcart_firmware.beam.finder.pixels._picture cimport BLUE, GREEN, Picture, held, level, picture_of
 
 cdef enum:
     SIDE = 32  # samples

@@ -1,0 +1,1 @@
+"""The compiled measurements of the pixels round a spot."""
