@@ -7,6 +7,7 @@ import pytest
 
 from flimcart import Overlay, TissueTracker
 from flimcart.drawing.washes.carrying import MAX_CARRIED_FRAMES, LaidWash
+from flimcart.tracking.patches.grid import first_key_of
 from flimcart.tracking.patches.poses import CENTRE
 from support.host.scenes import cavity
 
@@ -44,7 +45,8 @@ def test_a_carried_wash_lies_where_a_fresh_one_would(scanned):
         overlay.finding()
     carrying.figure(view)
     later = moved(view, 1.1 * np.exp(0.1j), 7 - 41j)
-    assert LaidWash(CELLS, view).carried_to(later) is not None
+    off_the_edges = np.pad(CELLS[1:-1, 1:-1], ((1, 1), (1, 1), (0, 0)))
+    assert LaidWash(off_the_edges, view).carried_to(later) is not None
     alphas = [each.figure(later).draw(SIZE).pixels[:600, :, 3].astype(float) for each in (carrying, fresh)]
     centres = [np.indices(alpha.shape).reshape(2, -1) @ alpha.ravel() / alpha.sum() for alpha in alphas]
     assert centres[0] == pytest.approx(centres[1], abs=1)
@@ -72,3 +74,19 @@ def test_it_is_carried_for_a_few_frames_only(scanned):
     for _ in range(MAX_CARRIED_FRAMES):
         assert np.array_equal(laid.carried_to(view), CELLS)
     assert laid.carried_to(view) is None
+
+
+@pytest.mark.parametrize(("turn", "shift"), [(1, 30), (1, -30j), (0.9, 32 + 18j)])
+def test_a_wash_at_the_frames_edge_is_not_smeared_over_tissue_that_comes_into_view(scanned, turn, shift):
+    view, _ = scanned
+    assert LaidWash(CELLS, view).carried_to(moved(view, turn, shift)) is None
+
+
+def test_an_earlier_scans_patches_do_not_stop_it_being_carried(scanned):
+    view, _ = scanned
+    keys = view.patches.keys.copy()
+    keys[:10] -= first_key_of(1)
+    shown = view.patches.shown.copy()
+    shown[:10] = False
+    laid = LaidWash(CELLS, with_patches(view, keys=keys))
+    assert laid.carried_to(with_patches(view, keys=keys, shown=shown)) is not None

@@ -2,7 +2,7 @@
 
 A wash is soft, and has a cell for every 8 tissue units. So while nearly all the tissue shifts, turns and
 zooms as a whole, to within half a cell, the same motion serves for the wash. It never does once any of that
-tissue has been hidden.
+tissue has been hidden, nor where the wash runs off the frame and new tissue comes in from there.
 """
 
 import cv2
@@ -10,13 +10,15 @@ import numpy as np
 
 from flimcart.drawing.captions import Picture
 from flimcart.tracking.patch_view import PatchView
-from flimcart.tracking.patches.grid import any_in_row, find
+from flimcart.tracking.patches.grid import any_in_row, find, first_key_of
 from flimcart.tracking.patches.poses import CENTRE
 
 MAX_CARRIED_FRAMES = 3  # tissue that comes back into view gets its wash no later than this
 USUAL_STRAYING_CELLS = 0.5  # from the whole's motion
 SHARE_THAT_MAY_STRAY = 0.05  # of the patches, by more than that
 MAX_STRAYING_CELLS = 1.5
+
+_HALF_CELL = 0.5 + 0.5j  # OpenCV counts from the middle of the first cell
 
 
 class LaidWash:
@@ -28,7 +30,8 @@ class LaidWash:
         self._texture_size = view.mesh.size
         self._frames_carried = 0
         patches = view.patches
-        rows = np.flatnonzero(any_in_row(patches.shown))
+        first = patches.keys.searchsorted(first_key_of(view.main_piece))  # earlier scans have no wash
+        rows = first + np.flatnonzero(any_in_row(patches.shown[first:]))
         self._keys = patches.keys[rows]
         self._shown = patches.shown.take(rows, axis=0)
         self._anchored = np.flatnonzero(patches.holds_anchor[rows])
@@ -55,10 +58,20 @@ class LaidWash:
         strays = np.count_nonzero(straying_px > USUAL_STRAYING_CELLS * cell_px)
         if strays > SHARE_THAT_MAY_STRAY * len(now) or straying_px.max() > MAX_STRAYING_CELLS * cell_px:
             return None
-        half_cell = 0.5 + 0.5j  # OpenCV counts from the middle of the first
-        shift = complex(middle_now - turn * middle_before) / cell_px + (turn - 1) * half_cell
+        shift = complex(middle_now - turn * middle_before) / cell_px + (turn - 1) * _HALF_CELL
+        if self._would_smear(turn, shift):
+            return None
         matrix = np.array([(turn.real, -turn.imag, shift.real), (turn.imag, turn.real, shift.imag)])
         size = (self._cells.shape[1], self._cells.shape[0])
         return np.asarray(
             cv2.warpAffine(self._cells, matrix, size, borderMode=cv2.BORDER_REPLICATE), np.uint8
         )
+
+    def _would_smear(self, turn: complex, shift: complex) -> bool:
+        """Whether this motion of the cells would spread a painted edge over tissue that was out of view."""
+        alpha = self._cells[..., 3]
+        if not (np.count_nonzero(alpha[[0, -1]]) or np.count_nonzero(alpha[:, [0, -1]])):
+            return False
+        rows, columns = alpha.shape
+        corners = (0, columns, 1j * rows, columns + 1j * rows)
+        return any(abs(turn * corner + shift - corner) > USUAL_STRAYING_CELLS for corner in corners)
