@@ -120,3 +120,12 @@ def test_every_map_is_drawn_at_any_size_and_only_where_it_says(crowded, size):
             for box in layer.painted_boxes():
                 pixels[box] = 0
             assert not pixels.any()
+
+
+def test_a_label_takes_the_colours_of_a_new_style_at_once():
+    case = ScannedCase()
+    case.scan(patches=[PATCH])
+    easel = Easel(SIZE)
+    for map_type in (MapType.FINDING, MapType.CALLS, MapType.FINDING):
+        figure = Overlay(Style(map_type)).case_figure(case.snapshot(), view_moved_by(0, 0))
+        assert np.array_equal(easel.draw([figure]).pixels, figure.draw(SIZE).pixels)

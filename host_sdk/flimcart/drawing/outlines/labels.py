@@ -22,6 +22,7 @@ from flimcart.drawing.outlines.pens import Pen
 from flimcart.tracking.tissue_view import Flags, Positions
 
 Side = tuple[int, int]  # across and down, from a shape's middle to its label
+Name = tuple[str, Pen, int]  # a label's text and pen, and how many twins come before it
 
 _ABOVE = (0, -1)
 _SIDES = (_ABOVE, (0, 1), (1, 0), (-1, 0))
@@ -62,7 +63,7 @@ class LabelBoard:
     """
 
     def __init__(self) -> None:
-        self._stands: dict[str, _Stand] = {}  # by name
+        self._stands: dict[Name, _Stand] = {}
         self._turn = 0
 
     def draw(self, layer: Layer, labels: Sequence[Label], captions: Sequence[Box]) -> None:
@@ -233,15 +234,15 @@ class _Arranger:
         return [(x * width, y * height) for x, y in rim.tolist()]
 
 
-def _names(labels: Sequence[Label]) -> list[str]:
-    """What each label is known by from frame to frame: its text, and a line break for each twin before."""
-    names: dict[str, None] = {}
+def _names(labels: Sequence[Label]) -> list[Name]:
+    """What each label is known by from frame to frame."""
+    names = []
+    seen: dict[str, int] = {}
     for label in labels:
-        name = label.text
-        while name in names:
-            name += "\n"
-        names[name] = None
-    return list(names)
+        twins_before = seen.get(label.text, 0)
+        names.append((label.text, label.pen, twins_before))
+        seen[label.text] = twins_before + 1
+    return names
 
 
 def _each_overlaps(boxes: NDArray[np.int64], others: Sequence[Shares]) -> Flags:
