@@ -17,6 +17,7 @@ Request = tuple[tuple[int, int], Eye]
 STALE_NS = 400_000_000
 STALE = Alert("OVERLAY STOPPED: map hidden", WarningKind.STALE)
 MAX_SIZES = 4  # that are drawn ahead, or kept
+KEPT_NS = 5_000_000_000  # a size that has not been drawn for this long gives its memory back
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class _Drawing:
     right: Figure
     at_ns: int
     layers: Mapping[Request, Layer] = field(default_factory=dict)
+
+    def figures_for(self, eye: Eye) -> list[Figure]:
+        if eye == "both":
+            return [self.left, self.right]
+        return [self.left if eye == "left" else self.right]
 
 
 class Layers:
@@ -40,7 +46,7 @@ class Layers:
         self._latest = _Drawing(Figure(), Figure(), now_ns())
         self._stale: _Drawing | None = None  # what stands in for the latest, once that is old
         self._asked_ns: dict[Request, int] = {}
-        self._easels: dict[Request, Easel] = {}  # the one used last comes last
+        self._easels: dict[Request, tuple[Easel, int]] = {}  # with when it was last used, oldest first
 
     def publish(self, left: Figure, right: Figure) -> None:
         """Take a new frame's figures. Sizes lately asked for are drawn now, so that nobody need wait."""
@@ -87,12 +93,12 @@ class Layers:
 
     def _draw(self, drawing: _Drawing, request: Request) -> Layer:
         size, eye = request
-        figures = {"left": [drawing.left], "right": [drawing.right], "both": [drawing.left, drawing.right]}[
-            eye
-        ]
+        figures = drawing.figures_for(eye)
         with self._lock:
-            easel = self._easels.pop(request, None) or Easel(size, eyes=len(figures))
-            self._easels[request] = easel
-            if len(self._easels) > MAX_SIZES:
-                del self._easels[next(iter(self._easels))]
+            kept = self._easels.pop(request, None)
+            easel = kept[0] if kept else Easel(size, eyes=len(figures))
+            self._easels[request] = (easel, now_ns())
+            oldest, (_, used_ns) = next(iter(self._easels.items()))
+            if len(self._easels) > MAX_SIZES or now_ns() - used_ns > KEPT_NS:
+                del self._easels[oldest]
         return easel.draw(figures)

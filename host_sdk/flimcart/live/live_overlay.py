@@ -87,16 +87,14 @@ class LiveOverlay(LiveCase):
         `eye` is "left", "right" or "both", side by side; by default, as the frames come. The array never
         changes while you hold it, or any view of it. Raises ValueError for a side over 8192 pixels.
         """
-        if eye not in (None, *get_args(Eye)):
-            raise ValueError(f"an eye is left, right or both, not {eye!r}")
-        return self._layers.current(((int(size[0]), int(size[1])), eye or self._eyes)).pixels
+        return self._layers.current(((int(size[0]), int(size[1])), self._eye_or_default(eye))).pixels
 
     def paint(self, frame: Picture, eye: Eye | None = None) -> Picture:
         """A copy of the frame, in its own format, with the latest update's layer blended in.
 
         Pixels that the layer does not cover are unchanged, bit for bit.
         """
-        layer = self._layers.latest((frame_size(frame, self.pixel_format), eye or self._eyes))
+        layer = self._layers.latest((frame_size(frame, self.pixel_format), self._eye_or_default(eye)))
         picture = frame.copy()
         planes = yuv_planes(picture, self.pixel_format)
         if planes:
@@ -143,6 +141,9 @@ class LiveOverlay(LiveCase):
         else:
             self.overlay.clear()
 
-    @property
-    def _eyes(self) -> Eye:
-        return "both" if self._placing.side_by_side else "left"
+    def _eye_or_default(self, eye: Eye | None) -> Eye:
+        if eye is None:
+            return "both" if self._placing.side_by_side else "left"
+        if eye not in get_args(Eye):
+            raise ValueError(f"an eye is left, right or both, not {eye!r}")
+        return eye

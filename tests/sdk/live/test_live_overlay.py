@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 import threading
+import weakref
 
 import cv2
 import numpy as np
@@ -149,6 +150,19 @@ def test_a_stale_layer_is_empty_but_for_a_warning(mapped, monkeypatch):
     assert layer[:60].any()
     assert not layer[60:].any()
     assert mapped.run()
+
+
+def test_the_memory_of_a_size_that_is_no_longer_drawn_is_given_back(mapped, monkeypatch):
+    memory = weakref.ref(mapped.live.layer((800, 450)).base.base.obj)
+    later_ns = flimcart.now_ns() + layers.KEPT_NS + 1
+    monkeypatch.setattr(layers, "now_ns", lambda: later_ns)
+    mapped.run(3)
+    assert memory() is None
+
+
+def test_an_unknown_eye_is_refused(mapped):
+    with pytest.raises(ValueError, match="left, right or both"):
+        mapped.live.paint(cavity(), "third")
 
 
 def test_a_render_thread_always_gets_a_whole_layer_and_no_setting_of_the_process_changes(mapped):
