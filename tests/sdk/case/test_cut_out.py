@@ -18,7 +18,9 @@ def test_a_specimens_region_counts_until_it_is_noted_as_cut_out_and_the_cavity_i
     assert case.scan(patches=[PATCH], **SPECIMEN).line.startswith("Specimen - Suspicious: 1 region")
     assert case.scan(context="specimen", site=2).verdict == "suspicious"
     case.declare_cut_out(1, 1)
-    assert case.scan(end="fault").reason == "Region 1 of scan 1 is cut out, and the cavity is not assessed."
+    finding = case.scan(end="fault")
+    assert finding.verdict == "suspicious"
+    assert finding.reason == "Region 1 of scan 1 is cut out, and the cavity is not assessed."
     finding = case.scan()
     assert (finding.verdict, finding.earlier[0].state) == ("nothing_found", "cut_out")
     assert finding.line.endswith("of the area scanned; the specimen was suspicious")
@@ -38,6 +40,21 @@ def test_a_cavity_with_nothing_found_does_not_by_itself_answer_for_a_suspicious_
     assert (case.finding().verdict, case.awaiting_word()) == ("nothing_found", [])
 
 
+@pytest.mark.parametrize(
+    ("cavity", "verdict"),
+    [({}, "nothing_found"), ({"end": "fault"}, "not_assessed"), ({"patches": [PATCH]}, "suspicious")],
+)
+def test_a_suspicious_specimen_scanned_after_its_cavity_leaves_the_patients_answer(cavity, verdict):
+    case = ScannedCase()
+    before = case.scan(**cavity)
+    finding = case.scan(patches=[PATCH], **SPECIMEN)
+    assert finding.verdict == "suspicious"
+    assert (finding.in_patient.verdict, finding.in_patient.reason) == (verdict, before.reason)
+    assert finding.line.startswith("Specimen - Suspicious")
+    assert finding.line.endswith(f"Patient - {before.line}")
+    assert [each for each, _ in finding.answers_at(1)] == ["suspicious", verdict]
+
+
 def answer_of(finding):
     return (
         finding.verdict,
@@ -50,14 +67,17 @@ def answer_of(finding):
 
 
 @pytest.mark.parametrize("cavity", [{}, {"end": "fault"}, {"patches": [PATCH]}])
-@pytest.mark.parametrize("specimen", [{"spacing": (12, 12)}, {"box": (300, 200, 330, 230)}])
-def test_a_specimen_with_no_region_leaves_the_whole_of_the_patients_answer(cavity, specimen):
+@pytest.mark.parametrize(
+    ("specimen", "words"),
+    [({"spacing": (12, 12)}, "Nothing found"), ({"box": (300, 200, 330, 230)}, "Not assessed")],
+)
+def test_a_specimen_with_no_region_leaves_the_whole_of_the_patients_answer(cavity, specimen, words):
     case = ScannedCase()
     case.scale(0.05)
     before = case.scan(**cavity)
     finding = case.scan(**specimen, **SPECIMEN)
     assert answer_of(finding) == answer_of(before) != answer_of(finding.of_scan)
-    assert finding.line.startswith("Specimen - No")
+    assert finding.line.startswith(f"Specimen - {words}")
     assert finding.line.endswith(f"Patient - {before.line}")
     assert [verdict for verdict, _ in finding.answers_at(1)] == [finding.scan_verdict, before.verdict]
 
