@@ -134,6 +134,8 @@ class Case:
         if scan.number > max(current.numbers, default=0):
             if scan.end is not None and scan.points > MISSED_POINTS:
                 current.lost = True
+            if current.numbers and scan.number > current.numbers[-1] + 1:  # it was resumed unseen between
+                current.lost = True
             current.numbers.append(scan.number)
             current.measured.append(0)
         if scan.number == current.numbers[-1]:

@@ -102,6 +102,15 @@ def test_a_host_that_missed_the_start_of_the_only_scan_does_not_say_that_nothing
     assert (case.finding().verdict, case.finding().scan_verdict) == ("not_assessed", "nothing_found")
 
 
+@pytest.mark.parametrize(("number", "cause"), [(2, None), (3, "part_of_case")])
+def test_a_scan_that_was_resumed_unseen_leaves_the_case_in_part_unknown(number, cause):
+    case = ScannedCase()
+    case.scan()
+    case.follow_scan(replace(SCAN, number=number, resumes=1, end="stopped"), partly(flimcart.Status))
+    case.restate()
+    assert case.finding().cause == cause
+
+
 def test_a_scan_that_is_cut_short_is_not_assessed_unless_it_shows_a_region():
     assert ScannedCase().scan(end="fault").cause == "cut_short"
     assert ScannedCase().scan(patches=[PATCH], end="fault").verdict == "suspicious"
