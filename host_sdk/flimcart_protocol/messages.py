@@ -81,6 +81,7 @@ class StartScan(Command):
     last_number: int = 0
     last_resumes: int | None = None
     site: str | None = None  # one of `Status.sites`; with `resume`, that of the last scan
+    last_unknown: bool = False  # the host joined the case, and cannot say whether it has had a scan
 
 
 class Check(Command):

@@ -69,6 +69,7 @@ class Case:
     background: CaseBackground | None = None
     scan: Scan | None = None
     adapted: Adapted | None = None
+    taken_up: bool = False  # it began on another box, or before a restart
     left_in_order: bool = False  # its host said goodbye
     background_loss: str | None = None  # why it no longer has one
 
@@ -137,7 +138,7 @@ def _taken_up(identifier: str | None) -> Case:
     """Only an identifier of a box's own making is kept, since any other text might name the patient."""
     if identifier is None or not _IDENTIFIER.fullmatch(identifier):
         return Case()
-    return Case(identifier, background_loss="the cart has restarted, or has not had this case")
+    return Case(identifier, taken_up=True, background_loss="the cart has restarted, or has not had this case")
 
 
 def learn_background(

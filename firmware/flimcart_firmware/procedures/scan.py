@@ -45,6 +45,10 @@ def next_scan(case: Case, command: StartScan) -> Scan:
         resumes = last_resumes or last_number
         if last and last.number == last_number:
             site = last.site
+    if not last_number and case.taken_up and command.last_unknown:
+        # Number 1 is left for any scans that both ends have forgotten. The gap tells every host,
+        # watcher and reader of a recording that it has only part of the case.
+        last_number = 1
     return Scan(
         case=case.identifier,
         number=last_number + 1,

@@ -157,7 +157,9 @@ class Cart:
         if recorder and known_scans.has_scan(status.case) and not will_be_refused:
             with contextlib.suppress(RecordingError):  # it has been logged, and stays in `recorder.error`
                 recorder.close()
-        return self._command(messages.NewCase()).case
+        case = self._command(messages.NewCase()).case
+        known_scans.note_start(case)
+        return case
 
     def capture_background(self) -> Background:
         """Measure the probe's own light, which every scan of the case needs. The probe must be in the air.

@@ -21,6 +21,7 @@ from flimcart.errors import CartAbsent, FlimcartError, LinkLost, RecordingError
 from flimcart.recording.layout import LinkDown
 from flimcart.recording.recorder import Recorder
 from flimcart.stream.events import Disconnected, Event, EventStream, Reconnected
+from flimcart.stream.known_scans import note_start
 from flimcart.threads import start_thread
 from flimcart_protocol.codes import State, Step
 from flimcart_protocol.messages import Command, Goodbye, Message, Reply, Stop, Welcome
@@ -174,6 +175,8 @@ class Connection:
             except OSError as error:
                 raise CartAbsent(f"{self._url} does not take data ({error}): check the cable") from error
             on_failure.pop_all()
+        if welcome.status.case != case:  # so the box has begun one
+            note_start(welcome.status.case)
         self._link = link
         self.stream.waveforms_every = 0  # a new session has asked for none
         self._handle(welcome, now_ns())

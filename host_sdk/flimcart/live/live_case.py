@@ -29,7 +29,7 @@ from flimcart.placing.placing import Frame, Placing
 from flimcart.recording.reader import Recording
 from flimcart.recording.timeline import Shown
 from flimcart.stream.events import Event
-from flimcart.stream.known_scans import note_scan
+from flimcart.stream.known_scans import note_scan, note_start
 from flimcart.stream.placement import Point
 from flimcart.tracking.anchors import UNNAMED, Anchor, Anchors, site_of
 from flimcart.tracking.patch_view import PatchView
@@ -305,7 +305,10 @@ class LiveCase:
         Its maps show again once their tissue is recognised. To resume the scan too, connect with that `case`.
         """
         with Recording(path) as recording:
-            self._take_over(journal.restore(recording, self.tracker))
+            case = journal.restore(recording, self.tracker)
+        if case.identifier and not case.scans:
+            note_start(case.identifier)
+        self._take_over(case)
         scan = self.case.current
         if scan:
             last = scan.numbers[-1]

@@ -1,7 +1,8 @@
 """The last scan of each case that this program has seen.
 
 A case belongs to the host, and outlasts a box's memory and any one connection. Whichever cart takes it up is
-told where its scans have got to, so that no two of them have one number.
+told where its scans have got to, so that no two of them have one number. It is also told if this program
+cannot know that, so that scans which both have forgotten are not taken for none.
 """
 
 import threading
@@ -18,6 +19,7 @@ class _LastScan(NamedTuple):
 
 
 _last_scans: dict[str, _LastScan] = {}
+_followed_from_start: set[str] = set()
 _lock = threading.Lock()
 
 
@@ -28,6 +30,11 @@ def note_scan(case: str, number: int, resumes: int | None, context: Context, sit
             _last_scans[case] = _LastScan(number, resumes, context, site)
 
 
+def note_start(case: str) -> None:
+    """Remember that this case has had no scan so far."""
+    _followed_from_start.add(case)
+
+
 def has_scan(case: str) -> bool:
     return case in _last_scans
 
@@ -36,7 +43,8 @@ def start_command(case: str, context: Context, site: str | None, *, resume: bool
     """The command that begins this case's next scan, on any cart."""
     last = _last_scans.get(case)
     if last is None:
-        return StartScan(context=context, resume=resume, site=site)
+        last_unknown = case not in _followed_from_start
+        return StartScan(context=context, resume=resume, site=site, last_unknown=last_unknown)
     if resume:
         context = last.context
         site = last.site
