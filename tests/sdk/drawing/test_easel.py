@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from flimcart import MapType, Overlay, Style
+from flimcart.drawing.boxes import in_pixels, overlaps_any
 from flimcart.drawing.easel import Easel
 from flimcart.drawing.figure import Figure
+from flimcart.drawing.outlines import pens
+from flimcart.drawing.outlines.labels import Label
 from flimcart.drawing.outlines.plan import Outlines
 from flimcart.tracking.anchors import Anchor
 from flimcart.tracking.tissue_view import TissueView
@@ -129,3 +132,19 @@ def test_a_label_takes_the_colours_of_a_new_style_at_once():
     for map_type in (MapType.FINDING, MapType.CALLS, MapType.FINDING):
         figure = Overlay(Style(map_type)).case_figure(case.snapshot(), view_moved_by(0, 0))
         assert np.array_equal(easel.draw([figure]).pixels, figure.draw(SIZE).pixels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_crowd_of_marks_an_earlier_regions_label_keeps_off_the_region(seed):
+    size = (1920, 1080)
+    region = (0.35, 0.33, 0.5, 0.5)
+    rim = np.reshape(region, (2, 2))
+    labels = [Label("region 1", pens.REGION, region, rim, spared=True)]
+    for number, (x, y) in enumerate(np.random.default_rng(seed).uniform(0.2, 0.65, (64, 2))):
+        ring = (x, y, x + 0.014, y + 0.025)
+        if not overlaps_any(ring, [region]):
+            labels.append(Label(str(number), pens.MARK, ring, None, spared=True))
+    labels.append(Label("region 1 of scan 1: still suspicious", pens.EARLIER, region, rim, spared=False))
+    layer = Figure(outlines=Outlines(labels=tuple(labels))).draw(size)
+    assert len(layer.labels) == len(labels)
+    assert not overlaps_any(layer.labels[-1], [in_pixels(region, size)])

@@ -33,7 +33,8 @@ _GAP = 0.25  # between it and its shape
 _JOINED_BEYOND = 0.75
 _LAG = 0.5  # by which it may fall behind its shape before it looks for another place
 _SEARCH_STEP = (2.0, 0.55)  # across and down
-_TRIED_AT_ONCE = 96
+_TRIED_AT_ONCE = 96  # places
+_NEARBY_BATCHES = 8  # of those, which reach about half the frame's height from the shape
 _ROWS_TO_A_LEADERS_PIXEL = 540
 
 
@@ -198,15 +199,17 @@ class _Arranger:
         height, width = self.stands[index].picture.shape[:2]
         x, y = self._middle_of_side(index, _APART)
         chosen = None
-        for boxes in _boxes_nearest_first((x - width / 2, y - height / 2), (width, height), self._frame_size):
+        batches = _boxes_nearest_first((x - width / 2, y - height / 2), (width, height), self._frame_size)
+        for number, boxes in enumerate(batches, start=1):
             free = boxes[~_each_overlaps(boxes, self._taken)]
             off_shapes = free[~_each_overlaps(free, self._spared)]
             if len(off_shapes):
                 chosen = off_shapes[0]
-            if chosen is not None:
                 break
-            if len(free):  # it will do, unless the next few have one that is off the shapes
+            if chosen is None and len(free):
                 chosen = free[0]
+            if chosen is not None and number >= _NEARBY_BATCHES:
+                break
         if chosen is not None:
             left, top, right, bottom = chosen.tolist()
             self._move(index, (left, top, right, bottom), _APART, (left - x, top - y))
