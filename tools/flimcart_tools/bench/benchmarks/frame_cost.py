@@ -269,11 +269,12 @@ def measure_long_case(footage: Footage, scans: int = 40) -> dict[str, float]:
     Each scan covers the cavity and finds a region, and the case gains all the marks that it may have.
     """
     points = MAP_POINTS // 3
+    settling_frames = 150  # until the tracker's history of frames is full of the scan's own
     timed_frames = 60
     bytes_before = _resident_bytes()
     host = _Host(footage)
     host.skip_to_mid_scan(points)
-    host.run(150)  # until the tracker's history of frames is full
+    host.run(settling_frames)
     first_s = host.run(timed_frames).mean_s
     host.check_finding()
     first_bytes = _resident_bytes() - bytes_before
@@ -285,6 +286,7 @@ def measure_long_case(footage: Footage, scans: int = 40) -> dict[str, float]:
         if host.live.tracker.view:
             for x, y in scans_marks_px.tolist():
                 host.live.mark("", (x, y))
+    host.run(settling_frames)
     last_s = host.run(timed_frames).mean_s
     return {
         "long_case_memory_ratio": (_resident_bytes() - bytes_before) / first_bytes,
