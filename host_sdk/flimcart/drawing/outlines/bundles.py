@@ -16,6 +16,7 @@ from flimcart.tracking.tissue_view import Flags, Positions, TissueView
 _TICK_LENGTH = 1 / 60  # of the frame's height
 _THIN_WEIGHT = 2  # of an exact shape's dashes and ticks
 _STRAIGHT_STEPS = 2  # a dash that is no longer than this is drawn straight
+_LEAST_HIDDEN_STEPS = 8  # a shorter piece of a line, with none of its tissue shown, is a scrap from a tear
 
 Indices = NDArray[np.intp]
 
@@ -92,8 +93,13 @@ class _SolidBundle:
             if len(dashes):
                 yield ShortLines(self._thin_pen, places.take(dashes[:, None] + (0, 1), axis=0))
             steps &= solid
-        if steps.any():
-            yield Lines(self._pen, places, runs_of(steps))
+        runs = [
+            (first, last)
+            for first, last in runs_of(steps)
+            if last - first >= _LEAST_HIDDEN_STEPS or shown[first : last + 1].any()
+        ]
+        if runs:
+            yield Lines(self._pen, places, runs)
         if len(self._ticks):
             yield from self._tick_strokes(sight)
 
