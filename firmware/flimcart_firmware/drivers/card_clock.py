@@ -1,6 +1,26 @@
 """Turns a digitizer's own time stamps into `device_ns`."""
 
+from collections.abc import Callable
+
+from flimcart_firmware.drivers import Now
+
 _MAX_DRIFT = 200e-6  # between the card's clock and the box's
+_MOST_LOOKS = 4  # so that a card that is slow to answer cannot hold the loop
+
+
+def dated_count(count: int, count_again: Callable[[], int], now: Now) -> tuple[int, int]:
+    """A card's count of its shots, and a time at which it had no more than those.
+
+    The box may stall between asking the card and reading its own clock. That would stamp these shots later
+    than the next ones, so the card is asked again after the clock.
+    """
+    for _ in range(_MOST_LOOKS):
+        seen_ns = now()
+        latest = count_again()
+        if latest == count:
+            return count, seen_ns
+        count = latest
+    return count, now()
 
 
 class CardClock:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from flimcart_firmware.drivers import Digitizer, DriverError, Now, Section, Shots
-from flimcart_firmware.drivers.card_clock import CardClock
+from flimcart_firmware.drivers.card_clock import CardClock, dated_count
 from flimcart_kernel import MAX_CHANNELS, SHOTS_PER_POINT, Sampling
 
 _RECORDS = 100_000_000  # 58 hours of emission
@@ -132,12 +132,14 @@ class NiScope(Digitizer):
             overruns = max(0, end - self._next_record - _MAX_BACKLOG)
             first = self._next_record + overruns
             self._next_record = end
-            counts, records = self._fetch(first, end - first)
+            # Records past `end` are left for the next read, but the clock needs the newest one's stamp.
+            counts, records = self._fetch(first, self._done - first)
         card_s = [each.absolute_initial_x for each in records[:: self.channels]]
         card_ns = np.rint(np.array(card_s) * 1e9).astype(np.int64)
-        device_ns = card_ns + self._clock.offset_ns(int(card_ns[-1]), self._done_ns)
+        taken = end - first
+        device_ns = card_ns[:taken] + self._clock.offset_ns(int(card_ns[-1]), self._done_ns)
         self._due_ns = int(device_ns[-1]) + self._point_ns
-        return Shots(device_ns, counts, overruns)
+        return Shots(device_ns, counts[:, :taken], overruns)
 
     def close(self) -> None:
         with suppress(niscope.Error):
@@ -152,13 +154,16 @@ class NiScope(Digitizer):
 
     def _fetchable(self) -> int:
         """The record to fetch up to. A fetch is costly, so it takes whole points, until the shots stop."""
-        done = int(self._session.records_done)
+        done = self._records_done()
         if done != self._done:
+            done, self._done_ns = dated_count(done, self._records_done, self._now)
             self._done = done
-            self._done_ns = self._now()
         if self._now() - self._done_ns > self._point_ns:
             return done
         return done - (done - self._next_record) % SHOTS_PER_POINT
+
+    def _records_done(self) -> int:
+        return int(self._session.records_done)
 
     def _configure(self, config: NiScopeConfig) -> None:
         session = self._session

@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from flimcart_firmware.drivers import Digitizer, DriverError, Now, Section, Shots
-from flimcart_firmware.drivers.card_clock import CardClock
+from flimcart_firmware.drivers.card_clock import CardClock, dated_count
 from flimcart_kernel import MAX_CHANNELS, Sampling
 
 _RING_SHOTS = 1024  # beyond these, shots wait in the card's own memory
@@ -206,12 +206,14 @@ class SpectrumM4i(Digitizer):
         if status & (spcm.M2STAT_DATA_ERROR | spcm.M2STAT_EXTRA_ERROR):
             raise DriverError("the card reports an error in its transfer")
 
+    def _waiting_stamps(self) -> int:
+        return int(self._card.get_i(self._spcm.SPC_TS_AVAIL_USER_LEN)) // _STAMP_BYTES
+
     def _take(self, waiting: int) -> Shots | None:
         """Those of the waiting shots that have their stamps, less any that are too old."""
         spcm = self._spcm
         card = self._card
-        stamped = card.get_i(spcm.SPC_TS_AVAIL_USER_LEN) // _STAMP_BYTES
-        seen_ns = self._now()
+        stamped, seen_ns = dated_count(self._waiting_stamps(), self._waiting_stamps, self._now)
         if not stamped:
             self._unstamped_since_ns = self._unstamped_since_ns or seen_ns
             if seen_ns - self._unstamped_since_ns > _STAMP_LATE_NS:

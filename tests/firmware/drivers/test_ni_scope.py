@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from contextlib import closing
+from types import SimpleNamespace
 
 import niscope
 import nitclk
@@ -198,6 +199,33 @@ def test_in_a_scan_it_wakes_about_once_a_point_and_its_stamps_are_true(native, m
         points = [scope.read(0.02) for _ in range(120)]
     assert {len(each.device_ns) for each in points} == {4} and len(sleeps) < 2.5 * len(points)
     assert points[-1].device_ns / 1e9 == pytest.approx(native.triggers_s[476:480], abs=0.0004)
+
+
+@pytest.mark.parametrize("before_s", [0.009, 0.014])
+@pytest.mark.parametrize("within_s", [0, 0.02])
+def test_stamps_rise_though_the_box_stalls_before_or_within_its_first_read(
+    native, monkeypatch, before_s, within_s
+):
+    clock = SimpleNamespace(now_s=100.0, stall_s=0)
+
+    def now_ns():
+        sleep(clock.stall_s)
+        clock.stall_s = 0
+        return round(clock.now_s * 1e9)
+
+    def sleep(seconds):
+        clock.now_s += seconds
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now_s)
+    monkeypatch.setattr(time, "monotonic_ns", now_ns)
+    monkeypatch.setattr(time, "sleep", sleep)
+    with open_scope() as scope:
+        native.set_triggers(True)
+        sleep(before_s)
+        clock.stall_s = within_s
+        stamps_ns = np.concatenate([scope.read(0.02).device_ns for _ in range(5)])
+    assert (np.diff(stamps_ns) > 0).all()
+    assert stamps_ns / 1e9 == pytest.approx(native.triggers_s[: len(stamps_ns)], abs=1 / 480)
 
 
 def test_a_card_that_cannot_reach_the_sample_rate_is_refused(native):

@@ -84,6 +84,24 @@ def test_after_a_stall_old_shots_are_counted_and_missed_triggers_show_in_the_sta
     assert shots.counts[1, -1, -1] // 256 == (len(generator.fired_ns) - 1) % 100
 
 
+def test_stamps_rise_though_the_box_stalls_just_before_it_dates_its_first_shot(card):
+    generator = card.world
+    stalls_s = []
+
+    def now_ns():
+        if stalls_s and generator.fired_ns:
+            generator.sleep(stalls_s.pop())
+        return generator.now_ns()
+
+    with closing(SpectrumM4i(SpectrumConfig(channels=[0]), now_ns)) as digitizer:
+        generator.set_triggers(True)
+        stalls_s.append(0.02)
+        stamps_ns = np.concatenate([digitizer.read(0.01).device_ns for _ in range(5)])
+    assert not stalls_s
+    assert (np.diff(stamps_ns) > 0).all()
+    assert stamps_ns == pytest.approx(generator.fired_ns[: len(stamps_ns)], abs=PERIOD_NS)
+
+
 def test_a_shot_waits_for_its_stamp_but_not_for_ever(card):
     with opened(card) as digitizer:
         card.stamp_delay_ns = 0.5 * MS
