@@ -33,23 +33,26 @@ extensions = [
     for source in sorted(Path(root, package).rglob("*.pyx"))
 ]
 
-setup(
-    packages=[
-        name
-        for package, root in ROOTS.items()
-        for name in find_packages(root, include=[package, f"{package}.*"])
-    ],
-    package_dir={package: f"{root}/{package}" for package, root in ROOTS.items()},
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        include_path=["cext", "firmware"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        packages=[
+            name
+            for package, root in ROOTS.items()
+            for name in find_packages(root, include=[package, f"{package}.*"])
+        ],
+        package_dir={package: f"{root}/{package}" for package, root in ROOTS.items()},
+        ext_modules=cythonize(
+            extensions,
+            nthreads=os.cpu_count(),
+            build_dir="build/cython",
+            include_path=["cext", "firmware"],
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "cdivision": True,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )
