@@ -89,6 +89,31 @@ def test_blank_frames_of_any_shape(shape, colour):
     assert BeamFinder().find(np.full(shape, colour, np.uint8)) is None
 
 
+@pytest.mark.parametrize(
+    "arranged",
+    [
+        lambda frame: frame[:359, :637],
+        lambda frame: frame[::-1, ::-1],
+        lambda frame: frame.transpose(1, 0, 2),
+        lambda frame: np.dstack([frame, frame])[..., :3],
+        lambda frame: frame[::5, ::5],
+    ],
+    ids=["odd", "backwards", "on its side", "padded pixels", "tiny"],
+)
+def test_a_beam_is_followed_off_the_edge_of_any_array(arranged):
+    finder = BeamFinder()
+    finder_of_copies = BeamFinder()
+    places = []
+    for x in range(560, 680, 15):
+        frame = np.full((360, 640, 3), (60, 60, 130), np.uint8)
+        draw_beam(frame, (x, 180), radius_px=12)
+        view = arranged(frame)
+        places.append(finder.find(view))
+        assert places[-1] == finder_of_copies.find(view.copy())
+    assert places[0] is not None
+    assert places[-1] is None
+
+
 def test_the_photographed_beam(shared_data):
     assert miss_px(cv2.imread(str(shared_data / "video/beam.png")), (823.6, 329.3)) < 2
 

@@ -8,6 +8,7 @@ from extension import PROJECT, build_copy
 
 # Python's own flags include -fwrapv, which would hide signed overflow.
 FLAGS = "-O1 -g -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+ACQUISITION = "tests/firmware/measuring/test_box_acquisition.py"  # with the gain's control and the outbox
 
 folder = build_copy("sanitized", {"FLIMCART_CFLAGS": FLAGS, "LDFLAGS": "-fsanitize=address,undefined"})
 runtimes = [
@@ -31,5 +32,9 @@ tests = [
     "tests/kernel/test_tables.py",
     "tests/kernel/test_calls.py",
     "tests/firmware/beam/test_beam_shape.py",
+    "tests/firmware/beam/test_aiming_beam.py::test_a_beam_is_followed_off_the_edge_of_any_array",
+    f"{ACQUISITION}::test_every_shot_is_in_a_point_or_counted",
+    f"{ACQUISITION}::test_gain_recovers_from_a_tenfold_step_within_five_points",
+    f"{ACQUISITION}::test_a_host_that_does_not_read_stalls_nothing_and_loses_raw_shots_first",
 ]
 sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-qs", *tests], cwd=PROJECT, env=environment))
