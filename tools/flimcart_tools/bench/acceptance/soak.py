@@ -27,6 +27,7 @@ HANG_S = 60.0  # with no point; far longer than any fault and the warm-up after 
 
 _LAST_POINTS = 60  # after the last fault, to show that the cart is whole again
 _RETRY_S = 0.1
+_HARMLESS_PULSE_UJ = 1e-6  # with which no soak reaches the UV limit
 _FAULT_SHARES = (0.01, 0.3)  # the shortest and longest that a fault lasts, over the mean time between them
 
 
@@ -87,6 +88,9 @@ def run_soak(scenario: Scenario, seconds: float, recording: Path, advance: Calla
 def _record(scenario: Scenario, seconds: float, recording: Path, advance: Callable[[int], None]) -> Outcome:
     outcome = Outcome(round(seconds * scenario.shot_rate_hz / SHOTS_PER_POINT), scenario.fault)
     limits = scenario.limits.model_copy(update={"scan_s": seconds + HANG_S})
+    if not scenario.camera and not scenario.fault:
+        # With no video the box takes the probe to rest, and a clean soak must be one scan.
+        limits = limits.model_copy(update={"pulse_energy_uj": _HARMLESS_PULSE_UJ})
     with Emulator(scenario.model_copy(update={"limits": limits})) as emulator:
         with prompt_threads():
             cart = flimcart.connect(emulator.url)
@@ -158,6 +162,8 @@ def _points_whatever_happens(cart: flimcart.Cart, outcome: Outcome) -> Iterator[
             cart.reset_fault()
             cart.stop_scan()
             yield from (event for event in cart.poll() if isinstance(event, flimcart.Point))
+            if cart.status.dose_share >= 1:  # the box has not seen the beam, but the hand is sweeping
+                cart.probe_moved()
             if cart.status.background is None:  # as after a change of probe
                 cart.capture_background()
             cart.start_scan()
