@@ -195,16 +195,17 @@ def test_a_wide_area_can_be_swept_for_long_with_the_beam_alone():
     assert Probe().seconds_to_the_limit(loops) == math.inf
 
 
-@pytest.mark.parametrize(
-    ("beam", "tissue", "within_s"), [(still, None, 1), (heaving, heaving, 1), (breathing, None, 2.5)]
-)
-def test_a_probe_that_travels_away_and_comes_back_adds_to_the_dose(beam, tissue, within_s):
+@pytest.mark.parametrize(("beam", "tissue"), [(still, None), (heaving, heaving), (breathing, None)])
+def test_a_probe_that_travels_away_and_comes_back_adds_to_the_dose(beam, tissue):
     aside = np.add(beam(0), (0.4, 0))
     probe = Probe().run(4 * math.pi, beam, tissue)
     probe.run(1, glide(beam(0), aside, 1), tissue and still)
     assert probe.dose_s < 1
     probe.run(1, glide(aside, beam(0), 1), tissue and still)
-    assert probe.run(4, beam, tissue).dose_s == pytest.approx(4 * math.pi + 4, abs=within_s)
+    assert probe.run(4, beam, tissue).dose_s == pytest.approx(4 * math.pi + 4, abs=1)
+    assert probe.run(8, lambda t: beam(t + 4), tissue and (lambda t: tissue(t + 4))).dose_s == pytest.approx(
+        4 * math.pi + 12, abs=1
+    )
 
 
 @pytest.mark.parametrize("beam", [still, breathing])
@@ -449,17 +450,20 @@ def test_the_tissue_may_be_measured_before_any_beam_is_seen():
     assert Probe().run(1, None, heaving).dose_s == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("tissue_is_measured", [True, False])
-def test_a_real_hand_is_never_cut_short(shared_data, tissue_is_measured):
+@pytest.mark.parametrize(("tissue_is_measured", "zoom"), [(True, 1), (False, 1), (True, 2 / 3)])
+def test_a_real_hand_is_never_cut_short(shared_data, tissue_is_measured, zoom):
     """Every row as it came, with the false places, and each run twice. The specimen lay still."""
     dose = SpotDose(LimitsConfig(), 480)
     began_s = 0
     highest = 0
     for run in (1, 2, 1, 2):
         rows = np.loadtxt(shared_data / f"specimen/run{run}.csv", delimiter=",", skiprows=1)
-        for index, (time_s, x_px, y_px) in enumerate(rows[:, 1:4].tolist()):
+        places = rows[:, 2:4] / (1280, 720)
+        is_off_the_border = (abs(places - 0.5) < 0.48).all(axis=1)  # which stays where it is
+        places[is_off_the_border] = 0.5 + zoom * (places[is_off_the_border] - 0.5)
+        for index, (time_s, (x, y)) in enumerate(zip(rows[:, 1].tolist(), places.tolist(), strict=True)):
             dose.advance(round((began_s + time_s) * 1e9), lit=True)
-            beam = Beam(device_ns=0, video_delay_ns=0, x=x_px / 1280, y=y_px / 720)
+            beam = Beam(device_ns=0, video_delay_ns=0, x=x, y=y)
             dose.see_frame([beam], TissueMotion((0, 0)) if tissue_is_measured and index % 4 == 0 else None)
             highest = max(highest, dose.share)
         began_s += time_s

@@ -47,7 +47,7 @@ class _Stay:
 
     places: list[Place] = field(default_factory=list)
     lit_ns: float = 0
-    shared_ns: float = 0  # of that light, which fell unseen as it began, and which the last stay counts too
+    shared_ns: float = 0  # of that light, which earlier stays count too
     in_view_ns: float = 0  # of that light
     watched_ns: int = 0  # the longest that the beam was followed without a break
     away_ns: int = 0  # of light, since the beam left it
@@ -60,6 +60,13 @@ class _Stay:
         self.places += later.places
         self.lit_ns += later.lit_ns - later.shared_ns
         self.in_view_ns += later.in_view_ns
+
+    def take_over(self, rest: "_Stay") -> None:
+        """Add a rest's light, and any that earlier stays gave on its ground since the beam came back."""
+        earlier_ns = max(rest.back_ns - self.lit_ns, 0)
+        self.shared_ns += earlier_ns
+        self.lit_ns += earlier_ns + rest.in_view_ns
+        self.in_view_ns += rest.in_view_ns
 
 
 @dataclass
@@ -180,8 +187,7 @@ class SpotDose:
             else:
                 rest.back_ns = 0
             if rest.back_ns >= _LINGER_NS:
-                self._stay.lit_ns += rest.in_view_ns
-                self._stay.in_view_ns += rest.in_view_ns
+                self._stay.take_over(rest)
                 self._rests.remove(rest)
 
     def _book_visit(self, place: Place) -> None:
