@@ -23,6 +23,8 @@ PICTURES_EVERY = 4  # of older frames, one in this many does, and lends them to 
 MAX_FRAME_GAP_NS = 250_000_000  # frames further apart are not interpolated between
 CARRY_NS = 75_000_000  # a frame anchors the places of frames this much older together with its own
 NEAR_FRAME_NS = 40_000_000  # with no pair to interpolate between, a frame this close stands in
+MIN_FRAME_GAP_NS = 1_000_000  # no camera is so quick: the caller's clock is standing still,
+USUAL_FRAME_GAP_NS = 33_333_333  # and the tissue is taken to have had this long to move
 
 
 class Pictures(NamedTuple):
@@ -73,6 +75,8 @@ class History:
             self._times_ns.pop()
             self._frames.pop()
         step_ns = min(host_ns - self._times_ns[-1], MAX_FRAME_GAP_NS) if self._times_ns else 0
+        if step_ns < MIN_FRAME_GAP_NS:
+            step_ns = USUAL_FRAME_GAP_NS
         self._times_ns.append(host_ns)
         self._frames.append(None)
         self._count += 1

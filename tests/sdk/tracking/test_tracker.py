@@ -119,6 +119,24 @@ def test_tissue_that_covers_other_tissue_gets_anchors_of_its_own(camera):
     assert np.isnan(camera.tracker.locate(over)[:, 0]).tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize(
+    "gaps_ms", [(40,), (20,), (16.7,), (0,), (0.001,), (0, 66), (5, 61, 12, 55), (33, 33, -20, 86)], ids=str
+)
+def test_covered_tissue_is_hidden_and_the_rest_followed_however_the_frames_are_stamped(gaps_ms):
+    scene = cavity()
+    tracker = flimcart.TissueTracker()
+    now_ns = 10**9
+    tracker.update(scene[180:540, 300:940], now_ns)
+    anchors = tracker.anchor(POINTS, now_ns)
+    scene[310:410, 570:670] = cavity(1)[300:400, 600:700]
+    for index in range(1, 17):
+        now_ns += round(gaps_ms[index % len(gaps_ms)] * 1e6)
+        tracker.update(scene[180:540, 300 + index : 940 + index], now_ns)
+    left, covered, right = errors_px(tracker.locate(anchors), POINTS - (16, 0))
+    assert np.isnan(covered)
+    assert left < 1 and right < 1
+
+
 def test_tissue_that_travels_far_out_of_sight_is_not_drawn_on_a_guess():
     scene = cavity()
     camera = Camera()
