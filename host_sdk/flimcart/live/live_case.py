@@ -49,9 +49,11 @@ class LiveCase:
     """Keeps a case from a cart's events and the host's video. Call `update` with each frame.
 
     It takes the cart's events itself. After each frame, `events` holds those events, and `anchored` the
-    points that joined the map, each with its place on the tissue. One thread calls it; others may read
-    `snapshot`. Give `video_delay_ns` only to override the measured delay. With `side_by_side`, each frame
-    holds the left eye and then the right. `colour_space` is the matrix and range of YUV frames.
+    points that joined the map, each with its place on the tissue; during a sweep they come in batches, about
+    every second frame. One thread calls it; others may read `snapshot`.
+
+    Give `video_delay_ns` only to override the measured delay. With `side_by_side`, each frame holds the left
+    eye and then the right. `colour_space` is the matrix and range of YUV frames.
     """
 
     def __init__(
@@ -218,7 +220,12 @@ class LiveCase:
         self._conclude_with_no_frame()
 
     def end_video(self) -> None:
-        """Say that no more frames will come, so that the points that still wait for theirs are unplaced."""
+        """Say that no more frames will come, so that the points that still wait for theirs are unplaced.
+
+        `anchored` then holds the last batch of those whose frames have come.
+        """
+        self.anchored = []
+        self._settle(self._placing.end_batch(self._cart.status))
         self._give_up_waiting()
         self._conclude_with_no_frame()
 

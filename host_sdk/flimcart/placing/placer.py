@@ -37,10 +37,16 @@ class Placer:
     def place(
         self, frame_ns: int, size: tuple[int, int], box_delay_ns: int | None
     ) -> list[tuple[Point, Positions]]:
-        """The points that need wait no longer, each with its anchor, or NaN if it cannot be placed."""
+        """As `place_now`, unless this frame's points can wait for the next batch."""
         if self._can_wait(frame_ns):
             self._left_waiting = len(self.waiting)
             return []
+        return self.place_now(frame_ns, size, box_delay_ns)
+
+    def place_now(
+        self, frame_ns: int, size: tuple[int, int], box_delay_ns: int | None
+    ) -> list[tuple[Point, Positions]]:
+        """The points that need wait no longer, each with its anchor, or NaN if it cannot be placed."""
         points = []
         places = []
         times_ns = []

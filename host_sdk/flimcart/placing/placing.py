@@ -91,12 +91,16 @@ class Placing:
             return status.video_frozen or self.check.beam_changed(since_ns, until_ns)
 
         self.video.add(left, host_ns, should_differ)
-        self.tracker.update(left, host_ns, self.size)
+        crop_before = self.check.crop
         if not (self.video.stale or self.video.miscoloured):
-            before = self.check.crop
-            self.check.add_frame(left, host_ns)
-            self._reframe(before, self.check.crop)
+            self.check.add_frame(left, host_ns)  # first, while the picture is in the processor's cache
+        self.tracker.update(left, host_ns, self.size)
+        self._reframe(crop_before, self.check.crop)
         return self._placer.place(host_ns, self.size, status.video_delay_ns)
+
+    def end_batch(self, status: Status) -> list[tuple[Point, Positions]]:
+        """As `add_frame` returns, for the points that were left for a next frame which will not come."""
+        return self._placer.place_now(self.frame_ns, self.size, status.video_delay_ns)
 
     def right_view(self) -> PatchView | None:
         """The latest frame's view for the right eye. Call it once a frame, after all anchors are made."""

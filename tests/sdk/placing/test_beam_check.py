@@ -64,6 +64,23 @@ def test_a_sweeps_points_are_anchored_in_batches_and_none_waits_long():
     assert_well_placed(host, 0.8)
 
 
+@pytest.mark.parametrize("frames", [20, 21])
+@pytest.mark.parametrize("video_ends", [False, True])
+def test_every_point_whose_frame_came_is_anchored_once(frames, video_ends):
+    host = Host(speed_px=0, video_delay_ns=0)
+    seen = []
+    for _ in range(frames):
+        host.sweep(1, delay_frames=0)
+        seen += [point.host_ns for point, _ in host.live.anchored]
+    if video_ends:
+        host.live.end_video()
+    else:
+        host.run(1)
+    seen += [point.host_ns for point, _ in host.live.anchored]
+    assert seen == sorted(set(seen))
+    assert len(seen) == host.live.points == 2 * frames
+
+
 def test_a_delay_that_changes_is_measured_again():
     host = Host(speed_px=0)
     host.sweep(45)
