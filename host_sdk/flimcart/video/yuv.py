@@ -109,12 +109,23 @@ def scale(picture: Plane, size: tuple[int, int]) -> Plane:
     height, width = picture.shape[:2]
     if (width, height) == size:
         return picture
-    # At a third, as from 1080p, bilinear sampling lands on the middle pixel of each 3 × 3: just pick those.
     if (width, height) == (3 * size[0], 3 * size[1]):
-        from_the_middles = picture[1::3, 1:]
-        picked = cv2.resize(from_the_middles, None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST)
-        return np.asarray(picked, np.uint8)
+        return _third(picture)
     return np.asarray(cv2.resize(picture, size), np.uint8)
+
+
+def _third(picture: Plane) -> Plane:
+    """The middle pixel of each 3 × 3, on which bilinear sampling would land. 1080p is tracked at a third."""
+    rows = picture[1::3]
+    if picture.shape[2:] != (3,):
+        picked = cv2.resize(rows[:, 1:], None, fx=1 / 3, fy=1, interpolation=cv2.INTER_NEAREST)
+        return np.asarray(picked, np.uint8)
+    # A pixel is copied twice as fast as one word of four bytes. The fourth, its neighbour's, is then dropped.
+    if rows.strides[1:] != (3, 1):
+        rows = np.ascontiguousarray(rows)
+    threes = rows.reshape(len(rows), -1, 9)
+    words = threes[..., 3:7].view(np.uint32).copy()
+    return np.asarray(cv2.cvtColor(words.view(np.uint8), cv2.COLOR_BGRA2BGR), np.uint8)
 
 
 def _pick(picture: Plane, size: tuple[int, int]) -> MatLike:

@@ -1,9 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 
 import flimcart
 from flimcart import ColourSpace, PixelFormat
 from flimcart.video.pixel_format import yuv_planes
+from flimcart.video.yuv import scale
 from support.host.scripted_host import Host
 from support.host.yuv_frames import yuv_frame
 
@@ -56,3 +58,12 @@ def test_what_the_layer_does_not_cover_comes_back_bit_for_bit(pixel_format):
 def test_an_unknown_matrix_is_refused():
     with pytest.raises(ValueError, match="bt601, bt709, bt2020"):
         ColourSpace("709")
+
+
+@pytest.mark.parametrize(
+    "view", [np.s_[:18, :24], np.s_[::-2, 6:30], np.s_[:18, :24, ::-1], np.s_[:18, ::2], np.s_[:18, :24, 0]]
+)
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_third_is_what_bilinear_sampling_gives_for_any_layout_in_memory(view, channels):
+    picture = np.random.default_rng(0).integers(0, 256, (36, 48, channels), np.uint8)[view]
+    assert np.array_equal(scale(picture, (8, 6)), cv2.resize(picture, (8, 6)))

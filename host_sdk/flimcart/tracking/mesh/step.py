@@ -25,7 +25,7 @@ from flimcart.tracking.tissue_view import Numbers, Places
 STIFFNESS = 0.25
 KEPT_BENDING = 0.4  # the share of the last step's bending that is free, since tissue goes on as it was going
 STEADY_SUPPORT = 0.5  # the share of the textured nodes that bear out a steady step
-NEAR_LEVELS = 1  # of the flow's search, from the last frame's motion
+NEAR_LEVELS = 0  # of the flow's search, from the last frame's motion
 FAR_LEVELS = 3  # and from rest, if that fails
 SUSTAINED = 0.8  # it has failed if it has less than this share of the last frame's support
 MIN_RIGID_NODES = 6
@@ -51,8 +51,8 @@ class Step:
 
     def source(self, size: tuple[int, int]) -> NDArray[np.float32]:
         """For `cv2.remap`: where each pixel of a picture of this size was in the frame before."""
-        enlarge, pixels = _enlarger(self.back.shape, size)
-        return enlarge(self.back * (size[1] / self.size[1])) + pixels
+        enlarge, nodes = _enlarger(self.back.shape, size)
+        return enlarge(nodes + self.back * (size[1] / self.size[1]))
 
 
 class Stepper:
@@ -129,7 +129,6 @@ def _rigid_motion(nodes: Places, measured: Places, good: NDArray[np.bool_]) -> P
 
 @cache
 def _enlarger(shape: tuple[int, ...], size: tuple[int, int]) -> tuple[Resampler, NDArray[np.float32]]:
-    """From a grid of nodes to the middles of a picture's pixels; and each pixel's column and row."""
-    width, height = size
+    """From a grid of nodes to the middles of a picture's pixels; and each node's column and row in it."""
     resampler = Resampler.to_pixels(shape, size)
-    return resampler, np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    return resampler, (grid_positions(*shape[:2]) * size - 0.5).astype(np.float32)

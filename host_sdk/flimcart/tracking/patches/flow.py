@@ -16,7 +16,8 @@ SCALE = 4  # texture pixels to one of the flow's
 CHASE_WINDOW = (8, 8)  # about a template's size
 CHASE_LEVELS = 1
 CHASE_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
-DENSE_STRIDE = 8  # the flow's pixels from one of its windows to the next
+DENSE_LEVEL = 1  # it is measured on the pictures halved once more, since a template then makes it exact
+DENSE_STRIDE = 5  # in those pixels, from one of its windows to the next
 DENSE_ITERATIONS = 8
 
 _TO_CROSS = projector(PITCH * np.array([0, 1, -1, 1j, -1j]))
@@ -43,7 +44,7 @@ class Flow:
 
     def __init__(self, before: MatLike, after: MatLike) -> None:
         search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        search.setFinestScale(0)
+        search.setFinestScale(DENSE_LEVEL)
         search.setPatchStride(DENSE_STRIDE)
         search.setGradientDescentIterations(DENSE_ITERATIONS)
         self._field = search.calc(before, after, None)  # type: ignore[call-overload]

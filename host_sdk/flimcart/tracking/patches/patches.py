@@ -50,7 +50,7 @@ OWN_MOTION_REACH_PX = 16  # tissue this near to a patch's centre moves as it doe
 PASSING_BEAM_S = 0.3  # a patch that is hidden so soon after an anchor is hidden only by the beam
 
 # How many of those that take turns one check has.
-MAX_DORMANT = 160
+MAX_DORMANT = 96
 MAX_EARLIER = 160
 MAX_MARGIN = 48
 
