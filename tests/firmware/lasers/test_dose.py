@@ -208,6 +208,13 @@ def test_a_probe_that_travels_away_and_comes_back_adds_to_the_dose(beam, tissue)
     )
 
 
+def test_the_way_back_to_a_rest_does_not_make_its_breathing_pass_for_travel():
+    aside = np.add(going_round(7), (0.4, 0))
+    probe = Probe().run(7, going_round)
+    probe.run(1, glide(going_round(7), aside, 1)).run(1, glide(aside, going_round(9), 1))
+    assert probe.seconds_to_the_limit(lambda t: going_round(9 + t)) == pytest.approx(LIMIT_S - 7, abs=1)
+
+
 @pytest.mark.parametrize("beam", [still, breathing])
 def test_a_beam_that_jumps_away_and_back_takes_all_the_light_between(beam):
     probe = Probe().run(8, beam).run(3, THERE)
@@ -417,6 +424,11 @@ def test_neither_a_fast_hand_nor_one_false_sighting_is_a_jump():
     slow = [0.005] * 24
     assert goes_out_of_reach([0.06] * 9)
     assert goes_out_of_reach([*slow, 0.3, -0.3, *slow])
+
+
+def test_a_beam_that_has_travelled_and_stopped_is_resting():
+    probe = Probe().run(2, glide((0.1, 0.6), HERE, 2))
+    assert probe.run(8, breathing).dose_s == pytest.approx(8, abs=1)
 
 
 def test_a_jump_hinders_only_the_slides_that_take_it_in():

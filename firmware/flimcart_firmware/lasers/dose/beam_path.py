@@ -67,7 +67,7 @@ class BeamPath:
     def __init__(self) -> None:
         self._carried = 0j  # all of the tissue's measured motion
         self._latest: Place | None = None
-        self._trail: list[Place] = []  # the ground covered since the last jump or travel
+        self._trail: list[Place] = []  # the ground covered since the last jump, travel or rest
         # Since the last fix:
         self._sightings: list[tuple[int, Place]] = []  # each with its time
         self._longest_step = 0.0
@@ -134,6 +134,10 @@ class BeamPath:
         self._longest_step = 0.0
         self._slid = False
         return Fix(place, travelled)
+
+    def forget_trail(self) -> None:
+        """The probe has come to rest. Its way there, with a breath added, must not pass for travel."""
+        self._trail = []
 
     def _has_jumped_to(self, place: Place) -> bool:
         """Whether most of the way from the last fix was made in one step."""

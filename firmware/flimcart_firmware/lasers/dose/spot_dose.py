@@ -189,6 +189,7 @@ class SpotDose:
             if rest.back_ns >= _LINGER_NS:
                 self._stay.take_over(rest)
                 self._rests.remove(rest)
+                self._path.forget_trail()
 
     def _book_visit(self, place: Place) -> None:
         """The light since the beam was last placed is taken to have fallen there."""
