@@ -253,6 +253,25 @@ def test_a_beam_that_is_lost_on_its_way_back_from_a_glint_resumes_its_rest():
     assert 5.75 <= probe.run(1, (0.405, 0.6)).dose_s < 6.1
 
 
+def test_a_glint_in_the_middle_of_a_long_breath_loses_none_of_its_light():
+    def breath(t):
+        return 0.4 + 0.04 * min(t, 8 - t), 0.6
+
+    probe = Probe().run(6.2, breath).run(0.5, THERE).run(1.8, lambda t: breath(6.2 + t))
+    assert probe.dose_s == pytest.approx(8.5, abs=0.01)
+
+
+def test_a_beam_that_was_hidden_for_a_while_comes_back_to_its_places_dose():
+    assert Probe().run(5, HERE).run(1.2).run(0.6, HERE).dose_s == pytest.approx(6.8, abs=0.01)
+
+
+@pytest.mark.parametrize("there", [0.435, 0.445])
+@pytest.mark.parametrize("back", [0.375, 0.385])
+def test_a_short_jump_and_a_jump_back_past_the_spot_end_no_rest(there, back):
+    probe = Probe().run(4, HERE).run(0.7, (there, 0.6)).run(1, (back, 0.6))
+    assert probe.dose_s == pytest.approx(5.7, abs=0.01)
+
+
 def test_a_glint_that_fades_by_steps_ends_no_rest():
     probe = Probe().run(4, HERE).run(0.53, (0.4, 0.5)).run(0.27, (0.4, 0.535)).run(1, HERE)
     assert probe.dose_s >= 5.75
