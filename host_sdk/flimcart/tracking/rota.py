@@ -1,7 +1,8 @@
 """Spreads the tracker's costly jobs over the frames, so that no frame takes much longer than the rest.
 
 Jobs take turns in a round that runs on the video's own time, so 60 frames a second need no more of them
-than 30. The mesh is corrected just before the patches are checked against it.
+than 30. The mesh is corrected just before the patches are checked against it. A lost patch that is found again
+is checked only two turns later, in case it was found in the wrong place.
 """
 
 from enum import Enum, auto
@@ -13,8 +14,8 @@ class Job(Enum):
 
     MESH = auto()  # match the mesh to its keyframe
     PATCHES = auto()  # match each patch to its template
-    LOST_PATCHES = auto()  # look for lost patches by an earlier sighting
     SEARCH = auto()  # go on with a search for a keyframe; there seldom is one
+    LOST_PATCHES = auto()  # look for lost patches by an earlier sighting
 
 
 TURN_S = 1 / 30

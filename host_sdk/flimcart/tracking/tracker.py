@@ -55,7 +55,7 @@ class TissueTracker:
     def reset(self) -> None:
         """Forget all tissue, as for a new patient. Earlier anchors are never located again."""
         self._scan = 0
-        self.had_time_to_spare = False  # the latest frame did not have the costliest job
+        self.had_time_to_spare = False  # the latest frame had neither of the costliest jobs
         self._follower: Follower | None = None
         self._patches = Patches()
         self._history = History()
@@ -114,7 +114,7 @@ class TissueTracker:
         step_s = self._history.begin_frame(int(host_ns))
         self._since_sighting_s += step_s
         jobs = self._rota.advance(step_s) if before else set(Job)
-        self.had_time_to_spare = Job.PATCHES not in jobs
+        self.had_time_to_spare = jobs.isdisjoint({Job.PATCHES, Job.LOST_PATCHES})
         followed = follower.advance(texture, check=Job.MESH in jobs, search=Job.SEARCH in jobs)
         if followed is None:
             self._patches.lose()
