@@ -174,7 +174,8 @@ class PatchView(TissueView):
     def fit(self, piece: int, tissue: Places, places: Places) -> Fit:
         """Test what `tissue_and_poses` gave against the patches that hold that tissue and will draw it.
 
-        Where the map is stretched or torn, such a patch may not be the one that lent its pose.
+        Where the map is stretched or torn, such a patch may not be the one that lent its pose. So each place
+        is read again through its own patch. One that falls just off the patch is moved onto its edge.
         """
         keys = keys_of(piece, tissue)
         rows = find(self.patches.keys, keys)

@@ -37,8 +37,20 @@ OWN_WEIGHT = 5  # of a patch's own match, against a neighbour's
 RESISTANCE = (1e-3, 2, 2)  # to a change of the centre, and of each axis
 MAX_SQUEEZE = 2.3  # of one direction over the other; a pose past this has followed something else
 
-# (8, 4): 1 where a neighbour touches a quadrant.
-_TOUCHES = np.eye(8, dtype=np.float32)[:, [(0, 1, 3), (1, 2, 4), (3, 5, 6), (4, 6, 7)]].sum(axis=2)
+# 1 where a neighbour touches a quadrant: the top left, top right, bottom left or bottom right.
+_TOUCHES = np.array(
+    [
+        (1, 0, 0, 0),  # the neighbour above and to the left
+        (1, 1, 0, 0),  # above
+        (0, 1, 0, 0),
+        (1, 0, 1, 0),  # to the left
+        (0, 1, 0, 1),  # to the right
+        (0, 0, 1, 0),
+        (0, 0, 1, 1),  # below
+        (0, 0, 0, 1),
+    ],
+    np.float32,
+)
 _TO_NEIGHBOURS = projector(TO_NEIGHBOURS)
 _DISTANCES = abs(TO_NEIGHBOURS)
 # How each neighbour's expected place depends on a pose's centre and axes, and the products of those terms.
@@ -97,7 +109,7 @@ def judge(matches: Matches, around: Rows, expected: Flags, guided: Flags, under_
     # A poor match is tolerated where the confirmed patches round it leave no doubt of its place.
     confirmed_neighbours = of_neighbours(confirmed, around)
     tears = confirmed_neighbours & ~agrees
-    untorn = guided & ~any_in_row(tears)
+    untorn = guided & ~any_in_row(tears)  # it is where it was guided to, and no confirmed neighbour objects
     mostly_backed = 2 * count_in_row(confirmed_neighbours & agrees) >= np.maximum(witnesses, 1)
     tolerated = (score > WEAK) & (mostly_backed | (untorn & any_in_row(confirmed_neighbours)))
     believed = confirmed | (in_sight & tolerated)
