@@ -1,8 +1,8 @@
 """Spreads the tracker's costly jobs over the frames, so that no frame takes much longer than the rest.
 
 Jobs take turns in a round that runs on the video's own time, so 60 frames a second need no more of them
-than 30. The mesh is corrected just before the patches are checked against it. A lost patch that is found again
-is checked only two turns later, in case it was found in the wrong place.
+than 30. The mesh is corrected just before the patches are checked against it. A lost patch that is found
+again is checked two turns later, in case it was found in the wrong place.
 """
 
 from enum import Enum, auto
