@@ -38,6 +38,7 @@ _LONGEST_BROKEN_PX = 150.0
 _PROBE_GAP_PX = 34
 _PROBE_WIDTH_PX = 22
 _NOISE_STREAM = 4  # with the seed, it chooses random numbers that nothing else draws
+_NOISE_BETWEEN_SCANS_S = 52.0  # each scan begins this much further on in them, so a rescan has new noise
 _SAMPLED_EVERY_FRAMES = 5
 _LOOK_ALIKES: dict[str, Callable[[NDArray[np.uint8], tuple[float, float]], None]] = {
     "pin": draw_pin,
@@ -139,7 +140,7 @@ class Scene:
             lifetimes_ns[:] = self._dye_ns.take(range(channels), mode="clip")
             brightness[:] = 1 / (spread if self._dye_spread is None else self._dye_spread) ** 2
         else:
-            seen = self.measured.seen(times_s) if self.measured else self._tissue_seen(times_ns)
+            seen = self.measured.seen(times_s) if self.measured else self._tissue_seen(times_ns, times_s)
             values[:] = np.stack(seen, axis=1).take(range(channels), axis=2, mode="clip")
             brightness /= spread**2
         return values
@@ -209,14 +210,15 @@ class Scene:
             eyes = [cropped(eye, self._host_crop) for eye in eyes]
         return np.hstack(eyes) if self._stereo else eyes[0]
 
-    def _tissue_seen(self, times_ns: NDArray[np.int64]) -> Seen:
+    def _tissue_seen(self, times_ns: NDArray[np.int64], times_s: Floats) -> Seen:
+        """`times_s` are the same moments, from the scan's start."""
         first_ns = int(times_ns[0])
         last_ns = int(times_ns[-1])
         xy = np.linspace(self.probe_xy(first_ns), self.probe_xy(last_ns), len(times_ns))
         bare = self.cavity_at(first_ns).seen(xy)
-        # On a clock that is not the machine's, the noise must not depend on when the scene was made.
-        origin_ns = self.started_ns if first_ns >= self.started_ns else 0
-        noisy = self._noise.added((times_ns - origin_ns) / 1e9, bare.lifetimes_ns, bare.brightness)
+        # The noise goes by the scan's own time, so that a seed gives the same however long the warm-up took.
+        noise_s = times_s + _NOISE_BETWEEN_SCANS_S * (self._scan(first_ns) - 1)
+        noisy = self._noise.added(noise_s, bare.lifetimes_ns, bare.brightness)
         return Seen(*self._obstacles.cover(xy, *noisy), bare.fast_fraction)
 
     def _keep_to_tissue(self, footage: Footage, swept: Area) -> Area:
