@@ -38,7 +38,7 @@ _LONGEST_BROKEN_PX = 150.0
 _PROBE_GAP_PX = 34
 _PROBE_WIDTH_PX = 22
 _NOISE_STREAM = 4  # with the seed, it chooses random numbers that nothing else draws
-_NOISE_BETWEEN_SCANS_S = 10.0  # each scan begins this much further on in them, so a rescan has new noise
+_NOISE_BETWEEN_SCANS_S = 11.0  # each scan begins this much further on in them, so a rescan has new noise
 _SAMPLED_EVERY_FRAMES = 5
 _LOOK_ALIKES: dict[str, Callable[[NDArray[np.uint8], tuple[float, float]], None]] = {
     "pin": draw_pin,
