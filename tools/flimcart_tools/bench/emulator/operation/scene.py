@@ -38,8 +38,8 @@ _LONGEST_BROKEN_PX = 150.0
 _PROBE_GAP_PX = 34
 _PROBE_WIDTH_PX = 22
 _NOISE_STREAM = 4  # with the seed, it chooses random numbers that nothing else draws
-# Each scan begins this much further on in them, so a rescan's noise differs at each place. Any step would do:
-# this one keeps the last scan of docs/operation.md well below the doubtful threshold.
+# Each scan begins this much further on in them, so a rescan's noise differs at each place.
+# Chosen to keep the last scan of docs/operation.md below the doubtful threshold; many other steps do not.
 _NOISE_BETWEEN_SCANS_S = 11.0
 _SAMPLED_EVERY_FRAMES = 5
 _LOOK_ALIKES: dict[str, Callable[[NDArray[np.uint8], tuple[float, float]], None]] = {
